@@ -1,0 +1,66 @@
+package adapters
+
+import (
+	"context"
+	"time"
+)
+
+// Adapter is the plugin for one kind of broker.
+type Adapter interface {
+	// Schemes lists the URL schemes that the adapter serves, in lower case.
+	Schemes() []string
+
+	// Connect checks the URL and returns the broker behind it. It does not wait
+	// for the network: an application starts even while its broker is down.
+	// Its errors never repeat a password.
+	Connect(url string, options ConnectOptions) (Broker, error)
+}
+
+// ConnectOptions is what slmq tells an adapter besides the URL.
+type ConnectOptions struct {
+	// MustExist forbids creating a database or a queue. Calls on one that is
+	// missing fail with [ErrNotFound].
+	MustExist bool
+
+	// Run executes a task in this process, children included, and returns the
+	// job's error. It serves drivers that are [Capabilities.Inline].
+	Run func(ctx context.Context, queue string, m Message) error
+}
+
+// Broker holds the connections that the queues at one URL share. It is safe for
+// concurrent use.
+type Broker interface {
+	// Open returns the driver of one queue, or says why the broker cannot have
+	// such a queue. Like Connect, it does not wait for the network.
+	Open(spec QueueSpec) (Driver, error)
+
+	// Close ends every connection and goroutine of the broker and its drivers.
+	Close() error
+}
+
+// QueueSpec describes a queue to its broker.
+type QueueSpec struct {
+	// Name is the queue's name at the broker.
+	Name string
+
+	// Lease is for brokers that fix a message's lease when it is sent.
+	Lease time.Duration
+
+	// Format turns messages into bodies; nil means slmq's own envelope. A broker
+	// that no other framework shares refuses any other format.
+	Format Format
+
+	// History bounds the finished tasks that the broker keeps, if it keeps any.
+	History History
+}
+
+// History bounds how many finished tasks are kept, and for how long.
+type History struct {
+	Age   time.Duration
+	Count int // does not apply to tasks that are [Message.Awaited]
+}
+
+// Catalog is a [Broker] that can tell which queues it has.
+type Catalog interface {
+	Queues(ctx context.Context) ([]string, error)
+}

@@ -1,0 +1,68 @@
+package adapters
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrUnreachable marks a failure that may pass: the broker is down, slow or
+	// failing over. The call may have had its effect. A broker that answers and
+	// refuses is not unreachable.
+	ErrUnreachable = errors.New("broker unreachable")
+
+	// ErrNotSent is an [ErrUnreachable] that surely had no effect.
+	ErrNotSent = fmt.Errorf("%w, nothing was sent", ErrUnreachable)
+
+	// ErrLeaseLost refuses a settle from someone who no longer holds the task.
+	ErrLeaseLost = errors.New("lease lost")
+
+	// ErrCancelled is an [ErrLeaseLost] that a person caused.
+	ErrCancelled = fmt.Errorf("%w: the task was cancelled", ErrLeaseLost)
+
+	// ErrNotFound reports a missing task, queue, database or blob.
+	ErrNotFound = errors.New("not found")
+
+	// ErrWrongStatus refuses an [Action] that does not apply to a task as it is.
+	ErrWrongStatus = errors.New("wrong status")
+
+	// ErrConflict refuses a [Txn] because a record is not at the expected version.
+	ErrConflict = errors.New("record changed meanwhile")
+
+	// ErrDuplicate matches every [DuplicateError].
+	ErrDuplicate = errors.New("duplicate task")
+)
+
+// DuplicateError refuses a task whose unique key another task holds.
+type DuplicateError struct {
+	Key string
+	ID  string // of the task that holds the key
+}
+
+func (e *DuplicateError) Error() string {
+	return fmt.Sprintf("%v: task %s holds the unique key %q", ErrDuplicate, e.ID, e.Key)
+}
+
+func (e *DuplicateError) Unwrap() error { return ErrDuplicate }
+
+// TooLargeError refuses a task that does not fit its queue.
+type TooLargeError struct {
+	Size, Limit int // in bytes
+
+	// Offloaded means that the limit is that of offloading itself.
+	Offloaded bool
+}
+
+func (e *TooLargeError) Error() string {
+	advice := `set "offload" on the queue to keep large payloads in a directory or S3`
+	if e.Offloaded {
+		advice = "store the data elsewhere and push a reference to it"
+	}
+	return fmt.Sprintf("task of %d bytes is over the limit of %d: %s", e.Size, e.Limit, advice)
+}
+
+// Unsupported returns an error that is [errors.ErrUnsupported], for what a queue
+// cannot do. The text names the way out.
+func Unsupported(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", errors.ErrUnsupported, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,143 @@
+package adapters
+
+import (
+	"context"
+	"time"
+)
+
+// Inspector is a [Driver] that lets people see and mend its queue. Whatever the
+// broker cannot do fails with [errors.ErrUnsupported]; embed [Uninspectable] to
+// implement a part.
+type Inspector interface {
+	// Stats is quick however long the queue is.
+	Stats(ctx context.Context) (Stats, error)
+
+	// Find returns one task with its payload, or [ErrNotFound].
+	Find(ctx context.Context, id string) (Task, error)
+
+	// List returns a page of tasks, without payloads unless they could not be
+	// decoded. It does a bounded amount of work, so under a narrow filter a page
+	// may be short or empty and still have a next.
+	List(ctx context.Context, query Query) (Page, error)
+
+	// Change acts on at most [MaxPage] tasks. It returns nil, or one error for
+	// each: [ErrNotFound], [ErrWrongStatus] or a failure.
+	Change(ctx context.Context, change Change, ids []string) []error
+
+	// Purge deletes every task of the queue. Only a broker that cannot list and
+	// delete them all offers it.
+	Purge(ctx context.Context) error
+
+	// Pause stops or resumes claims by every worker.
+	Pause(ctx context.Context, paused bool) error
+}
+
+// Status is where a task stands.
+type Status string
+
+// The statuses, in the order of a task's life.
+const (
+	Pending  Status = "pending"  // delayed, backing off, or waiting for its parent
+	Waiting  Status = "waiting"  // due, whether or not a worker has looked since
+	Running  Status = "running"  // under a lease
+	Success  Status = "success"  // ran; descendants are outstanding
+	Finished Status = "finished" // it and all its descendants ran
+	Failed   Status = "failed"   // buried or cancelled
+)
+
+// Statuses lists every status, in the order of a task's life.
+func Statuses() []Status {
+	return []Status{Pending, Waiting, Running, Success, Finished, Failed}
+}
+
+// Counts has no entry for a status that the broker cannot count.
+type Counts map[Status]int64
+
+// Stats describes a queue.
+type Stats struct {
+	Counts   Counts
+	Profiles map[string]Counts // at least waiting and running; nil without profiles
+	Oldest   time.Duration     // how long the longest-waiting task has been due
+	Paused   bool
+}
+
+// MaxFailures is how many of a task's failures are kept: the latest.
+const MaxFailures = 25
+
+// Task is a message with what is known of its life. Unknown times are zero.
+type Task struct {
+	Message
+	Queue    string // set for a task in a tree, which may span queues
+	Status   Status
+	Progress float64 // from 0 to 1; for a tree, the mean over its tasks
+	Result   []byte
+	Failures []Failure // oldest first; a list may leave them out
+
+	PushedAt, DueAt, EndedAt time.Time
+
+	Parent   string
+	Children int // how many; [Query.Parent] lists them
+}
+
+// Failure is one failed attempt.
+type Failure struct {
+	Attempt int
+	At      time.Time
+	Error   string
+}
+
+// MaxPage is the most tasks that one call lists or changes.
+const MaxPage = 1000
+
+// Query selects tasks. Empty fields select all.
+type Query struct {
+	Status  Status
+	Job     string
+	Profile string
+
+	// With one of these, the filters above and the order do not apply, and the
+	// tasks come with their results.
+	Parent string // the children of this task
+	Tree   string // this task and all its descendants
+
+	Order  Order
+	Limit  int    // from 1 to MaxPage
+	Cursor string // a page's Next; it stays valid when tasks change or go
+}
+
+// Order is the order of a listing.
+type Order string
+
+// The orders. A broker that has only an order of its own uses it for Oldest.
+const (
+	Oldest Order = ""       // as pushed
+	Newest Order = "newest" // the reverse
+)
+
+// Page is part of a listing.
+type Page struct {
+	Tasks []Task
+	Next  string // empty after the last page
+}
+
+// Action is something that is done to a task from outside a worker.
+type Action string
+
+// The actions, with the statuses that they apply to.
+const (
+	Retry  Action = "retry"  // failed: waits again, with a new tally. Pending: falls due now
+	Cancel Action = "cancel" // pending, waiting or running: fails, with the error "cancelled"
+	Delete Action = "delete" // any; a holder loses its lease
+	Edit   Action = "edit"   // pending, waiting or failed
+	Await  Action = "await"  // any: sets [Message.Awaited]
+)
+
+// Change is an action with its arguments.
+type Change struct {
+	Action Action
+
+	// For Edit; nil leaves a value as it is. A delay does not apply to a failed task.
+	Priority *int32
+	Profile  *string
+	Delay    *time.Duration
+}

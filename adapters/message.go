@@ -1,0 +1,84 @@
+package adapters
+
+import "time"
+
+// DefaultProfile is the profile of a task that was given none.
+const DefaultProfile = "default"
+
+// MaxPayload is the largest payload that travels through any broker.
+const MaxPayload = 32 << 20
+
+// Message is a task as it travels. Nobody changes the payload or the metadata
+// of a message in place once it has been sent or delivered.
+type Message struct {
+	ID       string
+	Job      string
+	Payload  []byte
+	Metadata map[string]string
+
+	// Delay counts from the moment the broker takes the message, on the broker's
+	// clock. A broker rounds it up, never down. It is zero on a delivery.
+	Delay    time.Duration
+	Priority int32  // higher first
+	Profile  string // never empty
+	Key      string // what a limit counts by, such as a tenant
+	Group    string // on an ordered queue, tasks of one group run one by one
+	Dedup    string // on an ordered queue, the broker drops a repeat of this
+
+	// Zero leaves each of these to the worker.
+	MaxAttempts int
+	Timeout     time.Duration
+	Backoff     time.Duration // the first wait
+
+	Awaited bool   // someone reads the outcome, so a full history keeps it
+	Tracked bool   // a record in the store governs this task
+	Follows string // for a follow-up, the task whose tree has ended
+	Blob    string // the reference of an offloaded payload, which is then empty
+
+	Tally Tally
+	Error string // of the last failed attempt
+
+	// Plan is carried out above the driver, which sees one only if it is
+	// [Capabilities.Tracking].
+	Plan *Plan
+}
+
+// Lane labels the tasks that a limit holds back together.
+func (m *Message) Lane() string {
+	if m.Key == "" {
+		return m.Job
+	}
+	return m.Job + "\n" + m.Key // names hold no control characters
+}
+
+// Tally counts what has happened to a task. A person's retry resets it.
+type Tally struct {
+	Attempts int           // runs that came to an end, hand-backs aside
+	Lost     int           // leases that ran out or were cut
+	Unknown  time.Duration // spent waiting for a worker that can run the task
+}
+
+// Plan is what a task asks for that takes a [Store].
+type Plan struct {
+	Children   []Node // queued when the task succeeds
+	OnFinished *Node  // queued once, when the task and its descendants have run
+	OnFailed   *Node  // queued once, when one of them fails for good
+
+	// Unique refuses other tasks with this key on the same queue: for UniqueFor
+	// after the push, or, if that is zero, until this task ends. Only the root of
+	// a tree has one.
+	Unique    string
+	UniqueFor time.Duration
+}
+
+// Node is a task inside a tree. It gets its ID when it joins the tree.
+type Node struct {
+	Queue string // as the application names it; never empty
+	Message
+}
+
+// The limits of a tree, follow-ups included.
+const (
+	MaxTreeSize  = 100_000
+	MaxTreeDepth = 1_000
+)

@@ -1,0 +1,126 @@
+// Package events is slmq's one extension mechanism: a worker and a pusher emit
+// events, and strategies listen.
+//
+// A worker emits [Bootstrap]; then, again and again, [ProcessQueue] followed by
+// [ProcessIdle] or, for each task, [ProcessJob] and [JobProcessed]; and at last
+// [Finish] and [ProcessState]. A pusher emits [Push] and [Pushed].
+//
+// Listeners run synchronously. Those for different tasks or queues run at the
+// same time, so they guard what they share.
+package events
+
+import (
+	"context"
+	"time"
+)
+
+// Worker is what a listener may ask of the worker. Every worker event embeds it.
+type Worker interface {
+	// Stop ends fetching on all queues, and lets running jobs finish however long
+	// they take. The first reason stands.
+	Stop(reason string)
+
+	// Interrupt is Stop with a limit: after the grace period, running jobs are
+	// cancelled and handed back. A second call skips what is left of the wait.
+	Interrupt(reason string)
+
+	// Backlog asks the broker of one of the worker's queues what is left.
+	Backlog(ctx context.Context, queue string) (Backlog, error)
+}
+
+// Backlog counts a queue's tasks across all workers, as far as its broker can
+// tell. Waiting and Running count only what this worker could take.
+type Backlog struct {
+	Pending, Waiting, Running, Failed int64
+}
+
+// Task describes a task to listeners.
+type Task struct {
+	ID, Job, Queue string
+	Attempt        int // from 1; zero at a push
+	Metadata       map[string]string
+}
+
+// Bootstrap is emitted once, before the first fetch. Its context ends when the
+// last job has ended, so it suits a strategy's own goroutines.
+type Bootstrap struct {
+	Worker
+	err error
+}
+
+// Fail keeps the worker from starting; it returns err.
+func (e *Bootstrap) Fail(err error) { e.err = err }
+
+// Err returns what a listener passed to Fail.
+func (e *Bootstrap) Err() error { return e.err }
+
+// ProcessQueue is emitted before each fetch. A listener may block to put the
+// fetch off; its context ends when the worker stops fetching.
+type ProcessQueue struct {
+	Worker
+	Queue string
+
+	// Max is the most tasks to fetch. A listener may lower it.
+	Max int
+
+	// Err is why the previous fetch failed, or nil.
+	Err error
+}
+
+// ProcessIdle is emitted after a fetch that found nothing.
+type ProcessIdle struct {
+	Worker
+	Queue string
+}
+
+// ProcessJob is emitted before a task runs.
+type ProcessJob struct {
+	Worker
+	Task
+	Waited time.Duration // since the task fell due; zero if the broker cannot tell
+
+	// Execute runs the job. A listener may replace it with a function that calls
+	// the old one, to put a span or a transaction around it.
+	Execute func(ctx context.Context) error
+
+	// HandBack, if a listener sets it, returns the task to its queue without a
+	// run. No attempt is used, later listeners are not called, and no
+	// [JobProcessed] follows.
+	HandBack bool
+}
+
+// JobProcessed is emitted after a task has run, before its broker is told.
+type JobProcessed struct {
+	Worker
+	Task
+	Status   JobStatus
+	Err      error
+	Duration time.Duration
+
+	Delay    time.Duration // until the next run, after a recoverable failure
+	Released bool          // the task went back without using an attempt
+}
+
+// Finish is emitted once, when the last job has ended.
+type Finish struct {
+	Worker
+	Reason string
+}
+
+// ProcessState is the last event. It collects the closing report.
+type ProcessState struct {
+	Worker
+	Lines []string
+}
+
+// Push is emitted before a task is sent, and for each of its descendants. A
+// listener may change the metadata, which is never nil.
+type Push struct {
+	Task
+}
+
+// Pushed is emitted after the broker has taken a task, or has failed to.
+type Pushed struct {
+	Task
+	Err error
+}

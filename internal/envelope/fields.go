@@ -1,0 +1,98 @@
+package envelope
+
+import (
+	"encoding/base64"
+	"errors"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// setField reads one key of a header into the message.
+func setField(m *adapters.Message, key, escaped string) error {
+	value, err := url.QueryUnescape(escaped)
+	if err != nil {
+		return err
+	}
+	switch key {
+	case "job":
+		m.Job = value
+	case "id":
+		m.ID = value
+	case "key":
+		m.Key = value
+	case "group":
+		m.Group = value
+	case "dedup":
+		m.Dedup = value
+	case "profile":
+		m.Profile = value
+	case "follows":
+		m.Follows = value
+	case "blob":
+		m.Blob = value
+	case "error":
+		m.Error = value
+	case "priority":
+		m.Priority, err = integer[int32](value, math.MinInt32, math.MaxInt32)
+	case "max-attempts":
+		m.MaxAttempts, err = count(value)
+	case "attempts":
+		m.Tally.Attempts, err = count(value)
+	case "lost":
+		m.Tally.Lost, err = count(value)
+	case "unknown":
+		m.Tally.Unknown, err = millis(value)
+	case "delay":
+		m.Delay, err = millis(value)
+	case "timeout":
+		m.Timeout, err = millis(value)
+	case "backoff":
+		m.Backoff, err = millis(value)
+	case "awaited":
+		m.Awaited, err = strconv.ParseBool(value)
+	case "tracked":
+		m.Tracked, err = strconv.ParseBool(value)
+	case "encoding":
+		if value != "base64" {
+			return errors.New(`the only encoding is "base64"`)
+		}
+		m.Payload, err = base64.StdEncoding.AppendDecode(nil, m.Payload)
+	default:
+		if name, ok := strings.CutPrefix(key, "meta."); ok {
+			err = setMetadata(m, name, value)
+		}
+	}
+	return err
+}
+
+func setMetadata(m *adapters.Message, escapedName, value string) error {
+	name, err := url.QueryUnescape(escapedName)
+	if err != nil {
+		return err
+	}
+	if m.Metadata == nil {
+		m.Metadata = map[string]string{}
+	}
+	m.Metadata[name] = value
+	return nil
+}
+
+func integer[N ~int | ~int32 | ~int64](text string, low, high N) (N, error) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < int64(low) || n > int64(high) {
+		return 0, errors.New("not a whole number in range")
+	}
+	return N(n), nil
+}
+
+func count(text string) (int, error) { return integer(text, 0, math.MaxInt32) }
+
+func millis(text string) (time.Duration, error) {
+	n, err := integer(text, 0, math.MaxInt64/time.Millisecond)
+	return n * time.Millisecond, err
+}
