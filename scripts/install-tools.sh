@@ -1,0 +1,77 @@
+#!/bin/sh
+# Installs what the tests and the linter need and this machine lacks.
+#
+# Servers, PHP and a browser come from apt or Homebrew. moto and golangci-lint are
+# pinned, so they go into .tools/, with their executables linked in .tools/bin.
+# The exit status is 1 if something is still missing at the end.
+set -u
+
+moto_version=5.1.22
+lint_version=2.12.2
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+mkdir -p "$tools/bin" || exit 1
+PATH=$tools/bin:$PATH
+status=0
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+# need PROGRAM ADVICE reports a program that could not be installed.
+need() {
+	if ! have "$1"; then
+		echo "install-tools: cannot install $1: $2" >&2
+		status=1
+	fi
+}
+
+as_root() {
+	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# system PROGRAM DEBIAN_PACKAGE HOMEBREW_PACKAGE
+apt_updated=
+system() {
+	have "$1" && return
+	echo "install-tools: installing $1"
+	if have apt-get; then
+		[ -n "$apt_updated" ] || as_root apt-get update -qq
+		apt_updated=yes
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2"
+	elif have brew; then
+		brew install "$3"
+	fi
+	need "$1" "install it with this system's package manager (Debian: $2, Homebrew: $3)"
+}
+
+# link PACKAGE PROGRAM
+link() { ln -sf "../$1/bin/$2" "$tools/bin/$2"; }
+
+# from_conda PACKAGE VERSION PROGRAM
+from_conda() {
+	have micromamba || return
+	echo "install-tools: installing $1 $2 from conda-forge"
+	rm -rf "${tools:?}/$1"
+	micromamba create -y -q -p "$tools/$1" --override-channels -c conda-forge "$1=$2" && link "$1" "$3"
+}
+
+moto_from_pip() {
+	have python3 || return
+	echo "install-tools: installing moto $moto_version in a Python venv"
+	python3 -m venv --clear "$tools/moto" &&
+		"$tools/moto/bin/pip" install -q "moto[sqs]==$moto_version" flask flask-cors &&
+		link moto moto_server
+}
+
+system beanstalkd beanstalkd beanstalkd
+system redis-server redis-server redis
+system php php-cli php
+system chromium chromium chromium
+
+# If a pinned version cannot be had, one on the PATH serves.
+[ -x "$tools/bin/moto_server" ] || from_conda moto "$moto_version" moto_server || moto_from_pip
+need moto_server "it takes micromamba, or python3 with its venv module (Debian: python3-venv)"
+
+[ -x "$tools/bin/golangci-lint" ] || from_conda golangci-lint "$lint_version" golangci-lint
+need golangci-lint "install micromamba, or put golangci-lint $lint_version on the PATH"
+
+exit $status
