@@ -31,3 +31,8 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// Reconnect returns the wait after the nth failed call in a row to a broker.
+func Reconnect(n int) time.Duration {
+	return Curve{First: 50 * time.Millisecond, Max: 5 * time.Second, Factor: 2}.Delay(n)
+}

@@ -1,0 +1,58 @@
+// Package worker takes tasks from drivers and runs them.
+//
+// Each queue has a loop of its own. Its fetcher settles what has ended and
+// claims as many, in one exchange; a pool of goroutines runs the jobs; and a
+// ledger of leases ties the two together. While the fetcher waits for work, a
+// settler sends outcomes in its place, and a heartbeat asks for renewals.
+package worker
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+)
+
+// Config is complete: defaults have been applied.
+type Config struct {
+	Queues     []Queue
+	Strategies []events.Strategy
+	Grace      time.Duration
+	Logger     *zap.Logger
+}
+
+// Queue is one queue as a worker takes from it.
+type Queue struct {
+	Name        string
+	Driver      adapters.Driver
+	Concurrency int
+	Prefetch    int
+	Lease       time.Duration
+	Profiles    []string
+	Strategies  []events.Strategy
+	Jobs        Jobs
+
+	// SharedWith names the framework that takes the jobs unknown here, if any.
+	SharedWith string
+}
+
+// Jobs holds jobs by name. The one under the empty name takes all others.
+type Jobs map[string]*Job
+
+func (jobs Jobs) find(name string) *Job {
+	if job, ok := jobs[name]; ok {
+		return job
+	}
+	return jobs[""]
+}
+
+// Job is code to run, with the policy for tasks that bring none of their own.
+type Job struct {
+	Execute  func(ctx context.Context, run *Run) error
+	Attempts int
+	Timeout  time.Duration
+	Backoff  func(attempt int) time.Duration
+}

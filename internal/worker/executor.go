@@ -1,0 +1,146 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+)
+
+// blobRetry is how long a task waits when its payload cannot be fetched.
+const blobRetry = 5 * time.Second
+
+var (
+	errStuck  = errors.New("the job is stuck: it ignores its context")
+	errGoexit = errors.New("the job ended its goroutine with runtime.Goexit")
+)
+
+// execute is one slot. It keeps its goroutine, and so its grown stack, from one
+// task to the next, unless a job gets stuck on it.
+func (l *loop) execute() {
+	for run := range l.runs {
+		job, unrun := l.triage(run)
+		if job == nil {
+			l.ledger.end(run, unrun)
+		} else if !l.process(run, job) {
+			return
+		}
+	}
+}
+
+// process runs a task, and tells whether this goroutine still has its slot.
+func (l *loop) process(run *Run, job *Job) bool {
+	execute := func(ctx context.Context) error { return run.call(ctx, job) }
+	if l.bus.ProcessJob.Heard() {
+		event := &events.ProcessJob{Worker: l.worker, Task: run.describe(), Waited: run.Waited, Execute: execute}
+		l.bus.ProcessJob.Emit(run.ctx, event, l.worker.onPanic)
+		if event.HandBack || run.ctx.Err() != nil {
+			l.ledger.end(run, run.handBack(0))
+			return true
+		}
+		execute = event.Execute
+	}
+
+	run.started = time.Now()
+	run.job.Store(job)
+	defer l.abandon(run, errGoexit) // has no effect once there is an outcome
+	ctx := run.ctx
+	if timeout := run.timeout(job); timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = withTimeout(ctx, timeout)
+		defer cancel()
+		defer time.AfterFunc(timeout+Patience, func() { l.abandon(run, fmt.Errorf("%w; %w", context.Cause(ctx), errStuck)) }).Stop()
+	}
+	return l.conclude(run, run.guard(ctx, execute))
+}
+
+func (r *Run) timeout(job *Job) time.Duration { return cmp.Or(r.Timeout, job.Timeout) }
+
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
+}
+
+// call fetches an offloaded payload, if there is one, and runs the job.
+func (r *Run) call(ctx context.Context, job *Job) error {
+	return r.guard(ctx, func(ctx context.Context) error { return job.Execute(ctx, r) })
+}
+
+// LoadPayload returns the payload, from the blob store if it was offloaded.
+func (r *Run) LoadPayload(ctx context.Context) ([]byte, error) {
+	if r.Load == nil {
+		return r.Payload, nil
+	}
+	payload, err := r.Load(ctx)
+	switch {
+	case errors.Is(err, adapters.ErrNotFound):
+		return nil, &BuryError{Err: err}
+	case err != nil:
+		return nil, &ReleaseError{Delay: blobRetry, Err: err}
+	}
+	return payload, nil
+}
+
+// guard turns a panic into an error, and names a timeout as the cause of one.
+func (r *Run) guard(ctx context.Context, execute func(context.Context) error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = errors.New(cut(fmt.Sprint("panic: ", value)))
+			r.Logger().Error("the job panicked", zap.Error(err), zap.StackSkip("stack", 2))
+		}
+	}()
+	if err = execute(ctx); err == nil {
+		return nil
+	}
+	// Reading an error runs the job's code, so that happens under the guard too.
+	_, told := errors.AsType[timeoutError](err)
+	if timeout, ok := errors.AsType[timeoutError](context.Cause(ctx)); ok && !told {
+		err = fmt.Errorf("%w: %w", timeout, err)
+	}
+	return &cleanError{text: cut(err.Error()), err: err}
+}
+
+// cancel ends a job's context, and gives up on the job if it does not return.
+func (l *loop) cancel(run *Run, cause error, patience time.Duration) {
+	run.cancel(cause)
+	time.AfterFunc(patience, func() { l.abandon(run, errStuck) })
+}
+
+// abandon reports on a job that will not, and gives its slot a new goroutine.
+func (l *loop) abandon(run *Run, reason error) {
+	if run.job.Load() != nil && l.conclude(run, reason) {
+		run.Logger().Error("going on without the job", zap.Error(reason))
+		go l.execute()
+	}
+}
+
+// conclude reports a run's outcome, and tells whether it was the first to.
+func (l *loop) conclude(run *Run, err error) bool {
+	job := run.job.Swap(nil)
+	if job == nil {
+		return false
+	}
+	outcome, status, err := run.judge(job, err)
+	if l.bus.JobProcessed.Heard() {
+		l.bus.JobProcessed.Emit(l.worker.over, &events.JobProcessed{
+			Worker:   l.worker,
+			Task:     run.describe(),
+			Status:   status,
+			Err:      err,
+			Duration: time.Since(run.started),
+			Delay:    outcome.Delay,
+			Released: outcome.Tally.Attempts == run.Tally.Attempts,
+		}, l.worker.onPanic)
+	}
+	l.ledger.end(run, outcome)
+	return true
+}
+
+func (r *Run) describe() events.Task {
+	return events.Task{ID: r.ID, Job: r.Job, Queue: r.Queue, Attempt: r.Attempt(), Metadata: r.Metadata}
+}

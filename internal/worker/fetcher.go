@@ -1,0 +1,111 @@
+package worker
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/backoff"
+)
+
+const (
+	// idleWait is how long one claim waits on an empty queue.
+	idleWait = 5 * time.Second
+
+	// maxClaim keeps one exchange short however many slots are free.
+	maxClaim = 1000
+
+	// heldOff is the pause after listeners have lowered a fetch to nothing.
+	heldOff = 50 * time.Millisecond
+
+	// yieldPause lets another framework's workers take what was left for them.
+	yieldPause = time.Second
+)
+
+// fetch claims tasks until the worker stops.
+func (l *loop) fetch() {
+	var (
+		idle bool
+		err  error
+	)
+	for l.awaitRoom() {
+		claim := adapters.Claim{Max: l.announce(l.ledger.room(), err), Profiles: l.Profiles, Lease: l.Lease}
+		if claim.Max <= 0 || l.worker.stopping.reached() {
+			l.whileAway(func() { backoff.Sleep(l.worker.stopping, heldOff) })
+			continue
+		}
+
+		var deliveries []*adapters.Delivery
+		if idle {
+			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
+			l.whileAway(func() { deliveries, err = l.exchange(nil, claim) })
+		} else {
+			deliveries, err = l.exchange(l.ledger.take(), claim)
+		}
+		for _, run := range l.ledger.open(deliveries, l) {
+			l.runs <- run
+		}
+
+		idle = err == nil && len(deliveries) == 0
+		switch {
+		case err != nil:
+			l.whileAway(func() { l.outage.sitOut(l.worker.stopping) })
+		case idle && l.bus.ProcessIdle.Heard():
+			l.whileAway(func() {
+				l.bus.ProcessIdle.Emit(l.worker.stopping, &events.ProcessIdle{Worker: l.worker, Queue: l.Name}, l.worker.onPanic)
+			})
+		}
+	}
+}
+
+// awaitRoom waits for a free slot, and tells whether to go on fetching.
+func (l *loop) awaitRoom() bool {
+	l.ledger.awaitRoom(l.worker.stopping)
+	l.gather()
+	if l.yield.Swap(false) {
+		l.whileAway(func() { backoff.Sleep(l.worker.stopping, yieldPause) })
+	}
+	return !l.worker.stopping.reached()
+}
+
+// gather gives jobs that are about to end the chance to join the next exchange.
+// It yields for as long as they keep ending, and so needs no timer.
+func (l *loop) gather() {
+	const tries = 4
+	room := l.ledger.room()
+	for left := tries; left > 0 && room < l.ledger.capacity; left-- {
+		runtime.Gosched()
+		if now := l.ledger.room(); now > room {
+			room, left = now, tries
+		}
+	}
+}
+
+// announce emits ProcessQueue, and returns how many tasks to claim.
+func (l *loop) announce(room int, previous error) int {
+	room = min(room, maxClaim)
+	if !l.bus.ProcessQueue.Heard() {
+		return room
+	}
+	// Outcomes ride with the fetch, unless a listener holds it up.
+	away := make(chan struct{})
+	timer := time.AfterFunc(2*time.Millisecond, func() {
+		l.ledger.setAway(true)
+		close(away)
+	})
+	event := &events.ProcessQueue{Worker: l.worker, Queue: l.Name, Max: room, Err: previous}
+	l.bus.ProcessQueue.Emit(l.worker.stopping, event, l.worker.onPanic)
+	if !timer.Stop() {
+		<-away
+		l.ledger.setAway(false)
+	}
+	return min(event.Max, room)
+}
+
+// whileAway leaves outcomes to the settler for as long as wait runs.
+func (l *loop) whileAway(wait func()) {
+	l.ledger.setAway(true)
+	defer l.ledger.setAway(false)
+	wait()
+}

@@ -1,0 +1,132 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+)
+
+// callTimeout bounds every call to a broker, on top of any wait that it asks for.
+const callTimeout = 10 * time.Second
+
+// loop works one queue.
+type loop struct {
+	Queue
+	worker *Worker
+	can    adapters.Capabilities
+	bus    *events.Bus
+	log    *zap.Logger
+
+	ledger *ledger
+	runs   chan *Run // claimed and not yet started
+	outage *outage
+
+	checked stage // the broker has been checked, or has failed to answer
+	calls   stage // ends the calls to the broker
+
+	yield   atomic.Bool // a task was left for another framework
+	unknown warnings
+}
+
+func newLoop(w *Worker, queue Queue, bus *events.Bus) *loop {
+	log := w.log.With(zap.String("queue", queue.Name))
+	capacity := queue.Concurrency + queue.Prefetch
+	return &loop{
+		Queue:   queue,
+		worker:  w,
+		can:     queue.Driver.Capabilities(),
+		bus:     bus,
+		log:     log,
+		ledger:  newLedger(capacity),
+		runs:    make(chan *Run, capacity),
+		outage:  &outage{log: log},
+		checked: newStage(w.stopping),
+		calls:   newStage(w.over),
+	}
+}
+
+func (l *loop) run() {
+	if !l.check() {
+		return
+	}
+	for range l.Concurrency {
+		go l.execute()
+	}
+	go l.giveUp()
+	var keepers sync.WaitGroup
+	keepers.Go(l.settle)
+	keepers.Go(l.heartbeat)
+
+	l.fetch()
+
+	l.ledger.setAway(true)
+	close(l.runs)
+	for run := range l.runs {
+		l.ledger.end(run, run.handBack(0))
+	}
+	l.ledger.await(l.calls, func() bool { return len(l.ledger.held) == 0 })
+	l.calls.reach()
+	keepers.Wait()
+	if n := l.ledger.size(); n > 0 {
+		l.log.Warn("stopped before the broker heard of some tasks; they return when their leases run out", zap.Int("tasks", n))
+	}
+}
+
+// check waits until the broker is fit to be worked, and tells whether it is.
+func (l *loop) check() bool {
+	for !l.worker.stopping.reached() {
+		ctx, cancel := context.WithTimeout(l.worker.stopping, callTimeout)
+		report, err := l.Driver.Check(ctx)
+		cancel()
+		switch {
+		case l.worker.stopping.reached():
+		case err == nil:
+			l.outage.note(nil)
+			l.log.Info("working", zap.String("broker", report.Location), zap.Int("concurrency", l.Concurrency))
+			for _, warning := range report.Warnings {
+				l.log.Warn(warning)
+			}
+			l.checked.reach()
+			return true
+		case errors.Is(err, adapters.ErrUnreachable), errors.Is(err, context.DeadlineExceeded):
+			l.outage.note(err)
+			l.checked.reach()
+			l.outage.sitOut(l.worker.stopping)
+			l.announce(0, err)
+		default:
+			l.worker.fail(queueError(l.Name, err))
+		}
+	}
+	return false
+}
+
+func (l *loop) backlog(ctx context.Context) (events.Backlog, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stats, err := adapters.Inspect(l.Driver).Stats(ctx)
+	if err != nil {
+		return events.Backlog{}, queueError(l.Name, err)
+	}
+	all := stats.Counts
+	backlog := events.Backlog{Pending: all[adapters.Pending], Waiting: all[adapters.Waiting], Running: all[adapters.Running], Failed: all[adapters.Failed]}
+	if len(l.Profiles) > 0 {
+		backlog.Waiting, backlog.Running = 0, 0
+		for _, profile := range l.Profiles {
+			backlog.Waiting += stats.Profiles[profile][adapters.Waiting]
+			backlog.Running += stats.Profiles[profile][adapters.Running]
+		}
+	}
+	if stats.Paused {
+		backlog.Pending, backlog.Waiting = backlog.Pending+backlog.Waiting, 0
+	}
+	// A broker's counts may lag behind what this worker knows.
+	backlog.Running = max(backlog.Running, int64(l.ledger.size()))
+	return backlog, nil
+}

@@ -1,0 +1,68 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/backoff"
+)
+
+// The default backoff.
+const (
+	FirstBackoff = 5 * time.Second
+	maxBackoff   = 6 * time.Hour
+)
+
+// Backoff returns waits that start at first and triple.
+func Backoff(first time.Duration) func(attempt int) time.Duration {
+	return backoff.Curve{First: first, Max: maxBackoff, Factor: 3}.Delay
+}
+
+// judge decides what becomes of a task whose job returned err. The error that it
+// returns is the one to show.
+func (r *Run) judge(job *Job, err error) (adapters.Settle, events.JobStatus, error) {
+	cause := context.Cause(r.ctx)
+	switch {
+	case errors.Is(cause, adapters.ErrLeaseLost):
+		return r.handBack(0), events.JobStatusFailureRecoverable, cause
+	case err == nil:
+		return r.done(), events.JobStatusSuccess, nil
+	case cause != nil:
+		return r.handBack(0), events.JobStatusFailureRecoverable, cause
+	}
+	if release, ok := errors.AsType[*ReleaseError](err); ok {
+		return r.handBack(release.Delay), events.JobStatusFailureRecoverable, release.Err
+	}
+
+	s := r.settle(adapters.Release)
+	s.Tally.Attempts++
+	s.Error = cmp.Or(err.Error(), "an error with no text")
+	if _, bury := errors.AsType[*BuryError](err); bury || r.Attempt() >= r.Attempts(job) {
+		s.Verb = adapters.Bury
+		return s, events.JobStatusFailure, err
+	}
+	s.Delay = max(r.retryDelay(job, err), 0)
+	return s, events.JobStatusFailureRecoverable, err
+}
+
+// Attempts returns how many attempts the task has in all.
+func (r *Run) Attempts(job *Job) int { return cmp.Or(r.MaxAttempts, job.Attempts) }
+
+func (r *Run) retryDelay(job *Job, err error) time.Duration {
+	if retry, ok := errors.AsType[*RetryError](err); ok {
+		return retry.Delay
+	}
+	if r.Backoff > 0 {
+		return Backoff(r.Backoff)(r.Attempt())
+	}
+	delay := Backoff(FirstBackoff)(r.Attempt()) // stands if the application's function panics
+	_ = r.guard(r.ctx, func(context.Context) error {
+		delay = job.Backoff(r.Attempt())
+		return nil
+	})
+	return delay
+}

@@ -1,0 +1,100 @@
+package worker
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// Run is one delivery of a task, from its claim until its outcome is confirmed.
+// Its exported methods are what a job may do to it.
+type Run struct {
+	*adapters.Delivery
+	Queue string
+
+	// Tree, on a follow-up that runs inline, holds the tasks that it follows.
+	Tree []adapters.Task
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	log    *zap.Logger
+	lease
+
+	// Whoever takes the job, its own goroutine or a timer, reports the outcome.
+	job     atomic.Pointer[Job]
+	started time.Time
+
+	progress atomic.Uint64
+	mu       sync.Mutex
+	result   []byte
+	children []adapters.Node
+}
+
+func newRun(ctx context.Context, d *adapters.Delivery, queue string, log *zap.Logger) *Run {
+	run := &Run{Delivery: d, Queue: queue, log: log}
+	run.ctx, run.cancel = context.WithCancelCause(ctx)
+	return run
+}
+
+// Attempt counts from 1.
+func (r *Run) Attempt() int { return r.Tally.Attempts + 1 }
+
+// Logger returns the worker's logger with fields that name the task.
+func (r *Run) Logger() *zap.Logger {
+	return r.log.With(zap.String("job", r.Job), zap.String("id", r.ID), zap.Int("attempt", r.Attempt()))
+}
+
+// SetProgress costs one atomic write; the next renewal carries the value.
+func (r *Run) SetProgress(fraction float64) {
+	if !math.IsNaN(fraction) {
+		r.progress.Store(math.Float64bits(min(max(fraction, 0), 1)))
+	}
+}
+
+// Progress returns what was last set.
+func (r *Run) Progress() float64 { return math.Float64frombits(r.progress.Load()) }
+
+// SetResult keeps a result, to be saved if the job succeeds.
+func (r *Run) SetResult(result []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.result = result
+}
+
+// AddChildren keeps children, to be committed if the job succeeds. It adds none
+// and returns false if there would be more than a tree may hold.
+func (r *Run) AddChildren(children []adapters.Node) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.children)+len(children) >= adapters.MaxTreeSize {
+		return false
+	}
+	r.children = append(r.children, children...)
+	return true
+}
+
+func (r *Run) settle(verb adapters.Verb) adapters.Settle {
+	return adapters.Settle{Delivery: r.Delivery, Verb: verb, Tally: r.Tally}
+}
+
+func (r *Run) done() adapters.Settle {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.settle(adapters.Done)
+	s.Tally.Attempts++
+	s.Result, s.Children = r.result, r.children
+	return s
+}
+
+// handBack returns the task without using an attempt.
+func (r *Run) handBack(delay time.Duration) adapters.Settle {
+	s := r.settle(adapters.Release)
+	s.Delay = max(delay, 0)
+	return s
+}

@@ -1,0 +1,88 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+// settle sends the outcomes and renewals that cannot wait for the fetcher.
+func (l *loop) settle() {
+	for {
+		select {
+		case <-l.ledger.urgent:
+			if letters := l.ledger.take(); len(letters) > 0 {
+				_, _ = l.exchange(letters, adapters.Claim{Lease: l.Lease}) // the heartbeat posts what failed again
+			}
+		case <-l.calls.Done():
+			return
+		}
+	}
+}
+
+// exchange makes one call to the broker, and enters its answers in the ledger.
+func (l *loop) exchange(letters []letter, claim adapters.Claim) ([]*adapters.Delivery, error) {
+	settles := make([]adapters.Settle, len(letters))
+	for i, letter := range letters {
+		settles[i] = letter.Settle
+	}
+	sent := time.Now()
+	ctx, cancel := context.WithTimeout(l.calls, callTimeout+claim.Wait+transferTime(settles))
+	reply, err := l.Driver.Exchange(ctx, settles, claim)
+	cancel()
+	if err != nil {
+		reply.Errors = batch.Fail(len(settles), err)
+	}
+
+	trouble := err
+	for i, refusal := range reply.Errors {
+		switch {
+		case errors.Is(refusal, adapters.ErrLeaseLost):
+			l.refused(letters[i], refusal)
+		case refusal != nil:
+			trouble = refusal
+		}
+	}
+	l.ledger.confirm(letters, reply.Errors, sent)
+	if !l.calls.reached() {
+		l.outage.note(trouble)
+	}
+	for _, letter := range letters {
+		if letter.Verb == adapters.Forget && letter.run.outcome.Verb != adapters.Forget {
+			l.refused(letter, adapters.ErrLeaseLost)
+		}
+	}
+	return reply.Deliveries, err
+}
+
+// transferTime allows for settles that carry much: a broker may have to copy a
+// payload, or store a job's children.
+func transferTime(settles []adapters.Settle) time.Duration {
+	var allowance time.Duration
+	for i := range settles {
+		s := &settles[i]
+		allowance += batch.TimeFor(&s.Delivery.Message)
+		for j := range s.Children {
+			allowance += batch.TimeFor(&s.Children[j].Message)
+		}
+	}
+	return allowance
+}
+
+func (l *loop) refused(letter letter, reason error) {
+	if letter.Verb == adapters.Renew {
+		l.lose(letter.run, reason)
+		return
+	}
+	letter.run.Logger().Warn("late result refused", zap.Error(reason))
+}
+
+func queueError(queue string, err error) error {
+	return fmt.Errorf("queue %q: %w", queue, err)
+}

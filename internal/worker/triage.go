@@ -1,0 +1,90 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+const (
+	// A task that has lost this many leases is put off, and then buried: it may
+	// be what kills its workers.
+	lostToPutOff = 2
+	lostToBury   = 5
+
+	// A task that no worker can run is buried after this long.
+	unknownToBury = 24 * time.Hour
+)
+
+// triage returns the job that a task gets, or else how it goes back unrun.
+func (l *loop) triage(run *Run) (*Job, adapters.Settle) {
+	if run.ctx.Err() != nil || l.worker.stopping.reached() {
+		return nil, run.handBack(0)
+	}
+	if run.Err != nil {
+		return hopeless(fmt.Errorf("unreadable message: %w", run.Err)), adapters.Settle{}
+	}
+	job := l.Jobs.find(run.Job)
+	switch {
+	case job == nil && l.SharedWith != "":
+		l.yield.Store(true)
+		l.unknown.warn(run, "this worker has no such job; leaving the task to "+l.SharedWith)
+		return nil, run.settle(adapters.Leave)
+	case job == nil:
+		return l.leaveToAnother(run, "this worker has no such job")
+	case run.Tracked && !l.can.Tracking:
+		return l.leaveToAnother(run, `the task is kept in a store, and this worker's queue has no "store"`)
+	case run.Blob != "" && run.Load == nil:
+		return l.leaveToAnother(run, `the payload is offloaded, and this worker's queue has no "offload"`)
+	case run.Tally.Lost >= lostToBury:
+		return hopeless(fmt.Errorf("lost its lease %d times: the job may be crashing or freezing its worker", run.Tally.Lost)), adapters.Settle{}
+	case run.Recovered && run.Tally.Lost >= lostToPutOff:
+		// A random delay parts the task from those that it took down with it.
+		delay := time.Millisecond + rand.N(3*l.Lease*time.Duration(run.Tally.Lost-1))
+		run.Logger().Warn("the task keeps losing its lease; putting it off", zap.Int("lost", run.Tally.Lost), zap.Duration("delay", delay))
+		return nil, run.handBack(delay)
+	}
+	return job, adapters.Settle{}
+}
+
+// leaveToAnother puts a task back for a newer or better configured worker.
+func (l *loop) leaveToAnother(run *Run, why string) (*Job, adapters.Settle) {
+	if run.Tally.Unknown >= unknownToBury {
+		return hopeless(errors.New("no worker could run the task for a day: " + why)), adapters.Settle{}
+	}
+	l.unknown.warn(run, why+"; putting the task back for another")
+	s := run.handBack(min(time.Second+run.Tally.Unknown/4, 5*time.Minute))
+	s.Tally.Unknown += s.Delay
+	return nil, s
+}
+
+// hopeless returns a job that buries its task, so that listeners hear of it.
+func hopeless(reason error) *Job {
+	return &Job{Attempts: 1, Execute: func(context.Context, *Run) error { return &BuryError{Err: reason} }}
+}
+
+// warnings logs a line a minute for each job name, and for a bounded number of names.
+type warnings struct {
+	mu    sync.Mutex
+	since time.Time
+	seen  map[string]bool
+}
+
+func (w *warnings) warn(run *Run, text string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.since) > time.Minute {
+		w.since, w.seen = time.Now(), map[string]bool{}
+	}
+	if !w.seen[run.Job] && len(w.seen) < 100 {
+		w.seen[run.Job] = true
+		run.Logger().Warn(text)
+	}
+}

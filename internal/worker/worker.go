@@ -1,0 +1,157 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/listen"
+)
+
+// startWait is how long Start waits for the brokers to be checked. One that is
+// slower than this is checked in the background.
+const startWait = 2 * time.Second
+
+// Worker runs once: it cannot be started again after it has stopped.
+type Worker struct {
+	grace   time.Duration
+	log     *zap.Logger
+	bus     *events.Bus
+	onPanic func(any)
+	loops   []*loop
+
+	// The stages of a worker's end, in order.
+	stopping    stage // no more fetching
+	interrupted stage // the grace period runs
+	over        stage // the brokers are given up on
+	done        chan struct{}
+
+	mu      sync.Mutex
+	started bool
+	reason  string
+	err     error
+}
+
+// stage is a context that ends when the worker reaches that stage.
+type stage struct {
+	context.Context
+	reach context.CancelFunc
+}
+
+func newStage(parent context.Context) stage {
+	ctx, reach := context.WithCancel(parent)
+	return stage{ctx, reach}
+}
+
+func (s stage) reached() bool { return s.Err() != nil }
+
+// New returns a worker that has not started.
+func New(config Config) *Worker {
+	w := &Worker{grace: config.Grace, log: config.Logger, onPanic: listen.LogPanics(config.Logger), done: make(chan struct{})}
+	w.over = newStage(context.Background())
+	w.interrupted = newStage(w.over)
+	w.stopping = newStage(w.interrupted)
+
+	scopes := make([]listen.Scope, len(config.Queues))
+	for i, queue := range config.Queues {
+		scopes[i] = listen.Scope{Queue: queue.Name, Strategies: queue.Strategies}
+	}
+	var buses []*events.Bus
+	w.bus, buses = listen.Attach(config.Strategies, scopes)
+	for i, queue := range config.Queues {
+		w.loops = append(w.loops, newLoop(w, queue, buses[i]))
+	}
+	return w
+}
+
+// Start sets the worker going and returns. The context bounds only the start.
+func (w *Worker) Start(ctx context.Context) error {
+	w.mu.Lock()
+	again := w.started
+	w.started = true
+	w.mu.Unlock()
+	if again {
+		return errors.New("a worker runs only once")
+	}
+
+	bootstrap := &events.Bootstrap{Worker: w}
+	w.bus.Bootstrap.Emit(w.over, bootstrap, w.onPanic)
+	if err := bootstrap.Err(); err != nil {
+		w.fail(err)
+	}
+	go w.run()
+
+	wait := startWait
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)/4)
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for _, l := range w.loops {
+		select {
+		case <-l.checked.Done():
+		case <-ctx.Done():
+		}
+	}
+	if w.failure() != nil {
+		w.Interrupt("")
+		return w.Wait()
+	}
+	return nil
+}
+
+func (w *Worker) run() {
+	var loops sync.WaitGroup
+	for _, l := range w.loops {
+		loops.Go(l.run)
+	}
+	loops.Wait()
+	w.over.reach()
+
+	w.mu.Lock()
+	reason := w.reason
+	w.mu.Unlock()
+	w.bus.Finish.Emit(context.Background(), &events.Finish{Worker: w, Reason: reason}, w.onPanic)
+	w.bus.ProcessState.Emit(context.Background(), &events.ProcessState{Worker: w}, w.onPanic)
+	close(w.done)
+}
+
+// Done is closed when the worker has ended.
+func (w *Worker) Done() <-chan struct{} { return w.done }
+
+// Wait blocks until the worker has ended, and returns what broke it, if anything.
+func (w *Worker) Wait() error {
+	<-w.done
+	return w.failure()
+}
+
+func (w *Worker) fail(err error) {
+	w.mu.Lock()
+	if w.err == nil {
+		w.err = err
+	}
+	w.mu.Unlock()
+	w.Stop(err.Error())
+}
+
+func (w *Worker) failure() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err
+}
+
+// Backlog implements [events.Worker].
+func (w *Worker) Backlog(ctx context.Context, queue string) (events.Backlog, error) {
+	for _, l := range w.loops {
+		if l.Name == queue {
+			return l.backlog(ctx)
+		}
+	}
+	return events.Backlog{}, fmt.Errorf("queue %q: %w among the worker's", queue, adapters.ErrNotFound)
+}
