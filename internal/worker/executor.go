@@ -51,7 +51,7 @@ func (l *loop) process(run *Run, job *Job) bool {
 	run.job.Store(job)
 	defer l.abandon(run, errGoexit) // has no effect once there is an outcome
 	ctx := run.ctx
-	if timeout := run.timeout(job); timeout > 0 {
+	if timeout := run.TimeLimit(job); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = withTimeout(ctx, timeout)
 		defer cancel()
@@ -60,13 +60,14 @@ func (l *loop) process(run *Run, job *Job) bool {
 	return l.conclude(run, run.guard(ctx, execute))
 }
 
-func (r *Run) timeout(job *Job) time.Duration { return cmp.Or(r.Timeout, job.Timeout) }
+// TimeLimit returns the timeout of the run, or zero.
+func (r *Run) TimeLimit(job *Job) time.Duration { return cmp.Or(r.Timeout, job.Timeout) }
 
 func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
 }
 
-// call fetches an offloaded payload, if there is one, and runs the job.
+// call runs the job, so that what wraps it sees a panic as an error.
 func (r *Run) call(ctx context.Context, job *Job) error {
 	return r.guard(ctx, func(ctx context.Context) error { return job.Execute(ctx, r) })
 }

@@ -88,7 +88,7 @@ func (t *inlineTree) execute(ctx context.Context, node adapters.Node, follows []
 	run.Tree = follows
 	defer run.cancel(nil)
 	ctx = run.ctx
-	if timeout := run.timeout(job); timeout > 0 {
+	if timeout := run.TimeLimit(job); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = withTimeout(ctx, timeout)
 		defer cancel()

@@ -225,7 +225,7 @@ func (g *ledger) room() int {
 }
 
 func (g *ledger) awaitRoom(ctx context.Context) {
-	for g.room() == 0 && g.freed.receive(ctx) {
+	for g.room() <= 0 && g.freed.receive(ctx) {
 	}
 }
 

@@ -54,7 +54,7 @@ func (l *loop) exchange(letters []letter, claim adapters.Claim) ([]*adapters.Del
 		l.outage.note(trouble)
 	}
 	for _, letter := range letters {
-		if letter.Verb == adapters.Forget && letter.run.outcome.Verb != adapters.Forget {
+		if letter.Verb == adapters.Forget && !errors.Is(context.Cause(letter.run.ctx), adapters.ErrCancelled) {
 			l.refused(letter, adapters.ErrLeaseLost)
 		}
 	}

@@ -122,9 +122,6 @@ func (w *Worker) run() {
 	close(w.done)
 }
 
-// Done is closed when the worker has ended.
-func (w *Worker) Done() <-chan struct{} { return w.done }
-
 // Wait blocks until the worker has ended, and returns what broke it, if anything.
 func (w *Worker) Wait() error {
 	<-w.done

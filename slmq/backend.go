@@ -1,0 +1,48 @@
+package slmq
+
+import (
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+)
+
+// Resolver finds queues by name. The usual one is a queuemanager.Manager.
+type Resolver interface {
+	// Resolve returns the same backend each time it is given a name.
+	Resolve(queue string) (*Backend, error)
+}
+
+// Backend is an open queue with its settings. Only Driver is required.
+type Backend struct {
+	Driver adapters.Driver
+	Store  adapters.Store
+	Format adapters.Format
+
+	// Offline runs a task at once when Driver surely sent nothing, unless the
+	// push comes from a job.
+	Offline adapters.Driver
+
+	// Options are the defaults of the queue's tasks, and the queue's [Limit].
+	Options []Option
+
+	// Jobs holds options by job name, which win over those of the definitions.
+	Jobs map[string][]Option
+
+	// Strategies hear only this queue's events.
+	Strategies []events.Strategy
+
+	Concurrency int           // jobs at once; 10 by default
+	Prefetch    int           // tasks held beyond the free slots
+	Lease       time.Duration // DefaultLease by default
+	Profiles    []string      // those that a worker takes; all by default
+}
+
+// The defaults of a worker.
+const (
+	DefaultLease = 30 * time.Second
+	DefaultGrace = 25 * time.Second
+
+	defaultConcurrency = 10
+	defaultAttempts    = 10
+)

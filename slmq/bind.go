@@ -1,0 +1,86 @@
+package slmq
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/worker"
+)
+
+// bind prepares jobs to run the tasks of one queue.
+func (p *Pusher) bind(r *route, handlers []Handler) (worker.Jobs, error) {
+	jobs := worker.Jobs{}
+	for _, handler := range handlers {
+		names, err := r.names(handler)
+		if err != nil {
+			return nil, fmt.Errorf("job %.200q: %w", handler.name, err)
+		}
+		job := p.bindJob(r, handler, resolve(r.Options, handler.options, r.Jobs[handler.name]))
+		for _, name := range names {
+			if jobs[name] != nil {
+				return nil, fmt.Errorf("two jobs have the name %q", name)
+			}
+			jobs[name] = job
+		}
+		if handler.name != anyJob {
+			continue
+		}
+		// A job that takes any name still obeys what is configured for each.
+		for name, options := range r.Jobs {
+			if !claimed(handlers, name) {
+				jobs[name] = p.bindJob(r, handler, resolve(r.Options, options))
+			}
+		}
+	}
+	return jobs, nil
+}
+
+// names checks a job's options, and returns the names that it answers to.
+func (r *route) names(handler Handler) ([]string, error) {
+	s := resolve(r.Options, handler.options, r.Jobs[handler.name])
+	if handler.name == anyJob {
+		return []string{""}, s.err
+	}
+	return append(s.aliases, handler.name), cmp.Or(checkName("job name", handler.name), s.err)
+}
+
+func claimed(handlers []Handler, name string) bool {
+	for _, handler := range handlers {
+		for _, own := range append(handler.Aliases(), handler.name) {
+			if own == name {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (p *Pusher) bindJob(r *route, handler Handler, s *settings) *worker.Job {
+	job := &worker.Job{Attempts: cmp.Or(s.attempts, defaultAttempts), Timeout: s.timeout, Backoff: s.backoffFunc}
+	if job.Backoff == nil {
+		job.Backoff = worker.Backoff(cmp.Or(s.backoff, worker.FirstBackoff))
+	}
+	job.Execute = func(ctx context.Context, run *worker.Run) error {
+		payload, err := run.LoadPayload(ctx)
+		if err != nil {
+			return err
+		}
+		ctx = context.WithValue(ctx, runKey{}, &Run{run: run, job: job, pusher: p, route: r})
+		return handler.execute(ctx, payload, r.codec)
+	}
+	return job
+}
+
+// Offline returns the function with which offline queues run the given jobs: see
+// [adapters.ConnectOptions]. A queuemanager.Manager calls it.
+func (p *Pusher) Offline(handlers []Handler) func(ctx context.Context, queue string, m adapters.Message) error {
+	return worker.Inline{Logger: p.config.Logger, Jobs: func(queue string) (worker.Jobs, error) {
+		r, err := p.route(queue)
+		if err != nil {
+			return nil, err
+		}
+		return p.bind(r, handlers)
+	}}.Run
+}

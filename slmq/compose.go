@@ -1,0 +1,211 @@
+package slmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/rs/xid"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+)
+
+// composer turns one task, with its tree, into a message that its queue can honour.
+type composer struct {
+	pusher *Pusher
+	ctx    context.Context // of the Push events; nil emits none
+	home   *route          // the root's queue
+	size   int
+}
+
+func (c *composer) root(task Task, queue string) (*route, adapters.Message, error) {
+	r, m, err := c.compose(task, queue, 1)
+	if err != nil {
+		return nil, m, pushError(task.job, queue, err)
+	}
+	return r, m, nil
+}
+
+func (c *composer) compose(task Task, queue string, depth int) (r *route, m adapters.Message, err error) {
+	if c.size++; c.size > adapters.MaxTreeSize {
+		return nil, m, treeLimitError{fmt.Errorf("the tree has more than %d tasks; split it", adapters.MaxTreeSize)}
+	}
+	if depth > adapters.MaxTreeDepth {
+		return nil, m, treeLimitError{fmt.Errorf("the tree is more than %d levels deep; split it", adapters.MaxTreeDepth)}
+	}
+	r, s, err := c.settings(task, queue)
+	if err != nil {
+		return nil, m, err
+	}
+	c.home = cmp.Or(c.home, r)
+
+	m = s.message(task.job)
+	if depth == 1 {
+		m.ID = xid.New().String()
+	}
+	if m.Payload, err = c.payload(task, r); err != nil {
+		return nil, m, err
+	}
+	if c.ctx != nil && r.bus.Push.Heard() {
+		event := &events.Push{Task: r.describe(&m)}
+		if event.Metadata == nil {
+			event.Metadata = map[string]string{}
+		}
+		r.bus.Push.Emit(c.ctx, event, c.pusher.onPanic)
+		m.Metadata = event.Metadata
+	}
+	if err := cmp.Or(checkMetadata(m.Metadata), r.honours(s, &m)); err != nil {
+		return nil, m, err
+	}
+	if s.planned() {
+		m.Plan, err = c.plan(s, r.name, depth)
+	}
+	return r, m, err
+}
+
+// settings sums the options of a task, and finds its queue.
+func (c *composer) settings(task Task, queue string) (*route, *settings, error) {
+	if err := checkName("job name", task.job); err != nil {
+		return nil, nil, err
+	}
+	if !task.typed {
+		task.defaults = c.pusher.jobs[task.job].options
+	}
+	s := resolve(task.options)
+	if s.backoffFunc != nil || s.limit != nil || s.aliases != nil {
+		return nil, nil, adapters.Unsupported("BackoffFunc, Limit and Aliases belong on the job's definition, not on a task")
+	}
+	if s.queue == "" && task.defaults != nil {
+		s.queue = resolve(task.defaults).queue
+	}
+	r, err := c.pusher.route(cmp.Or(s.queue, queue))
+	if err != nil {
+		return nil, nil, err
+	}
+
+	if configured := r.Jobs[task.job]; len(r.Options)+len(task.defaults)+len(configured) > 0 {
+		s = resolve(r.Options)
+		// The worker applies these of the queue's itself, beneath a definition that
+		// this process may not know.
+		s.attempts, s.timeout, s.backoff = 0, 0, 0
+		s.add(task.defaults)
+		s.add(configured)
+		s.add(task.options)
+	}
+	return r, s, s.err
+}
+
+func (s *settings) message(job string) adapters.Message {
+	return adapters.Message{
+		Job:         job,
+		Metadata:    s.metadata,
+		Delay:       s.delay,
+		Priority:    s.priority,
+		Profile:     cmp.Or(s.profile, adapters.DefaultProfile),
+		Key:         s.key,
+		Group:       s.group,
+		Dedup:       s.dedup,
+		MaxAttempts: s.attempts,
+		Timeout:     s.timeout,
+		Backoff:     s.backoff,
+		Awaited:     s.awaited,
+	}
+}
+
+func (c *composer) payload(task Task, r *route) ([]byte, error) {
+	if raw, ok := task.payload.(RawPayload); ok {
+		task.payload = []byte(raw)
+	}
+	if err := validate(task.payload); err != nil {
+		return nil, err
+	}
+	data, err := r.codec.Marshal(task.payload)
+	if err != nil {
+		return nil, fmt.Errorf("cannot encode the payload: %w", err)
+	}
+	if limit := cmp.Or(r.can.MaxPayload, adapters.MaxPayload); len(data) > limit {
+		return nil, &TooLargeError{Size: len(data), Limit: limit, Offloaded: limit > adapters.MaxPayload}
+	}
+	if job, ok := c.pusher.jobs[task.job]; ok && !task.typed {
+		return data, job.vet(task.payload, data, r.codec)
+	}
+	return data, nil
+}
+
+// honours refuses what the queue would otherwise ignore.
+func (r *route) honours(s *settings, m *adapters.Message) error {
+	switch {
+	case m.Delay > 0 && !r.can.Delays:
+		return adapters.Unsupported("queue %q cannot delay a task; use a queue that can, on a broker and not FIFO", r.name)
+	case m.Priority != 0 && !r.can.Priorities:
+		return adapters.Unsupported("queue %q has no priorities; use separate queues", r.name)
+	case m.Profile != adapters.DefaultProfile && !r.can.Profiles:
+		return adapters.Unsupported("queue %q has no profiles; use separate queues", r.name)
+	case (m.Group != "" || m.Dedup != "") && !r.can.Ordered:
+		return adapters.Unsupported("queue %q has no groups or deduplication ids; use an SQS FIFO queue, or Unique", r.name)
+	case s.planned() && !r.can.Tracking:
+		return r.needsStore("children, follow-ups and unique keys")
+	}
+	return nil
+}
+
+func (r *route) needsStore(what string) error {
+	return adapters.Unsupported(`%s need a store; set "store" on queue %q to a SQLite or Redis URL`, what, r.name)
+}
+
+func checkProfile(name string) error {
+	if strings.Contains(name, ",") {
+		return fmt.Errorf("the profile %.200q has a comma, which separates the profiles that a worker takes", name)
+	}
+	return checkName("profile", name)
+}
+
+// treeLimitError is about a whole tree, so it is not prefixed with the path to
+// the task that happened to reach the limit.
+type treeLimitError struct{ error }
+
+func (c *composer) plan(s *settings, queue string, depth int) (plan *adapters.Plan, err error) {
+	if s.unique != "" && depth > 1 {
+		return nil, adapters.Unsupported("only the root of a tree can be unique")
+	}
+	plan = &adapters.Plan{Unique: s.unique, UniqueFor: s.uniqueFor}
+	if plan.Children, err = c.nodes("child", s.children, queue, depth+1); err != nil {
+		return nil, err
+	}
+	if plan.OnFinished, err = c.followUp(s.onFinished, queue, depth+1); err != nil {
+		return nil, err
+	}
+	plan.OnFailed, err = c.followUp(s.onFailed, queue, depth+1)
+	return plan, err
+}
+
+func (c *composer) followUp(task *Task, queue string, depth int) (*adapters.Node, error) {
+	if task == nil {
+		return nil, nil
+	}
+	nodes, err := c.nodes("follow-up", []Task{*task}, queue, depth)
+	if err != nil {
+		return nil, err
+	}
+	return &nodes[0], nil
+}
+
+func (c *composer) nodes(role string, tasks []Task, queue string, depth int) ([]adapters.Node, error) {
+	nodes := make([]adapters.Node, 0, min(len(tasks), adapters.MaxTreeSize))
+	for _, task := range tasks {
+		r, m, err := c.compose(task, queue, depth)
+		if err == nil && !c.home.can.Inline && r.Store != c.home.Store {
+			err = adapters.Unsupported(`queues %q and %q share a tree, so they need the same "store"`, c.home.name, r.name)
+		}
+		if _, whole := errors.AsType[treeLimitError](err); whole {
+			return nil, err
+		} else if err != nil {
+			return nil, fmt.Errorf("%s %.200q: %w", role, task.job, err)
+		}
+		nodes = append(nodes, adapters.Node{Queue: r.name, Message: m})
+	}
+	return nodes, nil
+}

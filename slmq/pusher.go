@@ -1,0 +1,109 @@
+package slmq
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/codec"
+	"github.com/slmq/go-slmq/internal/listen"
+)
+
+// PusherConfig is what a [Pusher] is made of. Only Queues is required.
+type PusherConfig struct {
+	Queues Resolver
+
+	// Jobs lets a push by name use the job's options and check its payload.
+	Jobs []Declaration
+
+	Strategies []events.Strategy
+	Logger     *zap.Logger
+}
+
+// Pusher sends tasks to queues. It is safe for concurrent use, and pushes that
+// overlap share one write to the broker.
+type Pusher struct {
+	config  PusherConfig
+	jobs    map[string]declaration
+	onPanic func(any)
+
+	opening sync.Mutex
+	routes  sync.Map // queue name to *route
+}
+
+// NewPusher returns a pusher. It opens each queue at its first use.
+func NewPusher(config PusherConfig) *Pusher {
+	config.Logger = cmp.Or(config.Logger, zap.NewNop())
+	p := &Pusher{config: config, jobs: map[string]declaration{}, onPanic: listen.LogPanics(config.Logger)}
+	for _, job := range config.Jobs {
+		for _, name := range append(job.Aliases(), job.Name()) {
+			p.jobs[name] = job.declared()
+		}
+	}
+	return p
+}
+
+// Queue returns a handle on the queue of that name, and changes nothing.
+func (p *Pusher) Queue(name string) Queue { return Queue{pusher: p, name: name} }
+
+// route is the way to one queue.
+type route struct {
+	*Backend
+	name   string
+	can    adapters.Capabilities
+	codec  adapters.Codec
+	bus    *events.Bus
+	writer *batch.Combiner[adapters.Message]
+}
+
+// One write to a broker holds at most this much, or a single larger task.
+const (
+	maxWriteTasks = 1000
+	maxWriteBytes = 16 << 20
+)
+
+func (p *Pusher) route(name string) (*route, error) {
+	if r, ok := p.routes.Load(name); ok {
+		return r.(*route), nil
+	}
+	p.opening.Lock()
+	defer p.opening.Unlock()
+	if r, ok := p.routes.Load(name); ok {
+		return r.(*route), nil
+	}
+	if err := checkName("queue name", name); err != nil {
+		return nil, err
+	}
+	backend, err := p.config.Queues.Resolve(name)
+	if err != nil {
+		return nil, err
+	}
+
+	r := &route{Backend: backend, name: name, can: backend.Driver.Capabilities(), codec: codec.JSON{}}
+	if c, ok := backend.Format.(adapters.Codec); ok {
+		r.codec = c
+	}
+	r.bus, _ = listen.Attach(p.config.Strategies, []listen.Scope{{Queue: name, Strategies: backend.Strategies}})
+	r.writer = batch.New(maxWriteTasks, r.write)
+	p.routes.Store(name, r)
+	return r, nil
+}
+
+// sendTimeout bounds a write, on top of what its size allows for.
+const sendTimeout = 15 * time.Second
+
+func (r *route) write(ctx context.Context, messages []adapters.Message) []error {
+	timeout := sendTimeout
+	for i := range messages {
+		timeout += batch.TimeFor(&messages[i])
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return r.Driver.Send(ctx, messages)
+}

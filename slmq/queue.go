@@ -1,0 +1,152 @@
+package slmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+// Queue is a handle on a named queue. An unknown name shows at the first use.
+type Queue struct {
+	pusher *Pusher
+	name   string
+}
+
+// Name returns the queue's name.
+func (q Queue) Name() string { return q.name }
+
+// Push sends one task and returns its id. Once it has returned nil, the task runs
+// at least once or stays visibly buried.
+func (q Queue) Push(ctx context.Context, job string, payload any, options ...Option) (string, error) {
+	return q.PushTask(ctx, NewTask(job, payload, options...))
+}
+
+// PushTask is [Queue.Push] for a task that is already made.
+func (q Queue) PushTask(ctx context.Context, task Task) (string, error) {
+	var id [1]string
+	errs := q.push(ctx, []Task{task}, id[:])
+	return id[0], batch.First(errs)
+}
+
+// PushTasks sends tasks in as few writes as it can, and returns their ids in the
+// same order. If some fail, the error is a [*BatchError] and their ids are empty;
+// the others are pushed all the same.
+func (q Queue) PushTasks(ctx context.Context, tasks ...Task) ([]string, error) {
+	ids := make([]string, len(tasks))
+	if errs := q.push(ctx, tasks, ids); errs != nil {
+		return ids, &BatchError{Errors: errs}
+	}
+	return ids, nil
+}
+
+// Check returns the error that pushing the task would, as far as that can be
+// told without asking the broker. It sends nothing and emits no event.
+func (q Queue) Check(task Task) error {
+	_, _, err := (&composer{pusher: q.pusher}).root(task, q.name)
+	return err
+}
+
+// parcel is a run of tasks that go to one queue in one write.
+type parcel struct {
+	route    *route
+	messages []adapters.Message
+	entries  []int // the place of each in the push
+	bytes    int
+}
+
+func (q Queue) push(ctx context.Context, tasks []Task, ids []string) (errs []error) {
+	var (
+		p      parcel
+		outage error // once the broker is found down, the rest do not wait for it again
+	)
+	flush := func() {
+		results := batch.Fail(len(p.messages), outage)
+		if outage == nil {
+			results = p.route.send(ctx, p.messages)
+		}
+		for i, entry := range p.entries {
+			var err error
+			ids[entry], err = q.pusher.pushed(ctx, p.route, &p.messages[i], batch.At(results, i))
+			errs = batch.Set(errs, len(tasks), entry, err)
+		}
+		if n := len(results); n > 0 && outage == nil && errors.Is(results[n-1], ErrUnreachable) && p.route.Offline == nil {
+			outage = fmt.Errorf("%w: an earlier part of the batch failed", adapters.ErrNotSent)
+		}
+	}
+
+	for i, task := range tasks {
+		r, m, err := (&composer{pusher: q.pusher, ctx: ctx}).root(task, q.name)
+		if err != nil {
+			errs = batch.Set(errs, len(tasks), i, err)
+			continue
+		}
+		if r != p.route || len(p.messages) == maxWriteTasks || p.bytes+len(m.Payload) > maxWriteBytes {
+			if p.route != nil {
+				flush()
+			}
+			if r != p.route {
+				outage = nil
+			}
+			size := 1
+			if r == p.route || i == 0 {
+				size = min(len(tasks)-i, maxWriteTasks)
+			}
+			p = parcel{route: r, messages: make([]adapters.Message, 0, size), entries: make([]int, 0, size)}
+		}
+		p.messages, p.entries, p.bytes = append(p.messages, m), append(p.entries, i), p.bytes+len(m.Payload)
+	}
+	if p.route != nil {
+		flush()
+	}
+	return errs
+}
+
+func (r *route) send(ctx context.Context, messages []adapters.Message) []error {
+	if r.can.Inline {
+		return r.Driver.Send(ctx, messages) // jobs run in the caller's time, and may push in turn
+	}
+	errs := r.writer.Do(ctx, messages)
+	if r.Offline == nil || Current(ctx) != nil {
+		return errs
+	}
+	var left []error
+	for i, err := range errs {
+		if errors.Is(err, adapters.ErrNotSent) {
+			if offline := batch.First(r.Offline.Send(ctx, messages[i:i+1])); errors.Is(offline, errors.ErrUnsupported) {
+				err = fmt.Errorf("%w; and the fallback: %w", err, offline)
+			} else {
+				err = offline
+			}
+		}
+		left = batch.Set(left, len(errs), i, err)
+	}
+	return left
+}
+
+// pushed turns a broker's answer into the caller's, and emits it.
+func (p *Pusher) pushed(ctx context.Context, r *route, m *adapters.Message, err error) (string, error) {
+	id := m.ID
+	if err != nil {
+		id = ""
+		if duplicate, ok := errors.AsType[*adapters.DuplicateError](err); ok {
+			id = duplicate.ID
+		}
+		err = pushError(m.Job, r.name, err)
+	}
+	if r.bus.Pushed.Heard() {
+		r.bus.Pushed.Emit(ctx, &events.Pushed{Task: r.describe(m), Err: err}, p.onPanic)
+	}
+	return id, err
+}
+
+func (r *route) describe(m *adapters.Message) events.Task {
+	return events.Task{ID: m.ID, Job: m.Job, Queue: r.name, Metadata: m.Metadata}
+}
+
+func pushError(job, queue string, err error) error {
+	return fmt.Errorf("push %.200q to %.200q: %w", job, queue, err)
+}

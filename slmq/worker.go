@@ -1,0 +1,130 @@
+package slmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/worker"
+)
+
+// WorkerConfig is what a [Worker] is made of.
+type WorkerConfig struct {
+	// Pusher finds the queues, and serves the jobs that push.
+	Pusher *Pusher
+	Queues []string
+	Jobs   []Handler
+
+	Strategies []events.Strategy
+	Grace      time.Duration // how long an interrupt waits for jobs; DefaultGrace by default
+	Logger     *zap.Logger
+}
+
+// Worker runs the tasks of some queues, until a strategy or the application stops
+// it. It runs once.
+type Worker struct {
+	worker *worker.Worker
+}
+
+// NewWorker checks the configuration and returns a worker that has not started.
+func NewWorker(config WorkerConfig) (*Worker, error) {
+	switch {
+	case config.Pusher == nil || len(config.Queues) == 0:
+		return nil, errors.New("a worker needs a pusher and at least one queue")
+	case len(config.Jobs) == 0:
+		return nil, errors.New("a worker needs at least one job")
+	case config.Grace < 0:
+		return nil, fmt.Errorf("the grace period %v is negative", config.Grace)
+	}
+	inner := worker.Config{Strategies: config.Strategies, Grace: cmp.Or(config.Grace, DefaultGrace), Logger: cmp.Or(config.Logger, zap.NewNop())}
+	for i, name := range config.Queues {
+		if slices.Contains(config.Queues[:i], name) {
+			continue
+		}
+		r, err := config.Pusher.route(name)
+		if err != nil {
+			return nil, err
+		}
+		queue, err := config.workedQueue(r)
+		if err != nil {
+			return nil, fmt.Errorf("queue %q: %w", name, err)
+		}
+		inner.Queues = append(inner.Queues, queue)
+	}
+	return &Worker{worker.New(inner)}, nil
+}
+
+// The bounds of a worker's settings.
+const (
+	maxSlots = 100_000
+	minLease = 100 * time.Millisecond
+	maxLease = 12 * time.Hour
+)
+
+func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error) {
+	queue = worker.Queue{
+		Name:        r.name,
+		Driver:      r.Driver,
+		Concurrency: cmp.Or(r.Concurrency, defaultConcurrency),
+		Prefetch:    r.Prefetch,
+		Lease:       cmp.Or(r.Lease, DefaultLease),
+		Profiles:    slices.Compact(slices.Sorted(slices.Values(r.Profiles))),
+		Strategies:  r.Strategies,
+	}
+	switch {
+	case r.can.Inline:
+		return queue, adapters.Unsupported("an offline queue runs each job inside its push, so there is nothing to work; give it a broker's URL")
+	case queue.Concurrency < 1 || queue.Concurrency > maxSlots || queue.Prefetch < 0 || queue.Prefetch > maxSlots:
+		return queue, fmt.Errorf("concurrency must be from 1, and prefetch from 0, to %d", maxSlots)
+	case queue.Lease < minLease || queue.Lease > maxLease:
+		return queue, fmt.Errorf("the lease is %v; it must be from %v to %v", queue.Lease, minLease, maxLease)
+	case len(r.Profiles) > 0 && !r.can.Profiles:
+		return queue, adapters.Unsupported("this broker has no profiles; use separate queues")
+	}
+	for _, profile := range r.Profiles {
+		if err := checkProfile(profile); err != nil {
+			return queue, err
+		}
+	}
+	if shared, ok := r.Format.(adapters.Shared); ok {
+		queue.SharedWith = shared.SharedWith()
+	}
+	queue.Jobs, err = config.Pusher.bind(r, config.Jobs)
+	return queue, err
+}
+
+// Run starts the worker and returns when it has ended. The end of the context
+// acts as SIGTERM does: running jobs get the grace period, and the rest are
+// handed back. Being stopped is no error.
+func (w *Worker) Run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { w.worker.Interrupt(context.Cause(ctx).Error()) })()
+	if err := w.Start(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	return w.Wait()
+}
+
+// Start sets the worker going and returns. The context bounds only the start. A
+// broker that is down is no error: the worker waits for it.
+func (w *Worker) Start(ctx context.Context) error { return w.worker.Start(ctx) }
+
+// Wait blocks until a started worker has ended, and returns what broke it, if
+// anything did.
+func (w *Worker) Wait() error { return w.worker.Wait() }
+
+// Stop ends fetching, and returns at once. Running jobs may take as long as they need.
+func (w *Worker) Stop(reason string) { w.worker.Stop(reason) }
+
+// Shutdown stops the worker and waits for its end. Running jobs get the grace
+// period, or less if the context's deadline demands; then they are cancelled and
+// handed back.
+func (w *Worker) Shutdown(ctx context.Context) error {
+	return w.worker.Shutdown(ctx, "the application is stopping")
+}
