@@ -1,0 +1,83 @@
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// queue is the driver and the inspector of one queue.
+type queue struct {
+	db      *database
+	poll    time.Duration
+	name    string
+	history adapters.History
+}
+
+func (*queue) Capabilities() adapters.Capabilities {
+	return adapters.Capabilities{
+		Delays: true, Priorities: true, Profiles: true, Lanes: true, Records: true, Pauses: true,
+		Lists:   []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Running, adapters.Finished, adapters.Failed},
+		Actions: []adapters.Action{adapters.Retry, adapters.Cancel, adapters.Delete, adapters.Edit, adapters.Await},
+	}
+}
+
+func (q *queue) Check(ctx context.Context) (adapters.Report, error) {
+	return adapters.Report{Location: q.db.path}, q.db.write(ctx, func(*txn) {})
+}
+
+func (q *queue) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+	if claim.Max > 0 && claim.Wait > 0 && len(settles) == 0 {
+		return q.wait(ctx, claim)
+	}
+	reply, _, err := q.exchange(ctx, settles, claim)
+	return reply, err
+}
+
+// exchange also returns how long it is until a delay or a lease runs out.
+func (q *queue) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, time.Duration, error) {
+	var reply adapters.Reply
+	var next time.Duration
+	err := q.db.write(ctx, func(tx *txn) {
+		reply = adapters.Reply{Errors: settleAll(tx, q.name, settles, claim.Lease)}
+		var paused bool
+		if paused, next = q.upkeep(tx, len(settles), claim.Max > 0); !paused && claim.Max > 0 {
+			reply.Deliveries = q.claim(tx, claim)
+		}
+	})
+	if err != nil {
+		return adapters.Reply{}, 0, err
+	}
+	return reply, next, nil
+}
+
+// wait claims again whenever there is a reason to, until it gets something.
+func (q *queue) wait(caller context.Context, claim adapters.Claim) (adapters.Reply, error) {
+	ctx, cancel := context.WithTimeout(caller, claim.Wait)
+	defer cancel()
+	go func() {
+		select {
+		case <-claim.Interrupt:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	for {
+		rung := q.db.bell.listen(q.name)
+		reply, next, err := q.exchange(ctx, nil, claim)
+		if errors.Is(err, adapters.ErrNotSent) && caller.Err() == nil {
+			return adapters.Reply{}, nil // the wait is over
+		}
+		if err != nil || len(reply.Deliveries) > 0 {
+			return reply, err
+		}
+		select {
+		case <-rung:
+		case <-time.After(min(next, q.poll)):
+		case <-ctx.Done():
+		case <-q.db.closed:
+		}
+	}
+}
