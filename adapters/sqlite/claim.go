@@ -61,7 +61,7 @@ func (q *queue) claim(tx *txn, c adapters.Claim) []*adapters.Delivery {
 	loaded := make([]*adapters.Delivery, 0, len(seqs))
 	for first, last := range ranges(sorted) {
 		for r := range tx.query(`SELECT seq, profile, priority, due, recovered, awaited, attempts, lost, unknown, error,
-			id, header, payload FROM tasks CROSS JOIN bodies USING (seq) WHERE tasks.seq BETWEEN ? AND ?`, first, last) {
+			id, header, payload FROM tasks LEFT JOIN bodies USING (seq) WHERE tasks.seq BETWEEN ? AND ?`, first, last) {
 			t := task{
 				seq: r.int(), line: line{profile: r.text()}, priority: int32(r.int()), due: r.instant(),
 				recovered: r.bool(), awaited: r.bool(), tally: r.tally(), error: r.text(),
@@ -76,8 +76,7 @@ func (q *queue) claim(tx *txn, c adapters.Claim) []*adapters.Delivery {
 		tx.exec(`UPDATE OR FAIL tasks SET state = 'running', at = ?, lease = ?, recovered = 0, progress = 0
 			WHERE seq BETWEEN ? AND ?`, tx.now.add(c.Lease), lease, first, last)
 	}
-	if len(loaded) != len(seqs) {
-		tx.err = cmp.Or(tx.err, errNoBody)
+	if tx.err != nil {
 		return nil
 	}
 	for i, seq := range seqs {

@@ -22,10 +22,7 @@ const (
 	maxShared  = 256 // calls in one transaction
 )
 
-var (
-	errClosed = errors.New("the broker is closed")
-	errNoBody = errors.New("a task has no row in the bodies table; the database was changed by hand")
-)
+var errClosed = errors.New("the broker is closed")
 
 // database runs transactions: reads side by side, and writes one at a time, with
 // all the calls that arrived meanwhile sharing the next.

@@ -94,8 +94,8 @@ func newListing(queue string, query adapters.Query) (listing, error) {
 		return l, fmt.Errorf("a page holds from 1 to %d tasks, not %d", adapters.MaxPage, l.Limit)
 	case l.Order != adapters.Oldest && l.Order != adapters.Newest:
 		return l, adapters.Unsupported("tasks are listed oldest or newest first, not by %q", l.Order)
-	case l.Status != "" && !slices.Contains(adapters.Statuses(), l.Status):
-		return l, fmt.Errorf("status %q is not one of %v", l.Status, adapters.Statuses())
+	case l.Status != "" && !slices.Contains(statuses(), l.Status):
+		return l, adapters.Unsupported("the SQLite driver lists %v, not %q", statuses(), l.Status)
 	case l.Cursor == "":
 		return l, nil
 	}

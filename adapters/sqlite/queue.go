@@ -19,9 +19,14 @@ type queue struct {
 func (*queue) Capabilities() adapters.Capabilities {
 	return adapters.Capabilities{
 		Delays: true, Priorities: true, Profiles: true, Lanes: true, Records: true, Pauses: true,
-		Lists:   []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Running, adapters.Finished, adapters.Failed},
+		Lists:   statuses(),
 		Actions: []adapters.Action{adapters.Retry, adapters.Cancel, adapters.Delete, adapters.Edit, adapters.Await},
 	}
+}
+
+// statuses leaves out success, which only a task in a tree has.
+func statuses() []adapters.Status {
+	return []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Running, adapters.Finished, adapters.Failed}
 }
 
 func (q *queue) Check(ctx context.Context) (adapters.Report, error) {
