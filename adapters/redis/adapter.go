@@ -1,0 +1,110 @@
+// Package redis keeps queues in Redis 7 or Valkey: on a single server, behind
+// Sentinel, or in a Cluster. Its broker is also a store.
+//
+//	redis://[USER:PASSWORD@]HOST[:PORT][/DB][?prefix=slmq]
+//	redis://HOST:26379?sentinel=NAME&addr=HOST:26379
+//	redis://HOST:6379?cluster=true&addr=HOST:6379
+//
+// The scheme rediss adds TLS to each of them.
+package redis
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"sync"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/envelope"
+)
+
+// Adapter serves the schemes redis and rediss.
+type Adapter struct {
+	// Client, if set, serves the URLs that name no host, such as "redis:" and
+	// "redis:?prefix=jobs". The application closes it.
+	Client goredis.UniversalClient
+}
+
+// Schemes implements [adapters.Adapter].
+func (Adapter) Schemes() []string { return []string{"redis", "rediss"} }
+
+// Connect implements [adapters.Adapter]. The broker is also an [adapters.Store]
+// and an [adapters.Catalog].
+func (a Adapter) Connect(rawURL string, _ adapters.ConnectOptions) (adapters.Broker, error) {
+	c, err := parseURL(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	b := &broker{scripts: loadScripts(), prefix: c.prefix + ":", location: c.location, clustered: c.cluster}
+	switch {
+	case len(c.addrs) == 0 && a.Client == nil:
+		return nil, errors.New("the Redis URL names no host: write redis://HOST:PORT, or give the adapter a Client")
+	case len(c.addrs) == 0:
+		_, single := a.Client.(*goredis.Client)
+		b.server, b.borrowed, b.clustered = direct{a.Client}, true, !single
+	case c.sentinel != "":
+		b.server = newSentinels(c)
+	case c.cluster:
+		b.server = direct{c.newClusterClient()}
+	default:
+		b.server = direct{c.newClient(c.addrs[0], c.login, c.db)}
+	}
+	b.alarms = newAlarms(b.server, b.prefix+"wake")
+	return b, nil
+}
+
+type broker struct {
+	scripts
+	server    server
+	alarms    *alarms
+	prefix    string
+	location  string
+	clustered bool // a script reaches the keys of one hash tag only
+	borrowed  bool // the client is the application's
+	closing   sync.Once
+}
+
+// Open implements [adapters.Broker].
+func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
+	if spec.Name == "" {
+		return nil, errors.New("a queue needs a name")
+	}
+	if _, own := envelope.Or(spec.Format).(envelope.Format); !own {
+		return nil, adapters.Unsupported(`no other framework reads slmq's Redis keys; remove "format" from the queue`)
+	}
+	// Escaping keeps braces in the name from ending the hash tag.
+	prefix := b.prefix + "{queue:" + url.PathEscape(spec.Name) + "}:"
+	return &driver{broker: b, spec: spec, scope: scope{prefix: prefix, root: prefix + "states"}}, nil
+}
+
+// Queues implements [adapters.Catalog].
+func (b *broker) Queues(ctx context.Context) ([]string, error) {
+	reply, err := b.run(ctx, &b.catalog, b.catalogScope().args(0))
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, name := range array(reply) {
+		names = append(names, text(name))
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+func (b *broker) catalogScope() scope {
+	return scope{prefix: b.prefix + "{catalog}:", root: b.prefix + "{catalog}:queues"}
+}
+
+// Close implements [adapters.Broker].
+func (b *broker) Close() (err error) {
+	b.closing.Do(func() {
+		b.alarms.close()
+		if !b.borrowed {
+			err = b.server.close()
+		}
+	})
+	return err
+}

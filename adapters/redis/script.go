@@ -1,0 +1,169 @@
+package redis
+
+import (
+	"context"
+	"crypto/sha1"
+	"embed"
+	"encoding/hex"
+	"errors"
+	"strings"
+	"sync/atomic"
+
+	goredis "github.com/redis/go-redis/v9"
+)
+
+//go:embed lua
+var sources embed.FS
+
+// A script that starts with one of these lines is refused as a whole, before it
+// writes, by a server that cannot take it. Only pushes stop at maxmemory, so that
+// workers can drain a full server.
+const (
+	needsMemory = "#!lua\n"
+	always      = "#!lua flags=allow-oom\n"
+)
+
+// scripts are each made of the files that they use, since Redis runs every
+// definition in a script on every call.
+type scripts struct {
+	send, exchange, change, pause, find, list, stats script
+	get, commit, due, catalog                        script
+}
+
+func loadScripts() scripts {
+	return scripts{
+		send:     assemble(needsMemory, "queue", "place", "send"),
+		exchange: assemble(always, "queue", "place", "state", "timers", "history", "settle", "claim", "exchange"),
+		change:   assemble(always, "queue", "place", "state", "status", "history", "change"),
+		pause:    assemble(always, "queue", "pause"),
+		find:     assemble(always, "queue", "place", "state", "status", "find"),
+		list:     assemble(always, "queue", "place", "state", "status", "timers", "list"),
+		stats:    assemble(always, "queue", "place", "state", "stats"),
+		get:      assemble(always, "store", "store_get"),
+		commit:   assemble(always, "store", "store_commit"),
+		due:      assemble(always, "store", "store_due"),
+		catalog:  assemble(always, "catalog"),
+	}
+}
+
+type script struct {
+	source string
+	digest []byte
+}
+
+func assemble(shebang string, files ...string) script {
+	var source strings.Builder
+	source.WriteString(shebang)
+	for _, name := range files {
+		text, err := sources.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err) // the files are compiled in
+		}
+		source.Write(text)
+	}
+	sum := sha1.Sum([]byte(source.String()))
+	return script{source: source.String(), digest: hex.AppendEncode(nil, sum[:])}
+}
+
+// scope is the keys that share a hash tag.
+type scope struct {
+	prefix string // of all its keys; no key has just this name
+	root   string // the key that holds its format version
+}
+
+// args starts the command that runs a script in the scope, with room for n more.
+//
+// Scripts derive their keys from the prefix. Declaring two keys, of which one
+// never exists, makes a Cluster answer TRYAGAIN for as long as the slot is being
+// moved, so no script sees a part of a queue.
+func (s scope) args(n int) []any {
+	return append(make([]any, 0, 5+n), "evalsha", nil, 2, s.prefix, s.root)
+}
+
+// run executes a script at most once. The arguments start with [scope.args].
+func (b *broker) run(ctx context.Context, s *script, args []any) (any, error) {
+	reply, err := b.do(ctx, s.digest, args)
+	if goredis.HasErrorPrefix(err, "NOSCRIPT") {
+		args[0] = "eval"
+		return b.do(ctx, []byte(s.source), args)
+	}
+	return reply, err
+}
+
+// do sends a command, with first as its first argument.
+func (b *broker) do(ctx context.Context, first []byte, args []any) (any, error) {
+	client, err := b.server.client(ctx)
+	if err != nil {
+		return nil, b.explain(err, false)
+	}
+	wire := &tripwire{value: first}
+	args[1] = wire
+	cmd := once{goredis.NewCmd(ctx, args...)}
+	if err := b.await(ctx, func() error { return client.Process(ctx, cmd) }); err != nil {
+		err = b.explain(err, wire.cut())
+		b.server.failed(err)
+		return nil, err
+	}
+	return cmd.Val(), nil
+}
+
+// await makes a call end with its context even on an application's own client,
+// which by default ignores deadlines.
+func (b *broker) await(ctx context.Context, call func() error) error {
+	if !b.borrowed {
+		return call()
+	}
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// once keeps go-redis from repeating a command whose reply was lost, which would
+// strand the tasks of a claim and make a commit conflict with itself.
+type once struct{ *goredis.Cmd }
+
+func (once) NoRetry() bool { return true }
+
+// tripwire is an argument that notices when its command is written, which is how
+// a failure is known to have had no effect.
+type tripwire struct {
+	value            []byte
+	written, severed atomic.Bool
+}
+
+// MarshalBinary is what go-redis calls to write the argument.
+func (t *tripwire) MarshalBinary() ([]byte, error) {
+	t.written.Store(true)
+	if t.severed.Load() {
+		return nil, errors.New("the caller has given up")
+	}
+	return t.value, nil
+}
+
+// cut prevents any later write, and tells whether there has been one.
+func (t *tripwire) cut() bool {
+	t.severed.Store(true)
+	return t.written.Load()
+}
+
+// The functions below read a script's reply, in which a nil is the zero value.
+
+func array(reply any) []any {
+	values, _ := reply.([]any)
+	return values
+}
+
+func text(reply any) string {
+	value, _ := reply.(string)
+	return value
+}
+
+func number(reply any) int64 {
+	value, _ := reply.(int64)
+	return value
+}
