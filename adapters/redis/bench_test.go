@@ -1,0 +1,102 @@
+package redis_test
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/testserver"
+)
+
+// measure starts a server, and reports what b.N operations cost it.
+func measure(b *testing.B, prepare, run func(q *queue)) {
+	server := testserver.Redis(b)
+	q, client := open(b, "redis://"+server.Addr), admin(b, server)
+	cpu := func() (seconds float64) {
+		info := client.InfoMap(b.Context(), "cpu")
+		for _, name := range []string{"used_cpu_user", "used_cpu_sys"} {
+			n, err := strconv.ParseFloat(info.Item("CPU", name), 64)
+			must(b, err)
+			seconds += n
+		}
+		return seconds
+	}
+	prepare(q)
+	must(b, client.ConfigResetStat(b.Context()).Err())
+	before := cpu()
+	b.ReportAllocs()
+	b.ResetTimer()
+	run(q)
+	b.StopTimer()
+	b.ReportMetric((cpu()-before)*1e6/float64(b.N), "server-µs/op")
+	b.ReportMetric(statistic(b, client, "evalsha", "usec")/float64(b.N), "script-µs/op")
+	b.ReportMetric(statistic(b, client, "", "calls")/float64(b.N), "commands/op")
+}
+
+func BenchmarkSend(b *testing.B) {
+	for _, size := range []int{1, 32, 1000} {
+		b.Run(fmt.Sprintf("batch=%d", size), func(b *testing.B) {
+			measure(b, func(*queue) {}, func(q *queue) {
+				for left := b.N; left > 0; left -= size {
+					q.push(min(size, left), nil)
+				}
+			})
+		})
+	}
+}
+
+// fill leaves the history full, so that every success trims it, and n tasks due.
+func fill(q *queue, n, lanes int) {
+	q.push(10_000, nil)
+	q.drain(1000)
+	q.push(n, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % lanes) })
+}
+
+func finish(q *queue, n, slots int) {
+	var held []*adapters.Delivery
+	for ; n > 0; n -= len(held) {
+		held = q.exchange(settle(adapters.Done, held), adapters.Claim{Max: slots})
+	}
+}
+
+func BenchmarkDrain(b *testing.B) {
+	for _, c := range []struct{ slots, lanes int }{{1, 1}, {16, 1}, {128, 1}, {16, 4}, {16, 10_000}, {128, 10_000}} {
+		b.Run(fmt.Sprintf("slots=%d/lanes=%d", c.slots, c.lanes), func(b *testing.B) {
+			measure(b, func(q *queue) { fill(q, b.N, c.lanes) }, func(q *queue) { finish(q, b.N, c.slots) })
+		})
+	}
+}
+
+// BenchmarkBacklog has a million tasks waiting and a million delayed.
+func BenchmarkBacklog(b *testing.B) {
+	const backlog = 1_000_000
+	q := open(b, "redis://"+testserver.Redis(b).Addr)
+	fill(q, backlog, 1)
+	q.push(backlog, func(_ int, m *adapters.Message) { m.Delay = time.Hour })
+
+	b.Run("Stats", func(b *testing.B) {
+		for b.Loop() {
+			_, err := q.Stats(b.Context())
+			must(b, err)
+		}
+	})
+	for name, query := range map[string]adapters.Query{"all": {}, "waiting": {Status: adapters.Waiting}, "nothing": {Job: "none"}} {
+		b.Run("List/"+name, func(b *testing.B) {
+			for query.Limit = adapters.MaxPage; b.Loop(); {
+				_, err := q.List(b.Context(), query)
+				must(b, err)
+			}
+		})
+	}
+	b.Run("Drain16", func(b *testing.B) {
+		for b.Loop() {
+			b.StopTimer()
+			q.push(1600, nil)
+			b.StartTimer()
+			finish(q, 1600, 16)
+		}
+		b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/1600, "ns/task")
+	})
+}
