@@ -1,0 +1,88 @@
+package sqlite_test
+
+import (
+	"fmt"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+func newQueue(t testing.TB) queue { return open(t, connect(t, sqlite.Adapter{}, newPath(t)), "q") }
+
+func reportRate(b *testing.B) { b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "tasks/s") }
+
+func BenchmarkPush(b *testing.B) {
+	for _, goroutines := range []int{1, 64} {
+		b.Run(fmt.Sprint("goroutines=", goroutines), func(b *testing.B) {
+			q, ms := newQueue(b), messages(b.N)
+			q.stats()
+			sends := batch.New(1000, q.Send) // as the pusher does
+			b.ResetTimer()
+			var pushers sync.WaitGroup
+			for first := range goroutines {
+				pushers.Go(func() {
+					for i := first; i < b.N; i += goroutines {
+						if errs := sends.Do(b.Context(), ms[i:i+1]); errs != nil {
+							b.Error(errs)
+						}
+					}
+				})
+			}
+			pushers.Wait()
+			reportRate(b)
+		})
+	}
+	b.Run("bulk", func(b *testing.B) {
+		newQueue(b).fill(b.N, plain)
+		reportRate(b)
+	})
+}
+
+func BenchmarkDrain(b *testing.B) {
+	for _, c := range []struct{ slots, lanes int }{{1, 1}, {16, 1}, {128, 1}, {16, 10}, {16, 10_000}} {
+		b.Run(fmt.Sprintf("slots=%d/lanes=%d", c.slots, c.lanes), func(b *testing.B) {
+			q := newQueue(b)
+			q.fill(b.N, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % c.lanes) })
+			b.ResetTimer()
+			q.drain(b.N, adapters.Claim{Max: c.slots})
+			reportRate(b)
+		})
+	}
+}
+
+// BenchmarkBacklog works on a queue with a million delayed tasks, a million in a
+// lane that is held back, and a thousand waiting behind them.
+func BenchmarkBacklog(b *testing.B) {
+	q := newQueue(b)
+	q.fill(1_000_000, func(_ int, m *adapters.Message) { m.Delay = time.Hour })
+	q.fill(1_000_000, func(_ int, m *adapters.Message) { m.Key = "held" })
+	q.fill(1000, plain)
+
+	b.Run("stats", func(b *testing.B) {
+		for b.Loop() {
+			q.stats()
+		}
+	})
+	for name, query := range map[string]adapters.Query{
+		"all": {}, "waiting": {Status: adapters.Waiting}, "failed": {Status: adapters.Failed}, "job": {Job: "rare"},
+	} {
+		b.Run("list="+name, func(b *testing.B) {
+			query.Limit = 100
+			for b.Loop() {
+				_, err := q.List(b.Context(), query)
+				must(b, err)
+			}
+		})
+	}
+	b.Run("drain", func(b *testing.B) {
+		q.fill(b.N, plain)
+		b.ResetTimer()
+		q.drain(b.N, adapters.Claim{Max: 16, Quota: map[string]int{"job\nheld": 0}})
+		reportRate(b)
+	})
+}
