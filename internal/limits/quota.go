@@ -1,0 +1,149 @@
+package limits
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/txn"
+)
+
+const (
+	forever = time.Duration(math.MaxInt64)
+
+	// pollEvery is how often a worker looks for room that another has made. The
+	// other usually takes it up itself, at once.
+	pollEvery = 200 * time.Millisecond
+
+	// Up to fewScopes are read before every claim. Each further one puts off the
+	// next reading by readingCost, which bounds the load on the store.
+	fewScopes   = 8
+	readingCost = time.Millisecond
+
+	// holdFor is how long a lane is remembered after a task of it was held back.
+	holdFor = time.Minute
+)
+
+// sights is what this worker last saw of the scopes that hold tasks back. It only
+// saves claiming in vain: the store has the last word on every task.
+type sights struct {
+	mu     sync.Mutex
+	lanes  map[string]heldLane
+	scopes map[string]sight
+	read   time.Time // when all of them were last read
+}
+
+type heldLane struct {
+	scopes []scope
+	since  time.Time
+}
+
+type sight struct {
+	*usage
+	now stamp
+	at  time.Time // on this machine's clock
+}
+
+func newSights() *sights {
+	return &sights{lanes: map[string]heldLane{}, scopes: map[string]sight{}}
+}
+
+func (s *sights) hold(lane string, g gate) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lanes[lane] = heldLane{g.scopes(), time.Now()}
+	for _, scope := range g.scopes() {
+		s.scopes[scope.name] = sight{usage: new(usage), at: time.Now()} // for note to fill in
+	}
+}
+
+// note updates the scopes that are in sight.
+func (s *sights) note(b books) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, u := range b.usage {
+		if _, ok := s.scopes[name]; ok {
+			s.scopes[name] = sight{u, b.now, time.Now()}
+		}
+	}
+}
+
+func (s *sights) staleAfter() time.Duration {
+	return time.Duration(len(s.scopes)-fewScopes) * readingCost
+}
+
+// stale returns the scopes to read again, if it is time to, and forgets old lanes.
+func (s *sights) stale(whole scope) map[scope]bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.read) < s.staleAfter() {
+		return nil
+	}
+	s.read = time.Now()
+	maps.DeleteFunc(s.lanes, func(_ string, lane heldLane) bool { return s.read.Sub(lane.since) > holdFor })
+	scopes := map[scope]bool{}
+	include(scopes, gate{}.scopes(whole))
+	for _, lane := range s.lanes {
+		include(scopes, lane.scopes)
+	}
+	inSight := make(map[string]sight, len(scopes))
+	for scope := range scopes {
+		inSight[scope.name] = cmp.Or(s.scopes[scope.name], sight{usage: new(usage), at: s.read})
+	}
+	s.scopes = inSight
+	return scopes
+}
+
+func (d *driver) refresh(ctx context.Context) error {
+	scopes, asked := d.sights.stale(d.whole), time.Now()
+	if len(scopes) == 0 {
+		return nil
+	}
+	err := batch.First(txn.Run(ctx, d.store, txn.Job{Part: partition, Reads: names(scopes), Do: func(tx *txn.Tx) error {
+		d.sights.note(d.openBooks(tx, scopes, asked))
+		return nil
+	}}))
+	if err != nil {
+		return fmt.Errorf("limits: %w", err)
+	}
+	return nil
+}
+
+// allowance returns how many tasks to claim at most, in all and from each lane
+// that has been held back, and how soon one that allows none may open.
+func (d *driver) allowance(given map[string]int) (room int, quota map[string]int, recheck time.Duration) {
+	s := d.sights
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, recheck := time.Now(), forever
+	roomIn := func(scopes []scope) int {
+		room := unlimited
+		for _, scope := range scopes {
+			seen := s.scopes[scope.name]
+			now := seen.now.add(at.Sub(seen.at))
+			seen.setShare(d.worker, d.ledger.share(scope.name, now, at))
+			r, closed := seen.room(scope.Limit, now)
+			if room = min(room, r); r == 0 {
+				recheck = min(recheck, cmp.Or(closed, forever), max(pollEvery, s.staleAfter()))
+			}
+		}
+		return room
+	}
+
+	quota = make(map[string]int, len(s.lanes))
+	for name, lane := range s.lanes {
+		quota[name] = roomIn(lane.scopes)
+	}
+	for name, most := range given {
+		if own, ok := quota[name]; !ok || most < own {
+			quota[name] = most
+		}
+	}
+	room = roomIn(gate{}.scopes(d.whole))
+	return room, quota, recheck
+}

@@ -1,0 +1,97 @@
+package limits
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	unlimited = math.MaxInt
+
+	// steps is how finely starts are told apart within a period. It bounds the
+	// size of a record, and costs at most that fraction of the rate.
+	steps = 100
+)
+
+// usage is the record of a scope. Its times are on the store's clock.
+type usage struct {
+	// Shares is by worker. Each writes its whole count, never a difference, so a
+	// write whose outcome is unknown is mended by the next.
+	Shares map[string]amount `json:"shares,omitempty"`
+
+	Starts []amount `json:"starts,omitempty"` // the first to lapse comes first
+}
+
+// amount is a number of tasks that count until a time.
+type amount struct {
+	N     int   `json:"n"`
+	Until stamp `json:"until"`
+}
+
+// expire drops what no longer counts.
+func (u *usage) expire(now stamp) {
+	maps.DeleteFunc(u.Shares, func(_ string, a amount) bool { return a.Until <= now })
+	u.Starts = slices.DeleteFunc(u.Starts, func(a amount) bool { return a.Until <= now })
+}
+
+// room returns how many more tasks may start. If the rate allows none, it also
+// returns how long that lasts.
+func (u *usage) room(l Limit, now stamp) (room int, closed time.Duration) {
+	u.expire(now)
+	room = unlimited
+	if l.Starts > 0 {
+		room = l.Starts
+		for _, a := range slices.Backward(u.Starts) {
+			if room -= a.N; room <= 0 {
+				return 0, a.Until.since(now)
+			}
+		}
+	}
+	if l.Running > 0 {
+		free := l.Running
+		for _, a := range u.Shares {
+			free -= a.N
+		}
+		room = min(room, max(free, 0))
+	}
+	return room, 0
+}
+
+func (u *usage) setShare(worker string, share amount) {
+	if share.N == 0 {
+		delete(u.Shares, worker)
+		return
+	}
+	if u.Shares == nil {
+		u.Shares = map[string]amount{}
+	}
+	u.Shares[worker] = share
+}
+
+// start counts one more task, which the worker holds for a lease.
+func (u *usage) start(l Limit, worker string, now stamp, lease time.Duration) {
+	if l.Running > 0 {
+		share := u.Shares[worker]
+		u.setShare(worker, amount{share.N + 1, max(share.Until, now.add(lease))})
+	}
+	if l.Starts == 0 {
+		return
+	}
+	until, step := now.add(l.Period), max(stamp(0).add(l.Period/steps), 1)
+	if last := len(u.Starts) - 1; last >= 0 && u.Starts[last].Until/step >= until/step {
+		u.Starts[last] = amount{u.Starts[last].N + 1, max(u.Starts[last].Until, until)}
+	} else {
+		u.Starts = append(u.Starts, amount{1, until})
+	}
+}
+
+// lifetime is how long anything in the record counts.
+func (u *usage) lifetime(now stamp) time.Duration {
+	end := now
+	for _, a := range slices.AppendSeq(slices.Clone(u.Starts), maps.Values(u.Shares)) {
+		end = max(end, a.Until)
+	}
+	return end.since(now)
+}
