@@ -29,7 +29,8 @@ type Worker interface {
 }
 
 // Backlog counts a queue's tasks across all workers, as far as its broker can
-// tell. Waiting and Running count only what this worker could take.
+// tell. Waiting and Running count only what this worker could take, and Waiting
+// is at least 1 until one of its fetches finds nothing.
 type Backlog struct {
 	Pending, Waiting, Running, Failed int64
 }

@@ -134,7 +134,7 @@ func (h header) millis(key string, value time.Duration) header {
 	if value <= 0 {
 		return h
 	}
-	return h.number(key, int64((value-1)/time.Millisecond)+1)
+	return h.number(key, int64(min((value-1)/time.Millisecond+1, maxMillis)))
 }
 
 func (h header) flag(key string, value bool) header {

@@ -54,9 +54,9 @@ func setField(m *adapters.Message, key, escaped string) error {
 	case "backoff":
 		m.Backoff, err = millis(value)
 	case "awaited":
-		m.Awaited, err = strconv.ParseBool(value)
+		m.Awaited, err = flag(value)
 	case "tracked":
-		m.Tracked, err = strconv.ParseBool(value)
+		m.Tracked, err = flag(value)
 	case "encoding":
 		if value != "base64" {
 			return errors.New(`the only encoding is "base64"`)
@@ -92,7 +92,14 @@ func integer[N ~int | ~int32 | ~int64](text string, low, high N) (N, error) {
 
 func count(text string) (int, error) { return integer(text, 0, math.MaxInt32) }
 
+func flag(text string) (bool, error) {
+	n, err := integer(text, 0, 1)
+	return n == 1, err
+}
+
+const maxMillis = math.MaxInt64 / time.Millisecond
+
 func millis(text string) (time.Duration, error) {
-	n, err := integer(text, 0, math.MaxInt64/time.Millisecond)
+	n, err := integer(text, 0, maxMillis)
 	return n * time.Millisecond, err
 }

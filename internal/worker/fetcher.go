@@ -25,10 +25,7 @@ const (
 
 // fetch claims tasks until the worker stops.
 func (l *loop) fetch() {
-	var (
-		idle bool
-		err  error
-	)
+	var err error
 	for l.awaitRoom() {
 		claim := adapters.Claim{Max: l.announce(l.ledger.room(), err), Profiles: l.Profiles, Lease: l.Lease}
 		if claim.Max <= 0 || l.worker.stopping.reached() {
@@ -37,17 +34,18 @@ func (l *loop) fetch() {
 		}
 
 		var deliveries []*adapters.Delivery
-		if idle {
+		if l.idle.Load() {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
 			l.whileAway(func() { deliveries, err = l.exchange(nil, claim) })
 		} else {
 			deliveries, err = l.exchange(l.ledger.take(), claim)
 		}
+		idle := err == nil && len(deliveries) == 0
+		l.idle.Store(idle)
 		for _, run := range l.ledger.open(deliveries, l) {
 			l.runs <- run
 		}
 
-		idle = err == nil && len(deliveries) == 0
 		switch {
 		case err != nil:
 			l.whileAway(func() { l.outage.sitOut(l.worker.stopping) })

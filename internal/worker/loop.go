@@ -31,6 +31,7 @@ type loop struct {
 	checked stage // the broker has been checked, or has failed to answer
 	calls   stage // ends the calls to the broker
 
+	idle    atomic.Bool // the last fetch found nothing
 	yield   atomic.Bool // a task was left for another framework
 	unknown warnings
 }
@@ -111,7 +112,7 @@ func (l *loop) backlog(ctx context.Context) (events.Backlog, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	stats, err := adapters.Inspect(l.Driver).Stats(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return events.Backlog{}, queueError(l.Name, err)
 	}
 	all := stats.Counts
@@ -126,7 +127,10 @@ func (l *loop) backlog(ctx context.Context) (events.Backlog, error) {
 	if stats.Paused {
 		backlog.Pending, backlog.Waiting = backlog.Pending+backlog.Waiting, 0
 	}
-	// A broker's counts may lag behind what this worker knows.
+	// A broker's counts may be missing, or lag behind what this worker knows.
+	if !l.idle.Load() {
+		backlog.Waiting = max(backlog.Waiting, 1)
+	}
 	backlog.Running = max(backlog.Running, int64(l.ledger.size()))
 	return backlog, nil
 }
