@@ -1,0 +1,16 @@
+.PHONY: test tools lint
+
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+export AWS_EC2_METADATA_DISABLED := true
+
+# Installs the servers that are missing, then runs every test with the race detector.
+test: tools
+	SLMQ_TEST_SERVERS=required go test -race -timeout 30m ./...
+
+tools:
+	@scripts/install-tools.sh
+
+lint: tools
+	test -z "$$(gofmt -l $$(git ls-files '*.go') | tee /dev/stderr)"
+	go vet ./...
+	golangci-lint run ./...

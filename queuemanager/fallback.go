@@ -1,0 +1,78 @@
+package queuemanager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/spool"
+)
+
+const (
+	offlineScheme = "offline"
+	spoolScheme   = "sqlite"
+)
+
+func (m *Manager) addFallback(q *queue) error {
+	url := q.config.Fallback
+	switch {
+	case url == "":
+		return nil
+	case scheme(url) != offlineScheme && scheme(url) != spoolScheme:
+		return errors.New(`the fallback must be "offline:" or "sqlite:PATH"`)
+	case url == q.config.URL:
+		return errors.New("the fallback is the queue's own URL")
+	case q.Driver.Capabilities().Ordered:
+		return adapters.Unsupported("a fallback would break the order of a FIFO queue; remove it")
+	}
+	driver, err := m.driver(url, adapters.QueueSpec{Name: q.name, Lease: q.Lease})
+	if err != nil {
+		return fmt.Errorf("fallback: %w", err)
+	}
+	if driver.Capabilities().Inline {
+		q.Offline = driver
+		return nil
+	}
+
+	spooled := spool.Wrap(q.Driver, driver, m.options.Logger.With(zap.String("queue", q.name)))
+	q.Driver = spooled
+	if m.options.Inspecting {
+		return nil
+	}
+	forwarder, err := spooled.Forward(q.name)
+	if err != nil {
+		return fmt.Errorf("fallback: %w", err)
+	}
+	m.closers = append(m.closers, forwarder)
+	return nil
+}
+
+// resumeSpools opens every queue that may have tasks in a spool, so that they are
+// forwarded without waiting for another push.
+func (m *Manager) resumeSpools() (err error) {
+	if m.options.Inspecting {
+		return nil
+	}
+	names := slices.Collect(maps.Keys(m.config.Queues))
+	if url := m.config.Defaults.Fallback; len(names) == 0 && scheme(url) == spoolScheme {
+		ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
+		defer cancel()
+		if names, err = m.catalog(ctx, url); err != nil {
+			return fmt.Errorf("fallback: %w", err)
+		}
+	}
+	for _, name := range names {
+		if config, _ := m.config.Queue(name); scheme(config.Fallback) == spoolScheme {
+			if _, err := m.queue(name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

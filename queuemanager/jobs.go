@@ -1,0 +1,81 @@
+package queuemanager
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+// JobConfig is the settings of a job. They win over those of its definition.
+type JobConfig struct {
+	// With one of these, the command line runs the job as a program or a POST.
+	Command []string `yaml:"command"`
+	HTTP    string   `yaml:"http"`
+
+	Attempts int           `yaml:"attempts,positive"`
+	Timeout  time.Duration `yaml:"timeout"`
+	Backoff  time.Duration `yaml:"backoff,positive"`
+	Priority *int          `yaml:"priority"`
+	Profile  string        `yaml:"profile"`
+	Limit    *LimitConfig  `yaml:"limit"`
+}
+
+// LimitConfig is a [slmq.Limit] as a file spells it.
+type LimitConfig struct {
+	Running int                    `yaml:"running,positive"`
+	Rate    string                 `yaml:"rate"` // such as 100/m
+	Per     string                 `yaml:"per"`  // "key", or empty
+	Keys    map[string]LimitConfig `yaml:"keys"`
+}
+
+func (l LimitConfig) limit() (limit slmq.Limit, err error) {
+	limit = slmq.Limit{Running: l.Running, PerKey: strings.EqualFold(l.Per, "key")}
+	if l.Per != "" && !limit.PerKey {
+		return limit, errors.New(`"per" can only be "key"; a period goes in "rate", such as 100/m`)
+	}
+	if l.Rate != "" {
+		if limit.Starts, limit.Period, err = spelling.Rate(l.Rate); err != nil {
+			return limit, err
+		}
+	}
+	for key, own := range l.Keys {
+		if limit.Keys == nil {
+			limit.Keys = map[string]slmq.Limit{}
+		}
+		if limit.Keys[key], err = own.limit(); err != nil {
+			return limit, fmt.Errorf("key %q: %w", key, err)
+		}
+	}
+	return limit, nil
+}
+
+func (j JobConfig) options() (options []slmq.Option, err error) {
+	add := func(set bool, option slmq.Option) {
+		if set {
+			options = append(options, option)
+		}
+	}
+	add(j.Attempts != 0, slmq.Attempts(j.Attempts))
+	add(j.Timeout != 0, slmq.Timeout(j.Timeout))
+	add(j.Backoff != 0, slmq.Backoff(j.Backoff))
+	add(j.Profile != "", slmq.Profile(j.Profile))
+	if j.Priority != nil {
+		options = append(options, slmq.Priority(*j.Priority))
+	}
+	if j.Limit != nil {
+		limit, err := j.Limit.limit()
+		if err != nil {
+			return nil, fmt.Errorf("limit: %w", err)
+		}
+		options = append(options, limit)
+	}
+	return options, nil
+}
+
+func (q QueueConfig) options() ([]slmq.Option, error) {
+	return JobConfig{Attempts: q.Attempts, Timeout: q.Timeout, Backoff: q.Backoff, Priority: q.Priority, Profile: q.Profile, Limit: q.Limit}.options()
+}

@@ -1,0 +1,177 @@
+// Package queuemanager turns a configuration into open queues, a pusher and
+// workers. It finds adapters by URL scheme, and strategies and formats by name.
+package queuemanager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/blobs"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/schedules"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+// Options is what a manager is given in Go rather than in a file.
+type Options struct {
+	// Adapters serve the URL schemes. Of two with one scheme, the first is used.
+	Adapters []adapters.Adapter
+
+	// Jobs lets a push by name use the job's options and check its payload.
+	Jobs []slmq.Declaration
+
+	// Strategies are always on; StrategyPlugins, when the configuration names them.
+	Strategies      []events.Strategy
+	StrategyPlugins []StrategyPlugin
+
+	Formats   []FormatPlugin
+	Blobs     []blobs.Plugin
+	Schedules []schedules.Schedule
+
+	// DoneLog serves the queues whose broker keeps no record of tasks.
+	DoneLog adapters.DoneLog
+
+	Logger *zap.Logger
+
+	// Inspecting is for a program that only looks at queues and mends them. It
+	// creates no database, builds no strategy and forwards no spool.
+	Inspecting bool
+}
+
+// FormatPlugin lets a queue's "format" setting name a message format.
+type FormatPlugin struct {
+	Name string
+
+	// New is given the queue's name and its "format-options".
+	New func(queue string, options Setting) (adapters.Format, error)
+}
+
+// Manager opens each queue once, when it is first needed. It is safe for
+// concurrent use.
+type Manager struct {
+	config  Config
+	options Options
+	jobs    map[string][]slmq.Option
+	common  []events.Strategy
+	pusher  *slmq.Pusher
+	offline atomic.Pointer[func(context.Context, string, adapters.Message) error]
+
+	mu      sync.Mutex
+	brokers map[string]adapters.Broker // by URL
+	queues  map[string]*queue
+	closers []io.Closer // in the order of opening
+	closed  bool
+}
+
+// New checks the configuration and returns a manager. It needs no broker to be up.
+func New(config Config, options Options) (m *Manager, err error) {
+	options.Logger = cmp.Or(options.Logger, zap.NewNop())
+	m = &Manager{config: config, options: options, jobs: map[string][]slmq.Option{}, brokers: map[string]adapters.Broker{}, queues: map[string]*queue{}}
+	if config.Defaults.Name != "" {
+		return nil, misconfigured(`"name" belongs under one queue, not at the top level`)
+	}
+	for name, job := range config.Jobs {
+		if m.jobs[name], err = job.options(); err != nil {
+			return nil, misconfigured("job %q: %w", name, err)
+		}
+	}
+	if m.common, err = m.commonStrategies(); err != nil {
+		return nil, err
+	}
+	m.pusher = slmq.NewPusher(slmq.PusherConfig{Queues: m, Jobs: options.Jobs, Strategies: m.common, Logger: options.Logger})
+	if err := m.resumeSpools(); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+// Config returns the configuration that the manager was made with.
+func (m *Manager) Config() Config { return m.config }
+
+// Pusher returns the manager's pusher.
+func (m *Manager) Pusher() *slmq.Pusher { return m.pusher }
+
+// Worker returns a worker that runs the jobs on the queues, and the schedules.
+func (m *Manager) Worker(jobs []slmq.Handler, queues ...string) (*slmq.Worker, error) {
+	scheduler, err := m.Schedules()
+	if err != nil {
+		return nil, err
+	}
+	m.RunOffline(jobs)
+	worker, err := slmq.NewWorker(slmq.WorkerConfig{
+		Pusher:     m.pusher,
+		Queues:     queues,
+		Jobs:       jobs,
+		Strategies: append(slices.Clip(m.common), scheduler),
+		Grace:      m.config.Grace,
+		Logger:     m.options.Logger,
+	})
+	if err != nil {
+		return nil, configError{err}
+	}
+	return worker, nil
+}
+
+// RunOffline gives offline queues the jobs to run. Making a worker does so too.
+func (m *Manager) RunOffline(jobs []slmq.Handler) {
+	m.offline.Store(new(m.pusher.Offline(jobs)))
+}
+
+func (m *Manager) runOffline(ctx context.Context, queue string, message adapters.Message) error {
+	run := m.offline.Load()
+	if run == nil {
+		return adapters.Unsupported("this process has no jobs to run offline; give them to Manager.RunOffline")
+	}
+	return (*run)(ctx, queue, message)
+}
+
+// Queues returns the names of the configured queues or, if there are none, of
+// those that the broker has.
+func (m *Manager) Queues(ctx context.Context) ([]string, error) {
+	if len(m.config.Queues) > 0 {
+		return slices.Sorted(maps.Keys(m.config.Queues)), nil
+	}
+	return m.catalog(ctx, cmp.Or(m.config.common().URL, DefaultURL))
+}
+
+func (m *Manager) catalog(ctx context.Context, url string) ([]string, error) {
+	m.mu.Lock()
+	broker, err := m.broker(url)
+	m.mu.Unlock()
+	if err != nil {
+		return nil, configError{err}
+	}
+	catalog, ok := broker.(adapters.Catalog)
+	if !ok {
+		return nil, adapters.Unsupported(`this broker cannot list its queues; name them, or list them under "queues" in slmq.yaml`)
+	}
+	names, err := catalog.Queues(ctx)
+	slices.Sort(names)
+	return names, err
+}
+
+// Close ends every connection. Stop the workers first.
+func (m *Manager) Close() (err error) {
+	m.mu.Lock()
+	closers := m.closers
+	m.closers, m.closed = nil, true
+	m.mu.Unlock()
+	// Whatever runs in the background may use any broker, so those go last.
+	for _, brokers := range []bool{false, true} {
+		for _, closer := range slices.Backward(closers) {
+			if _, ok := closer.(adapters.Broker); ok == brokers {
+				err = errors.Join(err, closer.Close())
+			}
+		}
+	}
+	return err
+}

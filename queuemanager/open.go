@@ -1,0 +1,229 @@
+package queuemanager
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/blobs"
+	"github.com/slmq/go-slmq/internal/donelog"
+	"github.com/slmq/go-slmq/internal/offload"
+	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/tracking"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+// queue is an open queue. Its driver is the broker's own, wrapped in a layer for
+// each feature that the configuration asks for.
+type queue struct {
+	slmq.Backend
+	name    string
+	config  QueueConfig
+	tracker *tracking.Driver // nil without a store
+}
+
+// Resolve implements [slmq.Resolver].
+func (m *Manager) Resolve(name string) (*slmq.Backend, error) {
+	q, err := m.queue(name)
+	if err != nil {
+		return nil, err
+	}
+	return &q.Backend, nil
+}
+
+func (m *Manager) queue(name string) (*queue, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if q, ok := m.queues[name]; ok {
+		return q, nil
+	}
+	config, err := m.config.Queue(name)
+	if err != nil {
+		return nil, err
+	}
+	q := &queue{name: name, config: config}
+	for _, step := range []func(*queue) error{m.describe, m.connect, m.addOffload, m.addDoneLog, m.addStore, m.addFallback} {
+		if err := step(q); err != nil {
+			return nil, misconfigured("queue %q: %w", name, err)
+		}
+		if q.Driver != nil && q.Driver.Capabilities().Inline {
+			break // nothing is kept, so there is nothing to add to
+		}
+	}
+	m.queues[name] = q
+	return q, nil
+}
+
+func (m *Manager) describe(q *queue) (err error) {
+	q.Concurrency, q.Lease, q.Profiles, q.Jobs = q.config.Concurrency, q.config.Lease, q.config.Profiles, m.jobs
+	if q.config.Prefetch != nil {
+		q.Prefetch = *q.config.Prefetch
+	}
+	if q.Options, err = q.config.options(); err != nil {
+		return err
+	}
+	if q.Strategies, err = m.strategies(q.config.Strategies); err != nil {
+		return err
+	}
+	q.Format, err = m.format(q)
+	return err
+}
+
+func (m *Manager) format(q *queue) (adapters.Format, error) {
+	own := FormatPlugin{Name: "slmq", New: func(_ string, options Setting) (adapters.Format, error) {
+		if options != "" {
+			return nil, errors.New(`"format-options" needs another "format"`)
+		}
+		return nil, nil
+	}}
+	plugin := own
+	if q.config.Format != "" {
+		var err error
+		if plugin, err = findPlugin("format", q.config.Format, append(slices.Clip(m.options.Formats), own), func(p FormatPlugin) string { return p.Name }); err != nil {
+			return nil, err
+		}
+	}
+	format, err := plugin.New(q.name, q.config.FormatOptions)
+	if err != nil {
+		return nil, fmt.Errorf("format %q: %w", plugin.Name, err)
+	}
+	return format, nil
+}
+
+func (m *Manager) connect(q *queue) (err error) {
+	spec := adapters.QueueSpec{Name: q.config.Name, Lease: q.Lease, Format: q.Format, History: adapters.History(q.config.History)}
+	if scheme(q.config.URL) == offlineScheme {
+		spec.Name = q.name
+	}
+	q.Driver, err = m.driver(q.config.URL, spec)
+	return err
+}
+
+func (m *Manager) addOffload(q *queue) error {
+	if q.config.Offload == "" {
+		return nil
+	}
+	store, err := m.blobs(q.config.Offload)
+	if err != nil {
+		return fmt.Errorf("offload: %w", err)
+	}
+	q.Driver = offload.Wrap(q.Driver, store, q.config.URL+" "+q.config.Name)
+	return nil
+}
+
+// Blobs opens a place for offloaded payloads, until the manager is closed.
+func (m *Manager) Blobs(location string) (blobs.Store, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	store, err := m.blobs(location)
+	if err != nil {
+		return nil, configError{err}
+	}
+	return store, nil
+}
+
+func (m *Manager) blobs(location string) (blobs.Store, error) {
+	store, err := blobs.Open(location, m.options.Blobs...)
+	if closer, ok := store.(io.Closer); ok && err == nil {
+		m.closers = append(m.closers, closer)
+	}
+	return store, err
+}
+
+func (m *Manager) addDoneLog(q *queue) error {
+	if m.options.DoneLog != nil && !q.Driver.Capabilities().Records {
+		q.Driver = donelog.Wrap(q.Driver, m.options.DoneLog, q.name)
+	}
+	return nil
+}
+
+func (m *Manager) addStore(q *queue) error {
+	url := q.config.Store
+	if url == "" {
+		url = q.config.URL
+	}
+	broker, err := m.broker(url)
+	if err != nil {
+		return fmt.Errorf("store: %w", err)
+	}
+	store, ok := broker.(adapters.Store)
+	if !ok {
+		if q.config.Store != "" {
+			return adapters.Unsupported("%s cannot be a store; SQLite and Redis can", scheme(url))
+		}
+		return nil
+	}
+	q.tracker = tracking.Wrap(q.Driver, tracking.Config{
+		Queue:   q.name,
+		Store:   store,
+		History: adapters.History(q.config.History),
+		Logger:  m.options.Logger.With(zap.String("queue", q.name)),
+		Sibling: func(name string) (*tracking.Driver, error) {
+			sibling, err := m.queue(name)
+			if err != nil {
+				return nil, err
+			} else if sibling.Store != store {
+				return nil, adapters.Unsupported(`queues %q and %q share a tree, so they need the same "store"`, q.name, name)
+			}
+			return sibling.tracker, nil
+		},
+	})
+	q.Driver, q.Store = q.tracker, store
+	return nil
+}
+
+func (m *Manager) driver(url string, spec adapters.QueueSpec) (adapters.Driver, error) {
+	broker, err := m.broker(url)
+	if err != nil {
+		return nil, err
+	}
+	return broker.Open(spec)
+}
+
+// broker connects once to each URL. The caller holds the lock.
+func (m *Manager) broker(url string) (adapters.Broker, error) {
+	if m.closed {
+		return nil, errors.New("the queue manager is closed")
+	}
+	url = strings.TrimSpace(url)
+	name := scheme(url)
+	if name == "" {
+		return nil, errors.New("the URL has no scheme; write one such as sqlite:slmq.db or redis://localhost:6379")
+	}
+	url = name + url[len(name):]
+	if broker, ok := m.brokers[url]; ok {
+		return broker, nil
+	}
+
+	served := map[string]adapters.Adapter{}
+	for _, adapter := range slices.Backward(m.options.Adapters) {
+		for _, s := range adapter.Schemes() {
+			served[s] = adapter
+		}
+	}
+	adapter, ok := served[name]
+	if !ok {
+		return nil, fmt.Errorf("%w (an application registers the adapter of each scheme that it uses)", spelling.Unknown("URL scheme", name, slices.Collect(maps.Keys(served))))
+	}
+	broker, err := adapter.Connect(url, adapters.ConnectOptions{MustExist: m.options.Inspecting, Run: m.runOffline})
+	if err != nil {
+		return nil, err
+	}
+	m.brokers[url], m.closers = broker, append(m.closers, broker)
+	return broker, nil
+}
+
+// scheme returns a URL's scheme in lower case, or "" if it has none.
+func scheme(url string) string {
+	name, _, found := strings.Cut(strings.TrimSpace(url), ":")
+	if !found || strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789+-.") != "" {
+		return ""
+	}
+	return strings.ToLower(name)
+}
