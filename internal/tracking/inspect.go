@@ -1,0 +1,248 @@
+package tracking
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+// errNoRecord means that the store has nothing to say, and the broker may.
+var errNoRecord = fmt.Errorf("task %w", adapters.ErrNotFound)
+
+// errGone means that the task was deleted, whatever the broker still has.
+var errGone = fmt.Errorf("task %w", adapters.ErrNotFound)
+
+// Stats implements [adapters.Inspector]. A tree that has yet to send some tasks
+// counts as one that is waiting, so that its queues do not look empty.
+func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
+	// Before the broker, so that a task that moves there meanwhile is not missed.
+	reminders, err := d.config.Store.Due(ctx, owedIndex(d.config.Queue), forever, adapters.MaxPage)
+	if err != nil {
+		return adapters.Stats{}, err
+	}
+	paused, err := d.readPause(ctx, 0)
+	if err != nil {
+		return adapters.Stats{}, err
+	}
+	stats, err := d.inspector.Stats(ctx)
+	if err != nil {
+		return stats, err
+	}
+	stats.Paused = stats.Paused || paused
+	for _, record := range reminders {
+		var r reminder
+		if _, err := decode(record.Value, &r); err != nil {
+			return stats, err
+		}
+		if len(r.Profiles) > 0 {
+			stats.Counts = oneMoreWaiting(stats.Counts)
+		}
+		for _, profile := range r.Profiles {
+			if stats.Profiles != nil {
+				stats.Profiles[profile] = oneMoreWaiting(stats.Profiles[profile])
+			}
+		}
+	}
+	return stats, nil
+}
+
+func oneMoreWaiting(counts adapters.Counts) adapters.Counts {
+	more := adapters.Counts{}
+	maps.Copy(more, counts)
+	more[adapters.Waiting]++
+	return more
+}
+
+// Find implements [adapters.Inspector]. It finds a task of a tree from any of
+// the tree's queues.
+func (d *Driver) Find(ctx context.Context, id string) (adapters.Task, error) {
+	var row adapters.Task
+	rowErr := errNoRecord
+	if d.broker.Records {
+		if row, rowErr = d.inspector.Find(ctx, id); rowErr == nil && !mayHaveRecord(row) {
+			return row, nil
+		}
+	}
+	var task adapters.Task
+	var kept bool
+	err := batch.First(d.visit(ctx, []string{id}, func(t *tree, n *node, _ int) error {
+		task, kept = t.describe(n), n.Kept
+		task.Payload = t.messageOf(n).Payload
+		return nil
+	}))
+	lacksPayload := err == nil && !kept && len(task.Payload) == 0
+	if !d.broker.Records && (errors.Is(err, errNoRecord) || lacksPayload && task.Status == adapters.Failed) {
+		row, rowErr = d.inspector.Find(ctx, id)
+	}
+	switch {
+	case errors.Is(err, errNoRecord) && !errors.Is(rowErr, errors.ErrUnsupported):
+		return row, rowErr
+	case lacksPayload:
+		task.Payload = row.Payload
+	}
+	return task, err
+}
+
+// mayHaveRecord tells whether the store may know better than a broker with records.
+func mayHaveRecord(task adapters.Task) bool {
+	return task.Tracked || task.Status == adapters.Finished || task.Tally.Lost > 0
+}
+
+// List implements [adapters.Inspector]. Under a status, it lists the tasks to
+// which the broker gives it too, so not those that only a descendant has failed.
+func (d *Driver) List(ctx context.Context, query adapters.Query) (adapters.Page, error) {
+	if query.Parent != "" || query.Tree != "" {
+		return d.listTree(ctx, query)
+	}
+	wanted := query.Status
+	if wanted == adapters.Success && slices.Contains(d.broker.Lists, adapters.Finished) {
+		query.Status = adapters.Finished // a broker is done with a task once it has run
+	}
+	page, err := d.inspector.List(ctx, query)
+	if err != nil {
+		return page, err
+	}
+	var ids []string
+	var positions []int
+	for i, task := range page.Tasks {
+		if mayHaveRecord(task) {
+			ids, positions = append(ids, task.ID), append(positions, i)
+		}
+	}
+	errs := d.visit(ctx, ids, func(t *tree, n *node, i int) error {
+		known, task := t.describe(n), &page.Tasks[positions[i]]
+		task.Queue, task.Parent, task.Children, task.Progress = known.Queue, known.Parent, known.Children, known.Progress
+		if task.Status == adapters.Finished {
+			task.Status, task.EndedAt = known.Status, known.EndedAt
+		}
+		return nil
+	})
+	for i, err := range errs {
+		if task := &page.Tasks[positions[i]]; errors.Is(err, errGone) && task.Status == adapters.Finished {
+			task.Status = "" // a copy that was turned away
+		} else if err != nil && !errors.Is(err, adapters.ErrNotFound) {
+			return adapters.Page{}, err
+		}
+	}
+	page.Tasks = slices.DeleteFunc(page.Tasks, func(task adapters.Task) bool {
+		return task.Status == "" || wanted != "" && task.Status != wanted
+	})
+	return page, nil
+}
+
+// listTree lists a task's children, or the task and its descendants, parents first.
+func (d *Driver) listTree(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
+	id, descend := query.Parent, query.Tree != ""
+	if descend {
+		id = query.Tree
+	}
+	resumed, err := parseCursor(query.Cursor)
+	if err != nil {
+		return page, err
+	}
+	err = batch.First(d.visit(ctx, []string{id}, func(t *tree, n *node, _ int) error {
+		rest := slices.Clone(resumed)
+		if rest == nil && descend {
+			rest.push(only(n.number))
+		} else if rest == nil {
+			rest.push(n.Children...)
+		}
+		page = t.page(rest, descend, query.Limit)
+		return nil
+	}))
+	if errors.Is(err, errNoRecord) { // a plain task is a tree of one
+		task, err := d.Find(ctx, id)
+		if task.Payload = nil; err == nil && descend {
+			page.Tasks = append(page.Tasks, task)
+		}
+		return page, err
+	}
+	return page, err
+}
+
+func (t *tree) page(rest walk, descend bool, limit int) (page adapters.Page) {
+	for ; len(rest) > 0 && limit > 0; limit-- {
+		if n := t.next(&rest, descend); n != nil && !n.Deleted {
+			page.Tasks = append(page.Tasks, t.describe(n))
+		}
+	}
+	if len(rest) > 0 {
+		cursor, _ := json.Marshal(rest) // integers always encode
+		page.Next = string(cursor)
+	}
+	return page
+}
+
+func parseCursor(cursor string) (rest walk, err error) {
+	if cursor == "" {
+		return nil, nil
+	}
+	err = json.Unmarshal([]byte(cursor), &rest)
+	if err != nil || len(rest) == 0 || slices.ContainsFunc(rest, func(s span) bool { return s.From < 0 || s.To <= s.From }) {
+		return nil, fmt.Errorf("%.40q is not the cursor of a page of a tree", cursor)
+	}
+	return rest, nil
+}
+
+// describe returns what is known of a task, but for its payload.
+func (t *tree) describe(n *node) adapters.Task {
+	task := adapters.Task{
+		Message: n.message, Status: n.status(t.now), Progress: n.progress(), Result: n.Result, Failures: n.Failures,
+		PushedAt: n.PushedAt.time(), DueAt: n.DueAt.time(), EndedAt: n.EndedAt.time(),
+	}
+	task.Payload, task.Delay = nil, 0
+	if t.root.Ledger.Last > 0 {
+		task.Queue = n.Queue
+	}
+	if !n.isTop() {
+		task.Parent = ref{root: t.id, number: n.Up[0]}.id()
+	}
+	for _, children := range n.Children {
+		task.Children += children.To - children.From
+	}
+	return task
+}
+
+// visit calls do with the record of each task that people may see, and completes
+// whatever that leaves owing. It returns nil or an error for each.
+func (d *Driver) visit(ctx context.Context, ids []string, do func(t *tree, n *node, i int) error) []error {
+	refs := make([]ref, len(ids))
+	for i, id := range ids {
+		refs[i] = parseID(id)
+	}
+	errs := d.visitRefs(ctx, refs, do)
+
+	// An id from another producer may only look like a child's.
+	var doubtful []int
+	for i, err := range errs {
+		if errors.Is(err, errNoRecord) && refs[i].number > 0 {
+			refs[i], doubtful = ref{root: ids[i]}, append(doubtful, i)
+		}
+	}
+	again := d.visitRefs(ctx, pick(refs, doubtful), func(t *tree, n *node, i int) error { return do(t, n, doubtful[i]) })
+	for i, position := range doubtful {
+		errs[position] = batch.At(again, i)
+	}
+	return batch.Part(errs, 0, len(ids))
+}
+
+func (d *Driver) visitRefs(ctx context.Context, refs []ref, do func(t *tree, n *node, i int) error) []error {
+	errs, unpaid := d.transact(ctx, refs, func(t *tree, i int) error {
+		n := t.task(refs[i].number)
+		switch {
+		case n == nil || t.root.Queue != d.config.Queue && t.root.Ledger.Queues[d.config.Queue] == nil:
+			return errNoRecord
+		case n.Deleted || n.State == dormant || t.root.Ledger.Expiring || t.root.Ledger.Withdrawn:
+			return errGone
+		}
+		return do(t, n, i)
+	})
+	d.payOff(ctx, unpaid)
+	return errs
+}

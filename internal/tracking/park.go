@@ -1,0 +1,83 @@
+package tracking
+
+import (
+	"context"
+	"errors"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+// Park moves delivered tasks out of a broker that cannot pass over them, and
+// into the store. They still count as waiting. It returns nil or an error for
+// each; a delivery with an error is still the caller's to settle.
+func (d *Driver) Park(ctx context.Context, deliveries []*adapters.Delivery) []error {
+	errs := d.each(ctx, locateDeliveries(deliveries), func(t *tree, i int) error {
+		return t.park(d.leases.get(deliveries[i]), deliveries[i])
+	})
+
+	var settles []adapters.Settle
+	for i, delivery := range deliveries {
+		if batch.At(errs, i) != nil {
+			continue
+		}
+		if !delivery.Tracked {
+			delivery.Blob = "" // the parked message needs the blob that Done would delete
+		}
+		d.leases.set(delivery, nil)
+		settles = append(settles, turnAway(delivery, "parked"))
+	}
+	if len(settles) > 0 {
+		d.relay.Divert(ctx, settles, settles[0].Delivery.Lease)
+	}
+	return errs
+}
+
+func (t *tree) park(l *lease, d *adapters.Delivery) error {
+	if l == nil {
+		return errors.New("a task without a record cannot be parked")
+	}
+	n := t.task(l.number)
+	if n == nil || n.Holder != l.holder || n.State != running {
+		return adapters.ErrLeaseLost
+	}
+	if !n.Kept {
+		n.message = d.Message
+		t.keep(n, d.Payload)
+	}
+	n.State = parked
+	t.save(n)
+	return nil
+}
+
+// handOver forgets the payload of a plain task that was parked, now that the
+// broker has it again.
+func (t *tree) handOver(n *node) {
+	if n.message.Tracked {
+		return
+	}
+	if n.Apart > 0 {
+		t.tx.Put(adapters.Write{Name: payloadName(n.number), Delete: true})
+	}
+	n.Kept, n.Apart = false, 0
+}
+
+// Unpark sends up to max of a lane's parked tasks back to the broker, the
+// longest parked first, and returns how many it found.
+func (d *Driver) Unpark(ctx context.Context, lane string, max int) (int, error) {
+	records, err := d.config.Store.Due(ctx, laneIndex(d.config.Queue, lane), forever, max)
+	if err != nil {
+		return 0, err
+	}
+	refs := refsOf(records)
+	errs, unpaid := d.transact(ctx, refs, func(t *tree, i int) error {
+		if n := t.task(refs[i].number); n != nil && n.State == parked {
+			n.State = queued
+			t.save(n)
+			t.owe(sending, only(n.number))
+		}
+		return nil
+	})
+	d.chores.putOff(unpaid)
+	return len(refs), batch.First(errs)
+}
