@@ -114,8 +114,8 @@ func (t *tree) wrongStatus(n *node, action adapters.Action) error {
 func (t *tree) retry(n *node) (forward bool, err error) {
 	switch {
 	case n.outcome() == broken:
-		if n.State != failed && n.Broken == n.Missing {
-			return false, fmt.Errorf("%w: the task failed because a descendant was deleted, so there is nothing to retry", adapters.ErrWrongStatus)
+		if n.State != failed && n.Doomed {
+			return false, fmt.Errorf("%w: a descendant was deleted, so the task can never finish; others that failed can be retried by their ids", adapters.ErrWrongStatus)
 		}
 		if n.Broken > 0 {
 			t.owe(retrying, n.Children...)

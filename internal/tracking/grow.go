@@ -7,15 +7,15 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// plant makes the tree of a pushed message, and owes the sending of its root.
-func (t *tree) plant(m adapters.Message) {
+// plant makes the tree of a pushed message, and owes the duty that sends its root.
+func (t *tree) plant(m adapters.Message, duty duty) {
 	root := &node{Holder: t.payer}
 	t.add(root)
 	t.fill(root, adapters.Node{Queue: t.driver.config.Queue, Message: m})
 	root.State, root.DueAt = queued, t.now.add(m.Delay)
 	root.Ledger.Unique = uniqueKey{Key: m.Plan.Unique, Period: m.Plan.UniqueFor}
 	root.Ledger.Tentative = m.Plan.Unique != ""
-	t.owe(sending, only(0))
+	t.owe(duty, only(0))
 }
 
 // fill gives a new node its task, and creates what that task's plan names.

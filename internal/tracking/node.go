@@ -55,6 +55,7 @@ type node struct {
 	Cancelled bool `json:",omitzero"`
 	Deleted   bool `json:",omitzero"` // the record stays, to turn away late copies
 
+	Shelf    string  `json:",omitzero"` // where it is parked
 	Holder   token   `json:",omitzero"` // who last leased it, or else pushed it
 	LeaseEnd instant `json:",omitzero"`
 
@@ -70,11 +71,12 @@ type node struct {
 	Children             []span `json:",omitzero"`
 	OnFinished, OnFailed int    `json:",omitzero"`
 
-	Unfinished int   `json:",omitzero"` // children
-	Broken     int   `json:",omitzero"` // children
-	Missing    int   `json:",omitzero"` // children that are broken by deletion
-	Total      share // itself and its descendants
-	Untold     share `json:",omitzero"` // the part of Total that the parent's lacks
+	Unfinished int    `json:",omitzero"` // children
+	Broken     int    `json:",omitzero"` // children
+	Cause      string `json:",omitzero"` // which descendant failed, and why
+	Doomed     bool   `json:",omitzero"` // a descendant was deleted, so it can never finish
+	Total      share  // itself and its descendants
+	Untold     share  `json:",omitzero"` // the part of Total that the parent's lacks
 
 	Ledger ledger `json:",omitzero"` // on the root only
 }
@@ -183,7 +185,7 @@ func (n *node) write(now instant, keeper string) adapters.Write {
 		w.Index, w.Due = expiryIndex(keeper), now.until(n.Ledger.ExpiresAt)
 	case n.Deleted || n.State == ran || n.DueAt == 0:
 	case n.State == parked:
-		w.Index = laneIndex(n.Queue, n.message.Lane())
+		w.Index = shelfIndex(n.Queue, n.Shelf)
 	default:
 		w.Index = brokerIndex(n.Queue)
 	}

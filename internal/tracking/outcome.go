@@ -1,6 +1,11 @@
 package tracking
 
-import "github.com/slmq/go-slmq/adapters"
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/slmq/go-slmq/adapters"
+)
 
 // reach is how many ancestors a node knows, and how far up its progress is
 // carried at once. The top always has the exact sum. Carrying it to every level
@@ -28,13 +33,24 @@ func (t *tree) move(n *node, to state) {
 			t.carry(n, share{}, 1)
 		}
 		if after == broken {
-			parent.Broken++
+			parent.Broken, parent.Cause = parent.Broken+1, n.cause()
 		} else if before == broken {
-			parent.Broken--
+			parent.Broken, parent.Cause = parent.Broken-1, ""
 		}
 		t.save(parent)
 		n, before = parent, parentBefore
 	}
+}
+
+// cause tells the ancestors of a broken node why they have failed.
+func (n *node) cause() string {
+	switch {
+	case n.Deleted:
+		return fmt.Sprintf("descendant %s was deleted", n.message.ID)
+	case n.State == failed:
+		return fmt.Sprintf("descendant %s failed: %.200s", n.message.ID, n.message.Error)
+	}
+	return cmp.Or(n.Cause, "a descendant failed")
 }
 
 // conclude acts on a node's new outcome.
@@ -88,9 +104,9 @@ func (t *tree) remove(n *node) {
 	if n.outcome() != finished {
 		t.closeTop(n)
 		t.move(n, failed)
-		if parent := t.parent(n); parent != nil {
-			parent.Missing++
-			t.save(parent)
+		for above := t.parent(n); above != nil && !above.Doomed; above = t.parent(above) {
+			above.Doomed = true
+			t.save(above)
 		}
 	}
 }

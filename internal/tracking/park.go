@@ -9,11 +9,11 @@ import (
 )
 
 // Park moves delivered tasks out of a broker that cannot pass over them, and
-// into the store. They still count as waiting. It returns nil or an error for
-// each; a delivery with an error is still the caller's to settle.
-func (d *Driver) Park(ctx context.Context, deliveries []*adapters.Delivery) []error {
+// onto a shelf in the store. Their status is waiting. It returns nil or an error
+// for each; a delivery with an error is still the caller's to settle.
+func (d *Driver) Park(ctx context.Context, shelf string, deliveries []*adapters.Delivery) []error {
 	errs := d.each(ctx, locateDeliveries(deliveries), func(t *tree, i int) error {
-		return t.park(d.leases.get(deliveries[i]), deliveries[i])
+		return t.park(d.leases.get(deliveries[i]), deliveries[i], shelf)
 	})
 
 	var settles []adapters.Settle
@@ -33,7 +33,7 @@ func (d *Driver) Park(ctx context.Context, deliveries []*adapters.Delivery) []er
 	return errs
 }
 
-func (t *tree) park(l *lease, d *adapters.Delivery) error {
+func (t *tree) park(l *lease, d *adapters.Delivery, shelf string) error {
 	if l == nil {
 		return errors.New("a task without a record cannot be parked")
 	}
@@ -45,7 +45,7 @@ func (t *tree) park(l *lease, d *adapters.Delivery) error {
 		n.message = d.Message
 		t.keep(n, d.Payload)
 	}
-	n.State = parked
+	n.State, n.Shelf = parked, shelf
 	t.save(n)
 	return nil
 }
@@ -62,17 +62,17 @@ func (t *tree) handOver(n *node) {
 	n.Kept, n.Apart = false, 0
 }
 
-// Unpark sends up to max of a lane's parked tasks back to the broker, the
+// Unpark sends up to max of a shelf's parked tasks back to the broker, the
 // longest parked first, and returns how many it found.
-func (d *Driver) Unpark(ctx context.Context, lane string, max int) (int, error) {
-	records, err := d.config.Store.Due(ctx, laneIndex(d.config.Queue, lane), forever, max)
+func (d *Driver) Unpark(ctx context.Context, shelf string, max int) (int, error) {
+	records, err := d.config.Store.Due(ctx, shelfIndex(d.config.Queue, shelf), forever, max)
 	if err != nil {
 		return 0, err
 	}
 	refs := refsOf(records)
 	errs, unpaid := d.transact(ctx, refs, func(t *tree, i int) error {
 		if n := t.task(refs[i].number); n != nil && n.State == parked {
-			n.State = queued
+			n.State, n.Shelf = queued, ""
 			t.save(n)
 			t.owe(sending, only(n.number))
 		}

@@ -149,19 +149,27 @@ func (d *Driver) carryOut(ctx context.Context, orders []*order) {
 	}
 }
 
-// order applies an action to the broker's copies, if it has them and can.
 func (d *Driver) order(ctx context.Context, action adapters.Action, orders []*order) {
-	for chunk := range slices.Chunk(orders, adapters.MaxPage) {
-		ids := make([]string, len(chunk))
-		for i, o := range chunk {
-			ids[i] = o.node.message.ID
-		}
-		for i, err := range d.inspector.Change(ctx, adapters.Change{Action: action}, ids) {
+	ids := make([]string, len(orders))
+	for i, o := range orders {
+		ids[i] = o.node.message.ID
+	}
+	for i, err := range d.changeCopies(ctx, action, ids) {
+		orders[i].err = err
+	}
+}
+
+// changeCopies applies an action to the broker's copies, if it has them and can.
+func (d *Driver) changeCopies(ctx context.Context, action adapters.Action, ids []string) (errs []error) {
+	for first := 0; first < len(ids); first += adapters.MaxPage {
+		chunk := ids[first:min(first+adapters.MaxPage, len(ids))]
+		for i, err := range d.inspector.Change(ctx, adapters.Change{Action: action}, chunk) {
 			if !errors.Is(err, adapters.ErrNotFound) && !errors.Is(err, adapters.ErrWrongStatus) && !errors.Is(err, errors.ErrUnsupported) {
-				chunk[i].err = err
+				errs = batch.Set(errs, len(ids), first+i, err)
 			}
 		}
 	}
+	return errs
 }
 
 // where returns the items for which keep is true.

@@ -24,20 +24,16 @@ const forever = 100 * 365 * 24 * time.Hour
 
 const treePrefix = "task/"
 
-func treePart(root string) string { return treePrefix + url.PathEscape(root) }
-func keyPart(queue, key string) string {
-	return "unique/" + url.PathEscape(queue) + "/" + url.PathEscape(key)
-}
-func queuePart(queue string) string    { return "queue/" + queue }
-func nodeName(number int) string       { return strconv.Itoa(number) }
-func payloadName(number int) string    { return "payload/" + strconv.Itoa(number) }
-func reminderName(queue string) string { return "owed/" + queue }
-func owedIndex(queue string) string    { return "owed/" + queue }
-func expiryIndex(queue string) string  { return "ended/" + queue }
-func brokerIndex(queue string) string  { return "sent/" + queue }
-func laneIndex(queue, lane string) string {
-	return "parked/" + url.PathEscape(queue) + "/" + url.PathEscape(lane)
-}
+func treePart(root string) string           { return treePrefix + url.PathEscape(root) }
+func keyPart(queue, key string) string      { return "unique/" + url.PathEscape(queue) + "/" + key }
+func queuePart(queue string) string         { return "queue/" + queue }
+func nodeName(number int) string            { return strconv.Itoa(number) }
+func payloadName(number int) string         { return "payload/" + strconv.Itoa(number) }
+func reminderName(queue string) string      { return "owed/" + queue }
+func owedIndex(queue string) string         { return "owed/" + queue }
+func expiryIndex(queue string) string       { return "ended/" + queue }
+func brokerIndex(queue string) string       { return "sent/" + queue }
+func shelfIndex(queue, shelf string) string { return "parked/" + url.PathEscape(queue) + "/" + shelf }
 
 // ref says where a task's record is.
 type ref struct {

@@ -20,13 +20,15 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error 
 	if !slices.ContainsFunc(messages, func(m adapters.Message) bool { return m.Plan != nil }) {
 		return d.sendPlain(ctx, messages)
 	}
-	p := &push{driver: d, messages: messages, payer: newToken()}
+	p := &push{driver: d, messages: messages, payer: newToken(), replanted: map[string]bool{}}
 	p.stage(ctx, hasPlan, p.check)
 	p.stage(ctx, hasKey, p.checkKeys) // most duplicates end here, having written nothing
 	started := p.remaining(hasPlan)
 	p.stage(ctx, hasPlan, p.plant)
+	started = slices.DeleteFunc(started, func(i int) bool { return errors.Is(batch.At(p.errs, i), adapters.ErrNotSent) })
 	p.stage(ctx, hasKey, p.takeKeys)
 	p.stage(ctx, hasKey, p.confirm)
+	p.stage(ctx, func(m *adapters.Message) bool { return p.replanted[m.ID] && d.broker.Records }, p.clear)
 	p.stage(ctx, func(*adapters.Message) bool { return true }, p.send)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterSend)
@@ -71,6 +73,10 @@ type push struct {
 	messages []adapters.Message
 	payer    token
 	errs     []error
+
+	// replanted has the ids whose earlier push was withdrawn. A broker with
+	// records would take them for repeats of copies that were turned away.
+	replanted map[string]bool
 }
 
 func hasPlan(m *adapters.Message) bool { return m.Plan != nil }
@@ -131,10 +137,10 @@ func (p *push) plant(ctx context.Context, messages []adapters.Message) []error {
 	return p.update(ctx, messages, func(t *tree, i int) error {
 		switch {
 		case t.root == nil:
-			t.plant(messages[i])
+			t.plant(messages[i], sending)
 		case t.root.Ledger.Withdrawn:
-			t.plant(messages[i])
-			t.owe(replacing, only(0)) // the broker may take this for a repeat of a copy that was turned away
+			t.plant(messages[i], replacing)
+			p.replanted[t.id] = true
 		}
 		return nil
 	})
@@ -149,6 +155,14 @@ func (p *push) confirm(ctx context.Context, messages []adapters.Message) []error
 		t.save(t.root)
 		return nil
 	})
+}
+
+func (p *push) clear(ctx context.Context, messages []adapters.Message) []error {
+	ids := make([]string, len(messages))
+	for i, m := range messages {
+		ids[i] = m.ID
+	}
+	return p.driver.changeCopies(ctx, adapters.Delete, ids)
 }
 
 func (p *push) send(ctx context.Context, messages []adapters.Message) []error {
@@ -169,7 +183,7 @@ func (p *push) conclude(ctx context.Context, positions []int) {
 		switch {
 		case t.root == nil:
 		case batch.At(p.errs, positions[i]) == nil:
-			t.strikeOut(func(owed debt) bool { return owed.Payer == p.payer && owed.Duty == sending })
+			t.strikeOut(func(owed debt) bool { return owed.Payer == p.payer })
 		case t.root.Holder == p.payer:
 			t.withdraw()
 		default:

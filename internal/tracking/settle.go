@@ -91,7 +91,7 @@ func (d *Driver) judge(s *settlement, i int, asked adapters.Settle, err error) {
 	case err == nil:
 		s.succeeded[i] = s.passed[i].Verb == adapters.Done
 		if asked.Verb == adapters.Done && s.passed[i].Verb == adapters.Bury {
-			d.config.Logger.Error("task buried although its job succeeded", zap.String("queue", d.config.Queue),
+			d.config.Logger.Error("task buried although its job succeeded",
 				zap.String("id", asked.Delivery.ID), zap.String("error", s.passed[i].Error))
 		}
 	case errors.Is(err, adapters.ErrLeaseLost):

@@ -108,8 +108,6 @@ func (d *Driver) driverOf(queue string) (*Driver, error) {
 // warn logs a failure that no caller hears of, sparingly, since it tends to repeat.
 func (d *Driver) warn(message string, err error) {
 	if err != nil {
-		d.warnings.Do(func() {
-			d.config.Logger.Warn(message, zap.String("queue", d.config.Queue), zap.Error(err))
-		})
+		d.warnings.Do(func() { d.config.Logger.Warn(message, zap.Error(err)) })
 	}
 }

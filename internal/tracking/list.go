@@ -1,0 +1,108 @@
+package tracking
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+// List implements [adapters.Inspector]. Under a status, it lists the tasks to
+// which the broker gives it too, so not those that only a descendant has failed.
+func (d *Driver) List(ctx context.Context, query adapters.Query) (adapters.Page, error) {
+	if query.Parent != "" || query.Tree != "" {
+		return d.listTree(ctx, query)
+	}
+	wanted := query.Status
+	if wanted == adapters.Success && slices.Contains(d.broker.Lists, adapters.Finished) {
+		query.Status = adapters.Finished // a broker is done with a task once it has run
+	}
+	page, err := d.inspector.List(ctx, query)
+	if err != nil {
+		return page, err
+	}
+	var ids []string
+	var positions []int
+	for i, task := range page.Tasks {
+		if mayHaveRecord(task) {
+			ids, positions = append(ids, task.ID), append(positions, i)
+		}
+	}
+	errs := d.visit(ctx, ids, func(t *tree, n *node, i int) error {
+		known, task := t.describe(n), &page.Tasks[positions[i]]
+		task.Queue, task.Parent, task.Children, task.Progress = known.Queue, known.Parent, known.Children, known.Progress
+		if task.Status == adapters.Finished {
+			task.Status, task.Error, task.EndedAt = known.Status, known.Error, known.EndedAt
+		}
+		return nil
+	})
+	for i, err := range errs {
+		if task := &page.Tasks[positions[i]]; errors.Is(err, errGone) && task.Status == adapters.Finished {
+			task.Status = "" // a copy that was turned away
+		} else if err != nil && !errors.Is(err, adapters.ErrNotFound) {
+			return adapters.Page{}, err
+		}
+	}
+	page.Tasks = slices.DeleteFunc(page.Tasks, func(task adapters.Task) bool {
+		return task.Status == "" || wanted != "" && task.Status != wanted
+	})
+	return page, nil
+}
+
+// listTree lists a task's children, or the task and its descendants, parents first.
+func (d *Driver) listTree(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
+	id, descend := query.Parent, query.Tree != ""
+	if descend {
+		id = query.Tree
+	}
+	resumed, err := parseCursor(query.Cursor)
+	if err != nil {
+		return page, err
+	}
+	err = batch.First(d.visit(ctx, []string{id}, func(t *tree, n *node, _ int) error {
+		rest := slices.Clone(resumed)
+		if rest == nil && descend {
+			rest.push(only(n.number))
+		} else if rest == nil {
+			rest.push(n.Children...)
+		}
+		page = t.page(rest, descend, query.Limit)
+		return nil
+	}))
+	if errors.Is(err, errNoRecord) { // a plain task is a tree of one
+		task, err := d.Find(ctx, id)
+		if task.Payload = nil; err == nil && descend {
+			page.Tasks = append(page.Tasks, task)
+		}
+		return page, err
+	}
+	return page, err
+}
+
+func (t *tree) page(rest walk, descend bool, limit int) (page adapters.Page) {
+	for ; len(rest) > 0 && limit > 0; limit-- {
+		if n := t.next(&rest, descend); n != nil && !n.Deleted {
+			page.Tasks = append(page.Tasks, t.describe(n))
+		}
+	}
+	if len(rest) > 0 {
+		cursor, _ := json.Marshal(rest) // integers always encode
+		page.Next = string(cursor)
+	}
+	return page
+}
+
+func parseCursor(cursor string) (rest walk, err error) {
+	if cursor == "" {
+		return nil, nil
+	}
+	err = json.Unmarshal([]byte(cursor), &rest)
+	if err != nil || len(rest) == 0 || slices.ContainsFunc(rest, func(s span) bool { return s.From < 0 || s.To <= s.From }) {
+		return nil, fmt.Errorf("%.40q is not the cursor of a page of a tree", cursor)
+	}
+	return rest, nil
+}
