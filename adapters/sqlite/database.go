@@ -35,6 +35,7 @@ type database struct {
 	// Each pool holds its idle connections, and nil for each one not yet opened.
 	writer, readers chan *conn
 
+	opened atomic.Bool
 	closed chan struct{}
 	close  func() error
 }
@@ -164,6 +165,7 @@ func (db *database) persist(ctx context.Context, pool chan *conn, wanted func() 
 			c, err = db.connect()
 		}
 		if err == nil {
+			db.opened.Store(true)
 			err = try(c)
 		}
 		if code := codeOf(err); code != codes.SQLITE_BUSY && code != codes.SQLITE_PROTOCOL {

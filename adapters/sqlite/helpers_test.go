@@ -12,6 +12,9 @@ import (
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
+// patience is how long a test waits for what must happen.
+const patience = time.Minute
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -109,4 +112,19 @@ func (q queue) stats() adapters.Stats {
 	stats, err := q.Stats(q.t.Context())
 	must(q.t, err)
 	return stats
+}
+
+// listAll returns the ids on all pages.
+func (q queue) listAll(query adapters.Query) (ids []string) {
+	q.t.Helper()
+	for {
+		page, err := q.List(q.t.Context(), query)
+		must(q.t, err)
+		for _, task := range page.Tasks {
+			ids = append(ids, task.ID)
+		}
+		if query.Cursor = page.Next; page.Next == "" {
+			return ids
+		}
+	}
 }

@@ -37,7 +37,11 @@ func (q *queue) Exchange(ctx context.Context, settles []adapters.Settle, claim a
 	if claim.Max > 0 && claim.Wait > 0 && len(settles) == 0 {
 		return q.wait(ctx, claim)
 	}
-	reply, _, err := q.exchange(ctx, settles, claim)
+	reply, next, err := q.exchange(ctx, settles, claim)
+	// Due tasks move a chunk at a time, and those that the claim wants may be further on.
+	for err == nil && claim.Max > 0 && len(settles)+len(reply.Deliveries) == 0 && next == 0 {
+		reply, next, err = q.exchange(ctx, nil, claim)
+	}
 	return reply, err
 }
 
@@ -70,13 +74,19 @@ func (q *queue) wait(caller context.Context, claim adapters.Claim) (adapters.Rep
 		}
 	}()
 	for {
-		rung := q.db.bell.listen(q.name)
+		var rung <-chan struct{}
+		if q.db.opened.Load() {
+			rung = q.db.bell.listen(q.name)
+		}
 		reply, next, err := q.exchange(ctx, nil, claim)
 		if errors.Is(err, adapters.ErrNotSent) && caller.Err() == nil {
 			return adapters.Reply{}, nil // the wait is over
 		}
 		if err != nil || len(reply.Deliveries) > 0 {
 			return reply, err
+		}
+		if rung == nil {
+			continue // the bell is not touched before the file has proved to be slmq's
 		}
 		select {
 		case <-rung:

@@ -15,7 +15,7 @@ import (
 type verdict struct {
 	admitted []*adapters.Delivery
 	held     []*adapters.Delivery // by their gates
-	surplus  []*adapters.Delivery // more than the worker or the whole queue has room for
+	surplus  []*adapters.Delivery // to go back to the broker, though no lane is to blame
 	errands  []*errand
 }
 
@@ -88,7 +88,7 @@ func (d *driver) judge(b books, deliveries []*adapters.Delivery, most int, chang
 	for _, delivery := range deliveries {
 		g := d.gateOf(delivery)
 		switch scopes := g.scopes(d.whole); {
-		case b.full(g.scopes()):
+		case b.full(g.scopes()) && !suspect(delivery):
 			v.held = append(v.held, delivery)
 		case len(v.admitted) == most || b.full(scopes):
 			v.surplus = append(v.surplus, delivery)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -45,7 +46,7 @@ func (d *driver) handBack(ctx context.Context, deliveries []*adapters.Delivery) 
 	var settles []adapters.Settle
 	var claim adapters.Claim
 	for _, delivery := range slices.AppendSeq(slices.Clip(deliveries), maps.Keys(leases)) {
-		s := adapters.Settle{Delivery: delivery, Verb: adapters.Release, Tally: delivery.Tally}
+		s := adapters.Settle{Delivery: delivery, Verb: adapters.Release, Tally: delivery.Tally, Delay: putOff(delivery)}
 		if until, repeat := leases[delivery]; repeat && now.After(until) {
 			s.Verb = adapters.Forget
 		}
@@ -61,4 +62,16 @@ func (d *driver) handBack(ctx context.Context, deliveries []*adapters.Delivery) 
 			d.owed.add(s.Delivery, cmp.Or(leases[s.Delivery], now.Add(s.Delivery.Lease)))
 		}
 	}
+}
+
+// suspect tells whether a task keeps losing its lease, and so may be what kills
+// its workers. A worker would part it from its neighbours by a random delay, but
+// after a hand-back no worker can tell.
+func suspect(d *adapters.Delivery) bool { return d.Recovered && d.Tally.Lost > 1 }
+
+func putOff(d *adapters.Delivery) time.Duration {
+	if !suspect(d) {
+		return 0
+	}
+	return 1 + rand.N(1+3*d.Lease*time.Duration(d.Tally.Lost-1))
 }

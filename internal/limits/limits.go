@@ -59,7 +59,7 @@ func Wrap(inner adapters.Driver, store adapters.Store, queue string, rules Rules
 		park, _ = inner.(parker)
 	}
 	switch {
-	case rules.Queue == nil && len(rules.Jobs) == 0 && park == nil:
+	case rules.none() && park == nil:
 		return inner, nil
 	case can.Inline:
 		return nil, adapters.Unsupported("a queue that runs tasks inside the push cannot hold one back; remove the limit, or use sqlite:")
@@ -78,30 +78,36 @@ func Wrap(inner adapters.Driver, store adapters.Store, queue string, rules Rules
 func newID() string { return rand.Text()[:13] }
 
 func (d *driver) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+	if d.rules.none() {
+		return d.passOn(ctx, settles, claim)
+	}
 	d.ledger.settle(settles, claim.Lease)
 	deadline := time.Now().Add(cmp.Or(claim.Wait, sweepTime))
-	var reply adapters.Reply
-	for size := claim.Max; ; settles = nil {
-		next, found, err := d.round(ctx, settles, claim, size)
-		if err != nil {
-			return adapters.Reply{}, err
-		}
-		if reply.Deliveries = next.Deliveries; settles != nil {
-			reply.Errors = next.Errors
-		}
+	reply, found, err := d.round(ctx, settles, claim, claim.Max)
+
+	// Tasks that may run can lie behind those that were held back.
+	for size := claim.Max; err == nil && found && len(reply.Deliveries) == 0; {
 		left := time.Until(deadline)
-		if len(reply.Deliveries) > 0 || !found && claim.Wait == 0 || claim.Max == 0 || left <= 0 || closed(claim.Interrupt) {
-			return reply, nil
+		if left <= 0 || closed(claim.Interrupt) {
+			break
 		}
-		if claim.Wait > 0 {
-			claim.Wait = left
-		}
-		if found {
-			size = max(claim.Max, min(2*size, maxSweep))
-		} else {
-			size = claim.Max
+		claim.Wait, size = min(claim.Wait, left), max(claim.Max, min(2*size, maxSweep))
+		var next adapters.Reply
+		next, found, err = d.round(ctx, nil, claim, size)
+		reply.Deliveries = next.Deliveries
+	}
+	return reply, err
+}
+
+// passOn is the exchange of a queue without rules, which costs nothing per task.
+func (d *driver) passOn(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (reply adapters.Reply, err error) {
+	recheck := forever
+	if claim.Max > 0 {
+		if recheck, err = d.lookAtShelves(ctx); err != nil {
+			return reply, err
 		}
 	}
+	return d.exchange(ctx, settles, claim, recheck)
 }
 
 // round makes one exchange with the broker, for up to size tasks, and admits up

@@ -57,6 +57,8 @@ func (l Limit) validate() error {
 	return nil
 }
 
+func (r Rules) none() bool { return r.Queue == nil && len(r.Jobs) == 0 }
+
 func (r Rules) validate() error {
 	if r.Queue != nil {
 		if err := r.Queue.Validate(); err != nil {
