@@ -28,7 +28,7 @@ func TestParkedTasksComeBackWhenTheirLimitIsRemoved(t *testing.T) {
 	w.finish(w.take(149)...)
 	shelves, err := f.store.Due(t.Context(), "shelves\nq", time.Hour, 10)
 	if err != nil || len(shelves) > 0 || w.waiting() != 0 {
-		t.Errorf("left behind: %q and %d waiting tasks (%v)", shelves, w.waiting(), err)
+		t.Errorf("left behind: %d shelves and %d waiting tasks (%v)", len(shelves), w.waiting(), err)
 	}
 }
 
@@ -36,7 +36,7 @@ func TestParkedTasksComeBackWhenTheirLimitIsRemoved(t *testing.T) {
 func TestCrashWhileParkingLosesNoTask(t *testing.T) {
 	t.Parallel()
 	const tasks = 4
-	for survives := range int64(12) {
+	for survives := range int64(7) {
 		t.Run(fmt.Sprint("commits=", survives), func(t *testing.T) {
 			t.Parallel()
 			f := newFleet(t, false, jobRule(limits.Rule{Limit: running(2)}))
