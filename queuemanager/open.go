@@ -13,6 +13,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/donelog"
+	"github.com/slmq/go-slmq/internal/limits"
 	"github.com/slmq/go-slmq/internal/offload"
 	"github.com/slmq/go-slmq/internal/spelling"
 	"github.com/slmq/go-slmq/internal/tracking"
@@ -48,7 +49,7 @@ func (m *Manager) queue(name string) (*queue, error) {
 		return nil, err
 	}
 	q := &queue{name: name, config: config}
-	for _, step := range []func(*queue) error{m.describe, m.connect, m.addOffload, m.addDoneLog, m.addStore, m.addFallback} {
+	for _, step := range []func(*queue) error{m.describe, m.connect, m.addOffload, m.addDoneLog, m.addStore, m.addFallback, addShelves} {
 		if err := step(q); err != nil {
 			return nil, misconfigured("queue %q: %w", name, err)
 		}
@@ -175,6 +176,14 @@ func (m *Manager) addStore(q *queue) error {
 		},
 	})
 	q.Driver, q.Store = q.tracker, store
+	return nil
+}
+
+// addShelves comes last, since a worker's limits look for it on top.
+func addShelves(q *queue) error {
+	if q.tracker != nil {
+		q.Driver = limits.WithShelves(q.Driver, q.tracker, q.Store, q.name)
+	}
 	return nil
 }
 

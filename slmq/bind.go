@@ -81,6 +81,10 @@ func (p *Pusher) Offline(handlers []Handler) func(ctx context.Context, queue str
 		if err != nil {
 			return nil, err
 		}
-		return p.bind(r, handlers)
+		jobs, err := p.bind(r, handlers)
+		if err != nil {
+			return nil, err
+		}
+		return jobs, r.refuseLimited(jobs, handlers)
 	}}.Run
 }

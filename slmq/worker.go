@@ -71,7 +71,6 @@ const (
 func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error) {
 	queue = worker.Queue{
 		Name:        r.name,
-		Driver:      r.Driver,
 		Concurrency: cmp.Or(r.Concurrency, defaultConcurrency),
 		Prefetch:    r.Prefetch,
 		Lease:       cmp.Or(r.Lease, DefaultLease),
@@ -96,7 +95,10 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 	if shared, ok := r.Format.(adapters.Shared); ok {
 		queue.SharedWith = shared.SharedWith()
 	}
-	queue.Jobs, err = config.Pusher.bind(r, config.Jobs)
+	if queue.Jobs, err = config.Pusher.bind(r, config.Jobs); err != nil {
+		return queue, err
+	}
+	queue.Driver, err = r.limited(config.Jobs)
 	return queue, err
 }
 

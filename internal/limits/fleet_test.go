@@ -104,7 +104,7 @@ func (f *fleet) worker(queue string) worker {
 	must(f.t, err)
 	counted := &counter{Driver: raw, Inspector: adapters.Inspect(raw)}
 	tracked := tracking.Wrap(counted, tracking.Config{Queue: queue, Store: f.store, History: history, Logger: zap.NewNop()})
-	driver, err := limits.Wrap(tracked, f.store, queue, f.rules)
+	driver, err := limits.Wrap(limits.WithShelves(tracked, tracked, f.store, queue), f.store, queue, f.rules)
 	must(f.t, err)
 	return worker{driver, f, counted}
 }

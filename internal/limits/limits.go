@@ -33,7 +33,7 @@ type driver struct {
 	adapters.Inspector
 	can    adapters.Capabilities
 	store  adapters.Store
-	parker parker // nil if the broker has lanes
+	parker Parker // nil if the broker has lanes
 	queue  string
 	rules  Rules
 	whole  scope
@@ -46,23 +46,22 @@ type driver struct {
 	owed   owed
 }
 
-// Wrap applies rules to a queue, or returns inner if there is nothing to do. Over
-// a broker without lanes there is something even without rules: tasks that were
-// parked under an earlier rule must come back. The store may be nil.
+// Wrap applies rules to a queue, or returns inner if there is nothing to do. A queue
+// without lanes must come from [WithShelves], and has something to do even without
+// rules: tasks that were parked under an earlier rule must come back. The store
+// may be nil.
 func Wrap(inner adapters.Driver, store adapters.Store, queue string, rules Rules) (adapters.Driver, error) {
 	if err := rules.validate(); err != nil {
 		return nil, fmt.Errorf("limit: %w", err)
 	}
 	can := inner.Capabilities()
-	var park parker
-	if !can.Lanes && !can.Ordered && store != nil {
-		park, _ = inner.(parker)
+	var park Parker
+	if shelves, ok := inner.(*shelved); ok {
+		park = shelves.parker
 	}
 	switch {
 	case rules.none() && park == nil:
 		return inner, nil
-	case can.Inline:
-		return nil, adapters.Unsupported("a queue that runs tasks inside the push cannot hold one back; remove the limit, or use sqlite:")
 	case can.Ordered:
 		return nil, adapters.Unsupported("a task that a limit holds back would lose its place on an ordered queue; remove the limit, or use a standard queue")
 	case store == nil || !can.Lanes && park == nil:

@@ -275,7 +275,6 @@ func TestWrapRefusesWhatItCannotHonour(t *testing.T) {
 		rule  limits.Rule
 	}{
 		"ordered queue":         {adapters.Capabilities{Ordered: true}, store, one},
-		"inside the push":       {adapters.Capabilities{Inline: true}, store, one},
 		`set "store"`:           {adapters.Capabilities{}, nil, one},
 		"bounds nothing":        {lanes, store, limits.Rule{PerKey: true}},
 		"cannot be negative":    {lanes, store, limits.Rule{Limit: running(-1)}},

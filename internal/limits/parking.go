@@ -25,15 +25,6 @@ const (
 	maxUnpark = 100
 )
 
-// parker keeps tasks in the store, on named shelves, and loses none in a crash.
-type parker interface {
-	// Park takes delivered tasks out of the broker. It returns nil or an error for each.
-	Park(ctx context.Context, shelf string, deliveries []*adapters.Delivery) []error
-
-	// Unpark sends a shelf's oldest tasks back: fewer than max only if no more are left.
-	Unpark(ctx context.Context, shelf string, max int) (sent int, err error)
-}
-
 // label is the job and key of one task on a shelf, from which follows the gate
 // of them all under the rules of the day.
 type label struct {
@@ -57,8 +48,6 @@ type shelf struct {
 func (d *driver) shelfName(g gate) string {
 	return "shelf\n" + d.queue + "\t" + g.queue.name + "\t" + g.job.name
 }
-
-func (d *driver) shelfIndex() string { return "shelves\n" + d.queue }
 
 // visit is a reason to look at a shelf.
 type visit struct {
@@ -159,7 +148,7 @@ func (s *shelf) plan(e *errand, v visit, b books) {
 
 func (d *driver) putShelf(tx *txn.Tx, s *shelf) {
 	due := max(s.Next.since(stampOf(tx.Now)), 0)
-	tx.Put(adapters.Write{Name: s.Name, Value: encode(s), Index: d.shelfIndex(), Due: due})
+	tx.Put(adapters.Write{Name: s.Name, Value: encode(s), Index: shelfIndex(d.queue), Due: due})
 }
 
 // runErrands returns the deliveries that it could not park.

@@ -34,8 +34,8 @@ type Rules struct {
 	Aliases map[string]string
 }
 
-// Validate says what is wrong with a rule, if anything.
-func (r Rule) Validate() error {
+// validate says what is wrong with a rule, if anything.
+func (r Rule) validate() error {
 	if r.Limit == (Limit{}) && len(r.Keys) == 0 {
 		return errors.New("the limit bounds nothing: say how many tasks may run at once, or start in a period")
 	}
@@ -44,7 +44,7 @@ func (r Rule) Validate() error {
 			return fmt.Errorf("key %q: %w", key, err)
 		}
 	}
-	return r.validate()
+	return r.Limit.validate()
 }
 
 func (l Limit) validate() error {
@@ -57,16 +57,22 @@ func (l Limit) validate() error {
 	return nil
 }
 
+// Cover tells whether any rule applies to a job.
+func (r Rules) Cover(job string) bool {
+	_, own := r.Jobs[cmp.Or(r.Aliases[job], job)]
+	return own || r.Queue != nil
+}
+
 func (r Rules) none() bool { return r.Queue == nil && len(r.Jobs) == 0 }
 
 func (r Rules) validate() error {
 	if r.Queue != nil {
-		if err := r.Queue.Validate(); err != nil {
+		if err := r.Queue.validate(); err != nil {
 			return err
 		}
 	}
 	for _, job := range slices.Sorted(maps.Keys(r.Jobs)) {
-		if err := r.Jobs[job].Validate(); err != nil {
+		if err := r.Jobs[job].validate(); err != nil {
 			return fmt.Errorf("job %q: %w", job, err)
 		}
 	}

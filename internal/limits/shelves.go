@@ -4,81 +4,57 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 )
 
-const (
-	// A worker looks for shelves this often while it knows of none, and at most
-	// this often, at so many, while it does.
-	lookIdle       = 5 * time.Second
-	lookBusy       = 20 * time.Millisecond
-	shelvesPerLook = 100
+const century = 100 * 365 * 24 * time.Hour
 
-	century = 100 * 365 * 24 * time.Hour
-)
+// Parker keeps tasks in the store, on named shelves, and loses none in a crash.
+type Parker interface {
+	// Park takes delivered tasks out of the broker. It returns nil or an error for each.
+	Park(ctx context.Context, shelf string, deliveries []*adapters.Delivery) []error
 
-// look is when to look at the shelves next.
-type look struct {
-	mu    sync.Mutex
-	next  time.Time
-	known bool // there are shelves, so a wait must end in time
+	// Unpark sends a shelf's oldest tasks back: fewer than max only if no more are left.
+	Unpark(ctx context.Context, shelf string, max int) (sent int, err error)
 }
 
-// due tells whether it is time, and if so starts afresh.
-func (l *look) due() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if time.Now().Before(l.next) {
-		return false
+// WithShelves gives a queue without lanes the place where [Wrap] parks tasks, and
+// counts those as waiting. It needs no rules, so it serves processes that only
+// inspect as well. It returns any other queue as it is.
+func WithShelves(inner adapters.Driver, parker Parker, store adapters.Store, queue string) adapters.Driver {
+	if can := inner.Capabilities(); can.Lanes || can.Ordered {
+		return inner
 	}
-	l.next, l.known = time.Now().Add(lookIdle), false
-	return true
+	return &shelved{inner, adapters.Inspect(inner), parker, store, queue}
 }
 
-func (l *look) within(d time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.known = true
-	if next := time.Now().Add(max(d, lookBusy)); next.Before(l.next) {
-		l.next = next
-	}
+type shelved struct {
+	adapters.Driver
+	adapters.Inspector
+	parker Parker
+	store  adapters.Store
+	queue  string
 }
 
-func (l *look) wait() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.known {
-		return forever
+func (d *shelved) Stats(ctx context.Context) (adapters.Stats, error) {
+	stats, err := d.Inspector.Stats(ctx)
+	if err != nil {
+		return stats, err
 	}
-	return time.Until(l.next)
+	shelves, err := readShelves(ctx, d.store, d.queue, math.MaxInt32)
+	for _, s := range shelves {
+		stats.Counts[adapters.Waiting] += int64(s.Tasks)
+	}
+	return stats, err
 }
 
-// lookAtShelves sends back the parked tasks that time has made room for, or a
-// worker's death, or another queue. It returns how soon to look again.
-func (d *driver) lookAtShelves(ctx context.Context) (time.Duration, error) {
-	if d.parker == nil || !d.look.due() {
-		return d.look.wait(), nil
-	}
-	shelves, err := d.shelves(ctx, shelvesPerLook)
-	if err == nil && len(shelves) > 0 {
-		labels := make([]label, len(shelves))
-		for i, s := range shelves {
-			labels[i] = s.label
-		}
-		_, err = d.admit(ctx, nil, 0, labels...)
-	}
-	if err != nil || len(shelves) == shelvesPerLook {
-		d.look.within(pollEvery)
-	}
-	return d.look.wait(), err
-}
+func shelfIndex(queue string) string { return "shelves\n" + queue }
 
-// shelves returns the queue's shelves, the first to be due first.
-func (d *driver) shelves(ctx context.Context, most int) ([]*shelf, error) {
-	records, err := d.store.Due(ctx, d.shelfIndex(), century, most)
+// readShelves returns a queue's shelves, the first to be due first.
+func readShelves(ctx context.Context, store adapters.Store, queue string, most int) ([]*shelf, error) {
+	records, err := store.Due(ctx, shelfIndex(queue), century, most)
 	if err != nil {
 		return nil, fmt.Errorf("limits: %w", err)
 	}
@@ -89,17 +65,4 @@ func (d *driver) shelves(ctx context.Context, most int) ([]*shelf, error) {
 		}
 	}
 	return shelves, nil
-}
-
-// Stats counts parked tasks as waiting.
-func (d *driver) Stats(ctx context.Context) (adapters.Stats, error) {
-	stats, err := d.Inspector.Stats(ctx)
-	if err != nil || d.parker == nil {
-		return stats, err
-	}
-	shelves, err := d.shelves(ctx, math.MaxInt32)
-	for _, s := range shelves {
-		stats.Counts[adapters.Waiting] += int64(s.Tasks)
-	}
-	return stats, err
 }
