@@ -83,7 +83,11 @@ func openFileURL(location string) (Store, error) {
 		return nil, errors.New("a directory is given as a path, or as file:///absolute/path")
 	}
 	if u.Opaque != "" {
-		return Dir(u.Opaque)
+		path, err := url.PathUnescape(u.Opaque)
+		if err != nil {
+			return nil, err
+		}
+		return Dir(path)
 	}
 	if rest := strings.TrimPrefix(u.Path, "/"); filepath.VolumeName(rest) != "" {
 		return Dir(rest)

@@ -1,0 +1,179 @@
+package offload_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/sqs"
+	"github.com/slmq/go-slmq/blobs"
+	"github.com/slmq/go-slmq/internal/offload"
+	"github.com/slmq/go-slmq/internal/testserver"
+)
+
+func TestABlobLastsUntilItsTaskSucceeds(t *testing.T) {
+	t.Parallel()
+	for name, inner := range map[string]func(*testing.T) adapters.Driver{
+		"SQS": func(t *testing.T) adapters.Driver {
+			return connect(t, sqs.Adapter{}, "sqs:?create=true&endpoint=http://"+testserver.Moto(t).Addr)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			q := wrap(t, inner(t), t.TempDir())
+			m := q.push("a", 20<<20)
+			ok(t, q.settle(q.carries(q.take(), m), adapters.Release))
+			ok(t, q.settle(q.carries(q.take(), m), adapters.Bury))
+			if task, err := q.Find(t.Context(), "a"); err != nil || !bytes.Equal(task.Payload, m.Payload) {
+				t.Fatalf("the buried task has %d bytes, %v", len(task.Payload), err)
+			}
+			q.change(adapters.Retry, "a")
+			ok(t, q.settle(q.carries(q.take(), m), adapters.Done))
+			q.hasFiles(0)
+
+			q.push("b", 2<<20)
+			q.hasFiles(1)
+			ok(t, q.Purge(t.Context()))
+			q.hasFiles(0)
+		})
+	}
+}
+
+func TestOnlyWhatIsTooLargeIsOffloadedAndTheOrderIsKept(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(rt *rapid.T) {
+		q := open(t, t.TempDir())
+		var all []adapters.Message
+		var want []string
+		large := 0
+		for i, size := range rapid.SliceOfN(rapid.SampledFrom([]int{0, 100, limit / 2, limit, limit + 1, 3 * limit}), 1, 8).Draw(rt, "sizes") {
+			all, want = append(all, message(fmt.Sprint(i), size)), append(want, fmt.Sprint(i))
+			if size > limit {
+				large++
+			}
+		}
+		errs := q.Send(t.Context(), all)
+		files, _ := os.ReadDir(q.dir)
+		if errs != nil || len(files) != large || !slices.Equal(q.inner.sent, want) {
+			rt.Fatalf("sent %v (%v), with %d blobs for %d large payloads", q.inner.sent, errs, len(files), large)
+		}
+	})
+}
+
+func TestTheLimitIsThatOfOffloading(t *testing.T) {
+	t.Parallel()
+	q := wrap(t, connect(t, sqs.Adapter{}, "sqs:?endpoint=http://127.0.0.1:"+testserver.FreePort(t)), t.TempDir())
+	m := adapters.Message{ID: "a", Job: "job", Payload: make([]byte, q.Capabilities().MaxPayload+1)}
+	got, _ := errors.AsType[*adapters.TooLargeError](errors.Join(q.Send(t.Context(), []adapters.Message{m})...))
+	if want := (adapters.TooLargeError{Size: 256<<20 + 1, Limit: 256 << 20, Offloaded: true}); got == nil || *got != want {
+		t.Fatalf("got %v, want %v", got, &want)
+	}
+	q.hasFiles(0)
+}
+
+func TestABlobStaysIfItsMessageMayHaveBeenSent(t *testing.T) {
+	t.Parallel()
+	for failure, files := range map[error]int{adapters.ErrNotSent: 0, errors.ErrUnsupported: 0, adapters.ErrUnreachable: 2, context.Canceled: 2} {
+		q := open(t, t.TempDir())
+		q.inner.beforeSend = func() error { return failure }
+		is(t, "Send", q.Send(t.Context(), []adapters.Message{message("a", limit+1)})[0], failure)
+		q.hasFiles(files) // the blob and its mark
+	}
+}
+
+func TestARefusedSuccessKeepsTheBlob(t *testing.T) {
+	t.Parallel()
+	q := open(t, t.TempDir())
+	m := q.push("a", limit+1)
+	d := q.take()
+	q.change(adapters.Cancel, "a")
+	is(t, "Done", q.settle(d, adapters.Done), adapters.ErrLeaseLost)
+	q.change(adapters.Retry, "a")
+	ok(t, q.settle(q.carries(q.take(), m), adapters.Done))
+
+	if task, err := q.Find(t.Context(), "a"); err != nil || task.Status != adapters.Finished {
+		t.Fatalf("a finished task, whose blob is gone: %+v, %v", task, err)
+	}
+}
+
+func TestADeletionTakesItsOwnBlob(t *testing.T) {
+	t.Parallel()
+	q := open(t, t.TempDir())
+	q.push("a", limit+1)
+	kept := q.push("b", limit+1)
+	q.change(adapters.Delete, "a")
+	q.hasFiles(1)
+	q.carries(q.take(), kept)
+}
+
+func TestAPurgeSparesOtherQueuesAndAPushUnderWay(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	q, other := open(t, dir), open(t, dir)
+	q.push("purged", limit+1)
+	theirs := other.push("purged", limit+1)
+	q.inner.beforeSend = func() error { return q.Purge(t.Context()) }
+	late := q.push("late", limit+1)
+	q.hasFiles(2)
+	q.carries(q.take(), late)
+	other.carries(other.take(), theirs)
+}
+
+func TestOnlyAMissingOrCorruptBlobBuries(t *testing.T) {
+	t.Parallel()
+	q := open(t, filepath.Join(t.TempDir(), "blobs"))
+	q.push("a", limit+1)
+	d, file := q.take(), q.hasFiles(1)[0]
+	load := func() error {
+		_, err := d.Load(t.Context())
+		return err
+	}
+	ok(t, os.WriteFile(file, make([]byte, limit+1), 0o600))
+	is(t, "a corrupt blob", load(), adapters.ErrNotFound)
+	ok(t, os.Remove(file))
+	is(t, "a missing blob", load(), adapters.ErrNotFound)
+	ok(t, os.Remove(q.dir))
+	if err := load(); err == nil || errors.Is(err, adapters.ErrNotFound) {
+		t.Fatalf("a missing store: %v", err)
+	}
+}
+
+type down struct{ blobs.Store }
+
+func (down) Put(context.Context, string, []byte) error { return adapters.ErrUnreachable }
+
+func TestAStoreThatIsDownFailsOnlyLargePushes(t *testing.T) {
+	t.Parallel()
+	inner := open(t, t.TempDir()).inner
+	errs := offload.Wrap(inner, down{}, "q").Send(t.Context(), []adapters.Message{message("a", limit+1), message("b", 1)})
+	is(t, "the large one", errs[0], adapters.ErrNotSent)
+	if errs[1] != nil || !slices.Equal(inner.sent, []string{"b"}) {
+		t.Fatalf("sent %v: %v", inner.sent, errs)
+	}
+}
+
+func TestAForgedReferenceReachesNoOtherFile(t *testing.T) {
+	t.Parallel()
+	q := open(t, t.TempDir())
+	ok(t, os.WriteFile(filepath.Join(q.dir, "notes"), nil, 0o600))
+	const sumOfNothing = ".sha256-e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+	for i, reference := range []string{"notes", "notes" + sumOfNothing, "../" + filepath.Base(q.dir) + "/notes" + sumOfNothing, strings.Repeat("x", 5000)} {
+		m := message(fmt.Sprint(i), 0)
+		m.Blob = reference
+		ok(t, q.Send(t.Context(), []adapters.Message{m})...)
+		d := q.take()
+		_, err := d.Load(t.Context())
+		is(t, reference, err, adapters.ErrNotFound)
+		ok(t, q.settle(d, adapters.Done))
+		q.hasFiles(1)
+	}
+}
