@@ -30,7 +30,7 @@ func (d *driver) Check(ctx context.Context) (adapters.Report, error) {
 		return report, err
 	}
 	for _, node := range nodes {
-		if err := node.fault(); err != nil {
+		if err := node.fault(d.broker.clustered); err != nil {
 			return report, fmt.Errorf("%s: %w", report.Location, err)
 		}
 	}
@@ -48,7 +48,10 @@ func (d *driver) Check(ctx context.Context) (adapters.Report, error) {
 // settings is what a server tells of itself. What it hides is absent.
 type settings map[string]string
 
-func (s settings) fault() error {
+func (s settings) fault(clustered bool) error {
+	if s["cluster_enabled"] == "1" && !clustered {
+		return errClusterNode
+	}
 	major, _, _ := strings.Cut(s["redis_version"], ".")
 	if n, err := strconv.Atoi(major); err == nil && n < 7 {
 		return fmt.Errorf("the server is Redis %s, and slmq needs Redis 7 or Valkey: upgrade it", s["redis_version"])

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"time"
 
@@ -79,7 +80,7 @@ func (c config) dial(ctx context.Context, network, addr string) (net.Conn, error
 	}
 	conn, err := dial(ctx, network, addr)
 	if err != nil {
-		return stillborn{err}, nil
+		return stillborn{fmt.Errorf("connect: %w", err)}, nil // go-redis strips the outermost error
 	}
 	if owner, ok := ctx.Value(ownerKey{}).(context.Context); ok {
 		context.AfterFunc(owner, func() { _ = conn.Close() })

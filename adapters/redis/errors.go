@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -13,16 +14,21 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
+var errClusterNode = errors.New(`the server is a node of a Cluster: add "cluster=true" to the URL`)
+
 // explain marks the failures that may pass, and adds the remedy to the others.
 // Written tells whether the command may have reached the server.
 func (b *broker) explain(err error, written bool) error {
 	refusal, answered := errors.AsType[goredis.Error](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	alert, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case answered:
 		return b.explainRefusal(refusal)
 	case untrusted:
 		return fmt.Errorf(`%s: %w; for a private authority, add "ca=FILE" to the URL`, b.location, err)
+	case alert != nil && alert.Op == "remote error": // how crypto/tls reports the server's refusal
+		return fmt.Errorf(`%s: %w; for a client certificate, add "cert=FILE&key=FILE" to the URL`, b.location, err)
 	case errors.Is(err, context.Canceled), errors.Is(err, errUnknownPrimary):
 		return fmt.Errorf("%s: %w", b.location, err)
 	case written:
@@ -37,7 +43,7 @@ func (b *broker) explainRefusal(err error) error {
 	redirected := code == "MOVED" || code == "ASK"
 	switch {
 	case !b.clustered && (redirected || strings.Contains(detail, "non local key")):
-		return fmt.Errorf(`%s is a node of a Cluster: add "cluster=true" to the URL`, b.location)
+		return fmt.Errorf("%s: %w", b.location, errClusterNode)
 	case redirected, isPassing(code), strings.HasPrefix(err.Error(), "ERR max number of clients"):
 		return fmt.Errorf("%s: %w: %w", b.location, adapters.ErrNotSent, err)
 	case code == "OOM":

@@ -25,7 +25,8 @@ type sentinels struct {
 
 	mu      sync.Mutex
 	primary *goredis.Client
-	doubted bool // ask again before using the primary
+	asked   time.Time // for its address
+	doubted bool      // ask again before using the primary
 	closed  bool
 }
 
@@ -63,10 +64,11 @@ func (s *sentinels) client(ctx context.Context) (goredis.UniversalClient, error)
 		return primary, nil
 	}
 
+	asked := time.Now()
 	addr, err := s.locate(ctx)
 	switch {
 	case err == nil:
-		return s.adopt(addr)
+		return s.adopt(addr, asked)
 	case primary != nil:
 		return primary, nil // it may well outlive its sentinels
 	default:
@@ -74,12 +76,17 @@ func (s *sentinels) client(ctx context.Context) (goredis.UniversalClient, error)
 	}
 }
 
-func (s *sentinels) adopt(addr string) (goredis.UniversalClient, error) {
+// adopt makes an address the primary, unless a later question was answered first.
+func (s *sentinels) adopt(addr string, asked time.Time) (goredis.UniversalClient, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return nil, goredis.ErrClosed
 	}
+	if asked.Before(s.asked) {
+		return s.primary, nil
+	}
+	s.asked = asked
 	if s.primary == nil || s.primary.Options().Addr != addr {
 		if s.primary != nil {
 			_ = s.primary.Close() // the calls that this ends report their own errors

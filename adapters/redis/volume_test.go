@@ -1,0 +1,161 @@
+package redis_test
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"testing"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/redis"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/testserver"
+)
+
+// many is a number of tasks that takes several chunks.
+func many() int {
+	if os.Getenv("SLMQ_TEST_LONG") != "" {
+		return 100_000
+	}
+	return 5_000
+}
+
+// commands counts what the server runs during a call, inside scripts too.
+func commands(t *testing.T, client *goredis.Client, call func()) int {
+	must(t, client.ConfigResetStat(t.Context()).Err())
+	call()
+	return int(statistic(t, client, "", "calls"))
+}
+
+// changeAll acts on every task of a status, a page at a time.
+func (q *queue) changeAll(action adapters.Action, status adapters.Status) {
+	for query := (adapters.Query{Status: status, Limit: adapters.MaxPage}); ; {
+		page, err := q.List(q.t.Context(), query)
+		must(q.t, err)
+		var ids []string
+		for _, task := range page.Tasks {
+			ids = append(ids, task.ID)
+		}
+		must(q.t, batch.First(q.Change(q.t.Context(), adapters.Change{Action: action}, ids)))
+		if query.Cursor = page.Next; page.Next == "" {
+			return
+		}
+	}
+}
+
+func TestACrowdMovesInChunks(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	q, client, n := open(t, "redis://"+server.Addr), admin(t, server), int64(many())
+	q.push(many(), func(_ int, m *adapters.Message) { m.Delay = time.Millisecond })
+	eventually(t, "all are due", func() bool { return q.counts()[adapters.Waiting] == n })
+
+	q.exchange(settle(adapters.Release, q.take(1)), adapters.Claim{})
+	equal(t, "tasks that one claim leaves for later", client.ZCard(t.Context(), "slmq:{queue:mail}:pending").Val(), n-1000)
+	q.push(1, func(_ int, m *adapters.Message) { m.Delay, m.Key = time.Microsecond, "last" })
+	last := q.exchange(nil, adapters.Claim{Max: 1, Quota: map[string]int{"send-email": 0}})
+	equal(t, "deliveries from behind the crowd", len(last), 1)
+
+	q.changeAll(adapters.Cancel, adapters.Waiting)
+	equal(t, "failed", q.counts()[adapters.Failed], n)
+	q.changeAll(adapters.Retry, adapters.Failed)
+	equal(t, "waiting", q.counts()[adapters.Waiting], n)
+	q.changeAll(adapters.Delete, "")
+	equal(t, "keys, with the catalog", client.DBSize(t.Context()).Val(), 2)
+}
+
+func TestAClaimCostsTheSameBehindABacklog(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	q, client := open(t, "redis://"+server.Addr), admin(t, server)
+	cost := func() int {
+		q.push(8, func(i int, m *adapters.Message) { m.Key = "small" + strconv.Itoa(i) })
+		return commands(t, client, func() {
+			equal(t, "deliveries", len(q.exchange(nil, adapters.Claim{Max: 8, Quota: map[string]int{"send-email\nbig": 0}})), 8)
+		})
+	}
+	cost() // loads the script
+	alone := cost()
+	q.push(many(), func(_ int, m *adapters.Message) { m.Key = "big" })
+	equal(t, "commands behind a held-back lane", cost(), alone)
+	q.push(many(), func(i int, m *adapters.Message) { m.Key, m.Priority = strconv.Itoa(i), -1 })
+	equal(t, "commands among many lanes", cost(), alone)
+}
+
+func TestCommandsDoNotGrowWithABatch(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	q, client := openOn(t, connect(t, redis.Adapter{}, "redis://"+server.Addr), "mail", 1), admin(t, server)
+	cost := func(n int) int {
+		return commands(t, client, func() { q.push(n, nil); q.drain(n) })
+	}
+	cost(2) // loads the scripts
+	equal(t, "commands for 500 tasks, against 2", cost(500), cost(2))
+}
+
+func TestKeysLevelOffUnderAShortHistory(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	q, client := openOn(t, connect(t, redis.Adapter{}, "redis://"+server.Addr), "mail", 20), admin(t, server)
+	const census = `
+		local entries = 0
+		for _, key in ipairs(redis.call('KEYS', '*')) do
+			entries = entries + redis.call(({hash = 'HLEN', zset = 'ZCARD', set = 'SCARD'})[redis.call('TYPE', key).ok], key)
+		end
+		return entries`
+	round := func(n int) int {
+		q.push(n, func(_ int, m *adapters.Message) { m.Key, m.Profile = m.ID, m.ID[19:] })
+		retries := settle(adapters.Release, q.take(n))
+		for i := range retries {
+			retries[i].Error = "once more"
+		}
+		q.exchange(retries, adapters.Claim{})
+		equal(t, "drained", q.drain(100), n)
+		entries, err := client.Eval(t.Context(), census, nil).Int()
+		must(t, err)
+		return entries
+	}
+	equal(t, "entries in all keys", round(1000), round(100))
+}
+
+func TestLargePayloadsComeInBoundedReplies(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	q, client := openOn(t, connect(t, redis.Adapter{}, "redis://"+server.Addr), "mail", 0), admin(t, server)
+	payload := bytes.Repeat([]byte("\x00\xff\r\n"), adapters.MaxPayload/4)
+	q.push(13, func(i int, m *adapters.Message) {
+		if m.Payload, m.Metadata = payload[:1<<20], map[string]string{"n": strconv.Itoa(i)}; i == 12 {
+			m.Payload = payload
+		}
+	})
+
+	must(t, client.ConfigResetStat(t.Context()).Err())
+	page, err := q.List(t.Context(), adapters.Query{Limit: 100})
+	must(t, err)
+	equal(t, "listed metadata", page.Tasks[12].Metadata["n"], "12")
+	sent, err := strconv.Atoi(client.InfoMap(t.Context(), "stats").Item("Stats", "total_net_output_bytes"))
+	must(t, err)
+	equal(t, "a list reads payloads", sent > 1<<20, false)
+
+	equal(t, "deliveries in the first reply", len(q.take(100)), 8)
+	equal(t, "the largest payload is intact", bytes.Equal(q.take(100)[4].Payload, payload), true)
+}
+
+func TestOneTransactionTakesAWholeTree(t *testing.T) {
+	t.Parallel()
+	store := open(t, "redis://"+testserver.Redis(t).Addr).store
+	writes, keys := make([]adapters.Write, 2*many()), make([]adapters.Key, 2*many())
+	for i := range writes {
+		writes[i] = adapters.Write{Name: strconv.Itoa(i), Value: []byte{byte(i)}}
+		keys[i] = adapters.Key{Part: "tree", Name: writes[i].Name}
+	}
+	must(t, batch.First(store.Commit(t.Context(), []adapters.Txn{{Part: "tree", Writes: writes}})))
+	records, _, err := store.Get(t.Context(), keys)
+	must(t, err)
+	for i, record := range records {
+		equal(t, "value", string(record.Value), string(writes[i].Value))
+	}
+}
