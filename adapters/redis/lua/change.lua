@@ -5,6 +5,8 @@
 
 local action, rank, profile, delay = ARGV[1], tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
 
+local NO_TOKEN = ('\0'):rep(8)
+
 local function leaveLine(task)
   local key, heads = lineKey(task.profile, task.lane), base .. 'heads:' .. task.profile
   call('ZREM', key, pack(TICKET, task.rank, task.due, task.size, #task.id, task.id))
@@ -41,14 +43,14 @@ local actions = {}
 function actions.retry(task, batch)
   lift(task)
   if task.status == FAILED then
-    task.attempts, task.lost, task.unknown, task.mark, task.token = 0, 0, 0, 0, ('\0'):rep(8)
+    task.attempts, task.lost, task.unknown, task.mark, task.token = 0, 0, 0, 0, NO_TOKEN
   end
   schedule(batch, task, 0)
 end
 
 function actions.cancel(task, _, lease)
   lift(task)
-  task.error, task.mark, task.token = 'cancelled', CANCELLED, lease or ('\0'):rep(8)
+  task.error, task.mark, task.token = 'cancelled', CANCELLED, lease and unpackFrom(LEASE, lease) or NO_TOKEN
   bury(task)
 end
 
@@ -75,7 +77,8 @@ function actions.await(task, _, lease)
   task.awaited = 1
   call('HSET', STATES, task.id, encode(task))
   if lease then
-    call('HSET', LEASES, task.id, lease:sub(1, 8) .. '\1' .. lease:sub(10))
+    local token, _, expiry, progress = unpackFrom(LEASE, lease)
+    call('HSET', LEASES, task.id, newLease(token, 1, expiry, progress, task.profile))
   elseif call('ZREM', HISTORY, task.id) == 1 then
     queue.kept = queue.kept - 1
     call('ZADD', AWAITED, task.ended, task.id)

@@ -25,7 +25,8 @@ local function bestLines(want)
   return lines
 end
 
--- advance looks at a line's next ticket, and tells whether there is one.
+-- advance looks at a line's next ticket, and tells whether there is one. If it
+-- has to read, it reads some tickets ahead.
 local function advance(line, ahead)
   local ticket = line.tickets and line.tickets[line.taken - line.offset + 1]
   if not ticket and not line.short then
@@ -44,12 +45,9 @@ end
 local function leave(line)
   local heads = base .. 'heads:' .. line.profile
   call('ZREMRANGEBYRANK', lineKey(line.profile, line.lane), '0', line.taken - 1)
+  call('ZREM', heads, line.head)
   if line.id then
     call('ZADD', heads, '0', pack(HEAD, line.rank, line.due, line.lane))
-  end
-  -- A new head that ties with the old one is the same member.
-  if not line.id or pack(HEAD, line.rank, line.due, line.lane) ~= line.head then
-    call('ZREM', heads, line.head)
   end
   count(queue.waiting, line.profile, -line.taken)
 end
@@ -71,12 +69,11 @@ local function claim(want)
   while lines[1] and n < want.max and size < REPLY_KIB do
     local line = lines[1]
     local allowed = quota[line.lane]
-    if allowed ~= 0 and line.taken == 0 then
-      advance(line, share)
-      line.lease = newLease(want.token, 0, now + want.lease, 0, line.profile)
-      used[#used + 1] = line
-    end
     if allowed ~= 0 then
+      if line.taken == 0 then
+        advance(line, share)
+        line.lease, used[#used + 1] = newLease(want.token, 0, now + want.lease, 0, line.profile), line
+      end
       n, size, line.taken = n + 1, size + line.size, line.taken + 1
       ids[n], leases[2 * n - 1], leases[2 * n] = line.id, line.id, line.lease
       quota[line.lane] = allowed and allowed - 1

@@ -13,50 +13,46 @@ local function lineKey(profile, lane)
   return base .. 'line:' .. profile .. '\n' .. lane
 end
 
--- stage returns the list in which one call's arguments gather, under a key.
-local function stage(lists, key, task)
-  local list = lists[key]
-  if not list then
-    list = {profile = task.profile, lane = task.lane, rank = task.rank, due = task.due, n = 0}
-    lists[key] = list
-  end
-  return list
-end
-
--- A batch gathers tasks, so that the calls do not grow with their number.
+-- A batch gathers the arguments of calls, so that the calls do not grow with the
+-- number of tasks. The nils make room for one task: growing a table is slow.
 local function newBatch()
-  return {states = {}, live = {}, lines = {}}
+  return {states = {nil, nil}, live = {nil, nil}, lines = {}, pending = false}
 end
 
--- place adds a task to a batch. The state is the task, encoded.
+-- place adds a task to a batch. The state is the task, encoded. A task may bring
+-- the key of its line along.
 local function place(batch, task, state)
   local id, rank, due = task.id, task.rank, task.due
   local index, list, score, member
   if task.status == WAITING then
-    task.line = task.line or lineKey(task.profile, task.lane)
-    index, list = batch.live, stage(batch.lines, task.line, task)
+    local key = task.line or lineKey(task.profile, task.lane)
+    index, list = batch.live, batch.lines[key]
+    if not list then
+      list = {nil, nil, profile = task.profile, lane = task.lane, rank = rank, due = due}
+      batch.lines[key] = list
+    elseif rank < list.rank or rank == list.rank and due < list.due then
+      list.rank, list.due = rank, due
+    end
     score, member = '0', pack(TICKET, rank, due, task.size, #id, id)
   else
     batch.pending, batch.delays = batch.pending or {}, batch.delays or {}
-    index, list = batch.pending, stage(batch.delays, task.profile, task)
-    score, member, rank = due, id, list.rank
-  end
-  if rank < list.rank or rank == list.rank and due < list.due then
-    list.rank, list.due = rank, due
+    index, list = batch.pending, batch.delays[task.profile] or {due = due}
+    batch.delays[task.profile], list.due = list, math.min(list.due, due)
+    score, member = due, id
   end
 
-  local states, n = batch.states, list.n
-  list[n + 1], list[n + 2], list.n = score, member, n + 2
+  local states, n = batch.states, #list
+  list[n + 1], list[n + 2] = score, member
   n = #index
   index[n + 1], index[n + 2] = task.pushed, id
   n = #states
   states[n + 1], states[n + 2] = id, state
 end
 
+-- join adds tickets to a line, which has the rank and due time of their best.
 local function join(key, line)
-  local first = call('ZRANGE', key, '0', '0')[1]
-  call('ZADD', key, unpack(line))
-  count(queue.waiting, line.profile, line.n / 2)
+  local first = queue.waiting[line.profile] and call('ZRANGE', key, '0', '0')[1]
+  count(queue.waiting, line.profile, call('ZADD', key, unpack(line)))
 
   if first then
     local rank, due = unpackFrom('>I4d', first)

@@ -8,14 +8,17 @@ local n = #ARGV / 3
 local known = call('HMGET', STATES, SELF, unpack(ARGV, 1, n))
 open(known[1])
 
-local batch, bodies, seen = newBatch(), {}, {}
+local batch, bodies, seen = newBatch(), {nil, nil}, {}
 local task, delay, rest
 for i = 1, n do
   local id, template = ARGV[i], ARGV[2 * n + i]
   if template ~= '' then
     local status, rank, size, profile, lane
     delay, status, rank, size, profile, lane = unpackFrom('>dBI4I4I4c0I4c0', template)
-    task = {id = id, pushed = 0, due = 0, status = status, rank = rank, size = size, profile = profile, lane = lane}
+    task = {
+      id = id, pushed = 0, due = 0, status = status, rank = rank, size = size,
+      profile = profile, lane = lane, line = lineKey(profile, lane),
+    }
     rest = template:sub(9)
   end
   if not known[i + 1] and not seen[id] then

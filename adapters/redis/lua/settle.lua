@@ -3,9 +3,10 @@
 -- but to await the task, which the lease then says.
 
 local MAX_FAILURES = 25
+local AWAITED_BYTE, MINUS = 9, ('-'):byte()
 local stamp = pack('>d', now)
 
--- refused lists the id and state of each task whose lease the caller has lost.
+-- refused has the id, token and present state of each settle whose lease is gone.
 local refused = {}
 
 -- fence returns the leases of n settles that start at ARGV[first], each with an
@@ -35,13 +36,13 @@ end
 
 -- finish settles successes: id, token, state, push time (negative if awaited).
 local function finish(batch, first, n)
-  local leases, ended = fence(first, n, 4), time[1] .. ('00000' .. time[2]):sub(-6)
+  local leases, ended = fence(first, n, 4), ('%.0f'):format(now)
   local ids, finished, history, states, k, h = {}, {}, {}, batch.states, 0, 0
   for i = 1, n do
     if leases[i] then
       local at = first + (i - 1) * 4
       local id, state, pushed = ARGV[at], stamp .. ARGV[at + 2], ARGV[at + 3]
-      if leases[i]:byte(9) == 1 or pushed:byte() == 45 then
+      if leases[i]:byte(AWAITED_BYTE) == 1 or pushed:byte() == MINUS then
         state, pushed = finishAwaited(id, state), math.abs(pushed)
       else
         history[h + 1], history[h + 2], h = ended, id, h + 2
@@ -95,7 +96,7 @@ local function giveUp(batch, first, n)
     if lease then
       local at = first + (i - 1) * 5
       local task, delay = decode(ARGV[at], stamp .. ARGV[at + 2]), tonumber(ARGV[at + 3])
-      task.awaited, task.ended = math.max(task.awaited, lease:byte(9)), 0
+      task.awaited, task.ended = math.max(task.awaited, lease:byte(AWAITED_BYTE)), 0
       if ARGV[at + 4] == '1' then
         recordFailure(task)
       end
