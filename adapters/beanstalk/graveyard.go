@@ -1,0 +1,134 @@
+package beanstalk
+
+import (
+	"cmp"
+	"context"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	client "github.com/beanstalkd/go-beanstalk"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// strayReach is how far, in job numbers on either side of a tube's first buried
+// job, a survey looks for those that another client buried.
+const strayReach = 10_000
+
+// graveyard remembers the last survey, so that going through the pages of a list
+// and acting on them does not read all notes each time. It only says where to
+// look: a job is checked whenever it is used.
+type graveyard struct {
+	last atomic.Pointer[[]note]
+}
+
+// grave is a buried job that has just been seen.
+type grave struct {
+	job
+	note uint64 // zero if it has none
+	task adapters.Task
+	err  error // why the body cannot be decoded
+}
+
+// survey returns a note for each buried job, by job number. It deletes the notes
+// of jobs that another client has kicked or deleted.
+func (d *driver) survey(ctx context.Context, c *conn) ([]note, error) {
+	written, err := d.readNotes(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	notes := map[uint64]note{}
+	for chunk := range slices.Chunk(written, pipelineDepth) {
+		for _, n := range chunk {
+			d.visit(c, n, func(g *grave) {
+				stale := n
+				if g != nil {
+					stale, notes[n.job] = notes[n.job], n
+				}
+				if stale.id != 0 {
+					c.ask(remove(stale.id), nil)
+				}
+			})
+		}
+		if err := c.flush(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := d.addStrays(ctx, c, notes); err != nil {
+		return nil, err
+	}
+	sorted := slices.SortedFunc(maps.Values(notes), func(a, b note) int { return cmp.Compare(a.job, b.job) })
+	d.buried.last.Store(&sorted)
+	return sorted, nil
+}
+
+// addStrays makes up notes for buried jobs that have none, by trying numbers.
+func (d *driver) addStrays(ctx context.Context, c *conn, notes map[uint64]note) error {
+	var buried int
+	var firsts []uint64
+	d.eachTube(c, func(tube string, s stats) {
+		buried += int(s.number("current-jobs-buried"))
+		c.ask(peekFirst(tube, (*client.Tube).PeekBuried), func(a answer) {
+			if a.err == nil {
+				firsts = append(firsts, a.id)
+			}
+		})
+	})
+	try := func(id uint64) {
+		if _, known := notes[id]; known {
+			return
+		}
+		d.visit(c, note{job: id}, func(g *grave) {
+			if g != nil {
+				notes[id] = note{job: id, sum: crc32.ChecksumIEEE(g.body), task: g.task.ID}
+			}
+		})
+	}
+	err := c.flush(ctx)
+	for from := uint64(0); err == nil && len(notes) < buried && from < strayReach; from += pipelineDepth {
+		for _, first := range firsts {
+			for distance := from; distance < from+pipelineDepth; distance++ {
+				try(first + distance)
+				if 0 < distance && distance < first {
+					try(first - distance)
+				}
+			}
+		}
+		err = c.flush(ctx)
+	}
+	return err
+}
+
+// visit looks at the job of a note. Then gets nil if it is not a buried job of
+// this queue, or not the one that the note is about.
+func (d *driver) visit(c *conn, n note, then func(*grave)) {
+	c.ask(statsJob(n.job), func(status answer) {
+		if _, ours := d.name.profile(status.stats.text("tube")); !ours || status.stats.text("state") != "buried" {
+			then(nil)
+			return
+		}
+		c.ask(peek(n.job), func(a answer) {
+			if a.err != nil || n.task != "" && n.sum != crc32.ChecksumIEEE(a.body) {
+				then(nil)
+				return
+			}
+			then(d.newGrave(c, n, a.body, status.stats))
+		})
+	})
+}
+
+func (d *driver) newGrave(c *conn, n note, body []byte, s stats) *grave {
+	g := &grave{job: job{id: n.job, body: body}, note: n.id, task: adapters.Task{Status: adapters.Failed}}
+	m := &g.task.Message
+	*m, g.err = d.decode(c, &g.job)
+	d.locate(&g.job, m, s)
+	switch {
+	case n.id != 0:
+		m.ID, m.Tally, m.Error = n.task, n.tally, n.error
+	case g.err != nil:
+		m.Error = g.err.Error()
+	}
+	return g
+}

@@ -1,0 +1,165 @@
+package beanstalk
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+func notBuried(id string) error {
+	return fmt.Errorf("task %q %w among the buried tasks, the only ones that beanstalkd can look up", id, adapters.ErrNotFound)
+}
+
+func (d *driver) Find(ctx context.Context, id string) (task adapters.Task, err error) {
+	err = d.withNotes(ctx, func(c *conn) error {
+		graves, err := d.find(ctx, c, []string{id})
+		if err != nil {
+			return err
+		}
+		if len(graves[id]) == 0 {
+			return notBuried(id)
+		}
+		task = graves[id][0].task
+		return nil
+	})
+	return task, err
+}
+
+// find returns the buried jobs of some tasks. A task has several if a push or a
+// retry was repeated.
+func (d *driver) find(ctx context.Context, c *conn, ids []string) (map[string][]*grave, error) {
+	wanted, graves := map[string]bool{}, map[string][]*grave{}
+	for _, id := range ids {
+		wanted[id] = true
+	}
+	search := func(notes []note) error {
+		clear(graves)
+		for _, n := range notes {
+			if wanted[n.task] {
+				d.visit(c, n, func(g *grave) {
+					if g != nil {
+						graves[n.task] = append(graves[n.task], g)
+					}
+				})
+			}
+		}
+		return c.flush(ctx)
+	}
+	if last := d.buried.last.Load(); last != nil {
+		if err := search(*last); err != nil || len(graves) == len(wanted) {
+			return graves, err
+		}
+	}
+	notes, err := d.survey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return graves, search(notes)
+}
+
+func (d *driver) List(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
+	if query.Status != adapters.Failed || query.Parent != "" || query.Tree != "" {
+		return page, adapters.Unsupported(`beanstalkd can list only the tasks whose status is "failed"; SQLite and Redis can list all`)
+	}
+	err = d.withNotes(ctx, func(c *conn) error {
+		notes, err := d.notesFrom(ctx, c, query)
+		if err != nil {
+			return err
+		}
+		if limit := min(max(query.Limit, 1), adapters.MaxPage); len(notes) > limit {
+			notes, page.Next = notes[:limit], strconv.FormatUint(notes[limit].job, 10)
+		}
+		for _, n := range notes {
+			d.visit(c, n, func(g *grave) {
+				if g == nil || query.Job != "" && query.Job != g.task.Job || query.Profile != "" && query.Profile != g.task.Profile {
+					return
+				}
+				if g.err == nil {
+					g.task.Payload = nil
+				}
+				page.Tasks = append(page.Tasks, g.task)
+			})
+		}
+		return c.flush(ctx)
+	})
+	return page, err
+}
+
+// notesFrom returns the notes from a query's cursor on, in its order.
+func (d *driver) notesFrom(ctx context.Context, c *conn, query adapters.Query) (notes []note, err error) {
+	if last := d.buried.last.Load(); last != nil && query.Cursor != "" {
+		notes = *last
+	} else if notes, err = d.survey(ctx, c); err != nil {
+		return nil, err
+	}
+	notes = slices.Clone(notes)
+	newest := query.Order == adapters.Newest
+	if newest {
+		slices.Reverse(notes)
+	}
+	if query.Cursor == "" {
+		return notes, nil
+	}
+	from, err := strconv.ParseUint(query.Cursor, 10, 64)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not the cursor of a page", query.Cursor)
+	}
+	return slices.DeleteFunc(notes, func(n note) bool { return n.job != from && (n.job > from) == newest }), nil
+}
+
+func (d *driver) Change(ctx context.Context, change adapters.Change, ids []string) (errs []error) {
+	if change.Action != adapters.Retry && change.Action != adapters.Delete {
+		return d.Uninspectable.Change(ctx, change, ids)
+	}
+	err := d.withNotes(ctx, func(c *conn) error {
+		graves, err := d.find(ctx, c, ids)
+		if err != nil {
+			return err
+		}
+		for i, id := range ids {
+			report := func(err error) { errs = batch.Set(errs, len(ids), i, c.explain(err)) }
+			switch {
+			case len(graves[id]) == 0:
+				errs = batch.Set(errs, len(ids), i, notBuried(id))
+			case change.Action == adapters.Retry:
+				d.retry(c, graves[id], report)
+			default:
+				c.removeGraves(graves[id], report)
+			}
+			delete(graves, id)
+		}
+		_ = c.flush(ctx) // each task gets the failure
+		return nil
+	})
+	if err != nil {
+		return batch.Fail(len(ids), err)
+	}
+	return errs
+}
+
+// retry puts a copy, since a kick would keep the tally and the server's counts.
+func (d *driver) retry(c *conn, graves []*grave, report func(error)) {
+	g := graves[0]
+	body, err := d.writer(c, g.ttr).Settle(g.body, adapters.Settle{Delivery: &adapters.Delivery{Message: g.task.Message}, Error: g.task.Error})
+	if err != nil {
+		body = g.body // too large to have been copied before, so it has no tally
+	}
+	c.ask(put(g.place, body, 0), func(a answer) {
+		if report(a.err); a.err == nil {
+			c.removeGraves(graves, report)
+		}
+	})
+}
+
+func (c *conn) removeGraves(graves []*grave, report func(error)) {
+	for _, g := range graves {
+		c.ask(remove(g.id), func(a answer) { report(a.err) })
+		if g.note != 0 {
+			c.ask(remove(g.note), nil)
+		}
+	}
+}
