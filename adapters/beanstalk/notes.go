@@ -95,12 +95,9 @@ func (d *driver) withNotes(ctx context.Context, use func(*conn) error) error {
 }
 
 func (d *driver) watchNotes(ctx context.Context, c *conn) error {
-	// The client watches a tube only as part of a reserve.
-	c.ask(reserve([]string{d.name.notes()}, 0), func(a answer) {
-		if a.err == nil {
-			c.ask(release(&job{id: a.id, place: place{priority: normalPriority}}, 0), nil)
-		}
-	})
+	// The client watches only as part of a reserve, which would take a note from
+	// under another reader. It does skip the reply.
+	c.out.WriteString("watch " + d.name.notes() + "\r\n")
 	a := c.call(ctx, statsTube(d.name.notes()))
 	if a.stats.number("current-watching") > 1 {
 		return errNotesBusy
