@@ -1,6 +1,7 @@
 package adaptertest
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -38,8 +39,9 @@ func takesNoMoreThanAsked(q *queue) {
 
 func takesTheHighestPriorityFirst(q *queue) {
 	q.needs(q.can.Priorities, "priorities")
+	top := cmp.Or(q.Shortfalls.MaxPriority, math.MaxInt32)
 	var ids []string
-	for _, p := range []int32{0, math.MinInt32, 9, -1, math.MaxInt32, 10, 0, math.MaxInt32 - 1, 9} {
+	for _, p := range []int32{0, math.MinInt32, 9, -1, top, 10, 0, top - 1, 9} {
 		ids = append(ids, q.push(priority(p)).ID)
 	}
 	var want []string

@@ -59,6 +59,9 @@ type Shortfalls struct {
 
 	// ApproximateOrder means that tasks need not come oldest first.
 	ApproximateOrder bool
+
+	// MaxPriority, if not zero, is the highest priority.
+	MaxPriority int32
 }
 
 // test is one duty of a driver.

@@ -28,6 +28,6 @@ func TestContract(t *testing.T) {
 				t.Fatal(err)
 			}
 		},
-		Shortfalls: adaptertest.Shortfalls{WholeSeconds: true, SilentHolder: true},
+		Shortfalls: adaptertest.Shortfalls{WholeSeconds: true, SilentHolder: true, MaxPriority: 1024},
 	})
 }
