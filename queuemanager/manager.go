@@ -111,7 +111,7 @@ func (m *Manager) Worker(jobs []slmq.Handler, queues ...string) (*slmq.Worker, e
 		Pusher:     m.pusher,
 		Queues:     queues,
 		Jobs:       jobs,
-		Strategies: append(slices.Clip(m.common), scheduler),
+		Strategies: append(slices.Clip(m.common), scheduler, m.presence(queues)),
 		Grace:      m.config.Grace,
 		Logger:     m.options.Logger,
 	})

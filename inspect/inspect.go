@@ -1,0 +1,201 @@
+// Package inspect shows what is in queues, and mends it. It serves the command
+// line and the dashboard alike, and programs of your own.
+//
+// Every call to a broker has a deadline. What a broker cannot do fails with an
+// error that is [errors.ErrUnsupported]; [Queue.Offers] tells beforehand.
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/presence"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/schedules"
+)
+
+// The deadlines of one call to a broker.
+const (
+	quickCall = 15 * time.Second
+	longCall  = 2 * time.Minute // one that may load a large payload or read a whole dead-letter queue
+)
+
+// ErrInvalid matches the errors that a bad filter, order, cursor or change causes.
+var ErrInvalid = errors.New("invalid request")
+
+type invalidError struct{ error }
+
+func (e invalidError) Unwrap() []error { return []error{e.error, ErrInvalid} }
+
+func invalid(format string, args ...any) error { return invalidError{fmt.Errorf(format, args...)} }
+
+// Inspector looks at the queues of a manager. It is safe for concurrent use.
+type Inspector struct {
+	manager *queuemanager.Manager
+}
+
+// New returns an inspector. The manager stays the caller's to close.
+func New(manager *queuemanager.Manager) *Inspector { return &Inspector{manager} }
+
+// Queues returns the names of the configured queues or, if there are none, of
+// those that the broker has.
+func (in *Inspector) Queues(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	return in.manager.Queues(ctx)
+}
+
+// Schedules returns each schedule, with its last and its next tick.
+func (in *Inspector) Schedules(ctx context.Context) ([]schedules.State, error) {
+	scheduler, err := in.manager.Schedules()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	return scheduler.States(ctx)
+}
+
+// Queue opens a queue. It does not wait for the network.
+func (in *Inspector) Queue(name string) (*Queue, error) {
+	backend, err := in.manager.Resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	can := backend.Driver.Capabilities()
+	offers := Offers{Pause: can.Pauses, Priorities: can.Priorities, Profiles: can.Profiles, Workers: backend.Store != nil}
+	offers.Statuses = slices.DeleteFunc(adapters.Statuses(), func(s adapters.Status) bool { return !slices.Contains(can.Lists, s) })
+	offers.Actions = slices.DeleteFunc(slices.Clone(can.Actions), func(a adapters.Action) bool { return a == adapters.Await })
+	return &Queue{name: name, broker: adapters.Inspect(backend.Driver), store: backend.Store, offers: offers, trees: can.Tracking}, nil
+}
+
+// Queue is one queue under inspection. It is safe for concurrent use.
+type Queue struct {
+	name   string
+	broker adapters.Inspector
+	store  adapters.Store
+	offers Offers
+	trees  bool
+}
+
+// Name returns the queue's name.
+func (q *Queue) Name() string { return q.name }
+
+// Offers returns what can be seen and done on the queue.
+func (q *Queue) Offers() Offers { return q.offers }
+
+// Offers is what a queue's broker and store can do together.
+type Offers struct {
+	Statuses []adapters.Status // those that can be listed, in the order of a task's life
+	Actions  []adapters.Action
+
+	Pause, Priorities, Profiles bool
+
+	// Workers means that live workers and throughput are known.
+	Workers bool
+}
+
+// Lists tells whether tasks of a status can be listed. No status stands for all.
+func (o Offers) Lists(status adapters.Status) bool {
+	if status == "" {
+		status = adapters.Waiting // a broker that shows these shows everything
+	}
+	return slices.Contains(o.Statuses, status)
+}
+
+// Allows tells whether the queue offers an action for tasks of a status. No
+// status stands for any.
+func (o Offers) Allows(action adapters.Action, status adapters.Status) bool {
+	var from []adapters.Status
+	switch action {
+	case adapters.Retry:
+		from = []adapters.Status{adapters.Failed, adapters.Pending}
+	case adapters.Cancel:
+		from = []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Running}
+	case adapters.Edit:
+		from = []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Failed}
+	default:
+		from = adapters.Statuses()
+	}
+	return slices.Contains(o.Actions, action) && (status == "" || slices.Contains(from, status))
+}
+
+type (
+	// Worker is what a live worker last said of its work on a queue: its ID, Host
+	// and PID, when it Started and was last Seen, its Concurrency and Profiles,
+	// how many jobs are Running, and its [Runs] so far.
+	Worker = presence.Worker
+
+	// Runs counts the runs that Succeeded, and those that Failed, whether or not
+	// attempts were left.
+	Runs = presence.Runs
+
+	// Minute holds the [Runs] that ended in the minute from its Start.
+	Minute = presence.Minute
+)
+
+// Stats describes a queue.
+type Stats struct {
+	adapters.Stats
+
+	// Workers is nil if the queue has no store to tell of them. A worker reports
+	// every five seconds, and one that is killed stays for twenty.
+	Workers []Worker
+}
+
+// Stats returns the queue's counts and live workers. It is quick however long the queue is.
+func (q *Queue) Stats(ctx context.Context) (stats Stats, err error) {
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	if stats.Stats, err = q.broker.Stats(ctx); err == nil && q.store != nil {
+		stats.Workers, err = presence.Workers(ctx, q.store, q.name)
+	}
+	return stats, q.named(err)
+}
+
+// Throughput returns each minute of the last period, of at most a day. The last
+// minute is still under way.
+func (q *Queue) Throughput(ctx context.Context, period time.Duration) ([]Minute, error) {
+	if q.store == nil {
+		return nil, q.named(adapters.Unsupported(`runs are counted in a store; set "store" on the queue`))
+	}
+	if period < time.Minute || period > presence.History {
+		return nil, invalid("the period is %v; it must be from a minute to a day", period)
+	}
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	minutes, err := presence.Minutes(ctx, q.store, q.name, int(period/time.Minute))
+	return minutes, q.named(err)
+}
+
+// Pause stops every worker from taking the queue's tasks. Running jobs go on.
+func (q *Queue) Pause(ctx context.Context) error { return q.pause(ctx, true) }
+
+// Resume undoes [Queue.Pause].
+func (q *Queue) Resume(ctx context.Context) error { return q.pause(ctx, false) }
+
+func (q *Queue) pause(ctx context.Context, paused bool) error {
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	return q.named(q.broker.Pause(ctx, paused))
+}
+
+// named puts the queue's name on an error, if there is one.
+func (q *Queue) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("queue %.200q: %w", q.name, err)
+}
+
+// bounded gives a listing or a change its deadline.
+func (q *Queue) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	if q.offers.Lists("") {
+		return context.WithTimeout(ctx, quickCall)
+	}
+	return context.WithTimeout(ctx, longCall)
+}

@@ -1,0 +1,23 @@
+package queuemanager
+
+import (
+	"cmp"
+
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/presence"
+)
+
+// defaultConcurrency is what a worker makes of zero.
+const defaultConcurrency = 10
+
+// presence returns the strategy that shows a worker in the stores of its queues.
+func (m *Manager) presence(names []string) events.Strategy {
+	queues := map[string]presence.Queue{}
+	for _, name := range names {
+		// Making the worker reports a queue that does not open.
+		if q, err := m.queue(name); err == nil && q.Store != nil {
+			queues[name] = presence.Queue{Store: q.Store, Concurrency: cmp.Or(q.Concurrency, defaultConcurrency), Profiles: q.Profiles}
+		}
+	}
+	return presence.Strategy(queues, m.options.Logger)
+}
