@@ -1,0 +1,126 @@
+package slmqfx_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/fx"
+	"go.uber.org/fx/fxtest"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters/offline"
+	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/memory"
+	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/slmq"
+	"github.com/slmq/go-slmq/slmqfx"
+	"github.com/slmq/go-slmq/strategies"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var first, second = slmq.Define[int]("first"), slmq.Define[int]("second", slmq.Priority(4))
+
+func base(url string) fx.Option {
+	return fx.Options(slmqfx.Module, fx.NopLogger, fx.Supply(zap.NewNop()), slmqfx.Config(queuemanager.Config{URL: url}),
+		slmqfx.Adapter(sqlite.Adapter{}), slmqfx.Adapter(func() memory.Adapter { return memory.Adapter{} }))
+}
+
+func TestWorkerOutlivesTheStartTimeoutAndStopsWithinTheStopTimeout(t *testing.T) {
+	var (
+		push    *slmq.Pusher
+		running = make(chan struct{})
+		later   bool
+		url     = rig.SQLite(t)
+	)
+	app := fx.New(base(url),
+		fx.Invoke(func(l fx.Lifecycle) { l.Append(fx.StopHook(func() { later = true })) }),
+		slmqfx.Job(first, func() slmq.JobFunc[int] {
+			return func(ctx context.Context, _ int) error {
+				close(running)
+				select {
+				case <-time.After(time.Minute):
+				case <-ctx.Done():
+				}
+				return ctx.Err()
+			}
+		}),
+		slmqfx.Worker("q"), fx.Populate(&push))
+	starting, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	rig.Must(t, app.Start(starting))
+	<-starting.Done()
+	id, err := push.Queue("q").Push(t.Context(), "first", 1)
+	rig.Must(t, err)
+	<-running
+
+	stopping, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	rig.Must(t, app.Stop(stopping))
+	task, err := rig.New(t, queuemanager.Config{URL: url}, queuemanager.Options{}).Pusher().Queue("q").Status(t.Context(), id)
+	if err != nil || task.Status != slmq.StatusWaiting || task.Tally.Attempts+task.Tally.Lost != 0 || !later {
+		t.Errorf("the task is %v with %+v (%v); the later hook ran: %v", task.Status, task.Tally, err, later)
+	}
+}
+
+func TestJobsShareATypeAndPushAndAStrategyEndsTheApplication(t *testing.T) {
+	var (
+		push     *slmq.Pusher
+		priority int
+	)
+	app := fxtest.New(t, base(rig.SQLite(t)),
+		slmqfx.Job(first, func(push *slmq.Pusher) slmq.JobFunc[int] {
+			return func(ctx context.Context, n int) error {
+				_, err := push.Queue("b").Push(ctx, "second", n)
+				return err
+			}
+		}),
+		fx.Module("elsewhere", slmqfx.Worker("b"), slmqfx.Job(second, func() (slmq.JobFunc[int], error) {
+			return func(ctx context.Context, _ int) error { priority = slmq.Current(ctx).Options().Priority; return nil }, nil
+		})),
+		slmqfx.Strategy(func(*zap.Logger) events.Strategy { return strategies.MaxRuns(2) }),
+		slmqfx.Worker("a"), fx.Populate(&push),
+	).RequireStart()
+	_, err := push.Queue("a").PushTask(t.Context(), first.Task(1))
+	rig.Must(t, err)
+	signal := <-app.Wait()
+	app.RequireStop()
+	if signal.ExitCode != 0 || priority != 4 {
+		t.Errorf("exit code %d, priority %d", signal.ExitCode, priority)
+	}
+}
+
+func TestFactoriesRunOnlyWhereJobsDo(t *testing.T) {
+	broken := errors.New("no database")
+	job := slmqfx.Job(first, func() (slmq.JobFunc[int], error) { return nil, broken })
+	if err := fx.New(base("memory:"), job, fx.Invoke(func(*slmq.Pusher) {})).Err(); err != nil {
+		t.Errorf("a producer: %v", err)
+	}
+	if err := fx.New(base("memory:"), job, slmqfx.Worker("q")).Err(); !errors.Is(err, broken) {
+		t.Errorf("a worker: %v", err)
+	}
+	fine := slmqfx.Job(first, func() slmq.JobFunc[int] { return nil })
+	if err := fx.New(base("memory:"), fine, fine, slmqfx.Worker("q")).Err(); err == nil || !strings.Contains(err.Error(), "already belongs") {
+		t.Errorf("a job twice: %v", err)
+	}
+}
+
+func TestOfflineAdapterBindsTheJobs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var push *slmq.Pusher
+		no := errors.New("no")
+		rig.Must(t, fx.New(base("offline:"), slmqfx.Adapter(offline.Adapter{}), fx.Populate(&push),
+			slmqfx.Job(first, func(*slmq.Pusher) slmq.JobFunc[int] { return func(context.Context, int) error { return no } }),
+		).Err())
+		if _, err := push.Queue("q").Push(t.Context(), "first", 1); !errors.Is(err, no) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
