@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/offload/blobname"
@@ -13,6 +14,10 @@ import (
 
 // A reference is a blob's name, this, and the checksum of its content.
 const separator = ".sha256-"
+
+// loadTimeout allows for the largest payload at a megabyte a second. A lease is
+// renewed during a load, so nothing else would end one that hangs.
+const loadTimeout = 5 * time.Minute
 
 func newReference(name string, payload []byte) string {
 	return name + separator + checksum(payload)
@@ -39,6 +44,8 @@ func (d *driver) load(ctx context.Context, reference string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
 	payload, err := d.store.Get(ctx, name)
 	if err != nil {
 		return nil, fmt.Errorf("offloaded payload: %w", err)
