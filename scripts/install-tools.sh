@@ -69,7 +69,7 @@ system chromium chromium chromium
 
 # If a pinned version cannot be had, one on the PATH serves.
 [ -x "$tools/bin/moto_server" ] || from_conda moto "$moto_version" moto_server || moto_from_pip
-need moto_server "it takes micromamba, or python3 with its venv module (Debian: python3-venv)"
+need moto_server "it takes micromamba, or python3 with its venv module (Debian: python3-venv), and access to their packages"
 
 [ -x "$tools/bin/golangci-lint" ] || from_conda golangci-lint "$lint_version" golangci-lint
 need golangci-lint "install micromamba, or put golangci-lint $lint_version on the PATH"

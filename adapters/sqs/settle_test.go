@@ -121,7 +121,7 @@ func TestALongDelayGoesInHopsOnTheBrokersClock(t *testing.T) {
 		waits = append(waits, last.DelaySeconds)
 		arrived := stored(fmt.Sprint(len(sent)), "", clock, 1)
 		arrived["Body"], clock = last.MessageBody, clock.Add(time.Duration(last.DelaySeconds+1)*time.Second)
-		s.once("ReceiveMessage", reply{date: clock, body: object{"Messages": []object{arrived}}})
+		s.nextReceive(reply{date: clock, body: object{"Messages": []object{arrived}}})
 		got = q.claim(1)
 	}
 	equal(t, "the waits", waits, []int{900, 900, 598})
@@ -162,7 +162,7 @@ func TestWhatEarlierReceivesCountAs(t *testing.T) {
 		"FIFO in crash loop": {adapters.QueueSpec{Name: "q.fifo"}, 55, adapters.Tally{Attempts: 55, Lost: 5}, false},
 	} {
 		s := newStub(t)
-		s.once("ReceiveMessage", reply{body: object{"Messages": []object{stored("a", "&attempts=1&lost=1", time.Now(), c.receives)}}})
+		s.nextReceive(reply{body: object{"Messages": []object{stored("a", "&attempts=1&lost=1", time.Now(), c.receives)}}})
 		d := openWith(t, sqs.Adapter{}, urlAt(s.addr), c.spec).take(1)[0]
 		equal(t, name, d.Tally, c.want)
 		equal(t, name+": recovered", d.Recovered, c.recovered)
@@ -172,7 +172,7 @@ func TestWhatEarlierReceivesCountAs(t *testing.T) {
 func TestAnUnknownJobOnAFIFOQueueWaitsLongerEachTime(t *testing.T) {
 	t.Parallel()
 	s := newStub(t)
-	s.once("ReceiveMessage", reply{body: object{"Messages": []object{stored("a", "", time.Now(), 10)}}})
+	s.nextReceive(reply{body: object{"Messages": []object{stored("a", "", time.Now(), 10)}}})
 	q := open(t, urlAt(s.addr), "q.fifo")
 	d := q.take(1)[0]
 	q.settle(adapters.Settle{Delivery: d, Verb: adapters.Release, Delay: time.Second, Tally: adapters.Tally{Unknown: time.Second}})
@@ -189,7 +189,7 @@ func TestAFIFOCopyNeverRepeatsADeduplicationID(t *testing.T) {
 		sent := s.entries("SendMessageBatch")
 		arrived := stored(fmt.Sprint(len(sent)), "", time.Now(), 1)
 		arrived["Body"] = sent[len(sent)-1].MessageBody
-		s.once("ReceiveMessage", reply{body: object{"Messages": []object{arrived}}})
+		s.nextReceive(reply{body: object{"Messages": []object{arrived}}})
 	}
 	for range 2 {
 		arrive()

@@ -56,10 +56,10 @@ func (s *stub) on(operation string, answer func(request) reply) {
 	s.script[operation] = answer
 }
 
-// once answers one request, and leaves later ones to the default.
-func (s *stub) once(operation string, r reply) {
-	s.on(operation, func(request) reply {
-		s.on(operation, nil)
+// nextReceive answers one receive, and leaves later ones empty.
+func (s *stub) nextReceive(r reply) {
+	s.on("ReceiveMessage", func(request) reply {
+		s.on("ReceiveMessage", nil)
 		return r
 	})
 }

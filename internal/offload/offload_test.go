@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/offload"
@@ -23,6 +24,9 @@ import (
 func TestABlobLastsUntilItsTaskSucceeds(t *testing.T) {
 	t.Parallel()
 	for name, inner := range map[string]func(*testing.T) adapters.Driver{
+		"beanstalkd": func(t *testing.T) adapters.Driver {
+			return connect(t, beanstalk.Adapter{}, "beanstalk://"+testserver.Beanstalkd(t).Addr)
+		},
 		"SQS": func(t *testing.T) adapters.Driver {
 			return connect(t, sqs.Adapter{}, "sqs:?create=true&endpoint=http://"+testserver.Moto(t).Addr)
 		},
@@ -108,9 +112,9 @@ func TestARefusedSuccessKeepsTheBlob(t *testing.T) {
 func TestADeletionTakesItsOwnBlob(t *testing.T) {
 	t.Parallel()
 	q := open(t, t.TempDir())
-	q.push("a", limit+1)
-	kept := q.push("b", limit+1)
-	q.change(adapters.Delete, "a")
+	q.push("deleted", limit+1)
+	kept := q.push("kept", limit+1)
+	q.change(adapters.Delete, "deleted")
 	q.hasFiles(1)
 	q.carries(q.take(), kept)
 }
