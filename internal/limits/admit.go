@@ -60,17 +60,17 @@ func (d *driver) consult(ctx context.Context, deliveries []*adapters.Delivery, m
 		reads = append(reads, name)
 	}
 	if reads = append(reads, names(scopes)...); len(reads) == 0 {
-		return d.judge(books{}, deliveries, most, nil), nil
+		return d.judge(books{}, deliveries, most), nil
 	}
 
 	var b books
 	asked := time.Now()
 	err = batch.First(txn.Run(ctx, d.store, txn.Job{Part: partition, Reads: reads, Do: func(tx *txn.Tx) error {
 		b = d.openBooks(tx, scopes, asked)
-		changed := maps.Clone(news.scopes)
-		v = d.judge(b, deliveries, most, changed)
-		b.write(tx, changed)
+		maps.Copy(b.changed, news.scopes)
+		v = d.judge(b, deliveries, most)
 		v.errands = d.planErrands(tx, b, visits, v.held)
+		b.write(tx)
 		asked = time.Now() // a repeat reads later than this
 		return nil
 	}}))
@@ -83,20 +83,21 @@ func (d *driver) consult(ctx context.Context, deliveries []*adapters.Delivery, m
 	return v, nil
 }
 
-// judge counts the deliveries that it admits, and adds their scopes to changed.
-func (d *driver) judge(b books, deliveries []*adapters.Delivery, most int, changed map[scope]bool) (v verdict) {
+// judge enters in the books the deliveries that it admits.
+func (d *driver) judge(b books, deliveries []*adapters.Delivery, most int) (v verdict) {
 	for _, delivery := range deliveries {
 		g := d.gateOf(delivery)
 		switch scopes := g.scopes(d.whole); {
 		case b.full(g.scopes()) && !suspect(delivery):
 			v.held = append(v.held, delivery)
+			b.askTurn(g)
 		case len(v.admitted) == most || b.full(scopes):
 			v.surplus = append(v.surplus, delivery)
 		default:
 			v.admitted = append(v.admitted, delivery)
-			include(changed, scopes)
+			include(b.changed, scopes)
 			for _, s := range scopes {
-				b.usage[s.name].start(s.Limit, d.worker, b.now, delivery.Lease)
+				b.usage[s.name].start(s.Limit, d.queue, d.worker, b.now, delivery.Lease)
 			}
 		}
 	}

@@ -11,13 +11,15 @@ import (
 // books is the usage of some scopes as of one reading, with this worker's shares
 // as they are now.
 type books struct {
-	now   stamp
-	asked time.Time // just before the reading, on this machine's clock
-	usage map[string]*usage
+	queue   string
+	now     stamp
+	usage   map[string]*usage
+	changed map[scope]bool // those to write
 }
 
+// openBooks takes a time, on this machine's clock, from just before the reading.
 func (d *driver) openBooks(tx *txn.Tx, scopes map[scope]bool, asked time.Time) books {
-	b := books{stampOf(tx.Now), asked, make(map[string]*usage, len(scopes))}
+	b := books{d.queue, stampOf(tx.Now), make(map[string]*usage, len(scopes)), map[scope]bool{}}
 	for s := range scopes {
 		u := load[usage](tx, s.name)
 		u.setShare(d.worker, d.ledger.share(s.name, b.now, asked))
@@ -31,7 +33,7 @@ func (d *driver) openBooks(tx *txn.Tx, scopes map[scope]bool, asked time.Time) b
 func (b books) room(scopes []scope) (room int, closed time.Duration) {
 	room = unlimited
 	for _, s := range scopes {
-		r, c := b.usage[s.name].room(s.Limit, b.now)
+		r, c := b.usage[s.name].room(s.Limit, b.queue, b.now)
 		room, closed = min(room, r), max(closed, c)
 	}
 	return room, closed
@@ -42,9 +44,20 @@ func (b books) full(scopes []scope) bool {
 	return room == 0
 }
 
-// write stores the records of the scopes that differ from what was read.
-func (b books) write(tx *txn.Tx, scopes map[scope]bool) {
-	for s := range scopes {
+// askTurn is for a gate with a task behind it. It tells whether the next room that
+// the job's limit has is saved for this queue.
+func (b books) askTurn(g gate) bool {
+	onlyTheJob := b.full(gate{job: g.job}.scopes()) && !b.full(gate{queue: g.queue}.scopes())
+	if !onlyTheJob || !b.usage[g.job.name].ask(b.queue, b.now) {
+		return false
+	}
+	b.changed[g.job] = true
+	return true
+}
+
+// write stores the changed records that differ from what was read.
+func (b books) write(tx *txn.Tx) {
+	for s := range b.changed {
 		u := b.usage[s.name]
 		switch value, ttl := encode(u), u.lifetime(b.now); {
 		case ttl == 0 && len(tx.Get(s.name)) > 0:

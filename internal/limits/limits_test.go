@@ -131,6 +131,40 @@ func TestAJobIsLimitedUnderItsAliasesAndOnAllQueues(t *testing.T) {
 	})
 }
 
+func TestBusyQueueLeavesAnotherItsTurn(t *testing.T) {
+	eachBroker(t, jobRule(limits.Rule{Limit: running(1)}), func(t *testing.T, f *fleet) {
+		busy, quiet := f.worker("busy"), f.worker("quiet")
+		busy.push(5, "job", "")
+		held := busy.take(1)
+		quiet.push(1, "job", "")
+		quiet.take(0)
+		if next := busy.exchange(settles(adapters.Done, held), adapters.Claim{Max: 10}); len(next) > 0 {
+			t.Fatal("the busy queue took up the room again")
+		}
+		quiet.finish(quiet.take(1)...)
+		busy.take(1)
+	})
+}
+
+func TestQueuesThatShareALimitKeepTakingTurns(t *testing.T) {
+	eachBroker(t, jobRule(limits.Rule{Limit: running(1)}), func(t *testing.T, f *fleet) {
+		workers := []worker{f.worker("a"), f.worker("b")}
+		held := make([][]*adapters.Delivery, len(workers))
+		last, changes := 0, 0
+		for deadline := time.Now().Add(patience); changes < 3; time.Sleep(20 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("the limit changed hands only %d times", changes)
+			}
+			for i, w := range workers {
+				w.push(2, "job", "")
+				if held[i] = w.exchange(settles(adapters.Done, held[i]), adapters.Claim{Max: 10}); len(held[i]) > 0 && i != last {
+					last, changes = i, changes+1
+				}
+			}
+		}
+	})
+}
+
 func TestStartsAreCountedOverAnyPeriod(t *testing.T) {
 	eachBroker(t, jobRule(limits.Rule{Limit: limits.Limit{Starts: 3, Period: time.Hour}}), func(_ *testing.T, f *fleet) {
 		w := f.worker("q")

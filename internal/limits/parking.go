@@ -141,8 +141,15 @@ func (s *shelf) plan(e *errand, v visit, b books) {
 	if e.unpark = min(max(room-s.Out.N, 0), maxUnpark); e.unpark > 0 {
 		s.Out = amount{s.Out.N + e.unpark, b.now.add(travelTime)}
 	}
-	if s.Next = b.now.add(cmp.Or(closed, shelfPoll)); room > s.Out.N {
+	switch {
+	case room > s.Out.N:
 		s.Next = b.now
+	case s.Tasks > 0 && closed < turnTime && b.askTurn(v.gate):
+		s.Next = b.now.add(pollEvery)
+	case closed >= turnTime:
+		s.Next = b.now.add(closed - shelfPoll) // in time to ask for a turn
+	default:
+		s.Next = b.now.add(cmp.Or(closed, shelfPoll))
 	}
 }
 

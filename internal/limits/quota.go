@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,6 +28,10 @@ const (
 
 	// holdFor is how long a lane is remembered after a task of it was held back.
 	holdFor = time.Minute
+
+	// Only a task that is refused asks for a turn. So every probeEvery, a few lanes
+	// that another queue shuts out are forgotten, and claimed from again.
+	probeEvery = 2 * time.Second
 )
 
 // sights is what this worker last saw of the scopes that hold tasks back. It only
@@ -36,6 +41,7 @@ type sights struct {
 	lanes  map[string]heldLane
 	scopes map[string]sight
 	read   time.Time // when all of them were last read
+	probed time.Time
 }
 
 type heldLane struct {
@@ -78,14 +84,14 @@ func (s *sights) staleAfter() time.Duration {
 }
 
 // stale returns the scopes to read again, if it is time to, and forgets old lanes.
-func (s *sights) stale(whole scope) map[scope]bool {
+func (s *sights) stale(queue string, whole scope) map[scope]bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.read) < s.staleAfter() {
 		return nil
 	}
 	s.read = time.Now()
-	maps.DeleteFunc(s.lanes, func(_ string, lane heldLane) bool { return s.read.Sub(lane.since) > holdFor })
+	s.forget(queue)
 	scopes := map[scope]bool{}
 	include(scopes, gate{}.scopes(whole))
 	for _, lane := range s.lanes {
@@ -99,8 +105,23 @@ func (s *sights) stale(whole scope) map[scope]bool {
 	return scopes
 }
 
+func (s *sights) forget(queue string) {
+	probes := 0
+	if s.read.Sub(s.probed) >= probeEvery {
+		probes, s.probed = fewScopes, s.read
+	}
+	contested := func(scope scope) bool { return s.scopes[scope.name].contested(queue) }
+	maps.DeleteFunc(s.lanes, func(_ string, lane heldLane) bool {
+		if probes > 0 && slices.ContainsFunc(lane.scopes, contested) {
+			probes--
+			return true
+		}
+		return s.read.Sub(lane.since) > holdFor
+	})
+}
+
 func (d *driver) refresh(ctx context.Context) error {
-	scopes, asked := d.sights.stale(d.whole), time.Now()
+	scopes, asked := d.sights.stale(d.queue, d.whole), time.Now()
 	if len(scopes) == 0 {
 		return nil
 	}
@@ -127,7 +148,7 @@ func (d *driver) allowance(given map[string]int) (room int, quota map[string]int
 			seen := s.scopes[scope.name]
 			now := seen.now.add(at.Sub(seen.at))
 			seen.setShare(d.worker, d.ledger.share(scope.name, now, at))
-			r, closed := seen.room(scope.Limit, now)
+			r, closed := seen.room(scope.Limit, d.queue, now)
 			if room = min(room, r); r == 0 {
 				recheck = min(recheck, cmp.Or(closed, forever), max(pollEvery, s.staleAfter()))
 			}

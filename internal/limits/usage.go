@@ -13,6 +13,9 @@ const (
 	// steps is how finely starts are told apart within a period. It bounds the
 	// size of a record, and costs at most that fraction of the rate.
 	steps = 100
+
+	// turnTime is how long room is saved for a queue that has stopped asking for it.
+	turnTime = 5 * time.Second
 )
 
 // usage is the record of a scope. Its times are on the store's clock.
@@ -22,6 +25,17 @@ type usage struct {
 	Shares map[string]amount `json:"shares,omitempty"`
 
 	Starts []amount `json:"starts,omitempty"` // the first to lapse comes first
+
+	// A worker takes up at once the room that it makes, so of the queues that share
+	// a job's limit, the busy one would keep it. Another may therefore ask for a turn.
+	Last string `json:"last,omitempty"` // the queue that started the last task
+	Turn turn   `json:"turn,omitzero"`
+}
+
+// turn saves room for one task of a queue.
+type turn struct {
+	Queue string `json:"queue"`
+	Until stamp  `json:"until"`
 }
 
 // amount is a number of tasks that count until a time.
@@ -34,11 +48,25 @@ type amount struct {
 func (u *usage) expire(now stamp) {
 	maps.DeleteFunc(u.Shares, func(_ string, a amount) bool { return a.Until <= now })
 	u.Starts = slices.DeleteFunc(u.Starts, func(a amount) bool { return a.Until <= now })
+	if u.Turn.Until <= now {
+		u.Turn = turn{}
+	}
 }
 
-// room returns how many more tasks may start. If the rate allows none, it also
+// contested tells whether another queue has had the last of the room.
+func (u *usage) contested(queue string) bool { return u.Last != "" && u.Last != queue }
+
+// ask tells whether the next turn is now the queue's.
+func (u *usage) ask(queue string, now stamp) bool {
+	if u.contested(queue) && (u.Turn == turn{} || u.Turn.Queue == queue) {
+		u.Turn = turn{queue, now.add(turnTime)}
+	}
+	return u.Turn.Queue == queue
+}
+
+// room returns how many more tasks of a queue may start. If the rate allows none, it also
 // returns how long that lasts.
-func (u *usage) room(l Limit, now stamp) (room int, closed time.Duration) {
+func (u *usage) room(l Limit, queue string, now stamp) (room int, closed time.Duration) {
 	u.expire(now)
 	room = unlimited
 	if l.Starts > 0 {
@@ -54,9 +82,12 @@ func (u *usage) room(l Limit, now stamp) (room int, closed time.Duration) {
 		for _, a := range u.Shares {
 			free -= a.N
 		}
-		room = min(room, max(free, 0))
+		room = min(room, free)
 	}
-	return room, 0
+	if u.Turn != (turn{}) && u.Turn.Queue != queue {
+		room--
+	}
+	return max(room, 0), 0
 }
 
 func (u *usage) setShare(worker string, share amount) {
@@ -71,7 +102,10 @@ func (u *usage) setShare(worker string, share amount) {
 }
 
 // start counts one more task, which the worker holds for a lease.
-func (u *usage) start(l Limit, worker string, now stamp, lease time.Duration) {
+func (u *usage) start(l Limit, queue, worker string, now stamp, lease time.Duration) {
+	if u.Last = queue; u.Turn.Queue == queue {
+		u.Turn = turn{}
+	}
 	if l.Running > 0 {
 		share := u.Shares[worker]
 		u.setShare(worker, amount{share.N + 1, max(share.Until, now.add(lease))})
@@ -89,7 +123,7 @@ func (u *usage) start(l Limit, worker string, now stamp, lease time.Duration) {
 
 // lifetime is how long anything in the record counts.
 func (u *usage) lifetime(now stamp) time.Duration {
-	end := now
+	end := max(now, u.Turn.Until)
 	for _, a := range slices.AppendSeq(slices.Clone(u.Starts), maps.Values(u.Shares)) {
 		end = max(end, a.Until)
 	}

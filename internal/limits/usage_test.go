@@ -15,10 +15,10 @@ func TestRateIsKeptInEveryWindowAndNearlyAllUsed(t *testing.T) {
 		period, u := stamp(0).add(limit.Period), new(usage)
 		var starts []stamp
 		for now := stamp(0); now < periods*period; now += 1 + stamp(random.Int64N(int64(period)/1000)) {
-			if room, _ := u.room(limit, now); room == 0 {
+			if room, _ := u.room(limit, "q", now); room == 0 {
 				continue
 			}
-			u.start(limit, "worker", now, time.Second)
+			u.start(limit, "q", "worker", now, time.Second)
 			starts = append(starts, now)
 			inWindow := len(starts) - sort.Search(len(starts), func(i int) bool { return starts[i] > now-period })
 			if inWindow > limit.Starts || len(u.Starts) > steps+2 {
