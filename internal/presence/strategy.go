@@ -55,10 +55,15 @@ func Strategy(queues map[string]Queue, log *zap.Logger) events.Strategy {
 				reporters.Go(func() { reporter{store, tallies, log}.run(ctx) })
 			}
 		})
-		// Last, so that a task that another listener hands back is not counted.
+		// A task may yet be handed back after this event, so it counts once it is
+		// executed. The last listener's wrapper is the one that is surely called.
 		bus.ProcessJob.OnPriority(math.MinInt, func(_ context.Context, e *events.ProcessJob) {
 			if t := tallies[e.Queue]; t != nil {
-				t.running.Add(1)
+				execute := e.Execute
+				e.Execute = func(ctx context.Context) error {
+					t.running.Add(1)
+					return execute(ctx)
+				}
 			}
 		})
 		bus.JobProcessed.On(func(_ context.Context, e *events.JobProcessed) {
