@@ -1,0 +1,116 @@
+//go:build unix
+
+package failures
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+// event is a kind of entry in the journal.
+type event string
+
+const (
+	ready     event = "ready"     // a worker has started, or a producer has pushed all
+	pushed    event = "pushed"    // a push returned nil
+	duplicate event = "duplicate" // a push met its unique key
+	refused   event = "refused"   // a push failed; the note says why
+	started   event = "started"   // a job began
+	succeeded event = "succeeded"
+	failed    event = "failed"
+	measured  event = "measured" // a process reported its vitals
+)
+
+// entry is one line of the journal.
+type entry struct {
+	Event   event
+	At      time.Time
+	Process string
+
+	ID      string `json:",omitzero"`
+	Queue   string `json:",omitzero"`
+	Attempt int    `json:",omitzero"`
+	Note    string `json:",omitzero"` // what the job was given: a label, a checksum, a tick
+	Vitals  vitals `json:",omitzero"`
+
+	Began time.Time `json:",omitzero"` // of a push
+}
+
+// journalWriter appends each entry in one write, so that processes can share the
+// file and a kill loses nothing.
+type journalWriter struct {
+	file    *os.File
+	process string
+}
+
+func (j journalWriter) write(e entry) {
+	e.At, e.Process = time.Now(), j.process
+	if err := json.NewEncoder(j.file).Encode(e); err != nil {
+		panic(err)
+	}
+}
+
+// journalReader follows the file.
+type journalReader struct {
+	mu      sync.Mutex
+	file    *os.File
+	unread  bytes.Buffer
+	entries history
+}
+
+func (j *journalReader) read() (history, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	_, err := j.unread.ReadFrom(j.file)
+	for err == nil && bytes.Contains(j.unread.Bytes(), []byte("\n")) {
+		var e entry
+		line, _ := j.unread.ReadBytes('\n')
+		err = json.Unmarshal(line, &e)
+		j.entries = append(j.entries, e)
+	}
+	return slices.Clip(j.entries), err
+}
+
+// history is entries in the order of their writing.
+type history []entry
+
+func (h history) where(keep func(entry) bool) (kept history) {
+	for _, e := range h {
+		if keep(e) {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+func (h history) of(id string) history {
+	return h.where(func(e entry) bool { return e.ID == id })
+}
+
+func (h history) by(p *process) history {
+	return h.where(func(e entry) bool { return e.Process == p.name })
+}
+
+func (h history) noting(note string) history {
+	return h.where(func(e entry) bool { return e.Note == note })
+}
+
+// tally counts the entries of each task.
+func (h history) tally() map[string]int {
+	counts := map[string]int{}
+	for _, e := range h {
+		counts[e.ID]++
+	}
+	return counts
+}
+
+func (h history) ids() (ids []string) {
+	for _, e := range h {
+		ids = append(ids, e.ID)
+	}
+	return ids
+}

@@ -1,0 +1,109 @@
+//go:build unix
+
+package failures
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/slmq/go-slmq/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	if spec := os.Getenv(appVariable); spec != "" {
+		if err := runApp(spec); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
+	testserver.IsolateAWS()
+	_ = os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0") // for the processes that the tests start
+	// Scenarios mostly wait. The command line is read later, and wins.
+	_ = flag.Set("test.parallel", "16")
+	m.Run()
+}
+
+// The slowest come first, so that the others run while they wait.
+var scenarios = []func(*site){
+	aTaskThatKillsItsWorkerIsBuriedAlone,
+	aFleetLimitHoldsAcrossKills,
+	aStalledConnectionIsReplaced,
+	anOutageIsSatOutQuietly,
+	lostRepliesLoseNoTask,
+	aSpoolOutlivesItsProducer,
+	aScheduleTicksOnceAcrossProcesses,
+	resourcesLevelOff,
+
+	aKilledWorkersTasksRestart,
+	aLongJobKeepsItsLease,
+	prefetchedTasksKeepTheirLeases,
+	aFrozenWorkersResultIsRefused,
+	aDelayOutlastsTheLease,
+	stuckJobsFreeTheirSlots,
+	anUnknownJobWaitsForANewerWorker,
+	aFloodedQueueStarvesNoOther,
+	anIdleWorkerStops,
+	aPausedWorkerStops,
+	aWorkerWithoutItsBrokerStops,
+	skewedClocksChangeNothing,
+
+	malformedMessagesAreBuriedWhole,
+	uglyErrorsAreCleaned,
+	numbersKeepTheirValues,
+	bytesComeBackUpToTheLimit,
+
+	processesShareALockedFile,
+	aFullDiskRefusesPushes,
+	aFullRedisRefusesPushesAndDrains,
+
+	aLostChildFailsItsTree,
+	aChildThatRunsTwiceCountsOnce,
+	aCrashBeforeTheChildrenLosesNone,
+	aUniqueKeyIsFreedHoweverItsTaskEnds,
+	racingProducersShareAUniqueKey,
+}
+
+func runScenarios(t *testing.T, b broker) {
+	for _, scenario := range scenarios {
+		name := runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()
+		name = name[strings.LastIndex(name, ".")+1:]
+		t.Run(strings.ToUpper(name[:1])+name[1:], func(t *testing.T) {
+			t.Parallel()
+			scenario(newSite(t, b))
+		})
+	}
+}
+
+func TestSQLite(t *testing.T) {
+	t.Parallel()
+	runScenarios(t, sqliteBroker())
+}
+
+func TestRedis(t *testing.T) {
+	t.Parallel()
+	runScenarios(t, redisBroker())
+}
+
+func TestBeanstalkd(t *testing.T) {
+	t.Parallel()
+	runScenarios(t, beanstalkBroker())
+}
+
+func TestSQS(t *testing.T) {
+	t.Parallel()
+	runScenarios(t, sqsBroker(testserver.Moto(t)))
+}
+
+// scale returns the quick value, or the full one under SLMQ_TEST_LONG.
+func scale[T any](quick, full T) T {
+	if os.Getenv("SLMQ_TEST_LONG") != "" {
+		return full
+	}
+	return quick
+}
