@@ -1,7 +1,6 @@
 package tracking_test
 
 import (
-	"path/filepath"
 	"testing"
 
 	"go.uber.org/zap"
@@ -37,6 +36,6 @@ func TestWrappedDriverKeepsTheContract(t *testing.T) {
 	t.Parallel()
 	adaptertest.Run(t, adaptertest.Harness{
 		Adapter: trackedAdapter{sqlite.Adapter{}},
-		URL:     func(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "slmq.db") },
+		URL:     func(t *testing.T) string { return sqliteURL(t) },
 	})
 }

@@ -62,10 +62,8 @@ func oneMoreWaiting(counts adapters.Counts) adapters.Counts {
 func (d *Driver) Find(ctx context.Context, id string) (adapters.Task, error) {
 	var row adapters.Task
 	rowErr := errNoRecord
-	if d.broker.Records {
-		if row, rowErr = d.inspector.Find(ctx, id); rowErr == nil && !mayHaveRecord(row) {
-			return row, nil
-		}
+	if d.broker.Records { // first, or a task that founds a tree in between would seem finished
+		row, rowErr = d.inspector.Find(ctx, id)
 	}
 	var task adapters.Task
 	var kept bool
@@ -85,11 +83,6 @@ func (d *Driver) Find(ctx context.Context, id string) (adapters.Task, error) {
 		task.Payload = row.Payload
 	}
 	return task, err
-}
-
-// mayHaveRecord tells whether the store may know better than a broker with records.
-func mayHaveRecord(task adapters.Task) bool {
-	return task.Tracked || task.Status == adapters.Finished || task.Tally.Lost > 0
 }
 
 // describe returns what is known of a task, but for its payload.

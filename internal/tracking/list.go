@@ -53,6 +53,11 @@ func (d *Driver) List(ctx context.Context, query adapters.Query) (adapters.Page,
 	return page, nil
 }
 
+// mayHaveRecord tells whether the store may know better than the broker's list.
+func mayHaveRecord(task adapters.Task) bool {
+	return task.Tracked || task.Status == adapters.Finished
+}
+
 // listTree lists a task's children, or the task and its descendants, parents first.
 func (d *Driver) listTree(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
 	id, descend := query.Parent, query.Tree != ""

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"testing"
 	"testing/synctest"
@@ -46,7 +45,7 @@ func inWorld(t *testing.T, records bool, test func(w *world)) {
 		w := &world{T: t, broker: &memory.Server{}, records: records, store: newMemoryStore(), history: adapters.History{Age: 24 * time.Hour, Count: 1000}}
 		if records {
 			var err error
-			w.broker, err = sqlite.Adapter{}.Connect("sqlite:"+filepath.Join(t.TempDir(), "slmq.db"), adapters.ConnectOptions{})
+			w.broker, err = sqlite.Adapter{}.Connect(sqliteURL(t), adapters.ConnectOptions{})
 			must(t, err)
 			defer w.broker.Close()
 		}
