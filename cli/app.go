@@ -113,13 +113,17 @@ func (p *program) logger(own *zap.Logger) (*zap.Logger, error) {
 	if err != nil {
 		return nil, misused("unknown log level %.40q; the choices are debug, info, warn, error", p.logLevel)
 	}
+	return p.newLogger(level), nil
+}
+
+func (p *program) newLogger(level zapcore.Level) *zap.Logger {
 	encoder := logs.Console()
 	if p.out.json {
 		config := zap.NewProductionEncoderConfig()
 		config.EncodeTime = zapcore.RFC3339NanoTimeEncoder
 		encoder = zapcore.NewJSONEncoder(config)
 	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p.console), level)), nil
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p.console), level))
 }
 
 // during runs the application's start hooks, then do, and then the stop hooks.

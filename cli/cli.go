@@ -4,6 +4,8 @@
 package cli
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +18,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.uber.org/fx"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
+	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -36,7 +41,7 @@ func Main(app ...fx.Option) {
 		app:  fx.Options(app...),
 	}
 	p.console = newConsole(os.Stderr)
-	p.out = newOutput(p.console.share(os.Stdout))
+	p.out = &output{Writer: bufio.NewWriter(p.console.share(os.Stdout)), terminal: isTerminal(os.Stdout)}
 	os.Exit(p.run())
 }
 
@@ -55,19 +60,30 @@ type program struct {
 
 func (p *program) run() (status int) {
 	cmd, err := p.root().ExecuteC()
-	err = errors.Join(err, p.out.Flush())
+	err = cmp.Or(err, p.out.Flush())
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintf(p.console, "%s: %s\n", p.name, plainLines(strings.TrimSpace(err.Error())))
 	if !p.accepted {
-		fmt.Fprintf(p.console, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		p.tell(zap.ErrorLevel, fmt.Sprintf("%s\nRun '%s --help' for usage.", strings.TrimSpace(err.Error()), cmd.CommandPath()))
 		return 2
 	}
-	if _, usage := errors.AsType[usageError](err); usage || errors.Is(err, queuemanager.ErrConfig) {
+	p.tell(zap.ErrorLevel, err.Error())
+	if _, usage := errors.AsType[usageError](err); usage || errors.Is(err, queuemanager.ErrConfig) || errors.Is(err, inspect.ErrInvalid) {
 		return 2
 	}
 	return 1
+}
+
+// tell writes a remark or an error to standard error, whatever the log level. The
+// fields are for programs, so only JSON has them.
+func (p *program) tell(level zapcore.Level, text string, fields ...zap.Field) {
+	_ = p.out.Flush() // run reports a failure
+	if p.out.json {
+		p.newLogger(level).Log(level, text, fields...)
+	} else {
+		fmt.Fprintf(p.console, "%s: %s\n", p.name, plainLines(text))
+	}
 }
 
 // usageError is a fault in what the user gave, which no second try would mend.
@@ -98,6 +114,8 @@ queue lives in the file slmq.db of the current directory.`,
 	p.commonFlags(root)
 
 	addGroup(root, "Run tasks:", p.push(), p.work())
+	addGroup(root, "Look at queues:", p.stats(), p.list(), p.show(), p.schedules())
+	addGroup(root, "Mend them:", p.retry(), p.cancel(), p.edit(), p.delete(), p.purge(), p.pause(), p.resume(), p.sweep())
 	root.AddCommand(p.version())
 	for _, cmd := range append(root.Commands(), root) {
 		cmd.Example = strings.ReplaceAll(cmd.Example, " slmq ", " "+p.name+" ")

@@ -10,8 +10,12 @@ import (
 )
 
 // offer gives the shell the values of a flag.
-func offer(cmd *cobra.Command, flag string, values ...string) {
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+func offer[S ~string](cmd *cobra.Command, flag string, values ...S) {
+	var words []string
+	for _, value := range values {
+		words = append(words, string(value))
+	}
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 }
 
 // completeQueue completes a command whose first argument is a queue.

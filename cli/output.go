@@ -4,34 +4,49 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
-// output is where results go: as text for people, or as JSON.
+// output is where results go: as text for people, or as JSON. A failed write
+// shows again at the next Flush.
 type output struct {
 	*bufio.Writer
-	json    bool
-	encoder *json.Encoder
-}
-
-func newOutput(file io.Writer) *output {
-	out := &output{Writer: bufio.NewWriter(file)}
-	out.encoder = json.NewEncoder(out)
-	out.encoder.SetEscapeHTML(false)
-	return out
+	json     bool
+	terminal bool
 }
 
 // result prints one line: the object, or the text.
 func (o *output) result(object any, text string) error {
 	if o.json {
-		return o.encoder.Encode(object)
+		return o.object(object)
 	}
 	_, err := fmt.Fprintln(o, plain(text))
 	return err
+}
+
+func (o *output) object(value any) error {
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	// The encoder escapes only the oldest of the characters that a terminal obeys.
+	for _, r := range strings.TrimSuffix(line.String(), "\n") {
+		if obeyed(r) {
+			fmt.Fprintf(o, `\u%04x`, r)
+		} else {
+			_, _ = o.WriteRune(r)
+		}
+	}
+	return o.WriteByte('\n')
 }
 
 // plain writes out whatever a terminal would obey rather than show.
@@ -63,4 +78,17 @@ func plainLines(text string) string {
 		lines[i] = plain(strings.ReplaceAll(line, "\t", "    "))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// count returns a number with its noun, such as "1 task" or "2,000 tasks".
+func count(n int, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
+}
+
+// moment writes a time as --at reads it.
+func moment(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
 }

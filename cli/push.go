@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/taskfile"
@@ -113,7 +114,7 @@ func (c *pushCommand) run(ctx context.Context, args []string) (err error) {
 	return c.deliver(ctx, []string{c.queue}, func(ctx context.Context) error {
 		id, err := c.target().PushTask(ctx, task)
 		if errors.Is(err, slmq.ErrDuplicate) {
-			c.app.log.Info("not pushed: the task with this id holds the unique key")
+			c.tell(zap.InfoLevel, "nothing was pushed, as task "+id+" holds the unique key")
 		} else if err != nil {
 			return err
 		}

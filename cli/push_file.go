@@ -63,10 +63,10 @@ func (c *pushCommand) pushFile(ctx context.Context) error {
 
 // checkFile returns the number of tasks, and the queues that they go to.
 func (c *pushCommand) checkFile(ctx context.Context, file io.Reader) (total int64, queues []string, err error) {
-	var count atomic.Int64
+	var checked atomic.Int64
 	if c.file != "-" || !isTerminal(os.Stdin) {
 		defer c.console.showProgress(ctx, func(context.Context) (float64, string) {
-			return -1, humanize.Comma(count.Load()) + " tasks checked"
+			return -1, humanize.Comma(checked.Load()) + " tasks checked"
 		})()
 	}
 	named := map[string]bool{}
@@ -78,12 +78,12 @@ func (c *pushCommand) checkFile(ctx context.Context, file io.Reader) (total int6
 			return 0, nil, fmt.Errorf("%s: line %d: %w; nothing was pushed", c.fileName(), entry.Line, err)
 		}
 		named[cmp.Or(entry.Queue, c.queue)] = true
-		count.Add(1)
+		checked.Add(1)
 	}
-	if count.Load() == 0 {
-		c.app.log.Warn("the file has no task", zap.String("file", c.fileName()))
+	if checked.Load() == 0 {
+		c.tell(zap.WarnLevel, c.fileName()+" has no task")
 	}
-	return count.Load(), slices.Collect(maps.Keys(named)), nil
+	return checked.Load(), slices.Collect(maps.Keys(named)), nil
 }
 
 func (c *pushCommand) fileName() string {

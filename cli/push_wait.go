@@ -38,7 +38,7 @@ func (c *pushCommand) await(ctx context.Context) error {
 			return err
 		}
 		if r.Status = task.Status; c.out.json {
-			if err := errors.Join(c.out.encoder.Encode(r), c.out.Flush()); err != nil {
+			if err := errors.Join(c.out.object(r), c.out.Flush()); err != nil {
 				return err
 			}
 		}

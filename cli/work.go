@@ -15,6 +15,7 @@ import (
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 	"github.com/slmq/go-slmq/strategies"
+	"github.com/slmq/go-slmq/strategies/prometheus"
 )
 
 // workCommand is a run of "work".
@@ -23,6 +24,9 @@ type workCommand struct {
 	queues     []string
 	job        queuemanager.JobConfig // of the command line, for every name
 	untilEmpty bool
+
+	metricsAddress string
+	metrics        *prometheus.Metrics // nil without an address
 }
 
 func (p *program) work() *cobra.Command {
@@ -67,6 +71,7 @@ func (w *workCommand) addFlags(cmd *cobra.Command) {
 	w.settingFlag(flags, "timeout", "stop a run after `D`, unless its task gives a time itself")
 	w.settingFlag(flags, "backoff", "wait `D` after a task's first failure (default 5s)")
 	w.formatFlag(cmd)
+	flags.Func("metrics", "serve Prometheus's /metrics, and /healthz, on `ADDR`", assign(&w.metricsAddress, listenAddress))
 
 	flags.BoolVar(&w.untilEmpty, "until-empty", false, "stop when no task is waiting, or running on any worker")
 	w.strategyFlag(flags, "max-runs", "stop after `N` runs")
@@ -112,6 +117,13 @@ func (w *workCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if w.metrics != nil {
+		stop, err := serveMetrics(app, w.metrics, w.metricsAddress)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 
 	started := false
 	err = app.during(signalled, func() error {
@@ -147,6 +159,11 @@ func (w *workCommand) strategies(signalled context.Context) []events.Strategy {
 	list := []events.Strategy{strategies.Interrupt(), early, strategies.Report()}
 	if w.untilEmpty && w.console.terminal {
 		list = append(list, w.console.backlogBar())
+	}
+	if w.metricsAddress != "" {
+		w.metrics = prometheus.New()
+		// Under a name of its own, it is fed even if the application has metrics too.
+		list = append(list, events.NewStrategy("metrics-flag", w.metrics.Attach))
 	}
 	return list
 }

@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/spelling"
+)
+
+func (p *program) retry() *cobra.Command {
+	var (
+		all    bool
+		filter inspect.Filter
+		change = adapters.Change{Action: adapters.Retry}
+	)
+	cmd := &cobra.Command{
+		Use:   "retry QUEUE (ID... | --all)",
+		Short: "Run failed tasks again",
+		Long: `Run failed tasks again, with all their attempts. A pending task, one that is delayed
+or backing off, falls due now.`,
+		Example: `  slmq retry mail dcs9b19ksdu8vkfo64l0
+  slmq retry mail --all --job send --search timeout`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if all {
+				return arguments(1, 1)(cmd, args)
+			} else if filter != (inspect.Filter{}) {
+				return errors.New("a filter needs --all")
+			}
+			return arguments(2, -1)(cmd, args)
+		},
+		ValidArgsFunction: p.completeQueue,
+		RunE: p.onQueue(func(ctx context.Context, q *inspect.Queue, ids []string) error {
+			if all {
+				return p.changeAll(ctx, q, change, filter)
+			}
+			return p.change(ctx, q, change, ids)
+		}),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "retry every failed task, or those that the filters select")
+	filterFlags(cmd, &filter)
+	return cmd
+}
+
+func (p *program) cancel() *cobra.Command {
+	return p.byID(&adapters.Change{Action: adapters.Cancel}, &cobra.Command{
+		Use:   "cancel QUEUE ID...",
+		Short: "Stop tasks, whether they wait or run",
+		Long: `Stop tasks, whether they wait or run on any worker. They stay as failed, so they can
+be retried.`,
+		Example: `  slmq cancel reports dcs9b19ksdu8vkfo64l0`,
+		Args:    arguments(2, -1),
+	})
+}
+
+func (p *program) delete() *cobra.Command {
+	return p.byID(&adapters.Change{Action: adapters.Delete}, &cobra.Command{
+		Use:     "delete QUEUE ID...",
+		Short:   "Delete tasks for good, with their descendants",
+		Example: `  slmq delete mail dcs9b19ksdu8vkfo64l0`,
+		Args:    arguments(2, -1),
+	})
+}
+
+func (p *program) edit() *cobra.Command {
+	change := &adapters.Change{Action: adapters.Edit}
+	cmd := p.byID(change, &cobra.Command{
+		Use:   "edit QUEUE ID...",
+		Short: "Change the priority, profile or time of tasks",
+		Example: `  slmq edit mail dcs9b19ksdu8vkfo64l0 --priority 100
+  slmq edit reports dcs9b19ksdu8vkfo64l0 --at "2027-01-31 03:00"`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("at") && cmd.Flags().Changed("delay") {
+				return errors.New("give --delay or --at, not both")
+			}
+			return arguments(2, -1)(cmd, args)
+		},
+	})
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.Func("priority", "give it the priority `N`; higher runs first", assign(&change.Priority, readPriority))
+	flags.Func("profile", "give it the profile `P`", assign(&change.Profile, func(text string) (*string, error) { return &text, nil }))
+	flags.Func("at", "run it no sooner than `TIME`; local, unless it has a zone", assign(&change.Delay, func(text string) (*time.Duration, error) {
+		at, err := spelling.Time(text, time.Local)
+		return new(max(time.Until(at), 0)), err
+	}))
+	flags.Func("delay", "run it no sooner than `D` from now", assign(&change.Delay, func(text string) (*time.Duration, error) {
+		delay, err := spelling.Duration(text)
+		return &delay, err
+	}))
+	return cmd
+}
+
+func readPriority(text string) (*int32, error) {
+	n, err := spelling.Integer(text)
+	if n < math.MinInt32 || n > math.MaxInt32 {
+		err = errors.New("a priority must fit in 32 bits")
+	}
+	return new(int32(n)), err
+}
+
+// byID completes a command that changes the tasks whose ids it is given.
+func (p *program) byID(change *adapters.Change, cmd *cobra.Command) *cobra.Command {
+	cmd.ValidArgsFunction = p.completeQueue
+	cmd.RunE = p.onQueue(func(ctx context.Context, q *inspect.Queue, ids []string) error { return p.change(ctx, q, *change, ids) })
+	return cmd
+}
+
+func (p *program) change(ctx context.Context, q *inspect.Queue, change adapters.Change, ids []string) error {
+	var failures []error
+	errs := q.Change(ctx, change, ids...)
+	for i, id := range ids {
+		switch err := batch.At(errs, i); {
+		case err == nil:
+			object := map[string]string{"id": id, "queue": q.Name(), "action": string(change.Action)}
+			failures = append(failures, p.out.result(object, pastTense(change.Action)+" "+id))
+		case errors.Is(err, inspect.ErrInvalid):
+			return err
+		case errors.Is(err, adapters.ErrWrongStatus):
+			failures = append(failures, wrongStatus(ctx, q, change.Action, id, err))
+		default:
+			failures = append(failures, fmt.Errorf("cannot %s task %.200q of queue %q: %w", change.Action, id, q.Name(), err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func wrongStatus(ctx context.Context, q *inspect.Queue, action adapters.Action, id string, err error) error {
+	if task, findErr := q.Task(ctx, id); findErr == nil && !q.Offers().Allows(action, task.Status) {
+		return fmt.Errorf("cannot %s task %.200q: its status is %s", action, id, task.Status)
+	}
+	return fmt.Errorf("cannot %s task %.200q: %w", action, id, err)
+}
+
+func pastTense(action adapters.Action) string {
+	return map[adapters.Action]string{adapters.Retry: "retried", adapters.Cancel: "cancelled", adapters.Delete: "deleted", adapters.Edit: "edited"}[action]
+}

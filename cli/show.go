@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/inspect"
+)
+
+// How much of a task is printed for people. JSON has all of it.
+const (
+	shownBytes       = 4 << 10
+	shownDescendants = 200
+	shownDepth       = 20
+)
+
+// showCommand is a run of "show".
+type showCommand struct {
+	*program
+	payload, result bool
+}
+
+func (p *program) show() *cobra.Command {
+	c := &showCommand{program: p}
+	cmd := &cobra.Command{
+		Use:   "show QUEUE ID",
+		Short: "Show a task with its payload, errors, result and tree",
+		Example: `  slmq show mail dcs9b19ksdu8vkfo64l0
+  slmq show images dcs9b19ksdu8vkfo64l0 --payload > photo.jpg`,
+		Args:              arguments(2, 2),
+		ValidArgsFunction: p.completeQueue,
+		RunE:              p.onQueue(c.run),
+	}
+	cmd.Flags().BoolVar(&c.payload, "payload", false, "print only the payload, byte for byte")
+	cmd.Flags().BoolVar(&c.result, "result", false, "print only the result, byte for byte")
+	return cmd
+}
+
+func (c *showCommand) run(ctx context.Context, q *inspect.Queue, args []string) error {
+	if c.payload && c.result || (c.payload || c.result) && c.out.json {
+		return misused("give only one of --payload, --result and --json")
+	}
+	task, err := q.Task(ctx, args[0])
+	switch {
+	case err != nil:
+		return err
+	case c.payload:
+		return c.printBytes(task.Payload)
+	case c.result:
+		return c.printBytes(task.Result)
+	}
+
+	var tree []inspect.Node
+	more := false
+	if task.Children > 0 {
+		limit := shownDescendants
+		if c.out.json {
+			limit = adapters.MaxTreeSize
+		}
+		if tree, more, err = q.Descendants(ctx, task.ID, limit); err != nil {
+			return err
+		}
+	}
+	if c.out.json {
+		return c.out.object(nest(q.Name(), task, tree))
+	}
+	c.printFacts(newTaskObject(q.Name(), task))
+	c.printSection("Payload", preview(task.Payload, "--payload"))
+	c.printSection("Result", preview(task.Result, "--result"))
+	c.printErrors(task)
+	return c.printTree(task, tree, more)
+}
+
+func (c *showCommand) printBytes(data []byte) (err error) {
+	if c.out.terminal {
+		data = []byte(plainLines(string(bytes.TrimSuffix(data, []byte("\n")))) + "\n")
+	}
+	_, err = c.out.Write(data)
+	return err
+}
+
+func nest(queue string, task adapters.Task, tree []inspect.Node) *taskObject {
+	objects := map[string]*taskObject{}
+	for _, node := range slices.Concat([]inspect.Node{{Task: task}}, tree) {
+		object := newTaskObject(queue, node.Task)
+		object.Children, objects[node.ID] = []*taskObject{}, object
+		if parent := objects[node.Parent]; parent != nil {
+			parent.Children = append(parent.Children, object)
+		}
+	}
+	return objects[task.ID]
+}
+
+func (c *showCommand) printFacts(t *taskObject) {
+	table := c.out.table()
+	fact := func(name string, value any) {
+		if text := fmt.Sprint(value); text != "" && text != "0" {
+			table.add(name, text)
+		}
+	}
+	table.add("ID", t.ID)
+	table.add("Queue", t.Queue)
+	table.add("Job", t.Job)
+	fact("Status", t.Status)
+	if t.Progress > 0 && t.Progress < 1 {
+		fact("Progress", bar(t.Progress, 24))
+	}
+	attempts := strconv.Itoa(t.Attempt)
+	if t.MaxAttempts > 0 {
+		attempts += " of " + strconv.Itoa(t.MaxAttempts)
+	}
+	table.add("Attempt", attempts)
+	fact("Lost leases", t.LostLeases)
+	fact("Priority", t.Priority)
+	fact("Profile", t.Profile)
+	fact("Key", t.Key)
+	fact("Group", t.Group)
+	fact("Parent", t.Parent)
+	fact("Pushed", moment(t.PushedAt))
+	if t.Status == adapters.Pending {
+		fact("Due", moment(t.DueAt))
+	}
+	fact("Ended", moment(t.EndedAt))
+	for _, key := range slices.Sorted(maps.Keys(t.Metadata)) {
+		table.add("Metadata", key+"="+t.Metadata[key])
+	}
+	_ = table.flush() // the last flush reports a failure
+}
+
+func (c *showCommand) printSection(title, text string) {
+	if text != "" {
+		fmt.Fprintf(c.out, "\n%s:\n  %s\n", title, strings.ReplaceAll(plainLines(strings.TrimRight(text, "\n")), "\n", "\n  "))
+	}
+}
+
+func preview(data []byte, flag string) string {
+	whole := fmt.Sprintf("%s; %s prints it", humanize.IBytes(uint64(len(data))), flag)
+	switch {
+	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
+		return "binary data of " + whole
+	case len(data) > shownBytes:
+		return strings.ToValidUTF8(string(data[:shownBytes]), "") + "...\nthe whole is " + whole
+	}
+	return string(data)
+}
+
+func (c *showCommand) printErrors(task adapters.Task) {
+	last := ""
+	for _, failure := range task.Failures {
+		c.printSection(fmt.Sprintf("Attempt %d failed at %s", failure.Attempt, moment(failure.At)), failure.Error)
+		last = failure.Error
+	}
+	if task.Error != last {
+		c.printSection("Error", task.Error)
+	}
+}
+
+func (c *showCommand) printTree(task adapters.Task, tree []inspect.Node, more bool) error {
+	if len(tree) == 0 {
+		return nil
+	}
+	fmt.Fprintln(c.out, "\nTree:")
+	table := c.out.table()
+	for _, node := range slices.Concat([]inspect.Node{{Task: task}}, tree) {
+		remark := ""
+		if node.Status != adapters.Finished {
+			remark = brief(node.Error)
+		}
+		table.add(strings.Repeat("  ", 1+min(node.Depth, shownDepth))+node.Job, node.ID, node.Queue, string(node.Status), bar(node.Progress, 10), remark)
+	}
+	err := table.flush()
+	if more {
+		fmt.Fprintln(c.out, "  ... and more, which --json prints")
+	}
+	return err
+}
