@@ -55,6 +55,10 @@ type Capabilities struct {
 	// stranding a task. It is zero if [Claim.Interrupt] is obeyed.
 	LongPoll time.Duration
 
+	// Batch is how many tasks one request carries, where each request is billed.
+	// A worker with slots to spare then claims and settles whole batches.
+	Batch int
+
 	// Lists and Actions are what the driver's [Inspector] offers.
 	Lists   []Status
 	Actions []Action

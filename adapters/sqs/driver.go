@@ -77,6 +77,7 @@ func (d *driver) Capabilities() adapters.Capabilities {
 		Delays:   !d.fifo,
 		Ordered:  d.fifo,
 		LongPoll: d.broker.wait,
+		Batch:    maxBatch,
 		Lists:    []adapters.Status{adapters.Failed},
 		Actions:  []adapters.Action{adapters.Retry, adapters.Delete},
 	}

@@ -115,7 +115,9 @@ func (m moto) aGroupRunsInOrderUnderConcurrency(t *testing.T) {
 
 func TestABacklogCostsAQuarterOfARequestATask(t *testing.T) {
 	for name, c := range map[string]struct{ job, latency time.Duration }{
-		"empty jobs": {},
+		"empty jobs":                    {},
+		"jobs of up to 20 ms":           {job: 20 * time.Millisecond},
+		"jobs of up to 20 ms, far away": {job: 20 * time.Millisecond, latency: 5 * time.Millisecond},
 	} {
 		t.Run(name, func(t *testing.T) {
 			const tasks = 2000

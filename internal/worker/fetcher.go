@@ -27,7 +27,7 @@ const (
 func (l *loop) fetch() {
 	var err error
 	for l.awaitRoom() {
-		claim := adapters.Claim{Max: l.announce(l.ledger.room(), err), Profiles: l.Profiles, Lease: l.Lease}
+		claim := adapters.Claim{Max: l.announce(l.ledger.roomInBatches(), err), Profiles: l.Profiles, Lease: l.Lease}
 		if claim.Max <= 0 || l.worker.stopping.reached() {
 			l.whileAway(func() { backoff.Sleep(l.worker.stopping, heldOff) })
 			continue
@@ -38,7 +38,7 @@ func (l *loop) fetch() {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
 			l.whileAway(func() { deliveries, err = l.exchange(nil, claim) })
 		} else {
-			deliveries, err = l.exchange(l.ledger.take(), claim)
+			deliveries, err = l.exchange(l.ledger.take(l.ledger.batch), claim)
 		}
 		idle := err == nil && len(deliveries) == 0
 		l.idle.Store(idle)
@@ -61,6 +61,7 @@ func (l *loop) fetch() {
 func (l *loop) awaitRoom() bool {
 	l.ledger.awaitRoom(l.worker.stopping)
 	l.gather()
+	l.ledger.awaitBatch(l.worker.stopping)
 	if l.yield.Swap(false) {
 		l.whileAway(func() { backoff.Sleep(l.worker.stopping, yieldPause) })
 	}

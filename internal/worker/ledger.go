@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 // broker has confirmed the outcome.
 type ledger struct {
 	capacity int
+	batch    int // tasks are best claimed and settled in multiples of this
 
 	// Each of these wakes one goroutine.
 	freed  signal // the fetcher: a slot may be free
@@ -25,6 +27,7 @@ type ledger struct {
 	running int    // of the held, those that have not ended
 	outbox  []*Run // those with something to tell the broker
 	away    bool   // the fetcher will not be taking the outbox soon
+	flowing bool   // whole batches have left the outbox since the last review
 	changed chan struct{}
 }
 
@@ -62,8 +65,8 @@ func (s signal) receive(ctx context.Context) bool {
 	}
 }
 
-func newLedger(capacity int) *ledger {
-	return &ledger{capacity: capacity, freed: make(signal, 1), urgent: make(signal, 1), opened: make(signal, 1)}
+func newLedger(capacity, batch int) *ledger {
+	return &ledger{capacity: capacity, batch: batch, freed: make(signal, 1), urgent: make(signal, 1), opened: make(signal, 1)}
 }
 
 // open enters new leases.
@@ -128,13 +131,15 @@ func (g *ledger) setAway(away bool) {
 	}
 }
 
-// take empties the outbox. The caller passes the letters to confirm.
-func (g *ledger) take() []letter {
+// take takes whole batches from the outbox; the rest go with the next exchange or
+// the next review. The caller passes the letters to confirm.
+func (g *ledger) take(batch int) []letter {
 	now := time.Now()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	letters := make([]letter, 0, len(g.outbox))
-	for _, run := range g.outbox {
+	n := len(g.outbox) - len(g.outbox)%batch
+	letters := make([]letter, 0, n)
+	for _, run := range g.outbox[:n] {
 		gone := run.lost || run.overdue(now)
 		switch {
 		case run.ended && gone:
@@ -147,8 +152,8 @@ func (g *ledger) take() []letter {
 			letters = append(letters, letter{run, adapters.Settle{Delivery: run.Delivery, Verb: adapters.Renew, Progress: run.Progress()}})
 		}
 	}
-	clear(g.outbox)
-	g.outbox = g.outbox[:0]
+	g.outbox = slices.Delete(g.outbox, 0, n)
+	g.flowing = g.flowing || batch > 1 && n > 0
 	return letters
 }
 
@@ -203,9 +208,10 @@ func (g *ledger) review(now time.Time, renewAfter func(lease time.Duration) time
 			g.post(run)
 		}
 	}
-	if len(g.outbox) > 0 {
+	if len(g.outbox) > 0 && !g.flowing {
 		g.urgent.send()
 	}
+	g.flowing = false
 	return overdue
 }
 

@@ -45,7 +45,7 @@ func newLoop(w *Worker, queue Queue, bus *events.Bus) *loop {
 		can:     queue.Driver.Capabilities(),
 		bus:     bus,
 		log:     log,
-		ledger:  newLedger(capacity),
+		ledger:  newLedger(capacity, batchFor(capacity, queue.Driver.Capabilities())),
 		runs:    make(chan *Run, capacity),
 		outage:  &outage{log: log},
 		checked: newStage(w.stopping),

@@ -17,7 +17,7 @@ func (l *loop) settle() {
 	for {
 		select {
 		case <-l.ledger.urgent:
-			if letters := l.ledger.take(); len(letters) > 0 {
+			if letters := l.ledger.take(1); len(letters) > 0 {
 				_, _ = l.exchange(letters, adapters.Claim{Lease: l.Lease}) // the heartbeat posts what failed again
 			}
 		case <-l.calls.Done():
