@@ -102,7 +102,7 @@ func (c Config) Queue(name string) (QueueConfig, error) {
 	if !listed && len(c.Queues) > 0 {
 		return own, configError{spelling.Unknown("queue", name, slices.Collect(maps.Keys(c.Queues)))}
 	}
-	builtIn := QueueConfig{URL: DefaultURL, Name: name, Lease: slmq.DefaultLease, History: HistoryConfig{Age: 24 * time.Hour, Count: 10_000}}
+	builtIn := QueueConfig{URL: DefaultURL, Name: name, Concurrency: slmq.DefaultConcurrency, Lease: slmq.DefaultLease, History: HistoryConfig{Age: 24 * time.Hour, Count: 10_000}}
 	return own.over(c.common()).over(builtIn), nil
 }
 

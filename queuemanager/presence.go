@@ -1,14 +1,9 @@
 package queuemanager
 
 import (
-	"cmp"
-
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/presence"
 )
-
-// defaultConcurrency is what a worker makes of zero.
-const defaultConcurrency = 10
 
 // presence returns the strategy that shows a worker in the stores of its queues.
 func (m *Manager) presence(names []string) events.Strategy {
@@ -16,7 +11,7 @@ func (m *Manager) presence(names []string) events.Strategy {
 	for _, name := range names {
 		// Making the worker reports a queue that does not open.
 		if q, err := m.queue(name); err == nil && q.Store != nil {
-			queues[name] = presence.Queue{Store: q.Store, Concurrency: cmp.Or(q.Concurrency, defaultConcurrency), Profiles: q.Profiles}
+			queues[name] = presence.Queue{Store: q.Store, Concurrency: q.Concurrency, Profiles: q.Profiles}
 		}
 	}
 	return presence.Strategy(queues, m.options.Logger)

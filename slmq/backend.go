@@ -32,7 +32,7 @@ type Backend struct {
 	// Strategies hear only this queue's events.
 	Strategies []events.Strategy
 
-	Concurrency int           // jobs at once; 10 by default
+	Concurrency int           // jobs at once; DefaultConcurrency by default
 	Prefetch    int           // tasks held beyond the free slots
 	Lease       time.Duration // DefaultLease by default
 	Profiles    []string      // those that a worker takes; all by default
@@ -40,9 +40,9 @@ type Backend struct {
 
 // The defaults of a worker.
 const (
-	DefaultLease = 30 * time.Second
-	DefaultGrace = 25 * time.Second
+	DefaultConcurrency = 10
+	DefaultLease       = 30 * time.Second
+	DefaultGrace       = 25 * time.Second
 
-	defaultConcurrency = 10
-	defaultAttempts    = 10
+	defaultAttempts = 10
 )

@@ -71,7 +71,7 @@ const (
 func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error) {
 	queue = worker.Queue{
 		Name:        r.name,
-		Concurrency: cmp.Or(r.Concurrency, defaultConcurrency),
+		Concurrency: cmp.Or(r.Concurrency, DefaultConcurrency),
 		Prefetch:    r.Prefetch,
 		Lease:       cmp.Or(r.Lease, DefaultLease),
 		Profiles:    slices.Compact(slices.Sorted(slices.Values(r.Profiles))),
