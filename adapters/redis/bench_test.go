@@ -69,13 +69,20 @@ func BenchmarkDrain(b *testing.B) {
 	}
 }
 
-// BenchmarkBacklog has a million tasks waiting and a million delayed.
-func BenchmarkBacklog(b *testing.B) {
+// fillBacklog leaves a million tasks delayed, and a million waiting besides n.
+func fillBacklog(q *queue, n int) {
 	const backlog = 1_000_000
-	q := open(b, "redis://"+testserver.Redis(b).Addr)
-	fill(q, backlog, 1)
+	fill(q, backlog+n, 1)
 	q.push(backlog, func(_ int, m *adapters.Message) { m.Delay = time.Hour })
+}
 
+func BenchmarkBacklogDrain(b *testing.B) {
+	measure(b, func(q *queue) { fillBacklog(q, b.N) }, func(q *queue) { finish(q, b.N, 16) })
+}
+
+func BenchmarkBacklogInspection(b *testing.B) {
+	q := open(b, "redis://"+testserver.Redis(b).Addr)
+	fillBacklog(q, 0)
 	b.Run("Stats", func(b *testing.B) {
 		for b.Loop() {
 			_, err := q.Stats(b.Context())
@@ -90,13 +97,4 @@ func BenchmarkBacklog(b *testing.B) {
 			}
 		})
 	}
-	b.Run("Drain16", func(b *testing.B) {
-		for b.Loop() {
-			b.StopTimer()
-			q.push(1600, nil)
-			b.StartTimer()
-			finish(q, 1600, 16)
-		}
-		b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/1600, "ns/task")
-	})
 }

@@ -14,8 +14,14 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// backstop ends a call whose context has no earlier deadline.
-const backstop = time.Minute
+const (
+	// backstop ends a call whose context has no earlier deadline.
+	backstop = time.Minute
+
+	// maxIdle is short because each pooled connection that a lost route has
+	// silenced would otherwise cost some call its whole deadline.
+	maxIdle = 15 * time.Second
+)
 
 // server is where commands go.
 type server interface {
@@ -52,6 +58,7 @@ func (c config) options(login login) *goredis.UniversalOptions {
 		Dialer:                   c.dial,
 		Protocol:                 2,
 		MaxRetries:               -1,
+		ConnMaxIdleTime:          maxIdle,
 		ReadTimeout:              backstop,
 		ContextTimeoutEnabled:    true,
 		DisableIdentity:          true,
