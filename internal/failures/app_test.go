@@ -14,24 +14,30 @@ import (
 	"syscall"
 	"time"
 
+	"go.uber.org/fx"
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/cli"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/memory"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
+	"github.com/slmq/go-slmq/slmqfx"
 	"github.com/slmq/go-slmq/strategies"
 )
 
 // appVariable names the file that makes the test binary an application.
 const appVariable = "FAILURES_APP"
 
-// app is a worker, or a producer if it has no queues to work.
+// app is a worker if it has queues, the command line if it has arguments, and
+// otherwise a producer.
 type app struct {
 	Name   string
 	Dir    string
 	Config queuemanager.Config
+
+	Args []string
 
 	Queues []string
 	Old    bool // it lacks the newer job
@@ -60,6 +66,10 @@ func runApp(specPath string) error {
 	if err = errors.Join(err, json.Unmarshal(spec, a)); err != nil {
 		return err
 	}
+	if len(a.Args) > 0 {
+		commandLine(a.Args)
+		return nil
+	}
 	a.journal.process = a.Name
 	if a.journal.file, err = os.OpenFile(journalPath(a.Dir), os.O_WRONLY|os.O_APPEND, 0); err != nil {
 		return err
@@ -82,6 +92,15 @@ func runApp(specPath string) error {
 		return errors.Join(a.produce(manager.Pusher()), manager.Close())
 	}
 	return errors.Join(a.work(manager), manager.Close())
+}
+
+func commandLine(args []string) {
+	options := []fx.Option{slmqfx.Module}
+	for _, adapter := range allAdapters() {
+		options = append(options, slmqfx.Adapter(adapter))
+	}
+	os.Args = append(os.Args[:1], args...)
+	cli.Main(options...)
 }
 
 func (a *app) work(manager *queuemanager.Manager) error {

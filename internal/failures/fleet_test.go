@@ -5,7 +5,6 @@ package failures
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,9 +33,9 @@ func aUniqueKeyIsFreedHoweverItsTaskEnds(s *site) {
 	plain := order{Label: "task"}
 
 	s.failAPush(key)
-	s.change(adapters.Cancel, take("a failed push", plain))
+	s.command("cancel", s.queue, take("a failed push", plain)).output()
 	take("a cancel", plain)
-	s.purge()
+	s.command("purge", s.queue, "--yes").output()
 	take("a purge", order{Label: "hopeless", Ending: withError})
 	worker := s.worker()
 	worker.awaitLog("task buried")
@@ -59,19 +58,6 @@ func (s *site) failAPush(options ...slmq.Option) {
 	_, err := s.handle().PushTask(s.Context(), obey.Task(order{Label: "too large", Ballast: strings.Repeat("x", size)}, options...))
 	if _, ok := errors.AsType[*slmq.TooLargeError](err); !ok {
 		s.Fatalf("got %v, want a TooLargeError", err)
-	}
-}
-
-func (s *site) purge() {
-	s.Helper()
-	if err := s.inspector().Purge(s.Context()); !errors.Is(err, errors.ErrUnsupported) {
-		s.must(err)
-		return
-	}
-	for _, status := range s.driver().Capabilities().Lists {
-		if ids := slices.Collect(maps.Keys(s.list(status))); len(ids) > 0 {
-			s.change(adapters.Delete, ids...)
-		}
 	}
 }
 

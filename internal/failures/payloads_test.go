@@ -96,14 +96,29 @@ func uglyErrorsAreCleaned(s *site) {
 
 func numbersKeepTheirValues(s *site) {
 	const payload = `{"Ints":[9007199254740993,-9223372036854775808,9223372036854775807],"Unsigned":18446744073709551615,"List":[],"Object":{}}`
+	s.useStore()
 	s.worker()
-	id := s.pushAll(echo.Task(numbers{Ints: []int64{1<<53 + 1, -1 << 63, 1<<63 - 1}, Unsigned: 1<<64 - 1, List: []int{}, Object: map[string]int{}},
-		slmq.Delay(time.Second), slmq.Attempts(2)))[0]
-	s.awaitRest(1)
-	s.change(adapters.Retry, id)
-	s.eventually("two more attempts", func() bool { return len(s.journal(failed)) == 4 })
+	typed := numbers{Ints: []int64{1<<53 + 1, -1 << 63, 1<<63 - 1}, Unsigned: 1<<64 - 1, List: []int{}, Object: map[string]int{}}
+	ids := s.pushAll(echo.Task(typed, slmq.Delay(time.Second), slmq.Attempts(2)))
+	ids = append(ids, strings.TrimSpace(s.command("push", s.queue, echo.Name(), payload, "--delay", "1s", "--attempts", "2").output()))
+	s.awaitRest(len(ids))
+
+	for _, id := range ids {
+		s.showsPayload("show", s.command("show", s.queue, id).output(), payload)
+		s.showsPayload("show --json", s.command("show", s.queue, id, "--json").output(), payload)
+	}
+	s.command("retry", s.queue, "--all").output()
+	s.eventually("two more attempts at each", func() bool { return len(s.journal(failed)) == 4*len(ids) })
 	for _, start := range s.journal(started) {
 		expect(s, "what the job got", start.Note, payload)
+	}
+}
+
+// showsPayload looks for a payload in a text, however that lays it out.
+func (s *site) showsPayload(what, text, payload string) {
+	s.Helper()
+	if !strings.Contains(strings.Join(strings.Fields(text), ""), payload) {
+		s.Errorf("%s does not show %s:\n%s", what, payload, text)
 	}
 }
 

@@ -52,6 +52,24 @@ func (s *site) producer(pushes []push, settings ...setting) *process {
 	return s.launch(append(settings, func(a *app) { a.Pushes = pushes })...)
 }
 
+// command starts the command line on the site's broker.
+func (s *site) command(args ...string) *process {
+	s.Helper()
+	if s.config.Store != "" {
+		args = append(args, "--store", s.config.Store)
+	}
+	return s.launch(func(a *app) { a.Args = append(args, "--url", s.config.URL) })
+}
+
+// output waits for the process to succeed, and returns all that it wrote.
+func (p *process) output() string {
+	p.site.Helper()
+	if status := p.status(); status != 0 {
+		p.site.Fatalf("%s exited with status %d", p.name, status)
+	}
+	return p.log()
+}
+
 func (s *site) launch(settings ...setting) *process {
 	s.Helper()
 	s.launched++

@@ -125,6 +125,7 @@ func (s *site) footprint() func() int {
 
 func resourcesLevelOff(s *site) {
 	s.useStore()
+	s.useShortLease()
 	s.config.Defaults.History = queuemanager.HistoryConfig{Age: time.Second, Count: 10}
 	perRound := min(scale(600, 100_000), s.capacity)
 	worker, footprint := s.worker(), s.footprint()
@@ -136,8 +137,8 @@ func resourcesLevelOff(s *site) {
 		s.pushMany(perRound/6, plain, slmq.Children(obey.Task(plain), obey.Task(plain)))
 		s.eventually("the round's end", func() bool { return len(s.journal(succeeded))-before >= perRound/2+perRound/6*3 })
 		s.awaitRest(0)
-		time.Sleep(2 * s.config.Defaults.History.Age)
-		s.await(succeeded, s.push(plain)) // a broker may trim only as it works
+		time.Sleep(2*s.shortLease + time.Second) // a store remembers a success for two leases
+		s.await(succeeded, s.push(plain))        // a broker may trim only as it works
 		return worker.vitals(), footprint()
 	}
 	first, firstSize := round()
