@@ -14,3 +14,14 @@ lint: tools
 	test -z "$$(gofmt -l $$(git ls-files '*.go') | tee /dev/stderr)"
 	go vet ./...
 	golangci-lint run ./...
+
+.PHONY: dist cross
+
+# Archives of the command for Linux and macOS, in dist/.
+dist:
+	@scripts/dist.sh
+
+# Everything, tests included, compiles for the systems that the tests do not run on.
+cross:
+	GOOS=windows GOARCH=amd64 go vet ./...
+	GOOS=darwin GOARCH=arm64 go vet ./...

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/backoff"
 	"github.com/slmq/go-slmq/internal/batch"
 	"github.com/slmq/go-slmq/internal/txn"
 )
@@ -88,7 +89,7 @@ func (d *driver) judge(b books, deliveries []*adapters.Delivery, most int) (v ve
 	for _, delivery := range deliveries {
 		g := d.gateOf(delivery)
 		switch scopes := g.scopes(d.whole); {
-		case b.full(g.scopes()) && !suspect(delivery):
+		case b.full(g.scopes()) && !backoff.Suspect(delivery):
 			v.held = append(v.held, delivery)
 			b.askTurn(g)
 		case len(v.admitted) == most || b.full(scopes):

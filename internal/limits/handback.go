@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/backoff"
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
@@ -37,7 +37,8 @@ func (o *owed) add(d *adapters.Delivery, until time.Time) {
 }
 
 // handBack returns deliveries to their places, and repeats earlier hand-backs that
-// failed: a task that was only held back should not lose a lease.
+// failed: a task that was only held back should not lose a lease. It puts a suspect
+// off as a worker would, since after a hand-back no worker can tell.
 func (d *driver) handBack(ctx context.Context, deliveries []*adapters.Delivery) {
 	now, leases := time.Now(), d.owed.take()
 	if len(deliveries)+len(leases) == 0 {
@@ -46,7 +47,7 @@ func (d *driver) handBack(ctx context.Context, deliveries []*adapters.Delivery) 
 	var settles []adapters.Settle
 	var claim adapters.Claim
 	for _, delivery := range slices.AppendSeq(slices.Clip(deliveries), maps.Keys(leases)) {
-		s := adapters.Settle{Delivery: delivery, Verb: adapters.Release, Tally: delivery.Tally, Delay: putOff(delivery)}
+		s := adapters.Settle{Delivery: delivery, Verb: adapters.Release, Tally: delivery.Tally, Delay: backoff.PutOff(delivery)}
 		if until, repeat := leases[delivery]; repeat && now.After(until) {
 			s.Verb = adapters.Forget
 		}
@@ -62,16 +63,4 @@ func (d *driver) handBack(ctx context.Context, deliveries []*adapters.Delivery) 
 			d.owed.add(s.Delivery, cmp.Or(leases[s.Delivery], now.Add(s.Delivery.Lease)))
 		}
 	}
-}
-
-// suspect tells whether a task keeps losing its lease, and so may be what kills
-// its workers. A worker would part it from its neighbours by a random delay, but
-// after a hand-back no worker can tell.
-func suspect(d *adapters.Delivery) bool { return d.Recovered && d.Tally.Lost > 1 }
-
-func putOff(d *adapters.Delivery) time.Duration {
-	if !suspect(d) {
-		return 0
-	}
-	return 1 + rand.N(1+3*d.Lease*time.Duration(d.Tally.Lost-1))
 }

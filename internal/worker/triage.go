@@ -4,20 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/backoff"
 )
 
 const (
-	// A task that has lost this many leases is put off, and then buried: it may
-	// be what kills its workers.
-	lostToPutOff = 2
-	lostToBury   = 5
+	// A task that has lost this many leases is buried: it may be what kills its workers.
+	lostToBury = 5
 
 	// A task that no worker can run is buried after this long.
 	unknownToBury = 24 * time.Hour
@@ -45,9 +43,8 @@ func (l *loop) triage(run *Run) (*Job, adapters.Settle) {
 		return l.leaveToAnother(run, `the payload is offloaded, and this worker's queue has no "offload"`)
 	case run.Tally.Lost >= lostToBury:
 		return hopeless(fmt.Errorf("lost its lease %d times: the job may be crashing or freezing its worker", run.Tally.Lost)), adapters.Settle{}
-	case run.Recovered && run.Tally.Lost >= lostToPutOff:
-		// A random delay parts the task from those that it took down with it.
-		delay := time.Millisecond + rand.N(3*l.Lease*time.Duration(run.Tally.Lost-1))
+	case backoff.Suspect(run.Delivery):
+		delay := backoff.PutOff(run.Delivery)
 		run.Logger().Warn("the task keeps losing its lease; putting it off", zap.Int("lost", run.Tally.Lost), zap.Duration("delay", delay))
 		return nil, run.handBack(delay)
 	}
