@@ -85,6 +85,22 @@ type Outcome struct {
 	Estimated bool
 }
 
+// Add counts what [Queue.Change] answered for the ids, and returns the first
+// error that is no reason to skip a task.
+func (o *Outcome) Add(ids []string, errs []error) (failure error) {
+	for i, id := range ids {
+		switch err := batch.At(errs, i); {
+		case err == nil:
+			o.Changed++
+		case errors.Is(err, adapters.ErrNotFound), errors.Is(err, adapters.ErrWrongStatus), errors.Is(err, adapters.ErrDuplicate):
+			o.Skipped++
+		case failure == nil:
+			failure = fmt.Errorf("task %.200q: %w", id, err)
+		}
+	}
+	return failure
+}
+
 // ChangeAll applies a change to every task that the filter selects: a purge is a
 // deletion, and a retry without a status takes the failed tasks. It works in
 // chunks, calls progress after each unless that is nil, and ends even while
@@ -131,35 +147,33 @@ func (b *bulk) run(ctx context.Context, filter Filter) error {
 		}
 		if b.change.Action == adapters.Retry {
 			retries = append(retries, ids...)
-		} else if err := b.apply(ctx, ids); err != nil {
+			ids = nil
+		}
+		if err := b.apply(ctx, ids); err != nil {
 			return err
+		}
+		if len(ids) == 0 {
+			b.report() // a long search is progress too
 		}
 	}
 	slices.Reverse(retries) // they run again in the order of their push
 	return b.apply(ctx, retries)
 }
 
-func (b *bulk) apply(ctx context.Context, ids []string) (failure error) {
+func (b *bulk) apply(ctx context.Context, ids []string) error {
 	for part := range slices.Chunk(ids, chunk) {
-		errs := b.queue.apply(ctx, b.change, part)
-		for i, id := range part {
-			switch err := batch.At(errs, i); {
-			case err == nil:
-				b.Changed++
-			case errors.Is(err, adapters.ErrNotFound), errors.Is(err, adapters.ErrWrongStatus), errors.Is(err, adapters.ErrDuplicate):
-				b.Skipped++
-			case failure == nil:
-				failure = b.queue.named(fmt.Errorf("task %.200q: %w", id, err))
-			}
-		}
-		if b.progress != nil {
-			b.progress(b.Outcome)
-		}
-		if failure != nil {
-			return failure
+		err := b.Add(part, b.queue.apply(ctx, b.change, part))
+		if b.report(); err != nil {
+			return b.queue.named(err)
 		}
 	}
 	return nil
+}
+
+func (b *bulk) report() {
+	if b.progress != nil {
+		b.progress(b.Outcome)
+	}
 }
 
 // purge empties a queue whose broker cannot list it.

@@ -1,0 +1,178 @@
+// Package dashboard serves web pages that show what is in queues and mend it.
+//
+// The pages are rendered on the server, and ask nothing of any other site. All
+// their links are relative, so the handler mounts under any path that ends with
+// a slash, whether or not that prefix is stripped.
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/inspect"
+)
+
+// Options says who may use a dashboard, and for what. The zero value allows
+// everything, to this machine alone.
+type Options struct {
+	// Password is asked of every client, with any user name.
+	Password string
+
+	// BehindLogin admits other machines without a password, because the
+	// application lets only its operators reach the handler.
+	BehindLogin bool
+
+	// Hosts are the names, besides localhost, under which people reach the
+	// dashboard. A request for any other is refused.
+	Hosts []string
+
+	// ReadOnly offers no action, and refuses them all.
+	ReadOnly bool
+
+	// Queues are the only queues to show. By default, all that the inspector finds.
+	Queues []string
+
+	// Logger is told of each action.
+	Logger *zap.Logger
+}
+
+type dashboard struct {
+	Options
+	inspector *inspect.Inspector
+	templates *template.Template
+	origins   http.CrossOriginProtection
+}
+
+// New returns the dashboard as a handler.
+func New(inspector *inspect.Inspector, options Options) http.Handler {
+	options.Logger = cmp.Or(options.Logger, zap.NewNop())
+	return &dashboard{Options: options, inspector: inspector, templates: parseTemplates()}
+}
+
+// handler answers a request, or returns an error for the error page.
+type handler func(w http.ResponseWriter, r *http.Request) error
+
+// route returns the handler of the last part of a path, and the method that it takes.
+func (d *dashboard) route(name string) (handler, string) {
+	switch name {
+	case "":
+		return d.overview, http.MethodGet
+	case "tasks":
+		return d.tasks, http.MethodGet
+	case "task":
+		return d.task, http.MethodGet
+	case "download":
+		return d.download, http.MethodGet
+	case "failures":
+		return d.failures, http.MethodGet
+	case "workers":
+		return d.workers, http.MethodGet
+	case "schedules":
+		return d.schedules, http.MethodGet
+	case "app.css", "app.js", "icon.svg":
+		return serveAsset, http.MethodGet
+	case "act":
+		return d.act, http.MethodPost
+	}
+	return nil, ""
+}
+
+func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !d.admit(w, r) {
+		return
+	}
+	_, name := path.Split(r.URL.Path)
+	handle, method := d.route(name)
+	switch {
+	case r.URL.Path == "": // a prefix was stripped, and relative links need the slash after it
+		prefix, _, _ := strings.Cut(r.RequestURI, "?")
+		redirect(w, "./"+path.Base(prefix)+"/")
+	case handle == nil:
+		http.Error(w, "There is no such page. The dashboard's own address ends with a slash.", http.StatusNotFound)
+	case r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet):
+		w.Header().Set("Allow", method)
+		http.Error(w, "This address takes only "+method+".", http.StatusMethodNotAllowed)
+	default:
+		if err := handle(w, r); err != nil {
+			d.fail(w, r, err)
+		}
+	}
+}
+
+// redirect keeps the address relative, which [http.Redirect] does not.
+func redirect(w http.ResponseWriter, location string) {
+	w.Header().Set("Location", location)
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+// queueNames finds no queues, rather than an error, before there is a database.
+func (d *dashboard) queueNames(ctx context.Context) ([]string, error) {
+	if len(d.Queues) > 0 {
+		return d.Queues, nil
+	}
+	names, err := d.inspector.Queues(ctx)
+	if errors.Is(err, adapters.ErrNotFound) {
+		return nil, nil
+	}
+	return names, err
+}
+
+// queue opens only a queue that is shown, since a manager keeps what it opens.
+func (d *dashboard) queue(ctx context.Context, name string) (*inspect.Queue, error) {
+	names, err := d.queueNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Contains(names, name) {
+		return nil, fmt.Errorf("queue %.200q %w", name, adapters.ErrNotFound)
+	}
+	return d.inspector.Queue(name)
+}
+
+// reading is what one queue gave to a page about all of them. A queue that fails
+// does not take the others with it.
+type reading[T any] struct {
+	Queue  string
+	Offers inspect.Offers
+	Value  T
+	Err    error
+}
+
+// Unused tells whether the error means only that the queue has nothing to show: it
+// has yet to be created, or runs its jobs inside the push.
+func (r reading[T]) Unused() bool {
+	return errors.Is(r.Err, adapters.ErrNotFound) || errors.Is(r.Err, errors.ErrUnsupported)
+}
+
+// readAll reads from every queue, several at a time.
+func readAll[T any](ctx context.Context, d *dashboard, read func(context.Context, *inspect.Queue) (T, error)) ([]reading[T], error) {
+	names, err := d.queueNames(ctx)
+	readings, turns := make([]reading[T], len(names)), make(chan struct{}, 16)
+	var readers sync.WaitGroup
+	for i, name := range names {
+		turns <- struct{}{}
+		readers.Go(func() {
+			defer func() { <-turns }()
+			r := reading[T]{Queue: name}
+			var q *inspect.Queue
+			if q, r.Err = d.inspector.Queue(name); r.Err == nil {
+				r.Offers = q.Offers()
+				r.Value, r.Err = read(ctx, q)
+			}
+			readings[i] = r
+		})
+	}
+	readers.Wait()
+	return readings, err
+}

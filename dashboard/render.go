@@ -1,0 +1,128 @@
+package dashboard
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"path"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/inspect"
+)
+
+//go:embed assets templates
+var files embed.FS
+
+func parseTemplates() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"text":     visible,
+		"line":     firstLine,
+		"link":     link,
+		"number":   humanize.Comma,
+		"plural":   plural,
+		"span":     span,
+		"relative": relative,
+		"percent":  percent,
+		"title":    title,
+		"count":    count,
+	}).ParseFS(files, "templates/*.html"))
+}
+
+func serveAsset(w http.ResponseWriter, r *http.Request) error {
+	name := path.Base(r.URL.Path)
+	content, err := files.ReadFile("assets/" + name)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Cache-Control", "no-cache")
+	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
+	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+	return nil
+}
+
+// frame is what every page has around its content.
+type frame struct {
+	Title    string
+	Section  string // the entry of the menu to mark
+	ReadOnly bool
+	Notice   string // what the last action did
+	Self     string // the page's address, for an action to come back to
+}
+
+func (d *dashboard) frame(r *http.Request, section, title string) frame {
+	_, name := path.Split(r.URL.Path)
+	query := r.URL.Query()
+	notice := takeNotice(query)
+	return frame{Title: title, Section: section, ReadOnly: d.ReadOnly, Notice: notice, Self: address(name, query)}
+}
+
+// render writes nothing if the template fails.
+func (d *dashboard) render(w http.ResponseWriter, status int, name string, page any) error {
+	var out bytes.Buffer
+	if err := d.templates.ExecuteTemplate(&out, name, page); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = out.WriteTo(w) // nothing can be done for a client that has left
+	return nil
+}
+
+var errReadOnly = errors.New("this dashboard is read-only")
+
+func badRequest(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", inspect.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+type errorPage struct {
+	frame
+	Err  error
+	Back string
+}
+
+func (d *dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
+	status, heading := http.StatusInternalServerError, "Something went wrong"
+	switch {
+	case errors.Is(err, errReadOnly):
+		status, heading = http.StatusForbidden, "Not allowed"
+	case errors.Is(err, adapters.ErrNotFound):
+		status, heading = http.StatusNotFound, "Not found"
+	case errors.Is(err, adapters.ErrWrongStatus), errors.Is(err, adapters.ErrDuplicate):
+		status, heading = http.StatusConflict, "Nothing was changed"
+	case errors.Is(err, inspect.ErrInvalid), errors.Is(err, errors.ErrUnsupported):
+		status, heading = http.StatusBadRequest, "That cannot be done"
+	case errors.Is(err, adapters.ErrUnreachable), errors.Is(err, context.DeadlineExceeded):
+		status, heading = http.StatusServiceUnavailable, "The broker does not answer"
+	}
+	page := errorPage{d.frame(r, "", heading), err, backTo(r.PostForm.Get("back"), nil)}
+	if d.render(w, status, "error.html", page) != nil {
+		http.Error(w, err.Error(), status)
+	}
+}
+
+// link returns the address of a page, from keys and values. It leaves out empty values.
+func link(page string, pairs ...string) string {
+	query := url.Values{}
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			query.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return address(page, query)
+}
+
+func address(page string, query url.Values) string {
+	if len(query) == 0 {
+		return "./" + page
+	}
+	return "./" + page + "?" + query.Encode()
+}

@@ -1,0 +1,130 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/inspect"
+)
+
+// patience is how long a page looks for tasks before it shows what it has.
+const patience = 60 * time.Millisecond
+
+// selection is some tasks of a queue, as an address or a form names them.
+type selection struct {
+	Queue string
+	inspect.Filter
+}
+
+func parseSelection(form url.Values) (s selection, err error) {
+	s.Queue, s.Cause, s.Payloads = form.Get("queue"), form.Get("cause"), form.Get("payloads") != ""
+	s.Job, s.Profile, s.Search = form.Get("job"), form.Get("profile"), strings.TrimSpace(form.Get("search"))
+	s.Status, err = inspect.ParseStatus(form.Get("status"))
+	return s, err
+}
+
+// Fields is the reverse of parseSelection.
+func (s selection) Fields() url.Values {
+	fields := url.Values{}
+	for key, value := range map[string]string{"queue": s.Queue, "status": string(s.Status), "job": s.Job, "profile": s.Profile, "cause": s.Cause, "search": s.Search} {
+		if value != "" {
+			fields.Set(key, value)
+		}
+	}
+	if s.Payloads {
+		fields.Set("payloads", "on")
+	}
+	return fields
+}
+
+// Narrowed tells whether there is a condition besides the status.
+func (s selection) Narrowed() bool {
+	return s.Job != "" || s.Profile != "" || s.Cause != "" || s.Search != ""
+}
+
+type tasksPage struct {
+	frame
+	selection
+	adapters.Page
+	Order  inspect.Order
+	Cursor string
+	Queues []string
+	Offers inspect.Offers
+	Stats  inspect.Stats
+}
+
+// With returns the address of the first page of this listing, with one field changed.
+func (p tasksPage) With(key, value string) string {
+	fields := p.Fields()
+	if p.Order != inspect.Newest {
+		fields.Set("order", string(p.Order))
+	}
+	if fields.Set(key, value); value == "" {
+		fields.Del(key)
+	}
+	return address("tasks", fields)
+}
+
+// Actions returns what can be done to the tasks of this listing.
+func (p tasksPage) Actions() []adapters.Action { return p.actions(p.Offers, p.Status) }
+
+func (f frame) actions(offers inspect.Offers, status adapters.Status) (actions []adapters.Action) {
+	for _, action := range []adapters.Action{adapters.Retry, adapters.Edit, adapters.Cancel, adapters.Delete} {
+		if !f.ReadOnly && offers.Allows(action, status) {
+			actions = append(actions, action)
+		}
+	}
+	return actions
+}
+
+func (d *dashboard) tasks(w http.ResponseWriter, r *http.Request) (err error) {
+	ctx, form := r.Context(), r.URL.Query()
+	page := tasksPage{frame: d.frame(r, "tasks", "Tasks"), Order: inspect.Newest, Cursor: form.Get("cursor")}
+	if form.Get("order") == string(inspect.Oldest) {
+		page.Order = inspect.Oldest
+	}
+	if page.selection, err = parseSelection(form); err != nil {
+		return err
+	}
+	if page.Queues, err = d.queueNames(ctx); err != nil {
+		return err
+	}
+	if len(page.Queues) == 0 {
+		return d.render(w, http.StatusOK, "tasks.html", page)
+	}
+	page.Queue = cmp.Or(page.Queue, page.Queues[0])
+	q, err := d.queue(ctx, page.Queue)
+	if err != nil {
+		return err
+	}
+	if page.Search != "" && page.Cursor == "" {
+		if task, err := q.Task(ctx, page.Search); err == nil {
+			redirect(w, link("task", "queue", page.Queue, "id", task.ID))
+			return nil
+		}
+	}
+	if err := page.read(ctx, q); err != nil {
+		return err
+	}
+	return d.render(w, http.StatusOK, "tasks.html", page)
+}
+
+func (p *tasksPage) read(ctx context.Context, q *inspect.Queue) (err error) {
+	p.Title, p.Offers = p.Queue, q.Offers()
+	if p.Status == "" && !p.Offers.Lists("") && len(p.Offers.Statuses) > 0 {
+		p.Status = p.Offers.Statuses[0]
+	}
+	if p.Stats, err = q.Stats(ctx); errors.Is(err, adapters.ErrNotFound) {
+		return nil // the queue is configured, and nothing has used it yet
+	} else if err != nil {
+		return err
+	}
+	p.Page, err = q.List(ctx, inspect.Query{Filter: p.Filter, Order: p.Order, Cursor: p.Cursor, Patience: patience})
+	return err
+}
