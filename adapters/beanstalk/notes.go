@@ -71,7 +71,8 @@ func (d *driver) readNotes(ctx context.Context, c *conn) (notes []note, err erro
 }
 
 // withNotes runs a function as the only client that watches the notes. So no
-// reader hides notes from another, and two people cannot retry one task.
+// reader hides notes from another, and two people cannot retry one task. The
+// function reserves from no other tube.
 func (d *driver) withNotes(ctx context.Context, use func(*conn) error) error {
 	giveUp := time.After(roundTimeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, time.Second/4) {

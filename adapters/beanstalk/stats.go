@@ -67,11 +67,14 @@ func (c *conn) askWaited(tube string, then func(time.Duration)) {
 // Purge leaves the tasks that are running, which only their holders can delete.
 // It takes no more than it first counted, so producers cannot keep it going.
 func (d *driver) Purge(ctx context.Context) error {
-	return d.withNotes(ctx, func(c *conn) error {
+	err := d.pool.alone(ctx, func(c *conn) error {
 		d.eachTube(c, c.emptyTube)
-		if err := c.flush(ctx); err != nil {
-			return err
-		}
+		return c.flush(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return d.withNotes(ctx, func(c *conn) error {
 		_, err := d.survey(ctx, c) // deletes the notes
 		return err
 	})

@@ -1,0 +1,33 @@
+//go:build unix
+
+package beanstalk_test
+
+import (
+	"errors"
+	"syscall"
+	"testing"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+func TestLosesNothingWhileTheServerDrains(t *testing.T) {
+	q, other := start(t)
+	want := q.fill(1)[0]
+	held := q.next()
+	other.server.Signal(syscall.SIGUSR1)
+	eventually(t, "it drains", func() bool {
+		report, err := q.Check(t.Context())
+		return err == nil && len(report.Warnings) == 2
+	})
+
+	if err := q.send(message()); err == nil || errors.Is(err, adapters.ErrUnreachable) {
+		t.Errorf("a push: got the error %v", err)
+	}
+	must(t, q.settle(adapters.Settle{Delivery: held, Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
+	must(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Bury, Error: "down"}))
+	if q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{want.ID}) == nil {
+		t.Error("a retry claims to have put a job")
+	}
+	_, err := q.Find(t.Context(), want.ID)
+	must(t, err)
+}
