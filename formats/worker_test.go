@@ -104,7 +104,8 @@ func (s *site) eventually(what string, holds func() bool) {
 	s.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			s.Fatalf("gave up waiting until %s", what)
+			stats, _ := s.other.Stats()
+			s.Fatalf("gave up waiting until %s; the tube has %v", what, stats)
 		}
 	}
 }
@@ -201,8 +202,9 @@ func TestALongJobKeepsItsLease(t *testing.T) {
 
 func TestTheDoneLogStopsASecondRun(t *testing.T) {
 	inBothFormats(t, true, func(s *site) {
+		const ttr = 4 * time.Second // the second delivery may wait for this long
 		var runs atomic.Int32
-		s.put(s.body, time.Minute)
+		s.put(s.body, ttr)
 		s.work(handle(func(context.Context, email) error {
 			runs.Add(1)
 			s.proxy.Cut() // the task comes back, since it cannot be acknowledged
@@ -211,7 +213,7 @@ func TestTheDoneLogStopsASecondRun(t *testing.T) {
 		if s.holds(0); runs.Load() != 1 {
 			s.Errorf("%d runs", runs.Load())
 		}
-		s.put(s.body, time.Minute)
+		s.put(s.body, ttr)
 		if s.holds(0); runs.Load() != 2 {
 			s.Errorf("%d runs after a second task with the same body", runs.Load())
 		}
