@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"go.uber.org/dig"
 	"go.uber.org/fx"
@@ -126,20 +127,25 @@ func (p *program) newLogger(level zapcore.Level) *zap.Logger {
 	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p.console), level))
 }
 
+// startPatience is how long a start may go on after a signal. fx skips the stop
+// hooks of a start that is cut short, so one that ends soon is left to end.
+const startPatience = 2 * time.Second
+
 // during runs the application's start hooks, then do, and then the stop hooks.
 // fx's time limits bound the hooks alone, so they never shorten the grace period.
 func (a *application) during(ctx context.Context, do func() error) error {
-	starting, cancel := context.WithTimeout(ctx, a.StartTimeout())
+	starting, cancel := context.WithTimeout(context.Background(), a.StartTimeout())
 	defer cancel()
-	err := a.Start(starting)
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(startPatience, cancel) })()
+	err := cmp.Or(a.Start(starting), context.Cause(ctx))
 	if err == nil {
 		err = do()
 	} else {
 		err = fmt.Errorf("starting the application: %w", err)
 	}
 
-	stopping, cancel := context.WithTimeout(context.Background(), a.StopTimeout())
-	defer cancel()
+	stopping, release := context.WithTimeout(context.Background(), a.StopTimeout())
+	defer release()
 	if stopErr := a.Stop(stopping); stopErr != nil {
 		err = errors.Join(err, fmt.Errorf("stopping the application: %w", stopErr))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -115,6 +116,12 @@ func (p *program) byID(change *adapters.Change, cmd *cobra.Command) *cobra.Comma
 
 func (p *program) change(ctx context.Context, q *inspect.Queue, change adapters.Change, ids []string) error {
 	var failures []error
+	seen := map[string]bool{}
+	ids = slices.DeleteFunc(ids, func(id string) bool {
+		again := seen[id]
+		seen[id] = true
+		return again
+	})
 	errs := q.Change(ctx, change, ids...)
 	for i, id := range ids {
 		switch err := batch.At(errs, i); {
@@ -126,7 +133,7 @@ func (p *program) change(ctx context.Context, q *inspect.Queue, change adapters.
 		case errors.Is(err, adapters.ErrWrongStatus):
 			failures = append(failures, wrongStatus(ctx, q, change.Action, id, err))
 		default:
-			failures = append(failures, fmt.Errorf("cannot %s task %.200q of queue %q: %w", change.Action, id, q.Name(), err))
+			failures = append(failures, fmt.Errorf("cannot %s task %.200q: %w", change.Action, id, err))
 		}
 	}
 	return errors.Join(failures...)

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,18 +40,22 @@ func (p *program) show() *cobra.Command {
   slmq show images dcs9b19ksdu8vkfo64l0 --payload > photo.jpg`,
 		Args:              arguments(2, 2),
 		ValidArgsFunction: p.completeQueue,
-		RunE:              p.onQueue(c.run),
+		RunE:              p.inspecting(c.run),
 	}
 	cmd.Flags().BoolVar(&c.payload, "payload", false, "print only the payload, byte for byte")
 	cmd.Flags().BoolVar(&c.result, "result", false, "print only the result, byte for byte")
 	return cmd
 }
 
-func (c *showCommand) run(ctx context.Context, q *inspect.Queue, args []string) error {
+func (c *showCommand) run(ctx context.Context, app *application, args []string) error {
 	if c.payload && c.result || (c.payload || c.result) && c.out.json {
 		return misused("give only one of --payload, --result and --json")
 	}
-	task, err := q.Task(ctx, args[0])
+	q, err := inspect.New(app.queues).Queue(args[0])
+	if err != nil {
+		return err
+	}
+	task, err := q.Task(ctx, args[1])
 	switch {
 	case err != nil:
 		return err
@@ -59,7 +64,21 @@ func (c *showCommand) run(ctx context.Context, q *inspect.Queue, args []string) 
 	case c.result:
 		return c.printBytes(task.Result)
 	}
+	task.Payload = readable(app, q.Name(), task.Payload)
+	return c.print(ctx, q, task)
+}
 
+// readable turns the payload of another framework's format into JSON, if it can.
+func readable(app *application, queue string, payload []byte) []byte {
+	backend, _ := app.queues.Resolve(queue) // the queue is open
+	var converted json.RawMessage
+	if codec, ok := backend.Format.(adapters.Codec); ok && codec.Unmarshal(payload, &converted) == nil {
+		return converted
+	}
+	return payload
+}
+
+func (c *showCommand) print(ctx context.Context, q *inspect.Queue, task adapters.Task) (err error) {
 	var tree []inspect.Node
 	more := false
 	if task.Children > 0 {

@@ -12,7 +12,7 @@ import (
 var (
 	unixTime    = regexp.MustCompile(`^@?(\d{10})(\d{3})?$`)
 	compactTime = regexp.MustCompile(`(?i)^(\d{8})T(\d\d)(\d\d)(\d\d)`)
-	clockPart   = regexp.MustCompile(`(?i)(?:^|\s|\dT)(\d{1,2}):(\d\d)(?::(\d\d)([.,]\d{1,9})?)?(?:\s*([ap])\.?m\b\.?)?\s*((?:utc|gmt)?[-+]\d\d?(?::?\d\d)?\b|[a-z][\w/+-]*)?`)
+	clockPart   = regexp.MustCompile(`(?i)(?:^|\s|\dT)(\d{1,2}):(\d{2,})(?::(\d{2,})([.,]\d+)?)?(?:\s*([ap])\.?m\b\.?)?\s*((?:utc|gmt)?[-+]\d\d?(?::?\d\d)?\b|[a-z][\w/+-]*)?`)
 	offsetZone  = regexp.MustCompile(`(?i)^(?:utc|gmt)?([-+])(\d\d??):?(\d\d)?$`)
 	dateFiller  = regexp.MustCompile(`(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(\d)(?:st|nd|rd|th)\b|\b(?:at|of)\b|[-/.,]`)
 

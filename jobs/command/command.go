@@ -77,6 +77,7 @@ func (j *Job) Execute(ctx context.Context, payload slmq.RawPayload) error {
 	defer stop()
 
 	err = run(ctx, cmd)
+	stderr.endLine()
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // it succeeded, and left a process that holds its pipes
 		return nil
 	}

@@ -25,6 +25,13 @@ func (t *tail) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+// endLine keeps the next line of the log from joining the program's last.
+func (t *tail) endLine() {
+	if len(t.end) > 0 && !bytes.HasSuffix(t.end, []byte("\n")) {
+		_, _ = t.Write([]byte("\n"))
+	}
+}
+
 func (t *tail) String() string {
 	text := string(bytes.TrimSpace(t.end))
 	if t.cut {

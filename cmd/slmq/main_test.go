@@ -1,0 +1,70 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/slmq/go-slmq/internal/scripttest"
+	"github.com/slmq/go-slmq/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"slmq": main, "get": get})
+}
+
+// get prints the status and the body of the URL in its argument.
+func get() {
+	response, err := http.Get(os.Args[1])
+	if err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+	defer response.Body.Close()
+	fmt.Println(response.Status)
+	_, _ = io.Copy(os.Stdout, response.Body)
+}
+
+func TestScripts(t *testing.T) {
+	scripttest.Run(t, map[string]scripttest.Command{
+		"beanstalkd": func(ts *testscript.TestScript, _ bool, _ []string) {
+			ts.Setenv("BEANSTALK", "beanstalk://"+testserver.Beanstalkd(scripttest.T(ts)).Addr)
+		},
+		"hook":      hook,
+		"all-bytes": allBytes,
+	})
+}
+
+// hook serves $HOOK, which writes each request to a file named after its job.
+func hook(ts *testscript.TestScript, _ bool, _ []string) {
+	dir := ts.MkAbs(".")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		job := r.Header.Get("Slmq-Task-Job")
+		var request bytes.Buffer
+		_ = r.Write(&request)
+		if err := os.WriteFile(dir+"/"+job+".request", request.Bytes(), 0o600); err != nil || job == "bad" {
+			w.Header().Set("Slmq-Retry", "never")
+			http.Error(w, "no such customer", http.StatusUnprocessableEntity)
+		} else if job == "busy" {
+			w.Header().Set("Retry-After", "315360000")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	}))
+	ts.Defer(server.Close)
+	ts.Setenv("HOOK", server.URL)
+}
+
+// allBytes writes a file with every byte value, 1,024 times over.
+func allBytes(ts *testscript.TestScript, _ bool, args []string) {
+	data := make([]byte, 256<<10)
+	for i := range data {
+		data[i] = byte(i)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o600))
+}
