@@ -75,7 +75,7 @@ func Run(t *testing.T, h Harness) {
 	t.Helper()
 	groups := map[string][]test{
 		"Broker": brokerTests(), "Send": sendTests(), "Claim": claimTests(), "Settle": settleTests(),
-		"Lease": leaseTests(), "Inspect": inspectTests(), "List": listTests(), "Change": changeTests(),
+		"Lease": leaseTests(), "Inspect": inspectTests(), "List": listTests(), "Change": changeTests(), "Tree": treeTests(),
 	}
 	if open(t, h).can.Inline {
 		groups = map[string][]test{"Inline": inlineTests()}

@@ -103,7 +103,7 @@ func (p *process) cleanUp() {
 		p.site.Errorf("%s exited with status %d", p.name, status)
 	}
 	if log := p.log(); p.site.Failed() {
-		p.site.Logf("the log of %s ends:\n%s", p.name, log[max(0, len(log)-3000):])
+		p.site.Logf("the log of %s ends:\n%s", p.name, strings.ToValidUTF8(log[max(0, len(log)-3000):], ""))
 	}
 }
 
