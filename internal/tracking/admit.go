@@ -55,6 +55,7 @@ func (d *Driver) admit(ctx context.Context, deliveries []*adapters.Delivery, cla
 		}
 	}
 	d.warn("cannot check tasks against the store; they wait", batch.First(errs))
+	spareBlobs(diverted)
 	d.relay.Divert(ctx, diverted, claim.Lease)
 	return where(deliveries, func(delivery *adapters.Delivery) bool { return !refused[delivery] })
 }
@@ -129,7 +130,7 @@ func (t *tree) objection(n *node, d *adapters.Delivery) *adapters.Settle {
 	case n.State == ran:
 		return &adapters.Settle{Delivery: d, Verb: adapters.Done, Tally: n.message.Tally, Result: n.Result}
 	case n.State == parked:
-		return new(turnAway(d, "parked"))
+		return new(turnAway(d, string(parked)))
 	case n.State == failed:
 		return new(t.bury(n, d))
 	case n.State == running && n.LeaseEnd > t.now && !t.driver.broker.Records:

@@ -31,21 +31,40 @@ func (d *Driver) Change(ctx context.Context, change adapters.Change, ids []strin
 
 	var positions []int
 	for i := range ids {
-		if err := batch.At(errs, i); err == nil && forward[i] || errors.Is(err, errNoRecord) {
+		err := batch.At(errs, i)
+		stray := errors.Is(err, errGone) && change.Action == adapters.Delete
+		if err == nil && forward[i] || errors.Is(err, errNoRecord) || stray {
 			positions = append(positions, i)
-		} else if errors.Is(err, errGone) && change.Action == adapters.Delete {
-			positions = append(positions, i) // a stray copy can always be got rid of
 		}
 	}
-	if len(positions) > 0 {
-		answers := d.inspector.Change(ctx, change, pick(ids, positions))
-		for i, position := range positions {
-			if err := batch.At(answers, i); forward[position] || !errors.Is(err, errors.ErrUnsupported) || change.Action == adapters.Edit {
-				errs = batch.Set(errs, len(ids), position, err)
-			}
+	if len(positions) == 0 {
+		return batch.Part(errs, 0, len(ids))
+	}
+	answers := d.inspector.Change(ctx, change, pick(ids, positions))
+	var refused []string
+	for i, position := range positions {
+		err := batch.At(answers, i)
+		if err != nil && forward[position] && change.Action == adapters.Retry {
+			refused = append(refused, ids[position])
+		}
+		// An action that only the store offers finds no task without a record.
+		if forward[position] || !errors.Is(err, errors.ErrUnsupported) || change.Action == adapters.Edit {
+			errs = batch.Set(errs, len(ids), position, err)
 		}
 	}
+	d.undoRetries(ctx, refused)
 	return batch.Part(errs, 0, len(ids))
+}
+
+// undoRetries fails again the plain tasks whose copies the broker left buried.
+func (d *Driver) undoRetries(ctx context.Context, ids []string) {
+	errs := d.visit(ctx, ids, func(t *tree, n *node, _ int) error {
+		if n.State == queued && n.Stopped {
+			t.move(n, failed)
+		}
+		return nil
+	})
+	d.warn("cannot record that a retry failed; the task is shown as waiting until it is retried again", batch.First(errs))
 }
 
 // needsKey tells whether retrying a task may reopen a root that has given up its key.
@@ -124,7 +143,7 @@ func (t *tree) retry(n *node) (forward bool, err error) {
 			t.revive(n)
 		}
 		return !n.Kept && n.Stopped, nil
-	case n.State == queued && (n.DueAt > t.now || n.Stopped && !n.Kept): // the latter: the broker failed an earlier retry
+	case n.State == queued && (n.DueAt > t.now || n.Stopped && !n.Kept): // the latter: an earlier retry stopped half-way
 		t.requeue(n, t.now)
 		return !n.Kept, nil
 	case n.State == held:
@@ -179,31 +198,4 @@ func (t *tree) edit(n *node, change adapters.Change) error {
 		t.requeue(n, n.DueAt)
 	}
 	return nil
-}
-
-// Purge implements [adapters.Inspector]. The tasks that the broker had count as
-// deleted, which fails their ancestors and frees their keys.
-func (d *Driver) Purge(ctx context.Context) error {
-	if err := d.inspector.Purge(ctx); err != nil {
-		return err
-	}
-	for {
-		records, err := d.config.Store.Due(ctx, brokerIndex(d.config.Queue), forever, adapters.MaxPage)
-		if err != nil {
-			return err
-		}
-		refs := refsOf(records)
-		errs, unpaid := d.transact(ctx, refs, func(t *tree, i int) error {
-			if n := t.task(refs[i].number); n != nil && n.State != ran {
-				n.Stopped = true
-				t.remove(n)
-				t.owe(deleting, n.Children...)
-			}
-			return nil
-		})
-		d.payOff(ctx, unpaid)
-		if errs != nil || len(records) < adapters.MaxPage {
-			return batch.First(errs)
-		}
-	}
 }

@@ -21,11 +21,11 @@ var errGone = fmt.Errorf("task %w", adapters.ErrNotFound)
 func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
 	// Before the broker, so that a task that moves there meanwhile is not missed.
 	reminders, err := d.config.Store.Due(ctx, owedIndex(d.config.Queue), forever, adapters.MaxPage)
-	if err != nil {
-		return adapters.Stats{}, err
+	var paused bool
+	if err == nil {
+		paused, err = d.readPause(ctx, 0)
 	}
-	paused, err := d.readPause(ctx, 0)
-	if err != nil {
+	if err != nil && !errors.Is(err, adapters.ErrNotFound) { // nobody has used the store yet
 		return adapters.Stats{}, err
 	}
 	stats, err := d.inspector.Stats(ctx)

@@ -85,6 +85,7 @@ type node struct {
 type ledger struct {
 	Last      int                 `json:",omitzero"` // the highest number in use
 	Queues    map[string][]string `json:",omitzero"` // with the profiles used in each
+	Turn      turn                `json:",omitzero"`
 	Debts     []debt              `json:",omitzero"`
 	FollowUps int                 `json:",omitzero"` // called for, and unfinished
 	Payloads  bool                `json:",omitzero"` // some are apart

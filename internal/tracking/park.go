@@ -18,19 +18,26 @@ func (d *Driver) Park(ctx context.Context, shelf string, deliveries []*adapters.
 
 	var settles []adapters.Settle
 	for i, delivery := range deliveries {
-		if batch.At(errs, i) != nil {
-			continue
+		if batch.At(errs, i) == nil {
+			d.leases.set(delivery, nil)
+			settles = append(settles, turnAway(delivery, string(parked)))
 		}
-		if !delivery.Tracked {
-			delivery.Blob = "" // the parked message needs the blob that Done would delete
-		}
-		d.leases.set(delivery, nil)
-		settles = append(settles, turnAway(delivery, "parked"))
 	}
+	spareBlobs(settles)
 	if len(settles) > 0 {
 		d.relay.Divert(ctx, settles, settles[0].Delivery.Lease)
 	}
 	return errs
+}
+
+// spareBlobs keeps the offloaded payloads of parked plain tasks, whose records
+// hold only the reference, from being deleted with the broker's copy.
+func spareBlobs(settles []adapters.Settle) {
+	for _, s := range settles {
+		if s.Verb == adapters.Done && s.Error == string(parked) && !s.Delivery.Tracked {
+			s.Delivery.Blob = ""
+		}
+	}
 }
 
 func (t *tree) park(l *lease, d *adapters.Delivery, shelf string) error {

@@ -3,6 +3,7 @@ package tracking_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"strconv"
 	"testing"
 	"time"
@@ -10,7 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/formats/raw"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/envelope"
 	"github.com/slmq/go-slmq/internal/memory"
 	"github.com/slmq/go-slmq/internal/tracking"
 )
@@ -219,4 +222,53 @@ func TestParkedTasksComeBackInOrderAndUnchanged(t *testing.T) {
 		p.drain()
 		equal(w.T, "records", w.store.keys(), nil)
 	})
+}
+
+func TestStrayCopyOfAParkedTaskLeavesItsBlob(t *testing.T) {
+	inWorld(t, false, func(w *world) {
+		p := w.start()
+		n := task("offloaded")
+		n.Blob = "reference"
+		p.push(n)
+		d := p.take("a", "offloaded")
+		p.fail(errDown, "exchange")
+		must(w.T, batch.First(p.a.Park(w.Context(), "shelf", d)))
+		p.fault = nil
+		equal(w.T, "what ran", p.drain(), nil)
+		equal(w.T, "the blobs of what the broker saw done", w.spent, nil)
+
+		_, err := p.a.Unpark(w.Context(), "shelf", 1)
+		must(w.T, err)
+		p.run("a", "offloaded")
+		equal(w.T, "the blobs of what the broker saw done", w.spent, []string{"reference"})
+	})
+}
+
+func TestRetryThatTheBrokerRefusesLeavesTheTaskFailed(t *testing.T) {
+	inWorld(t, false, func(w *world) {
+		p := w.start()
+		id := p.push(task("plain"))
+		must(w.T, p.settle("a", bury(p.take("a", "plain")[0])))
+		is(w.T, p.change(adapters.Retry, id), errors.ErrUnsupported)
+		p.expect(id, adapters.Failed)
+	})
+}
+
+type sharedFormat struct{ envelope.Format }
+
+func (sharedFormat) SharedWith() string { return "another framework" }
+
+func TestRecordsOfTasksThatMayNeverComeBackDoNotLinger(t *testing.T) {
+	for _, format := range []adapters.Format{raw.Format{Job: "plain"}, sharedFormat{}} {
+		inWorld(t, false, func(w *world) {
+			w.format = format
+			p := w.start()
+			id := p.push(task("plain"))
+			if _, shared := format.(adapters.Shared); shared {
+				p.expect(id, adapters.Waiting)
+				time.Sleep(w.history.Age)
+			}
+			equal(w.T, "records", w.store.keys(), nil)
+		})
+	}
 }

@@ -1,12 +1,15 @@
 package tracking_test
 
 import (
+	"context"
+	"errors"
 	"os"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/backoff"
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
@@ -77,5 +80,31 @@ func TestExchangeAndProgressDoBoundedWork(t *testing.T) {
 		}
 		p.expect(id, adapters.Success)
 		equal(w.T, "records read for the progress", w.store.used().records, 1)
+	})
+}
+
+func TestManyChildrenCanBeAddedToABusyTree(t *testing.T) {
+	t.Parallel()
+	inWorld(t, false, func(w *world) {
+		slow, busy := w.start(), w.start()
+		id := slow.push(task("root", task("grower"), task("reporter")))
+		slow.run("a", "root")
+		grower, reporter := slow.claim("a", 1)[0], busy.claim("a", 1)[0]
+
+		w.store.perWrite = 100 * time.Microsecond
+		ctx, stop := context.WithCancel(w.Context())
+		defer stop()
+		go func() {
+			for i := 0; backoff.Sleep(ctx, 20*time.Millisecond); i++ {
+				_ = busy.settle("a", renew(reporter, float64(1+i%9)/10))
+			}
+		}()
+		deadline, cancel := context.WithTimeout(ctx, lease)
+		defer cancel()
+		reply, err := slow.a.Exchange(deadline, []adapters.Settle{done(grower, slices.Repeat([]adapters.Node{task("leaf")}, 600)...)}, adapters.Claim{Lease: lease})
+		must(w.T, errors.Join(err, batch.First(reply.Errors)))
+		equal(w.T, "children", slow.find(id+".1").Children, 600)
+		stop()
+		time.Sleep(lease) // for the other worker to end its call
 	})
 }

@@ -37,35 +37,6 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error 
 	return batch.Part(p.errs, 0, len(messages))
 }
 
-// sendPlain sends messages that have no plan. If the broker keeps no records,
-// the untracked ones then get theirs, unless a worker was quicker. A task runs
-// without one, so a store that is down does not fail the push.
-func (d *Driver) sendPlain(ctx context.Context, messages []adapters.Message) []error {
-	errs := d.Driver.Send(ctx, messages)
-	if d.broker.Records {
-		return errs
-	}
-	now := instantOf(time.Now()) // the store's would cost a read, and these times only inform
-	var txns []adapters.Txn
-	for i, m := range messages {
-		if batch.At(errs, i) == nil && !m.Tracked {
-			w := newPlain(d.config.Queue, m, now).write(now, d.config.Queue)
-			txns = append(txns, adapters.Txn{Part: treePart(m.ID), Writes: []adapters.Write{w}})
-		}
-	}
-	if len(txns) == 0 {
-		return errs
-	}
-	ctx, cancel := context.WithTimeout(ctx, afterSend)
-	defer cancel()
-	for _, err := range d.config.Store.Commit(ctx, txns) {
-		if !errors.Is(err, adapters.ErrConflict) {
-			d.warn("cannot record pushed tasks in the store; they will run, but have no status until then", err)
-		}
-	}
-	return errs
-}
-
 // push takes a batch of messages through the stages of a push. A message that
 // fails in one is left out of the next.
 type push struct {

@@ -56,6 +56,7 @@ func (d *Driver) record(ctx context.Context, settles []adapters.Settle, length t
 	for i := range s.passed {
 		s.passed[i].Children = nil
 	}
+	spareBlobs(s.passed)
 	return s
 }
 
@@ -143,7 +144,7 @@ func (t *tree) settle(l *lease, s adapters.Settle, length time.Duration) (adapte
 	case failed:
 		return t.bury(n, s.Delivery), nil
 	case parked:
-		return turnAway(s.Delivery, "parked"), nil
+		return turnAway(s.Delivery, string(parked)), nil
 	}
 	return s, nil
 }

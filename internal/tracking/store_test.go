@@ -20,6 +20,8 @@ type memoryStore struct {
 	indexes map[string]map[*row]bool
 	version int64
 	usage   usage
+
+	perWrite time.Duration // how long a write takes to arrive
 }
 
 type row struct {
@@ -66,6 +68,9 @@ func (s *memoryStore) Get(ctx context.Context, keys []adapters.Key) (records []a
 func (s *memoryStore) Commit(ctx context.Context, txns []adapters.Txn) (errs []error) {
 	if err := ctx.Err(); err != nil {
 		return batch.Fail(len(txns), err)
+	}
+	for _, txn := range txns {
+		time.Sleep(time.Duration(len(txn.Writes)) * s.perWrite)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

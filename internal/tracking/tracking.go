@@ -35,6 +35,7 @@ type Config struct {
 	Queue   string // as the application names it
 	Store   adapters.Store
 	History adapters.History
+	Format  adapters.Format // nil for the envelope
 	Logger  *zap.Logger
 
 	// Sibling returns the driver of another queue, or an error if that queue

@@ -44,19 +44,15 @@ func (d *Driver) update(ctx context.Context, refs []ref, payer token, budget int
 	trees := make([]*tree, len(groups))
 	jobs := make([]txn.Job, len(groups))
 	for g, group := range groups {
-		id := refs[group[0]].root
-		jobs[g] = txn.Job{Part: treePart(id), Reads: namesOf(refs, group), Do: func(tx *txn.Tx) error {
-			t := &tree{driver: d, tx: tx, id: id, now: instantOf(tx.Now), nodes: map[int]*node{}, payer: payer}
-			t.root, trees[g] = t.node(0), t
+		t := &tree{driver: d, id: refs[group[0]].root, payer: payer}
+		trees[g], jobs[g] = t, t.job(namesOf(refs, group), func() {
 			for _, i := range group {
 				refusals[i] = do(t, i)
 			}
 			if budget > 0 {
 				t.prepareInstalment(max(budget/len(groups), minInstalment))
 			}
-			t.flush()
-			return nil
-		}}
+		})
 	}
 
 	failures := txn.Run(ctx, d.config.Store, jobs...)
@@ -73,6 +69,24 @@ func (d *Driver) update(ctx context.Context, refs []ref, payer token, budget int
 	}
 	d.chores.noteEnded(committed, d.config.History.Count)
 	return committed, errs
+}
+
+// job returns a transaction that reads the tree afresh for each attempt at work.
+func (t *tree) job(reads []string, work func()) txn.Job {
+	blank, c := *t, contender{token: newToken()}
+	return txn.Job{Part: treePart(t.id), Reads: reads, Do: func(tx *txn.Tx) error {
+		*t = blank
+		t.tx, t.now, t.nodes = tx, instantOf(tx.Now), map[int]*node{}
+		t.root = t.node(0)
+		if c.booksTurn(t) {
+			tx.Repeat()
+		} else {
+			work()
+			tx.Fail(c.yield(t))
+		}
+		t.flush()
+		return nil
+	}}
 }
 
 // each is update for steps that incur no debt.

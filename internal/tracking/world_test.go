@@ -29,7 +29,9 @@ type world struct {
 	records bool // the broker keeps its own
 	store   *memoryStore
 	history adapters.History
+	format  adapters.Format
 	pushed  int
+	spent   []string // the blobs of deliveries that were settled as done
 }
 
 // onBothBrokers runs a test on a broker that keeps records, and on one that does not.
@@ -68,10 +70,10 @@ func (w *world) start() *process {
 }
 
 func (p *process) open(queue string) *tracking.Driver {
-	inner, err := p.broker.Open(adapters.QueueSpec{Name: queue, Lease: lease, History: p.history})
+	inner, err := p.broker.Open(adapters.QueueSpec{Name: queue, Lease: lease, History: p.history, Format: p.format})
 	must(p.T, err)
 	return tracking.Wrap(faultyDriver{inner, adapters.Inspect(inner), p, queue}, tracking.Config{
-		Queue: queue, Store: faultyStore{p}, History: p.history, Logger: zap.NewNop(),
+		Queue: queue, Store: faultyStore{p}, History: p.history, Format: p.format, Logger: zap.NewNop(),
 		Sibling: func(name string) (*tracking.Driver, error) {
 			if d := p.queue(name); d != nil {
 				return d, nil
@@ -163,6 +165,11 @@ func (d faultyDriver) Send(ctx context.Context, messages []adapters.Message) (er
 func (d faultyDriver) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (reply adapters.Reply, err error) {
 	if err := d.process.call("exchange", func() { reply, err = d.Driver.Exchange(ctx, settles, claim) }); err != nil {
 		return adapters.Reply{}, err
+	}
+	for _, s := range settles {
+		if s.Verb == adapters.Done && s.Delivery.Blob != "" {
+			d.process.spent = append(d.process.spent, s.Delivery.Blob)
+		}
 	}
 	return reply, err
 }

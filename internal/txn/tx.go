@@ -17,6 +17,7 @@ type Tx struct {
 	store adapters.Store
 	job   Job
 	err   error
+	again bool
 
 	names   []string // of the records, in the order in which they were read
 	records map[string]adapters.Record
@@ -82,6 +83,9 @@ func (tx *Tx) Put(w adapters.Write) {
 	tx.written[w.Name] = len(tx.writes)
 	tx.writes = append(tx.writes, w)
 }
+
+// Repeat has the job run again even if this attempt commits.
+func (tx *Tx) Repeat() { tx.again = true }
 
 // Fail makes the transaction end with err and write nothing, unless err is nil.
 // The first failure stands.

@@ -26,7 +26,7 @@ type Job struct {
 	Reads []string // fetched ahead, together with those of the other jobs
 
 	// Do may run several times, so it starts afresh each time. If it returns an
-	// error, nothing is written.
+	// error, nothing is written; after [adapters.ErrConflict] it runs again.
 	Do func(tx *Tx) error
 }
 
@@ -52,8 +52,8 @@ func Run(ctx context.Context, store adapters.Store, jobs ...Job) []error {
 	return errs
 }
 
-// attempt runs each transaction once, and returns those that conflicted.
-func attempt(ctx context.Context, store adapters.Store, txs []*Tx) (conflicted []*Tx) {
+// attempt runs each transaction once, and returns those that are to run again.
+func attempt(ctx context.Context, store adapters.Store, txs []*Tx) []*Tx {
 	if err := refresh(ctx, store, txs); err != nil {
 		fail(txs, err)
 		return nil
@@ -67,17 +67,18 @@ func attempt(ctx context.Context, store adapters.Store, txs []*Tx) (conflicted [
 			txns = append(txns, adapters.Txn{Part: tx.job.Part, Writes: tx.writes})
 		}
 	}
-	if len(txns) == 0 {
-		return nil
-	}
-	for i, err := range store.Commit(ctx, txns) {
-		if errors.Is(err, adapters.ErrConflict) {
-			conflicted = append(conflicted, writers[i])
-		} else {
+	if len(txns) > 0 {
+		for i, err := range store.Commit(ctx, txns) {
 			writers[i].Fail(err)
 		}
 	}
-	return conflicted
+	return slices.DeleteFunc(txs, func(tx *Tx) bool {
+		again := errors.Is(tx.err, adapters.ErrConflict) || tx.err == nil && tx.again
+		if again {
+			tx.err, tx.again = nil, false
+		}
+		return !again
+	})
 }
 
 // refresh reads all that the transactions are known to need. One that found its
