@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/slmq/go-slmq/internal/spelling"
@@ -21,9 +22,9 @@ func Known() []Option {
 	return []Option{
 		{"delay", "run no sooner than `D` from now, such as 90s or 2h", parsed(spelling.Duration, slmq.Delay)},
 		{"at", "run no sooner than `TIME`, such as \"2027-01-31 15:04\"; local, unless it has a zone", parsed(localTime, slmq.At)},
-		{"priority", "run before tasks with a priority below `N` (default 0)", parsed(spelling.Integer, slmq.Priority)},
+		{"priority", "run before tasks with a priority below `N` (default 0)", parsed(integer, slmq.Priority)},
 		{"profile", "label the task `P`, so that workers can choose what they take", verbatim(slmq.Profile)},
-		{"attempts", "bury the task after `N` failed runs (default 10)", parsed(spelling.Integer, slmq.Attempts)},
+		{"attempts", "bury the task after `N` failed runs (default 10)", parsed(integer, slmq.Attempts)},
 		{"timeout", "stop a run after `D`", parsed(spelling.Duration, slmq.Timeout)},
 		{"backoff", "wait `D` after the first failure, and three times as long after each next (default 5s)", parsed(spelling.Duration, slmq.Backoff)},
 		{"unique", "push nothing while an unfinished task holds `KEY`, and print that task's id", (*Options).setUnique},
@@ -92,3 +93,6 @@ func verbatim(option func(string) slmq.Option) func(*Options, string) error {
 }
 
 func localTime(text string) (time.Time, error) { return spelling.Time(text, time.Local) }
+
+// integer also reads 5.0, as data frames export a column of numbers that has gaps.
+func integer(text string) (int, error) { return spelling.Integer(strings.TrimSuffix(text, ".0")) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -115,6 +116,8 @@ func (p *parser) value(d *draft, key Option) error {
 	text, err := p.text()
 	switch {
 	case err != nil:
+	case text != strings.TrimSpace(text) && slices.Contains([]string{"job", "queue", "profile"}, key.Name):
+		err = fmt.Errorf("%.200q starts or ends with a space, so no worker would take the task", text)
 	case key.Name == "job":
 		d.job = text
 	case key.Name == "queue":

@@ -85,7 +85,7 @@ func TestEveryWayOfSavingGivesTheSameTasks(t *testing.T) {
 		"blank lines":    "\n" + strings.ReplaceAll(clean, "\n", "\n \t\n"),
 		"no last LF":     strings.TrimSpace(clean),
 		"key case":       strings.NewReplacer(`"job"`, `"JOB"`, "on-finished", "onFinished", "unique-for", "Unique_For").Replace(clean),
-		"quoted numbers": strings.NewReplacer("-3", `"-3"`, "90s", "1.5 Minutes").Replace(clean),
+		"quoted numbers": strings.NewReplacer("-3", `"-3"`, "90s", "1.5 Minutes", ": 2,", ": 2.0,").Replace(clean),
 	} {
 		if got, err := push(strings.NewReader(file)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
@@ -101,6 +101,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		`7`:                                                 "a task is a JSON object",
 		"{\"job\": \"a\"}\r{\"job\": \"b\"}":                "bare CR",
 		"{\"job\": \"caf\xe9\"}":                            "not UTF-8",
+		`{"job": "a "}`:                                     "ends with a space",
 		`{"payload": 1}`:                                    `needs a "job"`,
 		`{"job": "a", "Job": "b"}`:                          "given twice",
 		`{"job": "a", "chidren": []}`:                       `did you mean "children"`,
