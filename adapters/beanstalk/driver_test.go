@@ -131,6 +131,15 @@ func TestReadsTheSizeLimitFromTheServer(t *testing.T) {
 	equal(t, "attempts, payload and error", fmt.Sprint(again.Tally.Attempts, len(again.Payload), strings.HasPrefix(again.Error, "ééé")), fmt.Sprint(1, len(m.Payload), true))
 }
 
+func TestBuriesAJobWithNoRoomToCountItsAttempts(t *testing.T) {
+	q, other := start(t, "-z", "2000")
+	other.put("mail", "slmq/1 job=send\n"+strings.Repeat("x", 1980), 1024, time.Minute)
+	must(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
+	if got := q.failed(); len(got) != 1 || !strings.HasSuffix(got[0].Error, "attempts: down") {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestMovesMoreThanTheSocketsHold(t *testing.T) {
 	q, _ := start(t)
 	messages := make([]adapters.Message, 300)

@@ -58,15 +58,26 @@ func (s *settlement) apply() {
 }
 
 // replace puts a copy with the new tally, and deletes the original only once the
-// copy is in. If there can be no copy, the original goes back as it is.
+// copy is in. If the server takes no copy, the original goes back as it is.
 func (s *settlement) replace() {
 	l, change := s.lease, *s.Settle
 	change.Delay = 0 // the server keeps it
 	body, err := s.driver.writer(l.holder.conn, l.ttr).Settle(l.body, change)
-	if err != nil {
+	switch {
+	case err != nil && s.Tally.Attempts > l.tally.Attempts:
+		// With no attempt ever counted, it would be retried without end.
+		change.Error = "not retried, since the job has no room to count its attempts: " + s.Error
+		s.Settle = &change
+		s.bury()
+	case err != nil:
 		s.finish(release(&l.job, s.Delay))
-		return
+	default:
+		s.putCopy(body)
 	}
+}
+
+func (s *settlement) putCopy(body []byte) {
+	l := s.lease
 	l.holder.ask(put(l.place, body, s.Delay), func(a answer) {
 		if a.err != nil {
 			s.finish(release(&l.job, s.Delay))
