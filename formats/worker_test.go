@@ -104,8 +104,7 @@ func (s *site) eventually(what string, holds func() bool) {
 	s.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			stats, _ := s.other.Stats()
-			s.Fatalf("gave up waiting until %s; the tube has %v", what, stats)
+			s.Fatalf("gave up waiting until %s", what)
 		}
 	}
 }
@@ -119,6 +118,27 @@ func (s *site) holds(buried int) {
 		return stats["current-jobs-ready"]+stats["current-jobs-reserved"]+stats["current-jobs-delayed"] == "000" &&
 			stats["current-jobs-buried"] == strconv.Itoa(buried)
 	})
+}
+
+func (s *site) inspector() adapters.Inspector {
+	s.Helper()
+	backend, err := s.Resolve("mail")
+	s.must(err)
+	return adapters.Inspect(backend.Driver)
+}
+
+// buried waits for a task that found no mailbox so many times.
+func (s *site) buried(attempts int) (task adapters.Task) {
+	s.Helper()
+	s.eventually("it is listed with its last attempt", func() bool {
+		page, err := s.inspector().List(s.Context(), adapters.Query{Status: adapters.Failed, Limit: 10})
+		s.must(err)
+		if len(page.Tasks) > 0 {
+			task = page.Tasks[0]
+		}
+		return task.Tally.Attempts == attempts && task.Error == "no such mailbox"
+	})
+	return task
 }
 
 func TestAWorkerReadsEverySlmQueueSample(t *testing.T) {
@@ -162,17 +182,9 @@ func TestRetriesBuriesAndRevives(t *testing.T) {
 		s.put(s.body, time.Minute)
 		s.holds(1)
 
-		backend, err := s.Resolve("mail")
-		s.must(err)
-		inspector, task := adapters.Inspect(backend.Driver), adapters.Task{}
-		s.eventually("it is listed with its last attempt", func() bool {
-			page, err := inspector.List(s.Context(), adapters.Query{Status: adapters.Failed, Limit: 10})
-			s.must(err)
-			task = page.Tasks[0]
-			return task.Tally.Attempts == 3 && task.Error == "no such mailbox"
-		})
+		task := s.buried(3)
 		mended.Store(true)
-		s.must(batch.First(inspector.Change(s.Context(), adapters.Change{Action: adapters.Retry}, []string{task.ID})))
+		s.must(batch.First(s.inspector().Change(s.Context(), adapters.Change{Action: adapters.Retry}, []string{task.ID})))
 		s.holds(0)
 		for _, attempt := range []string{"1", "2", "3", "1"} {
 			if got, want := <-ran, task.ID+"ann"+attempt; got != want {

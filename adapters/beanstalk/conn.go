@@ -157,7 +157,7 @@ func (c *conn) read(cmd command) answer {
 	case c.in.err != nil:
 		c.failure = c.pool.failed(adapters.ErrUnreachable, c.in.err)
 	case !a.inStep():
-		c.failure = fmt.Errorf("%s does not answer as beanstalkd does: %.200q", c.pool.address, a.err)
+		c.failure = fmt.Errorf("%s does not answer as beanstalkd does: %.200q", c.pool.address, a.err.Error())
 	default:
 		return a
 	}

@@ -151,7 +151,7 @@ func (o *other) put(tube, body string, priority uint32, ttr time.Duration) uint6
 
 func (o *other) count(key string) int {
 	o.t.Helper()
-	stats, err := o.Conn.Stats()
+	stats, err := o.Stats()
 	must(o.t, err)
 	n, err := strconv.Atoi(stats[key])
 	must(o.t, err)
