@@ -136,11 +136,20 @@ func (t *tree) objection(n *node, d *adapters.Delivery) *adapters.Settle {
 	case n.State == running && n.LeaseEnd > t.now && !t.driver.broker.Records:
 		// Another copy runs, or its worker has died. This one may be the last, so it
 		// stays. A broker with records has but one copy, and its word is enough.
-		return new(putBack(d, t.now.until(n.LeaseEnd)))
+		return new(t.keepVigil(n, d))
 	case n.State == queued && d.Tracked && t.now.until(n.DueAt) > earliness:
 		return new(putBack(d, t.now.until(n.DueAt))) // a second copy does not cut a backoff short
 	}
 	return nil
+}
+
+// keepVigil puts a copy back until the task's lease has run out. The broker calls
+// that pending, so a note, which expires soon after, has Stats count it as running.
+func (t *tree) keepVigil(n *node, d *adapters.Delivery) adapters.Settle {
+	const rounding = 2 * time.Second // of the delay, by the broker
+	wait := t.now.until(n.LeaseEnd)
+	t.tx.Put(adapters.Write{Name: vigilName(n.number), Value: encode(true), TTL: wait + rounding, Index: vigilIndex(n.Queue)})
+	return putBack(d, wait)
 }
 
 func putBack(d *adapters.Delivery, delay time.Duration) adapters.Settle {

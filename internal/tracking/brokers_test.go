@@ -29,6 +29,9 @@ func redisURL(t testing.TB) string  { return "redis://" + testserver.Redis(t).Ad
 var deployments = map[string]func(testing.TB) queuemanager.Config{
 	"sqlite": func(t testing.TB) queuemanager.Config { return queuemanager.Config{URL: sqliteURL(t)} },
 	"redis":  func(t testing.TB) queuemanager.Config { return queuemanager.Config{URL: redisURL(t)} },
+	"cluster": func(t testing.TB) queuemanager.Config {
+		return queuemanager.Config{URL: "redis://" + testserver.RedisCluster(t)[0].Addr + "?cluster=true"}
+	},
 	"beanstalkd": func(t testing.TB) queuemanager.Config {
 		return queuemanager.Config{URL: "beanstalk://" + testserver.Beanstalkd(t).Addr, Store: redisURL(t)}
 	},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
@@ -15,47 +14,6 @@ var errNoRecord = fmt.Errorf("task %w", adapters.ErrNotFound)
 
 // errGone means that the task was deleted, whatever the broker still has.
 var errGone = fmt.Errorf("task %w", adapters.ErrNotFound)
-
-// Stats implements [adapters.Inspector]. A tree that has yet to send some tasks
-// counts as one that is waiting, so that its queues do not look empty.
-func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
-	// Before the broker, so that a task that moves there meanwhile is not missed.
-	reminders, err := d.config.Store.Due(ctx, owedIndex(d.config.Queue), forever, adapters.MaxPage)
-	var paused bool
-	if err == nil {
-		paused, err = d.readPause(ctx, 0)
-	}
-	if err != nil && !errors.Is(err, adapters.ErrNotFound) { // nobody has used the store yet
-		return adapters.Stats{}, err
-	}
-	stats, err := d.inspector.Stats(ctx)
-	if err != nil {
-		return stats, err
-	}
-	stats.Paused = stats.Paused || paused
-	for _, record := range reminders {
-		var r reminder
-		if _, err := decode(record.Value, &r); err != nil {
-			return stats, err
-		}
-		if len(r.Profiles) > 0 {
-			stats.Counts = oneMoreWaiting(stats.Counts)
-		}
-		for _, profile := range r.Profiles {
-			if stats.Profiles != nil {
-				stats.Profiles[profile] = oneMoreWaiting(stats.Profiles[profile])
-			}
-		}
-	}
-	return stats, nil
-}
-
-func oneMoreWaiting(counts adapters.Counts) adapters.Counts {
-	more := adapters.Counts{}
-	maps.Copy(more, counts)
-	more[adapters.Waiting]++
-	return more
-}
 
 // Find implements [adapters.Inspector]. It finds a task of a tree from any of
 // the tree's queues.

@@ -272,3 +272,17 @@ func TestRecordsOfTasksThatMayNeverComeBackDoNotLinger(t *testing.T) {
 		})
 	}
 }
+
+func TestCopyThatWaitsOutADeadHoldersLeaseCountsAsRunning(t *testing.T) {
+	inWorld(t, false, func(w *world) {
+		p := w.start()
+		p.push(task("plain"))
+		d := w.start().take("a", "plain")[0]
+		// The broker frees the task at once, as beanstalkd does when a connection closes.
+		_, err := p.a.Driver.Exchange(w.Context(), []adapters.Settle{{Delivery: d, Verb: adapters.Release}}, adapters.Claim{Lease: lease})
+		must(w.T, err)
+		p.take("a")
+		equal(w.T, "counts", p.stats("a"), adapters.Counts{adapters.Pending: 0, adapters.Waiting: 0, adapters.Running: 1, adapters.Failed: 0})
+		equal(w.T, "what ran", p.drain(), []string{"plain"})
+	})
+}

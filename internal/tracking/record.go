@@ -20,7 +20,7 @@ const formatVersion = "1"
 const forever = 100 * 365 * 24 * time.Hour
 
 // The layout of the store. A tree's partition holds its nodes, their large
-// payloads, and a reminder for each of its queues while it has debts.
+// payloads, a reminder for each of its queues while it has debts, and vigils.
 
 const treePrefix = "task/"
 
@@ -31,6 +31,8 @@ func nodeName(number int) string            { return strconv.Itoa(number) }
 func payloadName(number int) string         { return "payload/" + strconv.Itoa(number) }
 func reminderName(queue string) string      { return "owed/" + queue }
 func owedIndex(queue string) string         { return "owed/" + queue }
+func vigilName(number int) string           { return "vigil/" + strconv.Itoa(number) }
+func vigilIndex(queue string) string        { return "vigil/" + queue }
 func expiryIndex(queue string) string       { return "ended/" + queue }
 func brokerIndex(queue string) string       { return "sent/" + queue }
 func shelfIndex(queue, shelf string) string { return "parked/" + url.PathEscape(queue) + "/" + shelf }
