@@ -163,6 +163,7 @@ func (m *Manager) addStore(q *queue) error {
 	q.tracker = tracking.Wrap(q.Driver, tracking.Config{
 		Queue:   q.name,
 		Store:   store,
+		Format:  q.Format,
 		History: adapters.History(q.config.History),
 		Logger:  m.options.Logger.With(zap.String("queue", q.name)),
 		Sibling: func(name string) (*tracking.Driver, error) {

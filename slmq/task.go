@@ -16,6 +16,9 @@ func NewTask(job string, payload any, options ...Option) Task {
 	return Task{job: job, payload: payload, options: options}
 }
 
+// Job returns the name of the job.
+func (t Task) Job() string { return t.job }
+
 // With returns the task with more options, which win over those that it has.
 func (t Task) With(options ...Option) Task {
 	t.options = append(t.options[:len(t.options):len(t.options)], options...)

@@ -29,8 +29,11 @@ func statuses() []adapters.Status {
 	return []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Running, adapters.Finished, adapters.Failed}
 }
 
+// Check enters the queue in the catalog, so that its worker shows before any push.
 func (q *queue) Check(ctx context.Context) (adapters.Report, error) {
-	return adapters.Report{Location: q.db.path}, q.db.write(ctx, func(*txn) {})
+	return adapters.Report{Location: q.db.path}, q.db.write(ctx, func(tx *txn) {
+		tx.exec(`INSERT OR IGNORE INTO counts VALUES (?, ?, ?, 0)`, q.name, waiting, adapters.DefaultProfile)
+	})
 }
 
 func (q *queue) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {

@@ -93,13 +93,16 @@ func integer[N ~int | ~int32 | ~int64](text string, low, high N) (N, error) {
 func count(text string) (int, error) { return integer(text, 0, math.MaxInt32) }
 
 func flag(text string) (bool, error) {
-	n, err := integer(text, 0, 1)
-	return n == 1, err
+	set, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, errors.New("not 0 or 1") // the library's error repeats all of the text
+	}
+	return set, nil
 }
 
-const maxMillis = math.MaxInt64 / time.Millisecond
+const maxMillis = math.MaxInt64 / 1_000_000
 
 func millis(text string) (time.Duration, error) {
-	n, err := integer(text, 0, maxMillis)
+	n, err := integer[time.Duration](text, 0, maxMillis)
 	return n * time.Millisecond, err
 }

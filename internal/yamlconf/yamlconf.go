@@ -40,7 +40,7 @@ func Decode(data []byte, lookup func(name string) (string, bool), target any) er
 		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+			return syntaxError(err, data)
 		}
 		if content := document.Content[0]; isNull(content) {
 			continue
