@@ -25,3 +25,9 @@ dist:
 cross:
 	GOOS=windows GOARCH=amd64 go vet ./...
 	GOOS=darwin GOARCH=arm64 go vet ./...
+
+.PHONY: chaos
+
+# The full campaign of faults on each broker; see docs/reliability.md.
+chaos: tools
+	SLMQ_TEST_SERVERS=required SLMQ_TEST_LONG=1 go test -count 1 -v -timeout 60m ./internal/chaos

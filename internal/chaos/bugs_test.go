@@ -1,0 +1,135 @@
+//go:build unix
+
+package chaos
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+// bug is a planted bug. Each afflicts its own share of the plain tasks.
+type bug int
+
+const (
+	dropsPush bug = iota
+	acksUnrun
+	ignoresDelay
+	altersPayload
+	deliversTwice
+	losesLease
+	noBug
+)
+
+var bugs = map[bug]struct {
+	name   string
+	breaks rule
+}{
+	dropsPush:     {"drops a push", lost},
+	acksUnrun:     {"acknowledges without running", lost},
+	ignoresDelay:  {"ignores a delay", early},
+	altersPayload: {"alters a payload", altered},
+	deliversTwice: {"delivers twice", repeated},
+	losesLease:    {"loses a lease for no reason", unexplained},
+}
+
+func bugOf(name string) bug { return bug(rootOf(name)) % (noBug + 1) }
+
+func afflicts(m *adapters.Message) bug {
+	if m.Tracked {
+		return noBug
+	}
+	return bugOf(m.Metadata[nameKey])
+}
+
+// The faults go on meanwhile, and must not serve as excuses.
+func TestTheCheckerFindsPlantedBugs(t *testing.T) {
+	t.Parallel()
+	h := runCampaign(t, sqliteSite(t), plan{seed: 1, tasks: 600, faults: 3, rate: 80, producers: 1, workers: 2, buggy: true})
+	violations, _ := check(h)
+	found := map[bug]int{}
+	for _, v := range violations {
+		b := bugOf(v.task)
+		if b == noBug {
+			t.Errorf("a task with no bug is blamed: %s", h.describe(v))
+		} else if v.rule == bugs[b].breaks {
+			found[b]++
+		}
+	}
+	for b, planted := range bugs {
+		t.Logf("an adapter that %s: %d times %q", planted.name, found[b], planted.breaks)
+		if found[b] == 0 {
+			t.Errorf("the checker passes an adapter that %s", planted.name)
+		}
+	}
+}
+
+type buggyAdapter struct{ adapters.Adapter }
+
+func (a buggyAdapter) Connect(url string, options adapters.ConnectOptions) (adapters.Broker, error) {
+	broker, err := a.Adapter.Connect(url, options)
+	if err != nil {
+		return nil, err
+	}
+	return buggyBroker{broker, broker.(adapters.Store)}, nil
+}
+
+type buggyBroker struct {
+	adapters.Broker
+	adapters.Store
+}
+
+func (b buggyBroker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
+	driver, err := b.Broker.Open(spec)
+	return buggyDriver{driver, adapters.Inspect(driver)}, err
+}
+
+type buggyDriver struct {
+	adapters.Driver
+	adapters.Inspector
+}
+
+func (d buggyDriver) Send(ctx context.Context, messages []adapters.Message) (errs []error) {
+	for i, m := range messages {
+		switch afflicts(&m) {
+		case dropsPush:
+			continue
+		case ignoresDelay:
+			m.Delay = 0
+		case altersPayload:
+			m.Payload = slices.Clone(m.Payload)
+			m.Payload[0] ^= 1
+		}
+		errs = batch.Set(errs, len(messages), i, batch.First(d.Driver.Send(ctx, []adapters.Message{m})))
+	}
+	return errs
+}
+
+func (d buggyDriver) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+	const mark = "once" // left as the task's error, so that it is mistreated only once
+	settles = slices.Clone(settles)
+	var disowned []int
+	for i, s := range settles {
+		if b := afflicts(&s.Delivery.Message); (b == deliversTwice || b == losesLease) && s.Verb == adapters.Done && s.Delivery.Error != mark {
+			settles[i] = adapters.Settle{Delivery: s.Delivery, Verb: adapters.Release, Tally: s.Delivery.Tally, Error: mark}
+			if b == losesLease {
+				disowned = append(disowned, i)
+			}
+		}
+	}
+	reply, err := d.Driver.Exchange(ctx, settles, claim)
+	for _, i := range disowned {
+		reply.Errors = batch.Set(reply.Errors, len(settles), i, adapters.ErrLeaseLost)
+	}
+	reply.Deliveries = slices.DeleteFunc(reply.Deliveries, func(delivery *adapters.Delivery) bool {
+		if afflicts(&delivery.Message) != acksUnrun {
+			return false
+		}
+		_, err := d.Driver.Exchange(ctx, []adapters.Settle{{Delivery: delivery, Verb: adapters.Done}}, adapters.Claim{Lease: claim.Lease})
+		return err == nil
+	})
+	return reply, err
+}

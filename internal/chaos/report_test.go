@@ -1,0 +1,84 @@
+//go:build unix
+
+package chaos
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// figures describe a campaign.
+type figures struct {
+	pushes map[event]int // of roots, by their answer
+	faults map[kind]int  // those that met work in flight
+
+	tasks, inTrees, delayed, retried int // those that had to run
+	buried, wornOut                  int // the second for lost leases
+
+	runs        int
+	repeats     int          // runs of an attempt that had been run
+	exposed     int          // runs whose repeat some fault could have explained
+	unconfirmed map[kind]int // runs, by the fault that is blamed
+}
+
+func newFigures(h *history) figures {
+	f := figures{pushes: map[event]int{}, faults: map[kind]int{}, unconfirmed: map[kind]int{}}
+	for _, p := range h.pushes {
+		f.pushes[p.answer]++
+	}
+	for _, struck := range h.faults {
+		if struck.metWork {
+			f.faults[struck.kind]++
+		}
+	}
+	return f
+}
+
+func (f *figures) count(t *task, runs []*hold) {
+	f.tasks++
+	if len(t.children) > 0 || strings.Contains(t.name, ".") {
+		f.inTrees++
+	}
+	if t.delay > 0 {
+		f.delayed++
+	}
+	if t.failures > 0 {
+		f.retried++
+	}
+	f.runs += len(runs)
+	for i, run := range runs {
+		if slices.ContainsFunc(runs[:i], func(earlier *hold) bool { return earlier.attempt == run.attempt }) {
+			f.repeats++
+		}
+	}
+}
+
+func (f figures) String() string {
+	return fmt.Sprintf(`pushes: %v
+tasks: %d, of which %d in trees, %d delayed, %d retried, %d buried (%d for lost leases)
+faults that met work in flight: %v
+runs: %d, of which %d repeats, and %d within reach of a fault
+unconfirmed runs, by cause: %v`,
+		f.pushes, f.tasks, f.inTrees, f.delayed, f.retried, f.buried, f.wornOut, f.faults, f.runs, f.repeats, f.exposed, f.unconfirmed)
+}
+
+// describe gives a violation with the life of its task, and the faults during it.
+func (h *history) describe(v violation) string {
+	lines := []string{fmt.Sprintf("%s: task %q (%s): %s", v.rule, v.task, h.ids[v.task], v.detail)}
+	p := h.pushes[fmt.Sprint(rootOf(v.task))]
+	if p == nil {
+		return lines[0]
+	}
+	lines = append(lines, fmt.Sprintf("its root was pushed at %v: %s", p.began, p.answer))
+	last := p.began.add(lease)
+	for _, held := range h.holds[v.task] {
+		lines, last = append(lines, held.String()), max(last, held.got, held.released)
+	}
+	for _, f := range h.faults {
+		if f.ended >= p.began && f.began <= last {
+			lines = append(lines, f.String())
+		}
+	}
+	return strings.Join(lines, "\n\t")
+}

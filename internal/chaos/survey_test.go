@@ -1,0 +1,82 @@
+//go:build unix
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/queuemanager"
+)
+
+// survey waits for the queues to empty, stops the workers, and asks what became of
+// every tree, and of every task whose success was not confirmed.
+func (c *campaign) survey() {
+	var addrs []string
+	for _, s := range c.site.servers {
+		addrs = append(addrs, s.Addr)
+	}
+	manager, err := queuemanager.New(c.site.config(addrs), queuemanager.Options{Adapters: allAdapters()})
+	must(c.T, err)
+	defer manager.Close()
+	inspectors := map[string]adapters.Inspector{}
+	for _, queue := range queues {
+		backend, err := manager.Resolve(queue)
+		must(c.T, err)
+		inspectors[queue] = adapters.Inspect(backend.Driver)
+	}
+
+	// A tree can pass from one queue to the other between their counts.
+	for deadline, calm := time.Now().Add(patience), 0; calm < 3 && time.Now().Before(deadline); calm++ {
+		time.Sleep(300 * time.Millisecond)
+		if c.history.counts = c.count(inspectors); c.follow() || unfinished(c.history.counts) > 0 {
+			calm = -1
+		}
+	}
+	for _, m := range c.members {
+		if m.role == worker {
+			c.await(m.name+" to start", m.working)
+			m.Signal(syscall.SIGTERM)
+		}
+	}
+	c.dismiss(worker)
+
+	for name, holds := range c.history.holds {
+		t := c.history.workload.find(name)
+		if len(t.children) > 0 || !slices.ContainsFunc(holds, func(h *hold) bool { return h.confirmed && h.ending == succeeded }) {
+			c.lookUp(inspectors[t.queue], name)
+		}
+	}
+}
+
+// working tells whether a worker has got as far as to handle signals.
+func (m *member) working() bool { return strings.Contains(m.Log(), `"working"`) }
+
+func (c *campaign) count(inspectors map[string]adapters.Inspector) adapters.Counts {
+	ctx, cancel := context.WithTimeout(c.Context(), patience)
+	defer cancel()
+	total := adapters.Counts{}
+	for _, inspector := range inspectors {
+		stats, err := inspector.Stats(ctx)
+		must(c.T, err)
+		for status, n := range stats.Counts {
+			total[status] += n
+		}
+	}
+	return total
+}
+
+func (c *campaign) lookUp(inspector adapters.Inspector, name string) {
+	ctx, cancel := context.WithTimeout(c.Context(), patience)
+	defer cancel()
+	record, err := inspector.Find(ctx, c.history.ids[name])
+	if !errors.Is(err, adapters.ErrNotFound) { // a finished task may have been trimmed
+		must(c.T, err)
+		c.history.records[name] = record
+	}
+}
