@@ -184,7 +184,9 @@ func (n *node) write(now instant, keeper string) adapters.Write {
 	switch {
 	case n.number == 0 && n.isOver() && !n.isPlain():
 		w.Index, w.Due = expiryIndex(keeper), now.until(n.Ledger.ExpiresAt)
-	case n.Deleted || n.State == ran || n.DueAt == 0:
+	case n.Deleted || n.outcome() == finished || n.DueAt == 0:
+	case n.State == ran:
+		w.Index = ranIndex(n.Queue, n.status(now))
 	case n.State == parked:
 		w.Index = shelfIndex(n.Queue, n.Shelf)
 	default:

@@ -7,8 +7,8 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// Stats implements [adapters.Inspector]. It adds what keeps a queue from being
-// empty although its broker has nothing to deliver.
+// Stats implements [adapters.Inspector]. It corrects the broker's counts by what
+// only the store knows.
 func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
 	// Before the broker, so that a task that moves there meanwhile is not missed.
 	reminders, err := d.config.Store.Due(ctx, owedIndex(d.config.Queue), forever, adapters.MaxPage)
@@ -26,7 +26,7 @@ func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
 		return stats, err
 	}
 	stats.Paused = stats.Paused || paused
-	return stats, errors.Join(countOwed(&stats, reminders), d.countVigils(ctx, stats.Counts))
+	return stats, errors.Join(countOwed(&stats, reminders), d.countVigils(ctx, stats.Counts), d.countAncestors(ctx, stats.Counts))
 }
 
 // countOwed counts each tree that has yet to send some tasks as one that waits.
@@ -65,4 +65,26 @@ func (d *Driver) countVigils(ctx context.Context, counts adapters.Counts) error 
 	counts[adapters.Pending] -= int64(len(vigils))
 	counts[adapters.Running] += int64(len(vigils))
 	return err
+}
+
+// countAncestors takes the tasks that have run, but whose descendants have not,
+// out of those that the broker calls finished. It reads a page of them at most.
+func (d *Driver) countAncestors(ctx context.Context, counts adapters.Counts) error {
+	if _, ok := counts[adapters.Finished]; !ok {
+		return nil
+	}
+	for _, status := range []adapters.Status{adapters.Success, adapters.Failed} {
+		records, err := d.config.Store.Due(ctx, ranIndex(d.config.Queue, status), 0, adapters.MaxPage)
+		if err != nil {
+			return err
+		}
+		counts[adapters.Finished] = max(counts[adapters.Finished]-int64(len(records)), 0)
+		if status != adapters.Success {
+			continue // the failed count is of what was buried or cancelled, as the list is
+		}
+		if counts[status] = int64(len(records)); len(records) == adapters.MaxPage {
+			delete(counts, status)
+		}
+	}
+	return nil
 }

@@ -325,7 +325,7 @@ func TestOnlyTreesThatAreOverExpire(t *testing.T) {
 	})
 }
 
-func TestListShowsWhatTheBrokerCannotKnow(t *testing.T) {
+func TestListsAndCountsShowWhatTheBrokerCannotKnow(t *testing.T) {
 	inWorld(t, true, func(w *world) {
 		p := w.start()
 		p.push(task("parent"))
@@ -335,6 +335,11 @@ func TestListShowsWhatTheBrokerCannotKnow(t *testing.T) {
 		must(w.T, p.settle("a", done(d[1])))
 		equal(w.T, "finished", jobsOf(p.list(adapters.Query{Status: adapters.Finished, Limit: 10})), []string{"single"})
 		equal(w.T, "success", jobsOf(p.list(adapters.Query{Status: adapters.Success, Limit: 10})), []string{"parent"})
+		counts := p.stats("a")
+		equal(w.T, "success and finished", []int64{counts[adapters.Success], counts[adapters.Finished]}, []int64{1, 1})
+		must(w.T, p.settle("b", bury(p.take("b", "child")[0])))
+		counts = p.stats("a")
+		equal(w.T, "success and finished", []int64{counts[adapters.Success], counts[adapters.Finished]}, []int64{0, 1})
 		equal(w.T, "a tree of one", jobsOf(p.list(adapters.Query{Tree: d[1].ID, Limit: 10})), []string{"single"})
 		for _, cursor := range []string{"x", "[]", `[{"From":-1,"To":3}]`, `[{"From":3,"To":1}]`} {
 			if _, err := p.a.List(w.Context(), adapters.Query{Tree: d[0].ID, Limit: 10, Cursor: cursor}); err == nil {
