@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -47,7 +48,7 @@ type application struct {
 func (p *program) open(purpose purpose, strategies ...events.Strategy) (*application, error) {
 	shutdown, requestShutdown := context.WithCancel(context.Background())
 	app := &application{shutdown: shutdown}
-	host := wiring.Host{File: p.file, Adjust: func(config *queuemanager.Config, options *queuemanager.Options) error {
+	host := wiring.Host{File: cmp.Or(p.file, os.Getenv("SLMQ_CONFIG")), Adjust: func(config *queuemanager.Config, options *queuemanager.Options) error {
 		variables, err := queuemanager.Environment()
 		if err != nil {
 			return err

@@ -4,9 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -118,7 +121,8 @@ func (c *pushCommand) run(ctx context.Context, args []string) (err error) {
 		} else if err != nil {
 			return err
 		}
-		return c.accept(receipt{ID: id, Queue: c.queue, Duplicate: err != nil})
+		c.accept(receipt{ID: id, Queue: c.queue, Duplicate: err != nil})
+		return nil
 	})
 }
 
@@ -203,9 +207,13 @@ func (c *pushCommand) deliver(ctx context.Context, queues []string, send func(co
 
 	ctx, stop := untilSignal(ctx)
 	defer stop()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or "| head" would kill the push halfway
 	sendAndWait := func() error {
 		if err := send(ctx); err != nil {
 			return err
+		}
+		if err := c.out.Flush(); err != nil {
+			return fmt.Errorf("everything was pushed, but printing the ids failed: %w", err)
 		}
 		return c.await(ctx)
 	}
@@ -230,11 +238,12 @@ type receipt struct {
 	Error  string      `json:"error,omitempty"`
 }
 
-func (c *pushCommand) accept(r receipt) error {
+// accept leaves a failure to print for the end, so that it cuts no file short.
+func (c *pushCommand) accept(r receipt) {
 	if c.wait {
 		if c.awaited = append(c.awaited, r); c.out.json {
-			return nil // the one object of a task comes with its outcome
+			return // the one object of a task comes with its outcome
 		}
 	}
-	return c.out.result(r, r.ID)
+	_ = c.out.result(r, r.ID)
 }

@@ -144,10 +144,7 @@ func (c *pushCommand) sendBatch(ctx context.Context, entries []taskfile.Entry) e
 	for i := 0; i < len(entries); i++ {
 		err, first := batch.At(errs, i), entries[i]
 		if err == nil || errors.Is(err, slmq.ErrDuplicate) {
-			r := receipt{ID: ids[i], Queue: cmp.Or(first.Queue, c.queue), Line: first.Line, Duplicate: err != nil}
-			if err := c.accept(r); err != nil {
-				return err
-			}
+			c.accept(receipt{ID: ids[i], Queue: cmp.Or(first.Queue, c.queue), Line: first.Line, Duplicate: err != nil})
 			continue
 		}
 		lines := fmt.Sprintf("line %d", first.Line)
@@ -156,5 +153,6 @@ func (c *pushCommand) sendBatch(ctx context.Context, entries []taskfile.Entry) e
 		}
 		failures = append(failures, fmt.Errorf("%s: %s: %w", c.fileName(), lines, err))
 	}
-	return errors.Join(append(failures, c.out.Flush())...)
+	_ = c.out.Flush() // the last flush reports a failure
+	return errors.Join(failures...)
 }

@@ -19,9 +19,6 @@ func (c *pushCommand) await(ctx context.Context) error {
 	if len(c.awaited) == 0 {
 		return nil
 	}
-	if err := c.out.Flush(); err != nil {
-		return err
-	}
 	var current atomic.Int64
 	defer c.console.showProgress(ctx, func(ctx context.Context) (float64, string) { return c.waitProgress(ctx, current.Load()) })()
 

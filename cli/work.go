@@ -128,14 +128,7 @@ func (w *workCommand) run(ctx context.Context) error {
 	started := false
 	err = app.during(signalled, func() error {
 		started = true
-		if err := worker.Start(ctx); err != nil {
-			return err
-		}
-		if leavesSignalsAlone(app.queues.Config()) {
-			stopListening()
-		}
-		defer context.AfterFunc(app.shutdown, func() { _ = worker.Shutdown(ctx) })() // Wait returns the error
-		return worker.Wait()
+		return runWorker(signalled, stopListening, app, worker)
 	})
 	switch {
 	case !started && signalled.Err() != nil:
@@ -146,6 +139,22 @@ func (w *workCommand) run(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+func runWorker(signalled context.Context, stopListening func(), app *application, worker *slmq.Worker) error {
+	ctx := context.WithoutCancel(signalled)
+	if err := worker.Start(ctx); err != nil {
+		return err
+	}
+	if leavesSignalsAlone(app.queues.Config()) {
+		stopListening()
+	} else {
+		defer context.AfterFunc(signalled, func() {
+			app.log.Info("stopping once the running jobs have ended; a second Ctrl-C or SIGTERM skips the wait")
+		})()
+	}
+	defer context.AfterFunc(app.shutdown, func() { _ = worker.Shutdown(ctx) })() // Wait returns the error
+	return worker.Wait()
 }
 
 func (w *workCommand) strategies(signalled context.Context) []events.Strategy {

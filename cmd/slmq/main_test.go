@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -32,9 +33,16 @@ func get() {
 }
 
 func TestScripts(t *testing.T) {
+	var servers sync.Map // by script
 	scripttest.Run(t, map[string]scripttest.Command{
 		"beanstalkd": func(ts *testscript.TestScript, _ bool, _ []string) {
-			ts.Setenv("BEANSTALK", "beanstalk://"+testserver.Beanstalkd(scripttest.T(ts)).Addr)
+			server := testserver.Beanstalkd(scripttest.T(ts))
+			servers.Store(ts, server)
+			ts.Setenv("BEANSTALK", "beanstalk://"+server.Addr)
+		},
+		"kill-beanstalkd": func(ts *testscript.TestScript, _ bool, _ []string) {
+			server, _ := servers.Load(ts)
+			server.(*testserver.Server).Kill()
 		},
 		"hook":      hook,
 		"all-bytes": allBytes,
