@@ -1,6 +1,7 @@
 package slmq
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -19,6 +20,7 @@ type composer struct {
 	ctx    context.Context // of the Push events; nil emits none
 	home   *route          // the root's queue
 	size   int
+	later  bool // the messages outlive the call, whose caller may then reuse its bytes
 }
 
 func (c *composer) root(task Task, queue string) (*route, adapters.Message, error) {
@@ -128,6 +130,9 @@ func (c *composer) payload(task Task, r *route) ([]byte, error) {
 	}
 	if limit := cmp.Or(r.can.MaxPayload, adapters.MaxPayload); len(data) > limit {
 		return nil, &TooLargeError{Size: len(data), Limit: limit, Offloaded: limit > adapters.MaxPayload}
+	}
+	if c.later {
+		data = bytes.Clone(data)
 	}
 	if job, ok := c.pusher.jobs[task.job]; ok && !task.typed {
 		return data, job.vet(task.payload, data, r.codec)

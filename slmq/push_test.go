@@ -1,6 +1,7 @@
 package slmq_test
 
 import (
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -123,4 +124,22 @@ func TestConcurrentPushesAllArrive(t *testing.T) {
 			t.Errorf("%d different tasks arrived", len(ids))
 		}
 	})
+}
+
+func TestAddChildrenCopiesTheirPayloads(t *testing.T) {
+	r := rig.New(t, queuemanager.Config{URL: "offline:"}, queuemanager.Options{})
+	var seen string
+	r.RunOffline([]slmq.Handler{slmq.Handle(slmq.Define[[]byte]("job"), slmq.JobFunc[[]byte](func(ctx context.Context, line []byte) (err error) {
+		if seen += string(line); len(line) > 0 {
+			return nil
+		}
+		buffer := make([]byte, 1)
+		for _, buffer[0] = range []byte("abc") {
+			err = errors.Join(err, slmq.Current(ctx).AddChildren(ctx, slmq.NewTask("job", buffer)))
+		}
+		return err
+	}))})
+	if _, err := r.Pusher().Queue("q").Push(t.Context(), "job", nil); err != nil || seen != "abc" {
+		t.Errorf("the children got %q, and %v", seen, err)
+	}
 }
