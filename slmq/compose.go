@@ -73,8 +73,9 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 	if err := checkName("job name", task.job); err != nil {
 		return nil, nil, err
 	}
-	if !task.typed {
-		task.defaults = c.pusher.jobs[task.job].options
+	name := task.job // as the configuration knows it, if this is an alias
+	if job, ok := c.pusher.jobs[task.job]; ok && !task.typed {
+		name, task.defaults = job.name, job.options
 	}
 	s := resolve(task.options)
 	if s.backoffFunc != nil || s.limit != nil || s.aliases != nil {
@@ -88,7 +89,7 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 		return nil, nil, err
 	}
 
-	if configured := r.Jobs[task.job]; len(r.Options)+len(task.defaults)+len(configured) > 0 {
+	if configured := r.Jobs[name]; len(r.Options)+len(task.defaults)+len(configured) > 0 {
 		s = resolve(r.Options)
 		// The worker applies these of the queue's itself, beneath a definition that
 		// this process may not know.

@@ -143,3 +143,14 @@ func TestAddChildrenCopiesTheirPayloads(t *testing.T) {
 		t.Errorf("the children got %q, and %v", seen, err)
 	}
 }
+
+func TestPushByAliasObeysTheConfiguration(t *testing.T) {
+	config := queuemanager.Config{Jobs: map[string]queuemanager.JobConfig{"new": {Attempts: 2}}}
+	job := slmq.Define[int]("new", slmq.Aliases("job"), slmq.Attempts(7))
+	inBubble(t, config, queuemanager.Options{Jobs: []slmq.Declaration{job}}, func(t *testing.T, r *rig.Rig) {
+		r.Push("q", 1)
+		if got := claimAll(t, r)[0].MaxAttempts; got != 2 {
+			t.Errorf("%d attempts", got)
+		}
+	})
+}
