@@ -106,8 +106,9 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 // acts as SIGTERM does: running jobs get the grace period, and the rest are
 // handed back. Being stopped is no error.
 func (w *Worker) Run(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { w.worker.Interrupt(context.Cause(ctx).Error()) })()
-	if err := w.Start(context.WithoutCancel(ctx)); err != nil {
+	endless := context.WithoutCancel(ctx)
+	defer context.AfterFunc(ctx, func() { _ = w.worker.Shutdown(endless, context.Cause(ctx).Error()) })() // Wait returns the error
+	if err := w.Start(endless); err != nil {
 		return err
 	}
 	return w.Wait()

@@ -298,3 +298,31 @@ func TestRandomWorkloadLosesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestOneSignalHeardTwiceKeepsTheGrace(t *testing.T) {
+	for _, contextFirst := range []bool{false, true} {
+		var listener events.Worker
+		hook := events.NewStrategy("hook", func(bus *events.Bus) {
+			bus.Bootstrap.On(func(_ context.Context, e *events.Bootstrap) { listener = e.Worker })
+		})
+		inBubble(t, queuemanager.Config{}, queuemanager.Options{Strategies: []events.Strategy{hook}}, func(t *testing.T, r *rig.Rig) {
+			r.Push("q", 1)
+			worker, err := r.Worker([]slmq.Handler{sleeper(10 * time.Second)}, "q")
+			rig.Must(t, err)
+			ctx, cancel := context.WithCancel(t.Context())
+			go func() {
+				synctest.Wait()
+				if contextFirst {
+					cancel()
+					synctest.Wait()
+				}
+				listener.Interrupt("signal")
+				cancel()
+			}()
+			rig.Must(t, worker.Run(ctx))
+			if got := history(r); got != "1:1" {
+				t.Errorf("context first is %v: runs %s", contextFirst, got)
+			}
+		})
+	}
+}

@@ -25,10 +25,6 @@ var errShutdown = errors.New("the worker is shutting down")
 func (w *Worker) Stop(reason string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.stop(reason)
-}
-
-func (w *Worker) stop(reason string) {
 	if !w.stopping.reached() {
 		w.reason = reason
 		w.stopping.reach()
@@ -37,21 +33,17 @@ func (w *Worker) stop(reason string) {
 
 // Interrupt implements [events.Worker].
 func (w *Worker) Interrupt(reason string) {
-	if w.interrupt(reason) {
+	w.interrupt(reason)
+	if w.insisting.Swap(true) {
 		w.cancelJobs(Patience)
 	} else {
 		go w.cancelJobsAfter(w.grace, Patience)
 	}
 }
 
-// interrupt tells whether the worker had been interrupted before.
-func (w *Worker) interrupt(reason string) (again bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	again = w.interrupted.reached()
-	w.stop(reason)
+func (w *Worker) interrupt(reason string) {
+	w.Stop(reason)
 	w.interrupted.reach()
-	return again
 }
 
 // Shutdown interrupts the worker and waits for its end. It shortens each stage

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -31,6 +32,10 @@ type Worker struct {
 	interrupted stage // the grace period runs
 	over        stage // the brokers are given up on
 	done        chan struct{}
+
+	// Only a second Interrupt skips the grace period. A Shutdown does not count,
+	// since one signal may well cause both.
+	insisting atomic.Bool
 
 	mu      sync.Mutex
 	started bool
