@@ -218,3 +218,27 @@ func TestAliasRunsTheJob(t *testing.T) {
 		}
 	})
 }
+
+func TestOfflineJobDoesNotChooseItsPushersOutcome(t *testing.T) {
+	no := errors.New("no")
+	config := queuemanager.Config{Queues: map[string]queuemanager.QueueConfig{"q": {Attempts: 2}, "inline": {URL: "offline:"}}}
+	for _, inner := range []error{slmq.Release(time.Second), slmq.Bury(no), slmq.RetryAfter(time.Hour, no)} {
+		inBubble(t, config, queuemanager.Options{}, func(t *testing.T, r *rig.Rig) {
+			r.Push("q", 1)
+			r.Start(rig.Job(func(ctx context.Context, n int) error {
+				if n == 1 {
+					return inner
+				}
+				_, err := r.Pusher().Queue("inline").Push(ctx, "job", 1)
+				if errors.Is(err, no) != errors.Is(inner, no) {
+					t.Errorf("the push returned %v", err)
+				}
+				return err
+			}), "q")
+			time.Sleep(10 * time.Second)
+			if got := history(r); got != "1:3 2:2" {
+				t.Errorf("after %v: runs %s", inner, got)
+			}
+		})
+	}
+}

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -30,6 +31,29 @@ type ReleaseError struct {
 
 func (e *ReleaseError) Error() string { return textOr(e.Err, "released by its job") }
 func (e *ReleaseError) Unwrap() error { return e.Err }
+
+// verdict is an error that chooses what becomes of a task.
+type verdict interface {
+	error
+	Unwrap() error
+	choose()
+}
+
+func (*BuryError) choose()    {}
+func (*RetryError) choose()   {}
+func (*ReleaseError) choose() {}
+
+// withoutVerdict keeps an error's text and cause, so that a job that passes on
+// another job's error does not have its own task released or buried by it.
+func withoutVerdict(err error) error {
+	for {
+		v, ok := errors.AsType[verdict](err)
+		if !ok {
+			return err
+		}
+		err = &cleanError{text: err.Error(), err: v.Unwrap()}
+	}
+}
 
 func textOr(err error, text string) string {
 	if err == nil {

@@ -94,7 +94,7 @@ func (t *inlineTree) execute(ctx context.Context, node adapters.Node, follows []
 		defer cancel()
 	}
 	if err := run.call(ctx, job); err != nil {
-		return adapters.Settle{}, fmt.Errorf("job %q: %w", node.Job, err)
+		return adapters.Settle{}, fmt.Errorf("job %q: %w", node.Job, withoutVerdict(err))
 	}
 	return run.done(), nil
 }
