@@ -143,3 +143,17 @@ func TestWhatTheBrokerRefusesStaysInTheSpool(t *testing.T) {
 		return err == nil && task.Status == adapters.Failed && task.Error == "refused"
 	})
 }
+
+func TestPushWithAShortDeadlineIsSpooled(t *testing.T) {
+	t.Parallel()
+	broker := &rig.Faulty{}
+	r := spooling(t, queuemanager.Config{Defaults: queuemanager.QueueConfig{Fallback: rig.SQLite(t)}}, broker)
+	r.Push("q", 1)
+	broker.Fail(context.DeadlineExceeded)
+	rig.Eventually(t, "a push succeeds", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := r.Pusher().Queue("q").Push(ctx, "job", 1)
+		return err == nil
+	})
+}

@@ -87,6 +87,10 @@ func (d *Driver) try(ctx context.Context, messages []adapters.Message) []error {
 	for i := range messages {
 		timeout += batch.TimeFor(&messages[i])
 	}
+	if deadline, ok := ctx.Deadline(); ok {
+		left := time.Until(deadline)
+		timeout = min(timeout, left-min(left/2, patience)) // the spool needs its share
+	}
 	brief, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	errs := d.Driver.Send(brief, messages)
