@@ -157,3 +157,15 @@ func TestPushWithAShortDeadlineIsSpooled(t *testing.T) {
 		return err == nil
 	})
 }
+
+func TestSpoolIsInspectedUnderTheConfigurationThatFilledIt(t *testing.T) {
+	t.Parallel()
+	broker, url := &rig.Faulty{}, rig.SQLite(t)
+	broker.Fail(adapters.ErrNotSent)
+	config := queuemanager.Config{Queues: map[string]queuemanager.QueueConfig{"mail": {Name: "prod-mail", Fallback: url}}}
+	id := spooling(t, config, broker).Push("mail", 1)[0]
+
+	r := rig.New(t, config.Override(queuemanager.Config{URL: url}), queuemanager.Options{Inspecting: true})
+	_, err := r.Pusher().Queue("mail").Status(t.Context(), id)
+	rig.Must(t, err)
+}

@@ -48,6 +48,10 @@ func (m *Manager) queue(name string) (*queue, error) {
 	if err != nil {
 		return nil, err
 	}
+	if m.options.Inspecting && scheme(config.URL) == spoolScheme && config.URL == config.Fallback {
+		// The spool itself is looked at, to which the broker's settings do not apply.
+		config = QueueConfig{URL: config.URL, Name: name, Lease: config.Lease, History: config.History}
+	}
 	q := &queue{name: name, config: config}
 	for _, step := range []func(*queue) error{m.describe, m.connect, m.addOffload, m.addDoneLog, m.addStore, m.addFallback, addShelves} {
 		if err := step(q); err != nil {
