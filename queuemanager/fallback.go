@@ -49,7 +49,7 @@ func (m *Manager) addFallback(q *queue) error {
 	if err != nil {
 		return fmt.Errorf("fallback: %w", err)
 	}
-	m.closers = append(m.closers, forwarder)
+	m.forwarders = append(m.forwarders, forwarder)
 	return nil
 }
 

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
 	"github.com/slmq/go-slmq/internal/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
@@ -168,4 +170,49 @@ func TestSpoolIsInspectedUnderTheConfigurationThatFilledIt(t *testing.T) {
 	r := rig.New(t, config.Override(queuemanager.Config{URL: url}), queuemanager.Options{Inspecting: true})
 	_, err := r.Pusher().Queue("mail").Status(t.Context(), id)
 	rig.Must(t, err)
+}
+
+// sender is a broker whose every send is a call of a function.
+type sender struct {
+	rig.Faulty
+	send func(context.Context) error
+}
+
+func (s *sender) Connect(string, adapters.ConnectOptions) (adapters.Broker, error) { return s, nil }
+
+func (s *sender) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
+	driver, err := s.Faulty.Open(spec)
+	return senderDriver{driver, s}, err
+}
+
+type senderDriver struct {
+	adapters.Driver
+	broker *sender
+}
+
+func (d senderDriver) Send(ctx context.Context, messages []adapters.Message) []error {
+	return batch.Fail(len(messages), d.broker.send(ctx))
+}
+
+// Forwarding a tree opens its children's queues, and a failure there buries it.
+func TestQueuesStillOpenWhileCloseWaitsForTheSpool(t *testing.T) {
+	t.Parallel()
+	var (
+		r      *rig.Rig
+		sends  atomic.Int64
+		opened = make(chan error, 1)
+	)
+	broker := &sender{send: func(ctx context.Context) error {
+		if sends.Add(1) == 2 {
+			<-ctx.Done()
+			_, err := r.Resolve("child")
+			opened <- err
+		}
+		return adapters.ErrNotSent
+	}}
+	r = rig.New(t, queuemanager.Config{Defaults: queuemanager.QueueConfig{Fallback: rig.SQLite(t)}}, queuemanager.Options{Adapters: []adapters.Adapter{broker}})
+	r.Push("q", 1)
+	rig.Eventually(t, "the task is being forwarded", func() bool { return sends.Load() >= 2 })
+	rig.Must(t, r.Close())
+	rig.Must(t, <-opened)
 }

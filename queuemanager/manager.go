@@ -65,11 +65,12 @@ type Manager struct {
 	pusher  *slmq.Pusher
 	offline atomic.Pointer[func(context.Context, string, adapters.Message) error]
 
-	mu      sync.Mutex
-	brokers map[string]adapters.Broker // by URL
-	queues  map[string]*queue
-	closers []io.Closer // in the order of opening
-	closed  bool
+	mu         sync.Mutex
+	brokers    map[string]adapters.Broker // by URL
+	queues     map[string]*queue
+	closers    []io.Closer // in the order of opening
+	forwarders []io.Closer
+	closed     bool
 }
 
 // New checks the configuration and returns a manager. It needs no broker to be up.
@@ -161,17 +162,21 @@ func (m *Manager) catalog(ctx context.Context, url string) ([]string, error) {
 
 // Close ends every connection. Stop the workers first.
 func (m *Manager) Close() (err error) {
-	m.mu.Lock()
-	closers := m.closers
-	m.closers, m.closed = nil, true
-	m.mu.Unlock()
-	// Whatever runs in the background may use any broker, so those go last.
-	for _, brokers := range []bool{false, true} {
+	// Until it has stopped, a forwarder may open queues, with forwarders of their own.
+	for closers := m.nextToClose(); len(closers) > 0; closers = m.nextToClose() {
 		for _, closer := range slices.Backward(closers) {
-			if _, ok := closer.(adapters.Broker); ok == brokers {
-				err = errors.Join(err, closer.Close())
-			}
+			err = errors.Join(err, closer.Close())
 		}
 	}
 	return err
+}
+
+// nextToClose takes the forwarders or, once none is left, what they use.
+func (m *Manager) nextToClose() (closers []io.Closer) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if closers, m.forwarders = m.forwarders, nil; closers == nil {
+		closers, m.closers, m.closed = m.closers, nil, true
+	}
+	return closers
 }
