@@ -110,20 +110,30 @@ func (c Config) Queue(name string) (QueueConfig, error) {
 // variables are. They win over those of single queues too. Only the top-level
 // settings and strategies of the stronger one count.
 func (c Config) Override(stronger Config) Config {
-	settings := stronger.common()
+	settings, strategies := stronger.common(), stronger.workerStrategies()
+	c.Strategies = overlay(c.workerStrategies(), strategies)
 	c.URL, c.Store, c.Defaults = cmp.Or(settings.URL, c.URL), cmp.Or(settings.Store, c.Store), settings.over(c.Defaults)
 	c.Grace = cmp.Or(stronger.Grace, c.Grace)
-	c.Strategies = without(c.Strategies, stronger.Strategies)
-	maps.Copy(c.Strategies, stronger.Strategies)
 
 	c.Queues = maps.Clone(c.Queues)
 	for name, queue := range c.Queues {
-		own := without(queue.Strategies, stronger.Strategies)
+		own := without(queue.Strategies, strategies)
 		queue = settings.over(queue)
 		queue.Strategies = own
 		c.Queues[name] = queue
 	}
 	return c
+}
+
+// workerStrategies counts those among the defaults too, where only Go can put any.
+func (c Config) workerStrategies() map[string]Setting {
+	return overlay(c.Defaults.Strategies, c.Strategies)
+}
+
+func overlay(strategies, stronger map[string]Setting) map[string]Setting {
+	all := without(strategies, stronger)
+	maps.Copy(all, stronger)
+	return all
 }
 
 func without(strategies, others map[string]Setting) map[string]Setting {

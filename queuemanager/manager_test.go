@@ -63,3 +63,13 @@ func TestQueuesOpenOnceAndOnDemand(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOverrideKeepsTheStrategiesAmongTheDefaults(t *testing.T) {
+	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Strategies: map[string]queuemanager.Setting{"max-runs": "1"}}}
+	if got := config.Override(queuemanager.Config{}); got.Strategies["max-runs"] != "1" {
+		t.Errorf("got %+v", got)
+	}
+	if got := (queuemanager.Config{}).Override(config); got.Strategies["max-runs"] != "1" {
+		t.Errorf("got %+v", got)
+	}
+}

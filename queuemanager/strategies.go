@@ -125,9 +125,7 @@ func (s Setting) isOff() bool {
 // one name, the configuration's wins over the application's, and that over the
 // default.
 func (m *Manager) commonStrategies() ([]events.Strategy, error) {
-	settings := without(m.config.Defaults.Strategies, m.config.Strategies)
-	maps.Copy(settings, m.config.Strategies)
-	configured, err := m.strategies(settings)
+	configured, err := m.strategies(m.config.workerStrategies())
 	if err != nil {
 		return nil, err
 	}
