@@ -55,7 +55,7 @@ type QueueConfig struct {
 
 	// The defaults of the queue's tasks.
 	Attempts int           `yaml:"attempts,positive"`
-	Timeout  time.Duration `yaml:"timeout"`
+	Timeout  time.Duration `yaml:"timeout,positive"`
 	Backoff  time.Duration `yaml:"backoff,positive"`
 	Priority *int          `yaml:"priority"`
 	Profile  string        `yaml:"profile"`

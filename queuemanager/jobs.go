@@ -17,7 +17,7 @@ type JobConfig struct {
 	HTTP    string   `yaml:"http"`
 
 	Attempts int           `yaml:"attempts,positive"`
-	Timeout  time.Duration `yaml:"timeout"`
+	Timeout  time.Duration `yaml:"timeout,positive"`
 	Backoff  time.Duration `yaml:"backoff,positive"`
 	Priority *int          `yaml:"priority"`
 	Profile  string        `yaml:"profile"`

@@ -87,6 +87,7 @@ func TestMistakesNameTheLineAndTheCause(t *testing.T) {
 		"queues:\n  mail:\n    concurency: 2": `line 3: mail: unknown key "concurency"; did you mean "concurrency"?`,
 		"lease: 30":                           `line 1: lease: "30" is not a duration`,
 		"\nattempts: 0":                       "line 2: attempts: must be more than 0",
+		"jobs: {a: {timeout: 0}}":             "line 1: timeout: must be more than 0",
 		"url: a\nURL: b":                      `line 2: "URL" is already set on line 1`,
 		"queues: [a, b]":                      `line 1: queues: expected lines of the form "key: value"`,
 		"url: ${NO_SUCH_VARIABLE}":            "line 1: the variable NO_SUCH_VARIABLE is empty or not set",

@@ -24,7 +24,7 @@ type ScheduleConfig struct {
 	Priority *int              `yaml:"priority"`
 	Profile  string            `yaml:"profile"`
 	Attempts int               `yaml:"attempts,positive"`
-	Timeout  time.Duration     `yaml:"timeout"`
+	Timeout  time.Duration     `yaml:"timeout,positive"`
 	Key      string            `yaml:"key"`
 }
 
