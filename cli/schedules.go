@@ -27,6 +27,7 @@ type scheduleObject struct {
 	Name     string    `json:"name"`
 	Schedule string    `json:"schedule"`
 	Queue    string    `json:"queue"`
+	Job      string    `json:"job"`
 	Last     time.Time `json:"last,omitzero"`
 	LastTask string    `json:"last_task,omitempty"`
 	Next     time.Time `json:"next"`
@@ -40,10 +41,10 @@ func (p *program) printSchedules(ctx context.Context, app *application, _ []stri
 	if len(states) == 0 {
 		p.tell(zap.InfoLevel, `there is no schedule; they go under "schedules" in slmq.yaml`)
 	}
-	table := p.out.table("NAME", "SCHEDULE", "QUEUE", "LAST", "LAST TASK", "NEXT")
+	table := p.out.table("NAME", "SCHEDULE", "QUEUE", "JOB", "LAST", "LAST TASK", "NEXT")
 	for _, s := range states {
-		object := scheduleObject{s.Name, s.String(), s.Queue, s.Last.UTC(), s.TaskID, s.Next.UTC()}
-		if err := table.result(object, s.Name, s.String(), s.Queue, cmp.Or(moment(s.Last), "never"), cmp.Or(s.TaskID, "-"), moment(s.Next)); err != nil {
+		object := scheduleObject{s.Name, s.String(), s.Queue, s.Task.Job(), s.Last.UTC(), s.TaskID, s.Next.UTC()}
+		if err := table.result(object, s.Name, s.String(), s.Queue, s.Task.Job(), cmp.Or(moment(s.Last), "never"), cmp.Or(s.TaskID, "-"), moment(s.Next)); err != nil {
 			return err
 		}
 	}
