@@ -1,4 +1,4 @@
-.PHONY: test tools lint
+.PHONY: bench test tools lint
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
@@ -14,6 +14,7 @@ lint: tools
 	test -z "$$(gofmt -l $$(git ls-files '*.go') | tee /dev/stderr)"
 	go vet ./...
 	golangci-lint run ./...
+	cd bench && go build -o build/bench . && go vet ./... && golangci-lint run ./...
 
 .PHONY: dist cross
 
@@ -31,3 +32,10 @@ cross:
 # The full campaign of faults on each broker; see docs/reliability.md.
 chaos: tools
 	SLMQ_TEST_SERVERS=required SLMQ_TEST_LONG=1 go test -count 1 -v -timeout 60m ./internal/chaos
+
+# Measures slmq beside its peers. It needs Node.js and a C compiler; ARGS=-h lists the flags.
+bench: bench/bullmq/node_modules
+	@cd bench && go build -o build/bench . && build/bench $(ARGS)
+
+bench/bullmq/node_modules: bench/bullmq/package.json
+	cd bench/bullmq && npm install --no-audit --no-fund && touch node_modules

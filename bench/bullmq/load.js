@@ -1,0 +1,124 @@
+// Pushes or works a load on BullMQ, step for step as internal/load does in Go.
+// BullMQ has no prefetch: it takes the next task in the call that ends the last.
+import { readFileSync } from "node:fs";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Queue, Worker } from "bullmq";
+
+const now = () => Number(process.hrtime.bigint() / 1000n); // one clock for all processes
+const letter = (id, sent, body) => ({ id, sent, to: "ann@example.com", subject: "Your order", body });
+
+function peakMemory() {
+  if (process.platform !== "linux") return 0;
+  return readFileSync("/proc/self/status", "utf8").match(/VmHWM:\s*(\d+)/)[1] * 1024;
+}
+
+class Run {
+  report = { Waits: [] };
+  count = 0;
+
+  constructor(name, spec) {
+    const [host, port] = spec.Address.split(":");
+    this.spec = spec;
+    this.connection = { host, port: Number(port) };
+    this.queue = new Queue(name, { connection: this.connection, defaultJobOptions: { removeOnComplete: true } });
+    this.body = "x".repeat(spec.Bytes - JSON.stringify(letter(10000, 0, "")).length);
+    this.ran = new Uint32Array((spec.Tasks >> 5) + 1);
+    this.done = new Promise((resolve) => (this.finish = resolve));
+  }
+
+  startClocks() {
+    this.cpuBefore = process.cpuUsage();
+    this.report.Start = now();
+  }
+
+  stopClocks() {
+    const End = now(), { user, system } = process.cpuUsage(this.cpuBefore);
+    Object.assign(this.report, { End, CPU: user + system, Peak: peakMemory() });
+  }
+
+  async push() {
+    const { Tasks, Batch, Paced, Concurrency } = this.spec;
+    const data = (id) => letter(id, Paced ? now() : 0, this.body);
+    let next = 0;
+    const produce = async () => {
+      while (next < Tasks) {
+        const first = next, length = Math.min(Batch || 1, Tasks - first);
+        next += length;
+        if (Paced) await sleep(10 + Math.random() * 20);
+        if (Batch) await this.queue.addBulk(Array.from({ length }, (_, i) => ({ name: "send-letter", data: data(first + i) })));
+        else await this.queue.add("send-letter", data(first));
+      }
+    };
+    this.startClocks();
+    await Promise.all(Array.from({ length: Concurrency }, produce));
+    this.stopClocks();
+    if (!Paced) await this.expectLeft(Tasks);
+  }
+
+  async work() {
+    this.startClocks();
+    const worker = new Worker(this.queue.name, (task) => this.job(task.data), {
+      connection: this.connection,
+      concurrency: this.spec.Concurrency,
+    });
+    await this.awaitJobs();
+    const closed = worker.close();
+    while ((await this.queue.getActiveCount()) > 0) await sleep(1);
+    this.stopClocks();
+    await closed;
+    this.report.Ran = Array.from(this.ran);
+    await this.expectLeft(0);
+  }
+
+  async job({ id, sent, body }) {
+    if (body.length !== this.body.length) throw new Error(`task ${id} has the wrong body`);
+    if (this.spec.Paced) this.report.Waits[id] = now() - sent;
+    if (this.spec.Sleep) await sleep(1 + (((id * 7919) % 10007) % 20));
+    const word = id >> 5, bit = 1 << (id & 31);
+    if (this.ran[word] & bit) return;
+    this.ran[word] |= bit;
+    if (++this.count === this.spec.Tasks) this.finish();
+  }
+
+  async awaitJobs() {
+    if (this.spec.Idle) {
+      await sleep(this.spec.Idle / 5e6); // starting is not idling
+      this.startClocks();
+      return sleep(this.spec.Idle / 1e6);
+    }
+    if (this.spec.Processes <= 1) return this.done;
+    for (let seen = -1; ; await sleep(10)) {
+      if (this.count !== seen) seen = this.count;
+      else if ((await this.left()) === 0) return;
+    }
+  }
+
+  left() {
+    return this.queue.getJobCountByTypes("waiting", "active", "failed");
+  }
+
+  async expectLeft(want) {
+    const have = await this.left();
+    if (have !== want) throw new Error(`the broker has ${have} tasks, and should have ${want}`);
+  }
+}
+
+// A span of a second would otherwise go largely to code that is not yet compiled.
+async function warmUp(spec) {
+  const small = { Tasks: spec.WarmUp, Bytes: 200, Concurrency: 64, Paced: false, Sleep: false, Idle: 0, Processes: 1 };
+  const run = new Run(`warm-up-${process.pid}`, { ...spec, ...small });
+  await run.push();
+  if (spec.Work) await run.work();
+  await run.queue.close();
+}
+
+const spec = JSON.parse(process.argv[2]);
+if (spec.WarmUp) await warmUp(spec);
+const run = new Run("default", spec);
+await run.left();
+console.log('"ready"');
+await text(process.stdin);
+await (spec.Work ? run.work() : run.push());
+console.log(JSON.stringify(run.report));
+await run.queue.close();

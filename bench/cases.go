@@ -1,0 +1,148 @@
+package main
+
+import (
+	"time"
+
+	"github.com/slmq/go-slmq/bench/internal/load"
+)
+
+const (
+	redis      = "redis"
+	sqlite     = "sqlite"
+	beanstalkd = "beanstalkd"
+
+	slmq  = "slmq"
+	plain = "plain" // slmq without the load's features
+)
+
+var (
+	brokers = []string{redis, sqlite, beanstalkd}
+	servers = []string{redis, beanstalkd}
+
+	peers     = map[string][]string{redis: {"asynq", "bullmq"}, sqlite: {"river", "goqite"}, beanstalkd: {"go-beanstalk"}}
+	bulkPeers = map[string][]string{redis: {"bullmq"}, sqlite: {"river", "goqite"}}
+	itself    = map[string][]string{redis: {plain}, sqlite: {plain}, beanstalkd: {plain}}
+	xargs     = map[string][]string{redis: {"xargs"}, sqlite: {"xargs"}, beanstalkd: {"xargs"}}
+)
+
+// benchmark is a case: one load, and the rows that it gives the table.
+type benchmark struct {
+	name      string
+	measure   func(*trial) (figures, error)
+	load      load.Spec
+	roundTrip time.Duration
+	brokers   []string            // all by default
+	rivals    map[string][]string // by broker
+	tasks     counts
+	rows      []row
+}
+
+// counts size a load so that each system takes about as long. A peer's is under
+// its name, slmq's under the broker's, and "" serves the rest.
+type counts map[string]int
+
+type row struct {
+	title   string
+	metric  metric
+	targets targets
+}
+
+// targets are by broker, and "" serves the rest.
+type targets map[string]target
+
+var (
+	drainTasks = counts{redis: 60_000, sqlite: 25_000, beanstalkd: 35_000, "asynq": 15_000, "bullmq": 20_000, "river": 6000, "goqite": 2200, "go-beanstalk": 35_000}
+	wideTasks  = counts{redis: 80_000, sqlite: 60_000, beanstalkd: 40_000, "asynq": 15_000, "bullmq": 22_000, "river": 13_000, "goqite": 2200, "go-beanstalk": 35_000}
+)
+
+var mainSet = []benchmark{
+	{
+		name: "drain16", measure: drain, load: load.Spec{Concurrency: 16}, rivals: peers, tasks: drainTasks,
+		rows: []row{{"Drain, concurrency 16", rate, targets{redis: {times: 2.5}, sqlite: {times: 3}, beanstalkd: {times: 0.8}}}},
+	}, {
+		name: "drain128", measure: drain, load: load.Spec{Concurrency: 128}, rivals: peers, tasks: wideTasks,
+		rows: []row{{"Drain, concurrency 128", rate, targets{redis: {times: 3}, sqlite: {times: 3}, beanstalkd: {times: 1}}}},
+	}, {
+		name: "remote", measure: drain, load: load.Spec{Concurrency: 16, Prefetch: 64}, roundTrip: time.Millisecond, brokers: servers, rivals: peers,
+		tasks: counts{"": 25_000, "asynq": 1000, "bullmq": 10_000, "go-beanstalk": 7500},
+		rows:  []row{{"Drain, concurrency 16, 1 ms round trip, prefetch 64", rate, targets{"": {times: 2}}}},
+	}, {
+		name: "push64", measure: push, load: load.Spec{Concurrency: 64}, rivals: peers,
+		tasks: counts{redis: 130_000, "": 75_000, "asynq": 50_000, "bullmq": 35_000, "river": 3600, "goqite": 5000},
+		rows:  []row{{"Push from 64 goroutines", rate, targets{redis: {times: 2}, sqlite: {times: 5}, beanstalkd: {times: 1}}}},
+	}, {
+		name: "bulk", measure: push, load: load.Spec{Concurrency: 1, Batch: 1000}, rivals: bulkPeers,
+		tasks: counts{redis: 170_000, sqlite: 130_000, beanstalkd: 70_000, "bullmq": 30_000, "": 50_000},
+		rows:  []row{{"Push in bulk, 1,000 a call", rate, targets{redis: {times: 4}, sqlite: {times: 2}}}},
+	}, {
+		name: "push1", measure: push, load: load.Spec{Concurrency: 1}, rivals: peers,
+		tasks: counts{redis: 18_000, sqlite: 7000, "": 28_000, "asynq": 18_000, "bullmq": 9000, "river": 3600, "goqite": 5000},
+		rows:  []row{{"Push from one goroutine", rate, targets{redis: {times: 0.9}, sqlite: {times: 1}, beanstalkd: {times: 0.85}}}},
+	}, {
+		name: "latency", measure: wake, load: load.Spec{Concurrency: 16, Paced: true}, rivals: peers, tasks: counts{"": 60},
+		rows: []row{{"Idle push to start, p50, across processes", latency, targets{redis: {times: 0.5}, sqlite: {times: 1}, beanstalkd: {under: 1}}}},
+	},
+}
+
+var moreSet = []benchmark{
+	{
+		name: "cost", measure: drain, load: load.Spec{Concurrency: 128}, rivals: peers, tasks: wideTasks,
+		rows: []row{
+			{"Worker CPU a task, concurrency 128", cpu, targets{redis: {times: 1.0 / 3}}},
+			{"Worker memory, concurrency 128", memory, targets{"": {under: 50}}},
+		},
+	}, {
+		name: "million", measure: drain, load: load.Spec{Concurrency: 128}, tasks: counts{"": 1_000_000},
+		rows: []row{
+			{"Worker memory over 1,000,000 tasks", memory, targets{"": {under: 50}}},
+			{"Its growth after the first 200,000", growth, nil},
+		},
+	}, {
+		name: "idle", measure: work, load: load.Spec{Concurrency: 16, Idle: 10 * time.Second}, rivals: peers,
+		rows: []row{{"Idle CPU (the peers poll as tuned)", idle, targets{"": {under: 0.5}}}},
+	}, {
+		name: "backlog", measure: inspectAndDrain, load: with(load.Features{Backlog: 1_000_000}), rivals: itself, tasks: counts{"": 20_000},
+		rows: []row{
+			{"Drain with 1,000,000 waiting and 1,000,000 delayed", rate, targets{"": {times: 0.8}}},
+			{"`slmq stats` there", statsTime, targets{"": {under: 100}}},
+			{"A page of `slmq list` there", listTime, targets{"": {under: 100}}},
+		},
+	},
+	{name: "drain1", measure: drain, load: load.Spec{Concurrency: 1}, rivals: peers, rows: rateOf("Drain, concurrency 1"),
+		tasks: counts{"": 7000, beanstalkd: 15_000, "go-beanstalk": 15_000, "river": 500, "goqite": 900}},
+	{name: "remote80", measure: drain, load: load.Spec{Concurrency: 80}, roundTrip: time.Millisecond, brokers: servers, rivals: peers,
+		tasks: counts{"": 25_000, "asynq": 1000}, rows: rateOf("Drain, concurrency 80, 1 ms round trip, no prefetch")},
+	{name: "10k", measure: drain, load: load.Spec{Concurrency: 16, Bytes: 10 << 10}, rivals: peers,
+		tasks: counts{"": 10_000, "river": 4000, "goqite": 1500}, rows: rateOf("Drain, payloads of 10 KiB")},
+	{name: "1m", measure: drain, load: load.Spec{Concurrency: 16, Bytes: 1 << 20}, rivals: peers,
+		tasks: counts{"": 200}, rows: rateOf("Drain, payloads of 1 MiB")},
+	{name: "sleep", measure: drain, load: load.Spec{Concurrency: 128, Sleep: true}, rivals: peers,
+		tasks: counts{"": 15_000, "goqite": 2200}, rows: rateOf("Jobs of 1-20 ms, concurrency 128")},
+	{name: "processes", measure: drain, load: load.Spec{Concurrency: 16, Processes: 4}, rivals: peers,
+		tasks: drainTasks, rows: rateOf("4 worker processes")},
+
+	feature("failing", "10% fail once", drainTasks, load.Features{Failing: true}),
+	feature("tree10k", "A tree of 10,000", counts{"": 10_000}, load.Features{Tree: true, StoredIn: redis}),
+	feature("tree100k", "A tree of 100,000", counts{"": 100_000}, load.Features{Tree: true, StoredIn: redis}),
+	feature("limit", "A limit of 16 running", counts{"": 20_000}, load.Features{Running: 16, StoredIn: redis}),
+	feature("limit-keys", "A limit of 2 running for each of 100 keys", counts{"": 20_000}, load.Features{Running: 2, Keys: 100, StoredIn: redis}),
+	feature("queues", "50 queues on one worker", drainTasks, load.Features{Queues: 50}),
+	feature("store-redis", "With a Redis store", counts{"": 20_000}, load.Features{StoredIn: redis}, beanstalkd),
+	feature("store-sqlite", "With a SQLite store", counts{"": 20_000}, load.Features{StoredIn: sqlite}, beanstalkd),
+
+	{name: "cli-start", measure: startUp, tasks: counts{"": 40}, rows: []row{{"`slmq push` of one task, start to exit", latency, nil}}},
+	{name: "cli-file", measure: pushFile, tasks: counts{"": 1_000_000},
+		rows: []row{{"`slmq push --file`, 1,000,000 lines", rate, nil}, {"Its memory", memory, nil}}},
+	{name: "cli-command", measure: commandJobs, load: load.Spec{Concurrency: 16}, rivals: xargs, tasks: counts{"": 1000}, rows: rateOf("Command jobs, 16 at once")},
+	{name: "cli-http", measure: httpJobs, load: load.Spec{Concurrency: 16}, tasks: counts{"": 15_000}, rows: rateOf("HTTP jobs, 16 at once")},
+}
+
+func rateOf(title string) []row { return []row{{title, rate, nil}} }
+
+func with(features load.Features) load.Spec { return load.Spec{Concurrency: 16, Features: features} }
+
+// feature compares a drain that uses a feature with one that does not.
+func feature(name, title string, tasks counts, features load.Features, brokers ...string) benchmark {
+	return benchmark{name: name, measure: drain, load: with(features), brokers: brokers, rivals: itself, tasks: tasks,
+		rows: []row{{title, rate, nil}, {title + ": the push", fillRate, nil}}}
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/slmq/go-slmq/bench/internal/load"
+)
+
+// metric is a figure's name in the results file.
+type metric string
+
+const (
+	rate      metric = "tasks_per_s"
+	fillRate  metric = "fill_tasks_per_s"
+	seconds   metric = "seconds"
+	latency   metric = "p50_ms"
+	roundTrip metric = "round_trip_ms"
+	statsTime metric = "stats_ms"
+	listTime  metric = "list_ms"
+	cpu       metric = "cpu_us_per_task"
+	idle      metric = "cpu_percent"
+	memory    metric = "peak_mb"
+	growth    metric = "peak_growth_mb"
+)
+
+var units = map[metric]string{
+	rate: "/s", fillRate: "/s", latency: " ms", roundTrip: " ms", statsTime: " ms", listTime: " ms",
+	cpu: " µs", idle: "%", memory: " MB", growth: " MB",
+}
+
+// figures are what one trial measured.
+type figures map[metric]float64
+
+func throughput(tasks int, span float64) figures {
+	return figures{rate: float64(tasks) / span, seconds: span}
+}
+
+func (f figures) addReport(r load.Report, tasks int) {
+	span := float64(r.End - r.Start)
+	f[seconds], f[idle], f[memory] = span/1e6, 100*float64(r.CPU)/span, float64(r.Peak)/1e6
+	if tasks > 0 {
+		f[rate], f[cpu] = float64(tasks)/f[seconds], float64(r.CPU)/float64(tasks)
+	}
+	if r.EarlyPeak > 0 {
+		f[growth] = float64(r.Peak-r.EarlyPeak) / 1e6
+	}
+}
+
+func (m metric) better(a, b float64) bool {
+	if m == rate || m == fillRate {
+		return a > b
+	}
+	return a < b
+}
+
+func (m metric) show(value float64) string { return number(value) + units[m] }
+
+// showAll gives the median and the range.
+func (m metric) showAll(values []float64) string {
+	if len(values) == 1 {
+		return m.show(values[0])
+	}
+	return fmt.Sprintf("%s (%s-%s)", m.show(median(values)), number(slices.Min(values)), number(slices.Max(values)))
+}
+
+// number keeps three digits, and at most two decimals.
+func number(value float64) string {
+	if value >= 1000 {
+		return number(value/1000) + "k"
+	}
+	return strconv.FormatFloat(value, 'f', 2-int(math.Log10(max(value, 1))), 64)
+}
+
+func median[T int64 | float64](values []T) T {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// values returns a metric from each round that has it.
+func (c *contest) values(system string, m metric) (values []float64) {
+	for _, round := range c.figures[system] {
+		if value, ok := round[m]; ok {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// standing is a system's figures for one row.
+type standing struct {
+	system string
+	values []float64
+	median float64
+}
+
+// standings returns slmq's, which has no values if it was not measured, and
+// those of its rivals, the best first.
+func (c *contest) standings(m metric) (own standing, rivals []standing) {
+	for _, system := range c.systems {
+		if values := c.values(system, m); system == slmq && values != nil {
+			own = standing{system, values, median(values)}
+		} else if values != nil {
+			rivals = append(rivals, standing{system, values, median(values)})
+		}
+	}
+	slices.SortFunc(rivals, func(a, b standing) int {
+		if m.better(a.median, b.median) {
+			return -1
+		}
+		return 1
+	})
+	return own, rivals
+}

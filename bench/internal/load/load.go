@@ -1,0 +1,98 @@
+// Package load is what a measured process does: it pushes or works a load on one
+// system, in the same way and over the same span whichever the system is.
+// bullmq/load.js does the same in Node.
+package load
+
+import (
+	"context"
+	"strings"
+	"time"
+)
+
+// Spec is the order that a measured process is given.
+type Spec struct {
+	System  string
+	Work    bool   // or else push
+	Address string // host:port, or a file
+	Broker  string
+	Store   string // a URL
+	Profile string // where to write a CPU profile of the timed span
+
+	Tasks       int
+	WarmUp      int // tasks that Node handles first, untimed, so that its code is compiled
+	Bytes       int // of a payload as JSON
+	Concurrency int // jobs or pushes at once
+	Batch       int // tasks in a bulk call; 0 for single pushes
+	Prefetch    int
+	Processes   int           // that work the queue together
+	Paced       bool          // each push finds the worker idle, and carries the time
+	Sleep       bool          // a job takes 1 to 20 ms
+	Idle        time.Duration // how long to work an empty queue
+
+	Features
+}
+
+// Features are the parts of a load that only slmq is given.
+type Features struct {
+	Backlog  int  // this many more tasks wait, and as many are delayed
+	Failing  bool // a tenth of the tasks fail once
+	Tree     bool // the tasks are one root, its children and its follow-up
+	Running  int  // a limit on running tasks
+	Keys     int  // the limit is for each of this many keys
+	Queues   int
+	StoredIn string // the broker that is beanstalkd's store
+}
+
+// Report is what a measured process answers.
+type Report struct {
+	Start, End int64   // of the timed span, in microseconds
+	CPU        int64   // microseconds within the span
+	Peak       int64   // resident bytes
+	EarlyPeak  int64   // the same after a fifth of the tasks
+	Ran        Set     // the tasks that succeeded
+	Waits      []int64 // microseconds from each paced push to its start
+}
+
+// Letter is the payload.
+type Letter struct {
+	ID      int    `json:"id"`
+	Sent    int64  `json:"sent"`
+	To      string `json:"to"`
+	Subject string `json:"subject"`
+	Body    string `json:"body"`
+}
+
+// Letters returns a function that makes the payload of each task.
+func (s Spec) Letters() func(id int) Letter {
+	const frame = len(`{"id":10000,"sent":0,"to":"ann@example.com","subject":"Your order","body":""}`)
+	body := strings.Repeat("x", s.Bytes-frame)
+	return func(id int) Letter {
+		letter := Letter{ID: id, To: "ann@example.com", Subject: "Your order", Body: body}
+		if s.Paced {
+			letter.Sent = time.Now().UnixMicro()
+		}
+		return letter
+	}
+}
+
+// System is a job queue under measurement.
+type System interface {
+	// Producer returns what one goroutine pushes with. It is given one letter
+	// at a time unless the spec has a Batch.
+	Producer() (Push, error)
+
+	// Start sets a worker going. Stop lets its jobs end and acknowledges them.
+	Start(ctx context.Context, job func(Letter) error) (stop func() error, err error)
+
+	// Count asks the broker.
+	Count(ctx context.Context) (Counts, error)
+}
+
+// Push returns when the broker has the letters.
+type Push func(ctx context.Context, letters []Letter) error
+
+// Counts are the tasks that a broker has not seen succeed.
+type Counts struct{ Queued, Running int }
+
+// Left is their sum.
+func (c Counts) Left() int { return c.Queued + c.Running }

@@ -1,0 +1,56 @@
+package systems
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/slmq/go-slmq/bench/internal/load"
+)
+
+// asynqSystem has no bulk call and no prefetch, and keeps no finished task.
+type asynqSystem struct {
+	load.Spec
+	redis *redis.Client
+}
+
+func openAsynq(spec load.Spec) load.System {
+	// No goroutine has to wait for a connection.
+	return asynqSystem{spec, redis.NewClient(&redis.Options{Addr: spec.Address, PoolSize: spec.Concurrency + 10})}
+}
+
+func (s asynqSystem) Producer() (load.Push, error) {
+	client := asynq.NewClientFromRedisClient(s.redis)
+	return func(ctx context.Context, letters []load.Letter) error {
+		payload, err := json.Marshal(letters[0])
+		if err == nil {
+			_, err = client.EnqueueContext(ctx, asynq.NewTask(Job, payload))
+		}
+		return err
+	}, nil
+}
+
+func (s asynqSystem) Start(_ context.Context, job func(load.Letter) error) (func() error, error) {
+	server := asynq.NewServerFromRedisClient(s.redis, asynq.Config{
+		Concurrency:       s.Concurrency,
+		TaskCheckInterval: 10 * time.Millisecond,
+		LogLevel:          asynq.ErrorLevel,
+	})
+	err := server.Start(asynq.HandlerFunc(func(_ context.Context, task *asynq.Task) error {
+		return decodeAndRun(task.Payload(), job)
+	}))
+	return func() error { server.Shutdown(); return nil }, err
+}
+
+// Count reads the lists itself: asynq's inspector also samples their memory,
+// which would add to the timed span.
+func (s asynqSystem) Count(ctx context.Context) (load.Counts, error) {
+	const prefix = "asynq:{" + Queue + "}:"
+	pipe := s.redis.TxPipeline()
+	pending, active := pipe.LLen(ctx, prefix+"pending"), pipe.LLen(ctx, prefix+"active")
+	_, err := pipe.Exec(ctx)
+	return load.Counts{Queued: int(pending.Val()), Running: int(active.Val())}, err
+}

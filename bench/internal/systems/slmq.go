@@ -1,0 +1,117 @@
+package systems
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/redis"
+	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/bench/internal/load"
+	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+// Slmq is slmq with its default settings, but for those that the load names.
+type Slmq struct {
+	load.Spec
+	manager *queuemanager.Manager
+	job     slmq.Definition[load.Letter]
+	queues  []string
+}
+
+// URL returns slmq's name for a broker at an address.
+func URL(broker, address string) string {
+	return map[string]string{"redis": "redis://", "sqlite": "sqlite:", "beanstalkd": "beanstalk://"}[broker] + address
+}
+
+// OpenSlmq is [Open] for a caller that outlives the broker.
+func OpenSlmq(spec load.Spec) (*Slmq, error) {
+	var options []slmq.Option
+	if spec.Failing {
+		options = append(options, slmq.Backoff(time.Millisecond))
+	}
+	if spec.Running > 0 {
+		options = append(options, slmq.Limit{Running: spec.Running, PerKey: spec.Keys > 0})
+	}
+	s := &Slmq{Spec: spec, job: slmq.Define[load.Letter](Job, options...), queues: []string{Queue}}
+	for i := 1; i < spec.Queues; i++ {
+		s.queues = append(s.queues, Queue+strconv.Itoa(i))
+	}
+	config := queuemanager.Config{URL: URL(spec.Broker, spec.Address), Store: spec.Store}
+	config.Defaults.Concurrency = spec.Concurrency
+	if spec.Prefetch > 0 {
+		config.Defaults.Prefetch = &spec.Prefetch
+	}
+	var err error
+	s.manager, err = queuemanager.New(config, queuemanager.Options{
+		Adapters: []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}},
+	})
+	return s, err
+}
+
+// Close ends the connections.
+func (s *Slmq) Close() error { return s.manager.Close() }
+
+// Producer implements [load.System].
+func (s *Slmq) Producer() (load.Push, error) {
+	queue := s.manager.Pusher().Queue(Queue)
+	return func(ctx context.Context, letters []load.Letter) (err error) {
+		if s.Batch == 0 {
+			_, err = queue.PushTask(ctx, s.task(letters[0]))
+			return err
+		}
+		tasks := make([]slmq.Task, len(letters))
+		for i, letter := range letters {
+			tasks[i] = s.task(letter)
+		}
+		if last := len(tasks) - 1; s.Tree {
+			tasks = []slmq.Task{tasks[0].With(slmq.Children(tasks[1:last]...), slmq.OnFinished(tasks[last]))}
+		}
+		_, err = queue.PushTasks(ctx, tasks...)
+		return err
+	}, nil
+}
+
+func (s *Slmq) task(letter load.Letter) slmq.Task {
+	switch {
+	case letter.ID >= s.Tasks+s.Backlog:
+		return s.job.Task(letter, slmq.Delay(time.Hour+time.Duration(letter.ID)*time.Millisecond))
+	case s.Keys > 0:
+		return s.job.Task(letter, slmq.Key(strconv.Itoa(letter.ID%s.Keys)))
+	case s.Queues > 0:
+		return s.job.Task(letter, slmq.InQueue(s.queues[letter.ID%s.Queues]))
+	}
+	return s.job.Task(letter)
+}
+
+// Start implements [load.System].
+func (s *Slmq) Start(ctx context.Context, job func(load.Letter) error) (func() error, error) {
+	execute := slmq.JobFunc[load.Letter](func(_ context.Context, letter load.Letter) error { return job(letter) })
+	worker, err := s.manager.Worker([]slmq.Handler{slmq.Handle(s.job, execute)}, s.queues...)
+	if err != nil {
+		return nil, err
+	}
+	return func() error { return worker.Shutdown(ctx) }, worker.Start(ctx)
+}
+
+// Count implements [load.System].
+func (s *Slmq) Count(ctx context.Context) (counts load.Counts, err error) {
+	for _, name := range s.queues {
+		queue, err := inspect.New(s.manager).Queue(name)
+		if err != nil {
+			return counts, err
+		}
+		stats, err := queue.Stats(ctx)
+		if err != nil {
+			return counts, err
+		}
+		n := stats.Counts
+		counts.Queued += int(n[slmq.StatusPending] + n[slmq.StatusWaiting] + n[slmq.StatusSuccess] + n[slmq.StatusFailed])
+		counts.Running += int(n[slmq.StatusRunning])
+	}
+	return counts, nil
+}

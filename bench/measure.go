@@ -1,0 +1,164 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+
+	"github.com/slmq/go-slmq/bench/internal/load"
+	"github.com/slmq/go-slmq/internal/testserver"
+)
+
+// push times the pushes of one process, which checks that all arrived.
+func push(t *trial) (figures, error) { return t.pushed(t.Spec) }
+
+func (t *trial) pushed(spec load.Spec) (figures, error) {
+	p, err := t.start(spec)
+	if err != nil {
+		return nil, err
+	}
+	report, err := p.finish()
+	return throughput(spec.Tasks+2*spec.Backlog, float64(report.End-report.Start)/1e6), err
+}
+
+// fill queues the tasks in the system's quickest way.
+func (t *trial) fill() (figures, error) {
+	spec := t.Spec
+	spec.Profile, spec.WarmUp, spec.Concurrency, spec.Batch = "", 0, 1, min(1000, (8<<20)/spec.Bytes)
+	if spec.Tree {
+		spec.Batch = spec.Tasks
+	} else if spec.System != slmq && !slices.Contains(bulkPeers[spec.Broker], spec.System) {
+		spec.Concurrency, spec.Batch = 64, 0
+	}
+	return t.pushed(spec)
+}
+
+// drain fills a queue in one process, and works it in another.
+func drain(t *trial) (figures, error) {
+	return t.afterFill(work)
+}
+
+// inspectAndDrain first times the commands that look at the full queue.
+func inspectAndDrain(t *trial) (figures, error) {
+	return t.afterFill(inspect, work)
+}
+
+func (t *trial) afterFill(steps ...func(*trial) (figures, error)) (figures, error) {
+	filled, err := t.fill()
+	if err != nil {
+		return nil, err
+	}
+	all := figures{fillRate: filled[rate]}
+	for _, step := range steps {
+		measured, err := step(t)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(all, measured)
+	}
+	return all, nil
+}
+
+// work starts the workers together, and checks that each task ran on one.
+func work(t *trial) (figures, error) {
+	spec, measured := t.Spec, figures{}
+	spec.Work = true
+	if t.roundTrip > 0 {
+		spec.Address = t.distant(spec.Address)
+		measured[roundTrip] = t.timeRoundTrip()
+	}
+	workers := make([]*process, max(spec.Processes, 1))
+	for i := range workers {
+		var err error
+		if workers[i], err = t.start(spec); err != nil {
+			return nil, err
+		}
+		spec.Profile = ""
+	}
+	for _, worker := range workers {
+		worker.release()
+	}
+	all := load.Report{Ran: load.NewSet(t.Tasks)}
+	for _, worker := range workers {
+		r, err := worker.finish()
+		if err != nil {
+			return nil, err
+		}
+		// Each ends only once the broker has the acknowledgements of all.
+		all.Start, all.End = min(cmp.Or(all.Start, r.Start), r.Start), min(cmp.Or(all.End, r.End), r.End)
+		all.CPU, all.Peak, all.EarlyPeak = all.CPU+r.CPU, all.Peak+r.Peak, all.EarlyPeak+r.EarlyPeak
+		all.Ran.Merge(r.Ran)
+	}
+	measured.addReport(all, t.Tasks)
+	return measured, all.Ran.Check(t.Tasks)
+}
+
+// wake times single pushes from one process to an idle worker in another.
+func wake(t *trial) (figures, error) {
+	working, pushing := t.Spec, t.Spec
+	working.Work, pushing.Concurrency, pushing.Profile = true, 1, ""
+	worker, err := t.start(working)
+	if err != nil {
+		return nil, err
+	}
+	worker.release()
+	pushed, err := t.pushed(pushing)
+	if err != nil {
+		return nil, err
+	}
+	report, err := worker.finish()
+	if err != nil {
+		return nil, err
+	}
+	return figures{latency: float64(median(report.Waits)) / 1e3, seconds: pushed[seconds]}, report.Ran.Check(t.Tasks)
+}
+
+// process is a measured process; see [load.Run].
+type process struct {
+	cmd    *exec.Cmd
+	input  io.Closer
+	output *json.Decoder
+}
+
+// start returns when the process has connected.
+func (t *trial) start(spec load.Spec) (*process, error) {
+	order, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	cmd := t.command(os.Args[0], "-child", string(order))
+	if spec.System == "bullmq" {
+		cmd = t.command("node", "bullmq/load.js", string(order))
+	}
+	input, err1 := cmd.StdinPipe()
+	output, err2 := cmd.StdoutPipe()
+	if err := cmp.Or(err1, err2, cmd.Start()); err != nil {
+		return nil, err
+	}
+	t.host.Cleanup(func() { _ = cmd.Wait() }) // after a failure, the trial's context has killed it
+	p := &process{cmd, input, json.NewDecoder(output)}
+	if err := p.output.Decode(new(string)); err != nil {
+		return nil, cmp.Or(cmd.Wait(), err)
+	}
+	return p, nil
+}
+
+func (p *process) release() { _ = p.input.Close() }
+
+func (p *process) finish() (report load.Report, err error) {
+	p.release()
+	err = p.output.Decode(&report)
+	return report, cmp.Or(p.cmd.Wait(), err)
+}
+
+// command returns a program that ends with the trial, if not before.
+func (t *trial) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.ctx, name, args...)
+	cmd.Stderr = os.Stderr
+	testserver.DieWithParent(cmd)
+	return cmd
+}
