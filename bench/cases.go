@@ -30,6 +30,7 @@ type benchmark struct {
 	name      string
 	measure   func(*trial) (figures, error)
 	load      load.Spec
+	cli       bool // it runs the slmq program
 	roundTrip time.Duration
 	brokers   []string            // all by default
 	rivals    map[string][]string // by broker
@@ -101,7 +102,7 @@ var moreSet = []benchmark{
 		name: "idle", measure: work, load: load.Spec{Concurrency: 16, Idle: 10 * time.Second}, rivals: peers,
 		rows: []row{{"Idle CPU (the peers poll as tuned)", idle, targets{"": {under: 0.5}}}},
 	}, {
-		name: "backlog", measure: inspectAndDrain, load: with(load.Features{Backlog: 1_000_000}), rivals: itself, tasks: counts{"": 20_000},
+		name: "backlog", measure: inspectAndDrain, cli: true, load: with(load.Features{Backlog: 1_000_000}), rivals: itself, tasks: counts{"": 20_000},
 		rows: []row{
 			{"Drain with 1,000,000 waiting and 1,000,000 delayed", rate, targets{"": {times: 0.8}}},
 			{"`slmq stats` there", statsTime, targets{"": {under: 100}}},
@@ -126,15 +127,15 @@ var moreSet = []benchmark{
 	feature("tree100k", "A tree of 100,000", counts{"": 100_000}, load.Features{Tree: true, StoredIn: redis}),
 	feature("limit", "A limit of 16 running", counts{"": 20_000}, load.Features{Running: 16, StoredIn: redis}),
 	feature("limit-keys", "A limit of 2 running for each of 100 keys", counts{"": 20_000}, load.Features{Running: 2, Keys: 100, StoredIn: redis}),
-	feature("queues", "50 queues on one worker", drainTasks, load.Features{Queues: 50}),
+	feature("queues", "50 queues on one worker, concurrency 16 each", drainTasks, load.Features{Queues: 50}),
 	feature("store-redis", "With a Redis store", counts{"": 20_000}, load.Features{StoredIn: redis}, beanstalkd),
 	feature("store-sqlite", "With a SQLite store", counts{"": 20_000}, load.Features{StoredIn: sqlite}, beanstalkd),
 
-	{name: "cli-start", measure: startUp, tasks: counts{"": 40}, rows: []row{{"`slmq push` of one task, start to exit", latency, nil}}},
-	{name: "cli-file", measure: pushFile, tasks: counts{"": 1_000_000},
+	{name: "cli-start", measure: startUp, cli: true, tasks: counts{"": 40}, rows: []row{{"`slmq push` of one task, start to exit", latency, nil}}},
+	{name: "cli-file", measure: pushFile, cli: true, tasks: counts{"": 1_000_000},
 		rows: []row{{"`slmq push --file`, 1,000,000 lines", rate, nil}, {"Its memory", memory, nil}}},
-	{name: "cli-command", measure: commandJobs, load: load.Spec{Concurrency: 16}, rivals: xargs, tasks: counts{"": 1000}, rows: rateOf("Command jobs, 16 at once")},
-	{name: "cli-http", measure: httpJobs, load: load.Spec{Concurrency: 16}, tasks: counts{"": 15_000}, rows: rateOf("HTTP jobs, 16 at once")},
+	{name: "cli-command", measure: commandJobs, cli: true, load: load.Spec{Concurrency: 16}, rivals: xargs, tasks: counts{"": 1000}, rows: rateOf("Command jobs, 16 at once")},
+	{name: "cli-http", measure: httpJobs, cli: true, load: load.Spec{Concurrency: 16}, tasks: counts{"": 15_000}, rows: rateOf("HTTP jobs, 16 at once")},
 }
 
 func rateOf(title string) []row { return []row{{title, rate, nil}} }

@@ -11,9 +11,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/slmq/go-slmq/bench/internal/load"
@@ -22,18 +22,19 @@ import (
 
 const slmqProgram = buildDir + "/slmq"
 
-var buildSlmq = sync.OnceValue(func() error {
+// buildSlmq builds the command line, if a contest runs it.
+func buildSlmq(contests []*contest) error {
+	if !slices.ContainsFunc(contests, func(c *contest) bool { return c.cli }) {
+		return nil
+	}
 	if output, err := exec.Command("go", "build", "-C", "..", "-o", "bench/"+slmqProgram, "./cmd/slmq").CombinedOutput(); err != nil {
 		return fmt.Errorf("building slmq: %w\n%s", err, output)
 	}
 	return nil
-})
+}
 
 // slmq returns a run of the command line on the trial's queue.
 func (t *trial) slmq(verb string, args ...string) *exec.Cmd {
-	if err := buildSlmq(); err != nil {
-		t.host.Fatal(err)
-	}
 	return t.command(slmqProgram, append([]string{verb, systems.Queue, "--url", systems.URL(t.Broker, t.Address)}, args...)...)
 }
 

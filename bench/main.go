@@ -1,5 +1,6 @@
 // Bench measures slmq beside its peers, and prints a Markdown table. Run it with
-// "make bench", which installs BullMQ first; ARGS=-h lists the flags.
+// "make bench", which installs BullMQ first; ARGS=-h lists the flags, whose paths
+// start in this directory.
 //
 // Each measurement has new servers and new processes. The systems of a case take
 // turns, and a different one goes first in each round.
@@ -15,6 +16,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -80,7 +82,7 @@ func (o options) run() error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(buildDir, 0o755); err != nil {
+	if err := cmp.Or(os.MkdirAll(buildDir, 0o755), buildSlmq(contests)); err != nil {
 		return err
 	}
 	results, err := os.OpenFile(o.results, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
@@ -101,7 +103,8 @@ func (o options) run() error {
 		}
 	}
 	printTable(os.Stdout, contests)
-	fmt.Printf("\nMedians (and ranges) of %d rounds at scale %g, in %s.\n", o.rounds, o.scale, time.Since(began).Round(time.Second))
+	fmt.Printf("\nMedians (and ranges) with -rounds %d -scale %g, on %d cores of %s/%s with %s, in %s.\n",
+		o.rounds, o.scale, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), time.Since(began).Round(time.Second))
 	printRoundTrip(os.Stdout, contests)
 	return errors.Join(append(errs, writeChart(o.chart, contests))...)
 }
