@@ -107,7 +107,7 @@ func decode[P any](data []byte, c adapters.Codec) (payload P, err error) {
 	if raw, ok := any(&payload).(*RawPayload); !ok {
 		err = c.Unmarshal(data, &payload)
 	} else if _, plain := c.(codec.JSON); plain {
-		*raw = data
+		err = c.Unmarshal(data, (*[]byte)(raw))
 	} else {
 		err = c.Unmarshal(data, (*json.RawMessage)(raw))
 	}

@@ -242,3 +242,18 @@ func TestOfflineJobDoesNotChooseItsPushersOutcome(t *testing.T) {
 		})
 	}
 }
+
+func TestRetryGetsTheRawPayloadAsItWasPushed(t *testing.T) {
+	plain(t, func(t *testing.T, r *rig.Rig) {
+		_, err := r.Pusher().Queue("q").Push(t.Context(), "job", []byte("a"), slmq.Attempts(2))
+		rig.Must(t, err)
+		r.Start(slmq.HandleAny(slmq.JobFunc[slmq.RawPayload](func(_ context.Context, payload slmq.RawPayload) error {
+			defer clear(payload)
+			return errors.New(string(payload))
+		})), "q")
+		time.Sleep(time.Minute)
+		if runs := r.Outcomes(); len(runs) != 2 || runs[1].Err.Error() != "a" {
+			t.Errorf("runs %+v", runs)
+		}
+	})
+}
