@@ -96,7 +96,7 @@ func Handle[P any](definition Definition[P], job Job[P]) Handler {
 // HandleAny makes a job take every task that no other handler does.
 func HandleAny(job Job[RawPayload]) Handler {
 	handler := Handle(Define[RawPayload](""), job)
-	handler.declaration.name = anyJob
+	handler.name = anyJob
 	return handler
 }
 
