@@ -62,11 +62,8 @@ type route struct {
 	writer *batch.Combiner[adapters.Message]
 }
 
-// One write to a broker holds at most this much, or a single larger task.
-const (
-	maxWriteTasks = 1000
-	maxWriteBytes = 16 << 20
-)
+// maxWrite is the most tasks of different pushes that share one write.
+const maxWrite = 1000
 
 func (p *Pusher) route(name string) (*route, error) {
 	if r, ok := p.routes.Load(name); ok {
@@ -90,7 +87,7 @@ func (p *Pusher) route(name string) (*route, error) {
 		r.codec = c
 	}
 	r.bus, _ = listen.Attach(p.config.Strategies, []listen.Scope{{Queue: name, Strategies: backend.Strategies}})
-	r.writer = batch.New(maxWriteTasks, r.write)
+	r.writer = batch.New(maxWrite, r.write)
 	p.routes.Store(name, r)
 	return r, nil
 }

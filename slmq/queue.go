@@ -27,20 +27,30 @@ func (q Queue) Push(ctx context.Context, job string, payload any, options ...Opt
 
 // PushTask is [Queue.Push] for a task that is already made.
 func (q Queue) PushTask(ctx context.Context, task Task) (string, error) {
-	var id [1]string
-	errs := q.push(ctx, []Task{task}, id[:])
-	return id[0], batch.First(errs)
+	r, m, err := (&composer{pusher: q.pusher, ctx: ctx}).root(task, q.name)
+	if err != nil {
+		return "", err
+	}
+	messages := []adapters.Message{m}
+	return q.pusher.pushed(ctx, r, &messages[0], batch.First(r.send(ctx, messages)))
 }
 
 // PushTasks sends tasks in as few writes as it can, and returns their ids in the
-// same order. If some fail, the error is a [*BatchError] and their ids are empty;
+// same order, which each queue gets its tasks in too. If some fail, the error is a [*BatchError] and their ids are empty;
 // the others are pushed all the same.
 func (q Queue) PushTasks(ctx context.Context, tasks ...Task) ([]string, error) {
-	ids := make([]string, len(tasks))
-	if errs := q.push(ctx, tasks, ids); errs != nil {
-		return ids, &BatchError{Errors: errs}
+	s := &shipment{pusher: q.pusher, ctx: ctx, ids: make([]string, len(tasks))}
+	for entry, task := range tasks {
+		if r, m, err := (&composer{pusher: q.pusher, ctx: ctx}).root(task, q.name); err != nil {
+			s.record(entry, "", err)
+		} else {
+			s.add(entry, r, m)
+		}
 	}
-	return ids, nil
+	if s.finish(); s.errs != nil {
+		return s.ids, &BatchError{Errors: s.errs}
+	}
+	return s.ids, nil
 }
 
 // Check returns the error that pushing the task would, as far as that can be
@@ -48,61 +58,6 @@ func (q Queue) PushTasks(ctx context.Context, tasks ...Task) ([]string, error) {
 func (q Queue) Check(task Task) error {
 	_, _, err := (&composer{pusher: q.pusher}).root(task, q.name)
 	return err
-}
-
-// parcel is a run of tasks that go to one queue in one write.
-type parcel struct {
-	route    *route
-	messages []adapters.Message
-	entries  []int // the place of each in the push
-	bytes    int
-}
-
-func (q Queue) push(ctx context.Context, tasks []Task, ids []string) (errs []error) {
-	var (
-		p      parcel
-		outage error // once the broker is found down, the rest do not wait for it again
-	)
-	flush := func() {
-		results := batch.Fail(len(p.messages), outage)
-		if outage == nil {
-			results = p.route.send(ctx, p.messages)
-		}
-		for i, entry := range p.entries {
-			var err error
-			ids[entry], err = q.pusher.pushed(ctx, p.route, &p.messages[i], batch.At(results, i))
-			errs = batch.Set(errs, len(tasks), entry, err)
-		}
-		if n := len(results); n > 0 && outage == nil && errors.Is(results[n-1], ErrUnreachable) && p.route.Offline == nil {
-			outage = fmt.Errorf("%w: an earlier part of the batch failed", adapters.ErrNotSent)
-		}
-	}
-
-	for i, task := range tasks {
-		r, m, err := (&composer{pusher: q.pusher, ctx: ctx}).root(task, q.name)
-		if err != nil {
-			errs = batch.Set(errs, len(tasks), i, err)
-			continue
-		}
-		if r != p.route || len(p.messages) == maxWriteTasks || p.bytes+len(m.Payload) > maxWriteBytes {
-			if p.route != nil {
-				flush()
-			}
-			if r != p.route {
-				outage = nil
-			}
-			size := 1
-			if r == p.route || i == 0 {
-				size = min(len(tasks)-i, maxWriteTasks)
-			}
-			p = parcel{route: r, messages: make([]adapters.Message, 0, size), entries: make([]int, 0, size)}
-		}
-		p.messages, p.entries, p.bytes = append(p.messages, m), append(p.entries, i), p.bytes+len(m.Payload)
-	}
-	if p.route != nil {
-		flush()
-	}
-	return errs
 }
 
 func (r *route) send(ctx context.Context, messages []adapters.Message) []error {
