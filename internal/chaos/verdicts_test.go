@@ -1,0 +1,141 @@
+//go:build unix
+
+package chaos
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// story is a made-up history, in seconds. Its one push, at second 1, is of a
+// root with a child and both follow-ups.
+type story struct{ *history }
+
+func second(n int) instant { return instant(time.Duration(n) * time.Second) }
+
+// run adds a run of a second, as the first attempt.
+func (s story) run(name, process string, start int, ending event) *hold {
+	from, to := second(start), second(start+1)
+	held := &hold{process: process, task: name, asked: from, got: from, start: from, end: to, attempt: 1, ending: ending, released: to, confirmed: true}
+	s.holds[name] = append(s.holds[name], held)
+	return held
+}
+
+// finish runs what follows from the root's success.
+func (s story) finish() {
+	s.run("child", "b", 30, succeeded)
+	s.run("onFinished", "b", 32, succeeded)
+}
+
+// crash has worker a take the root at second 10 and never report, and b repeat it.
+func (s story) crash(k kind, victim string, at int) {
+	first := s.run("root", "a", 10, succeeded)
+	first.released, first.confirmed = 0, false
+	s.run("root", "b", 20, succeeded)
+	s.finish()
+	s.fault(k, victim, at)
+}
+
+func (s story) fault(k kind, victim string, at int) {
+	s.faults = append(s.faults, &fault{card: card{kind: k}, victim: victim, began: second(at), ended: second(at)})
+}
+
+func (s story) bury(name, reason string) {
+	s.records[name] = adapters.Task{Message: adapters.Message{Error: reason}, Status: adapters.Failed}
+}
+
+func (s story) wearOut(faults int) {
+	s.run("root", "a", 2, succeeded)
+	s.holds["child"] = []*hold{{got: second(20)}}
+	s.bury("child", "lost its lease 5 times")
+	s.run("onFailed", "b", 32, succeeded)
+	for i := range faults {
+		s.fault(kill, "a", 10+i)
+	}
+}
+
+var stories = []struct {
+	name string
+	want []rule
+	tell func(story)
+}{
+	{"a repeat after its worker was killed", nil, func(s story) { s.crash(kill, "a", 11) }},
+	{"a repeat after a restart", nil, func(s story) { s.crash(restart, everyone, 11) }},
+	{"a repeat after another worker was killed", []rule{unexplained}, func(s story) { s.crash(kill, "c", 11) }},
+	{"a repeat after an earlier fault", []rule{unexplained}, func(s story) { s.crash(cut, "a", 9) }},
+	{"a repeat after a fault that came too late", []rule{unexplained}, func(s story) { s.crash(kill, "a", 18) }},
+	{"a repeat after a graceful stop", []rule{unexplained}, func(s story) { s.crash(deploy, "a", 11) }},
+	{"a repeat of a confirmed success, whatever struck", []rule{repeated}, func(s story) {
+		s.crash(kill, "a", 11)
+		s.holds["root"][0].released, s.holds["root"][0].confirmed = second(11), true
+	}},
+	{"a retry before its backoff", []rule{early}, func(s story) {
+		s.run("root", "a", 2, failed)
+		s.run("root", "a", 3, succeeded).attempt = 2
+		s.finish()
+	}},
+	{"a child before its parent's success", []rule{early}, func(s story) {
+		s.run("root", "a", 30, succeeded)
+		s.finish()
+	}},
+	{"a child of a buried parent", []rule{unbidden}, func(s story) {
+		s.run("root", "a", 2, gaveUp)
+		s.bury("root", "planned")
+		s.run("child", "a", 4, succeeded)
+		s.run("onFailed", "a", 4, succeeded)
+	}},
+	{"a child that never comes", []rule{lost}, func(s story) { s.run("root", "a", 2, succeeded) }},
+	{"a follow-up before the tree has finished", []rule{early}, func(s story) {
+		s.run("root", "a", 2, succeeded)
+		s.run("onFinished", "a", 4, succeeded)
+		s.run("child", "a", 6, succeeded)
+	}},
+	{"the wrong follow-up", []rule{lost, unbidden}, func(s story) {
+		s.run("root", "a", 2, succeeded)
+		s.run("child", "a", 4, succeeded)
+		s.run("onFailed", "a", 6, succeeded)
+	}},
+	{"a tree that never says it has finished", []rule{stuck}, func(s story) {
+		s.run("root", "a", 2, succeeded)
+		s.finish()
+		s.records["root"] = adapters.Task{Status: adapters.Success}
+	}},
+	{"a run after a refused push", []rule{unbidden}, func(s story) {
+		s.pushes["root"].answer = refused
+		s.run("root", "a", 2, succeeded)
+	}},
+	{"no run after a doubtful push", nil, func(s story) { s.pushes["root"].answer = doubted }},
+	{"half a tree after a doubtful push", []rule{lost}, func(s story) {
+		s.pushes["root"].answer = doubted
+		s.run("root", "a", 2, succeeded)
+	}},
+	{"a burial after five faults", nil, func(s story) { s.wearOut(5) }},
+	{"a burial after four", []rule{unexplained}, func(s story) { s.wearOut(4) }},
+}
+
+func TestTheCheckerJudges(t *testing.T) {
+	root := &task{name: "root", children: []*task{{name: "child"}}, onFinished: &task{name: "onFinished"}, onFailed: &task{name: "onFailed"}}
+	for _, test := range stories {
+		t.Run(test.name, func(t *testing.T) {
+			h := newHistory(0)
+			h.pushes["root"] = &push{began: second(1), answer: accepted}
+			test.tell(story{h})
+			c := &checker{history: h, figures: newFigures(h)}
+			c.checkPush(root, h.pushes["root"])
+			if !slices.EqualFunc(c.violations, test.want, func(v violation, want rule) bool { return v.rule == want }) {
+				t.Errorf("got %v, want %v", c.violations, test.want)
+			}
+		})
+	}
+}
+
+func TestTheCheckerSeesATaskThatIsLeft(t *testing.T) {
+	h := newHistory(0)
+	h.counts = adapters.Counts{adapters.Running: 1}
+	if violations, _ := check(h); len(violations) != 1 || violations[0].rule != stuck {
+		t.Errorf("got %v, want one that is stuck", violations)
+	}
+}
