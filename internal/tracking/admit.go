@@ -11,8 +11,8 @@ import (
 	"github.com/slmq/go-slmq/internal/relay"
 )
 
-// earliness is how far ahead of its record a broker may find a task due, as
-// their clocks do not tick alike.
+// earliness is how far ahead of its record an ordered queue may find a task due,
+// as their clocks do not tick alike. To put the task back there uses an attempt.
 const earliness = 100 * time.Millisecond
 
 const noRecord = "the store has no record of this task: either its tree was deleted or has expired, " +
@@ -137,7 +137,7 @@ func (t *tree) objection(n *node, d *adapters.Delivery) *adapters.Settle {
 		// Another copy runs, or its worker has died. This one may be the last, so it
 		// stays. A broker with records has but one copy, and its word is enough.
 		return new(t.keepVigil(n, d))
-	case n.State == queued && d.Tracked && t.now.until(n.DueAt) > earliness:
+	case n.State == queued && t.premature(n, d):
 		return new(putBack(d, t.now.until(n.DueAt))) // a second copy does not cut a backoff short
 	}
 	return nil
@@ -150,6 +150,13 @@ func (t *tree) keepVigil(n *node, d *adapters.Delivery) adapters.Settle {
 	wait := t.now.until(n.LeaseEnd)
 	t.tx.Put(adapters.Write{Name: vigilName(n.number), Value: encode(true), TTL: wait + rounding, Index: vigilIndex(n.Queue)})
 	return putBack(d, wait)
+}
+
+// premature tells whether a delivery has come before its record is due. Until a
+// plain task has been leased, that time is by its producer's clock, and only informs.
+func (t *tree) premature(n *node, d *adapters.Delivery) bool {
+	wait := t.now.until(n.DueAt)
+	return (d.Tracked || n.Holder != 0) && (wait > earliness || wait > 0 && !t.driver.broker.Ordered)
 }
 
 func putBack(d *adapters.Delivery, delay time.Duration) adapters.Settle {

@@ -286,3 +286,22 @@ func TestCopyThatWaitsOutADeadHoldersLeaseCountsAsRunning(t *testing.T) {
 		equal(w.T, "what ran", p.drain(), []string{"plain"})
 	})
 }
+
+func TestABackoffHoldsIfOnlyTheStoreHeardOfIt(t *testing.T) {
+	for _, rest := range []time.Duration{time.Hour, 50 * time.Millisecond} {
+		inWorld(t, false, func(w *world) {
+			p := w.start()
+			p.push(task("plain"))
+			retry := attempted(p.take("a", "plain")[0], adapters.Release)
+			retry.Error, retry.Delay = "boom", lease+time.Second+rest
+			p.fail(adapters.ErrUnreachable, "exchange")
+			is(w.T, p.settle("a", retry), adapters.ErrUnreachable)
+
+			next := w.start()
+			time.Sleep(lease + time.Second)
+			next.take("a")
+			time.Sleep(rest)
+			equal(w.T, "the attempts", next.take("a", "plain")[0].Tally.Attempts, 1)
+		})
+	}
+}
