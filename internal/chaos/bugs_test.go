@@ -48,7 +48,7 @@ func afflicts(m *adapters.Message) bug {
 // The faults go on meanwhile, and must not serve as excuses.
 func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 	t.Parallel()
-	h := runCampaign(t, sqliteSite(t), plan{seed: 1, tasks: 600, faults: 3, rate: 80, producers: 1, workers: 2, buggy: true})
+	h := runCampaign(t, sqliteSite(t), plan{seed: 1, tasks: 600, faults: 3, rate: 80, producers: 1, workers: 2, slots: 10, buggy: true})
 	violations, _ := check(h)
 	found := map[bug]int{}
 	for _, v := range violations {

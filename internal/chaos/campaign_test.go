@@ -27,6 +27,7 @@ type plan struct {
 	tasks, faults      int
 	rate               int // roots pushed in a second, at most
 	producers, workers int
+	slots              int // of a worker, for each queue
 	buggy              bool
 }
 
@@ -90,7 +91,7 @@ func (c *campaign) launch(r role) {
 		proxy := testserver.NewProxy(c.T, s.Addr)
 		m.proxies, addrs = append(m.proxies, proxy), append(addrs, proxy.Addr)
 	}
-	a := app{Name: m.name, Role: r, Workload: c.history.workload, Config: c.site.config(addrs), Journal: c.journalPath(), Buggy: c.buggy}
+	a := app{Name: m.name, Role: r, Workload: c.history.workload, Config: c.site.config(addrs, c.slots), Journal: c.journalPath(), Buggy: c.buggy}
 	m.Process = testapp.Start(c.T, filepath.Join(c.dir, m.name), a, c.inbox)
 	c.members = append(c.members, m)
 }

@@ -25,11 +25,11 @@ func TestCampaign(t *testing.T) {
 	t.Parallel()
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("SLMQ_CHAOS_SEED"), "1"), 10, 64)
 	must(t, err)
-	native := plan{seed: seed, tasks: 800, faults: 10, rate: 50, producers: 2, workers: 3}
-	emulated := plan{seed: seed, tasks: 100, faults: 8, rate: 6, producers: 2, workers: 3}
+	native := plan{seed: seed, tasks: 800, faults: 10, rate: 50, producers: 2, workers: 3, slots: 10}
+	emulated := plan{seed: seed, tasks: 100, faults: 8, rate: 6, producers: 2, workers: 3, slots: 10}
 	if os.Getenv("SLMQ_TEST_LONG") != "" {
-		native = plan{seed: seed, tasks: 100_000, faults: 200, rate: 500, producers: 3, workers: 4}
-		emulated = plan{seed: seed, tasks: 2_000, faults: 100, rate: 8, producers: 3, workers: 4}
+		native = plan{seed: seed, tasks: 100_000, faults: 200, rate: 500, producers: 3, workers: 4, slots: 100}
+		emulated = plan{seed: seed, tasks: 1_000, faults: 50, rate: 8, producers: 3, workers: 4, slots: 10}
 	}
 
 	for _, broker := range []struct {

@@ -26,8 +26,8 @@ type server struct {
 	recover func() // waits until it serves again, if listening does not mean that
 }
 
-func (s *site) config(addrs []string) queuemanager.Config {
-	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Lease: lease}}
+func (s *site) config(addrs []string, slots int) queuemanager.Config {
+	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Lease: lease, Concurrency: slots}}
 	config.URL, config.Store = s.urls(addrs)
 	return config
 }

@@ -21,7 +21,7 @@ func (c *campaign) survey() {
 	for _, s := range c.site.servers {
 		addrs = append(addrs, s.Addr)
 	}
-	manager, err := queuemanager.New(c.site.config(addrs), queuemanager.Options{Adapters: allAdapters()})
+	manager, err := queuemanager.New(c.site.config(addrs, c.slots), queuemanager.Options{Adapters: allAdapters()})
 	must(c.T, err)
 	defer manager.Close()
 	inspectors := map[string]adapters.Inspector{}
