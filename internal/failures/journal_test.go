@@ -60,9 +60,11 @@ type journalReader struct {
 	file    *os.File
 	unread  bytes.Buffer
 	entries history
+	byKind  map[event]history // a wait asks often, and must not copy a long journal
 }
 
-func (j *journalReader) read() (history, error) {
+// read returns the entries of the given kinds so far.
+func (j *journalReader) read(kinds ...event) (history, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	_, err := j.unread.ReadFrom(j.file)
@@ -70,9 +72,12 @@ func (j *journalReader) read() (history, error) {
 		var e entry
 		line, _ := j.unread.ReadBytes('\n')
 		err = json.Unmarshal(line, &e)
-		j.entries = append(j.entries, e)
+		j.entries, j.byKind[e.Event] = append(j.entries, e), append(j.byKind[e.Event], e)
 	}
-	return slices.Clip(j.entries), err
+	if len(kinds) == 1 {
+		return slices.Clip(j.byKind[kinds[0]]), err
+	}
+	return j.entries.where(func(e entry) bool { return slices.Contains(kinds, e.Event) }), err
 }
 
 // history is entries in the order of their writing.

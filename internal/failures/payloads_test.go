@@ -6,13 +6,18 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"html"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/dashboard"
+	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -106,6 +111,10 @@ func numbersKeepTheirValues(s *site) {
 	for _, id := range ids {
 		s.showsPayload("show", s.command("show", s.queue, id).output(), payload)
 		s.showsPayload("show --json", s.command("show", s.queue, id, "--json").output(), payload)
+		page := httptest.NewRecorder()
+		dashboard.New(inspect.New(s.own()), dashboard.Options{}).
+			ServeHTTP(page, httptest.NewRequest(http.MethodGet, "http://localhost/task?queue="+s.queue+"&id="+id, nil))
+		s.showsPayload("the dashboard", html.UnescapeString(page.Body.String()), payload)
 	}
 	s.command("retry", s.queue, "--all").output()
 	s.eventually("two more attempts at each", func() bool { return len(s.journal(failed)) == 4*len(ids) })

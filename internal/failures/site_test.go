@@ -52,7 +52,7 @@ func newSite(t *testing.T, b broker) *site {
 	file, err := os.Create(journalPath(s.dir))
 	s.must(err)
 	t.Cleanup(func() { _ = file.Close() })
-	s.reader = &journalReader{file: file}
+	s.reader = &journalReader{file: file, byKind: map[event]history{}}
 	return s
 }
 
@@ -161,9 +161,9 @@ func (s *site) list(status adapters.Status) map[string]adapters.Task {
 // journal returns the entries of the given kinds so far.
 func (s *site) journal(kinds ...event) history {
 	s.Helper()
-	entries, err := s.reader.read()
+	entries, err := s.reader.read(kinds...)
 	s.must(err)
-	return entries.where(func(e entry) bool { return slices.Contains(kinds, e.Event) })
+	return entries
 }
 
 // await waits until each of the tasks has an entry of the kind.
