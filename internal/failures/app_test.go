@@ -4,7 +4,6 @@ package failures
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
 	"os/signal"
@@ -21,14 +20,12 @@ import (
 	"github.com/slmq/go-slmq/cli"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/memory"
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 	"github.com/slmq/go-slmq/slmqfx"
 	"github.com/slmq/go-slmq/strategies"
 )
-
-// appVariable names the file that makes the test binary an application.
-const appVariable = "FAILURES_APP"
 
 // app is a worker if it has queues, the command line if it has arguments, and
 // otherwise a producer.
@@ -46,7 +43,7 @@ type app struct {
 	Pace        time.Duration
 	MaxFileSize uint32
 
-	journal journalWriter
+	journal *testapp.Journal[entry]
 	fetches atomic.Int64
 }
 
@@ -60,18 +57,12 @@ type push struct {
 func journalPath(dir string) string    { return filepath.Join(dir, "journal") }
 func gatePath(dir, name string) string { return filepath.Join(dir, name+".gate") }
 
-func runApp(specPath string) error {
-	a := new(app)
-	spec, err := os.ReadFile(specPath)
-	if err = errors.Join(err, json.Unmarshal(spec, a)); err != nil {
-		return err
-	}
+func (a *app) run() (err error) {
 	if len(a.Args) > 0 {
 		commandLine(a.Args)
 		return nil
 	}
-	a.journal.process = a.Name
-	if a.journal.file, err = os.OpenFile(journalPath(a.Dir), os.O_WRONLY|os.O_APPEND, 0); err != nil {
+	if a.journal, err = testapp.OpenJournal[entry](journalPath(a.Dir)); err != nil {
 		return err
 	}
 	logging := zap.NewProductionConfig()
@@ -94,6 +85,11 @@ func runApp(specPath string) error {
 	return errors.Join(a.work(manager), manager.Close())
 }
 
+func (a *app) record(e entry) {
+	e.At, e.Process = time.Now(), a.Name
+	a.journal.Write(e)
+}
+
 func commandLine(args []string) {
 	options := []fx.Option{slmqfx.Module}
 	for _, adapter := range allAdapters() {
@@ -111,7 +107,7 @@ func (a *app) work(manager *queuemanager.Manager) error {
 	if err := worker.Start(context.Background()); err != nil {
 		return err
 	}
-	a.journal.write(entry{Event: ready})
+	a.record(entry{Event: ready})
 	return worker.Wait()
 }
 
@@ -126,12 +122,12 @@ func (a *app) produce(pusher *slmq.Pusher) error {
 	}
 	for _, p := range a.Pushes {
 		e := p.make(ctx, pusher)
-		if a.journal.write(e); e.Event == refused {
+		if a.record(e); e.Event == refused {
 			break
 		}
 		time.Sleep(a.Pace)
 	}
-	a.journal.write(entry{Event: ready})
+	a.record(entry{Event: ready})
 	<-ctx.Done()
 	return nil
 }
@@ -165,7 +161,7 @@ func (a *app) vitalsOnSignal() events.Strategy {
 	signal.Notify(signals, syscall.SIGUSR1)
 	go func() {
 		for range signals {
-			a.journal.write(entry{Event: measured, Vitals: a.measure()})
+			a.record(entry{Event: measured, Vitals: a.measure()})
 		}
 	}()
 	return events.NewStrategy("vitals", func(bus *events.Bus) {

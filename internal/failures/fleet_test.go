@@ -95,7 +95,7 @@ func aScheduleTicksOnceAcrossProcesses(s *site) {
 
 	// The kill comes just as the processes race for a tick.
 	time.Sleep(time.Until(time.Unix(0, (first+1)*int64(tickEvery)).Add(2 * time.Millisecond)))
-	workers[0].kill()
+	workers[0].Kill()
 	for _, tick := range ticks {
 		s.eventually("the end of tick "+tick, func() bool { return len(s.journal(succeeded, failed).noting(tick)) > 0 })
 	}
@@ -139,7 +139,7 @@ func aFleetLimitHoldsAcrossKills(s *site) {
 		atMost(s, "the wait for work to resume", fresh[0].At.Sub(since), s.shortLease+slack)
 		victim := workers[fresh[len(fresh)-1].Process]
 		deaths[victim.name] = time.Now()
-		victim.kill()
+		victim.Kill()
 		hire()
 	}
 	s.await(succeeded, ids...)

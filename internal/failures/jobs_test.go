@@ -106,9 +106,9 @@ func journaled[P any](a *app, definition slmq.Definition[P], note func(context.C
 	return slmq.Handle(definition, slmq.JobFunc[P](func(ctx context.Context, payload P) error {
 		run := slmq.Current(ctx)
 		e := entry{Event: started, ID: run.ID(), Queue: run.Queue().Name(), Attempt: run.Attempt(), Note: note(ctx, payload)}
-		a.journal.write(e)
+		a.record(e)
 		e.Event = failed
-		defer func() { a.journal.write(e) }()
+		defer func() { a.record(e) }()
 		err := job(ctx, payload)
 		if err == nil {
 			e.Event = succeeded

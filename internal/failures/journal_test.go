@@ -3,12 +3,10 @@
 package failures
 
 import (
-	"bytes"
-	"encoding/json"
-	"os"
 	"slices"
-	"sync"
 	"time"
+
+	"github.com/slmq/go-slmq/internal/testapp"
 )
 
 // event is a kind of entry in the journal.
@@ -40,38 +38,17 @@ type entry struct {
 	Began time.Time `json:",omitzero"` // of a push
 }
 
-// journalWriter appends each entry in one write, so that processes can share the
-// file and a kill loses nothing.
-type journalWriter struct {
-	file    *os.File
-	process string
-}
-
-func (j journalWriter) write(e entry) {
-	e.At, e.Process = time.Now(), j.process
-	if err := json.NewEncoder(j.file).Encode(e); err != nil {
-		panic(err)
-	}
-}
-
 // journalReader follows the file.
 type journalReader struct {
-	mu      sync.Mutex
-	file    *os.File
-	unread  bytes.Buffer
+	file    *testapp.Journal[entry]
 	entries history
 	byKind  map[event]history // a wait asks often, and must not copy a long journal
 }
 
 // read returns the entries of the given kinds so far.
 func (j *journalReader) read(kinds ...event) (history, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	_, err := j.unread.ReadFrom(j.file)
-	for err == nil && bytes.Contains(j.unread.Bytes(), []byte("\n")) {
-		var e entry
-		line, _ := j.unread.ReadBytes('\n')
-		err = json.Unmarshal(line, &e)
+	fresh, err := j.file.Read()
+	for _, e := range fresh {
 		j.entries, j.byKind[e.Event] = append(j.entries, e), append(j.byKind[e.Event], e)
 	}
 	if len(kinds) == 1 {

@@ -23,7 +23,7 @@ func aKilledWorkersTasksRestart(s *site) {
 	s.await(started, interrupted...)
 	ids = slices.Concat(ids, interrupted, s.pushMany(60, slow))
 
-	victim.kill()
+	victim.Kill()
 	heir := s.worker()
 	since := time.Now()
 	s.await(succeeded, ids...)
@@ -118,12 +118,11 @@ func aTaskThatKillsItsWorkerIsBuriedAlone(s *site) {
 	neighbours := s.pushMany(5, order{Label: "neighbour", Sleep: 300 * time.Millisecond})
 
 	worker := s.launch(working(s.queue))
-	for deadline := time.After(patience); worker.logged("task buried") == 0; {
-		select {
-		case <-worker.gone: // at once, or tasks that were parted fall due together again
+	for deadline := time.Now().Add(patience); worker.logged("task buried") == 0; time.Sleep(25 * time.Millisecond) {
+		if worker.Exited() { // a slow restart would let parted tasks fall due together again
 			worker = s.launch(working(s.queue))
-		case <-time.After(200 * time.Millisecond):
-		case <-deadline:
+		}
+		if time.Now().After(deadline) {
 			s.Fatal("nothing was buried")
 		}
 	}

@@ -4,26 +4,19 @@ package failures
 
 import (
 	"flag"
-	"fmt"
 	"os"
 	"reflect"
 	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/internal/testserver"
 )
 
 func TestMain(m *testing.M) {
-	if spec := os.Getenv(appVariable); spec != "" {
-		if err := runApp(spec); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
-		}
-		return
-	}
+	testapp.Main((*app).run)
 	testserver.IsolateAWS()
-	_ = os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0") // for the processes that the tests start
 	// Scenarios mostly wait. The command line is read later, and wins.
 	_ = flag.Set("test.parallel", "16")
 	m.Run()

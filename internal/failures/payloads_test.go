@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"html"
+	"io"
 	"maps"
-	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -96,7 +96,7 @@ func uglyErrorsAreCleaned(s *site) {
 		atMost(s, "the error's length after three attempts", len(text), len(buried[p.once].Error))
 		expect(s, "the runs", len(s.journal(started).of(p.thrice)), 3)
 	}
-	atMost(s, "the size of the log", len(worker.log()), 200<<10)
+	atMost(s, "the size of the log", len(worker.Log()), 200<<10)
 }
 
 func numbersKeepTheirValues(s *site) {
@@ -111,16 +111,26 @@ func numbersKeepTheirValues(s *site) {
 	for _, id := range ids {
 		s.showsPayload("show", s.command("show", s.queue, id).output(), payload)
 		s.showsPayload("show --json", s.command("show", s.queue, id, "--json").output(), payload)
-		page := httptest.NewRecorder()
-		dashboard.New(inspect.New(s.own()), dashboard.Options{}).
-			ServeHTTP(page, httptest.NewRequest(http.MethodGet, "http://localhost/task?queue="+s.queue+"&id="+id, nil))
-		s.showsPayload("the dashboard", html.UnescapeString(page.Body.String()), payload)
+		s.showsPayload("the dashboard", s.taskPage(id), payload)
 	}
 	s.command("retry", s.queue, "--all").output()
 	s.eventually("two more attempts at each", func() bool { return len(s.journal(failed)) == 4*len(ids) })
 	for _, start := range s.journal(started) {
 		expect(s, "what the job got", start.Note, payload)
 	}
+}
+
+// taskPage returns the dashboard's page of a task, unescaped.
+func (s *site) taskPage(id string) string {
+	s.Helper()
+	server := httptest.NewServer(dashboard.New(inspect.New(s.own()), dashboard.Options{Queues: []string{s.queue}}))
+	defer server.Close()
+	response, err := server.Client().Get(server.URL + "/task?queue=" + s.queue + "&id=" + id)
+	s.must(err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	s.must(err)
+	return html.UnescapeString(string(page))
 }
 
 // showsPayload looks for a payload in a text, however that lays it out.

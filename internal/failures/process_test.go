@@ -4,26 +4,22 @@ package failures
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/internal/testserver"
 )
 
 // process is a running app.
 type process struct {
-	site    *site
-	name    string
-	cmd     *exec.Cmd
-	logPath string
-	gone    chan struct{}
+	*testapp.Process
+	site *site
+	name string
 }
 
 // setting changes an app before it starts.
@@ -67,7 +63,7 @@ func (p *process) output() string {
 	if status := p.status(); status != 0 {
 		p.site.Fatalf("%s exited with status %d", p.name, status)
 	}
-	return p.log()
+	return p.Log()
 }
 
 func (s *site) launch(settings ...setting) *process {
@@ -77,40 +73,26 @@ func (s *site) launch(settings ...setting) *process {
 	for _, set := range settings {
 		set(a)
 	}
-	spec, err := json.Marshal(a)
-	path := filepath.Join(s.dir, a.Name)
-	s.must(err, os.WriteFile(path+".json", spec, 0o600))
-	log, err := os.Create(path + ".log")
-	s.must(err)
-	defer log.Close()
-
-	p := &process{site: s, name: a.Name, cmd: exec.Command(os.Args[0]), logPath: log.Name(), gone: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), appVariable+"="+path+".json"), log, log
-	testserver.DieWithParent(p.cmd)
-	s.must(p.cmd.Start())
-	go func() {
-		_ = p.cmd.Wait() // the status stays in cmd
-		close(p.gone)
-	}()
+	p := &process{Process: testapp.Start(s, filepath.Join(s.dir, a.Name), a, nil), site: s, name: a.Name}
 	s.Cleanup(p.cleanUp)
 	return p
 }
 
 func (p *process) cleanUp() {
-	p.kill()
+	p.Kill()
 	// A status of -1 is a signal's. Others mean an error, a panic or a data race.
 	if status := p.status(); status > 0 && status != crashStatus {
 		p.site.Errorf("%s exited with status %d", p.name, status)
 	}
-	if log := p.log(); p.site.Failed() {
-		p.site.Logf("the log of %s ends:\n%s", p.name, strings.ToValidUTF8(log[max(0, len(log)-3000):], ""))
+	if p.site.Failed() {
+		p.site.Logf("the log of %s ends:\n%s", p.name, strings.ToValidUTF8(p.Tail(), ""))
 	}
 }
 
 func (p *process) awaitReady() *process {
 	p.site.Helper()
 	p.site.eventually(p.name+" to be ready", func() bool {
-		exited, isReady := p.exited(), len(p.site.journal(ready).by(p)) > 0
+		exited, isReady := p.Exited(), len(p.site.journal(ready).by(p)) > 0
 		if exited && !isReady {
 			p.site.Fatalf("%s exited before it was ready", p.name)
 		}
@@ -119,35 +101,16 @@ func (p *process) awaitReady() *process {
 	return p
 }
 
-func (p *process) exited() bool {
-	select {
-	case <-p.gone:
-		return true
-	default:
-		return false
-	}
-}
-
 func (p *process) status() int {
 	p.site.Helper()
-	p.site.eventually(p.name+" to exit", p.exited)
-	return p.cmd.ProcessState.ExitCode()
-}
-
-func (p *process) signal(signal syscall.Signal) {
-	p.site.Helper()
-	p.site.must(p.cmd.Process.Signal(signal))
-}
-
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // it may have ended by itself
-	<-p.gone
+	p.site.eventually(p.name+" to exit", p.Exited)
+	return p.Status()
 }
 
 // stop sends SIGTERM, and expects a clean exit.
 func (p *process) stop() {
 	p.site.Helper()
-	p.signal(syscall.SIGTERM)
+	p.Signal(syscall.SIGTERM)
 	expect(p.site, "the exit status of "+p.name, p.status(), 0)
 }
 
@@ -156,7 +119,7 @@ func (p *process) stop() {
 func (p *process) freeze() {
 	p.site.Helper()
 	p.site.eventually(p.name+" to freeze outside a write", func() bool {
-		p.signal(syscall.SIGSTOP)
+		p.Signal(syscall.SIGSTOP)
 		store := p.site.backend(p.site.queue).Store
 		if store == nil {
 			return true
@@ -172,26 +135,20 @@ func (p *process) freeze() {
 	})
 }
 
-func (p *process) thaw() { p.signal(syscall.SIGCONT) }
+func (p *process) thaw() { p.Signal(syscall.SIGCONT) }
 
 func (p *process) vitals() vitals {
 	p.site.Helper()
 	before := len(p.site.journal(measured).by(p))
-	p.signal(syscall.SIGUSR1)
+	p.Signal(syscall.SIGUSR1)
 	p.site.eventually("the vitals of "+p.name, func() bool { return len(p.site.journal(measured).by(p)) > before })
 	return p.site.journal(measured).by(p)[before].Vitals
-}
-
-func (p *process) log() string {
-	log, err := os.ReadFile(p.logPath)
-	p.site.must(err)
-	return string(log)
 }
 
 // logged counts the lines of the log that hold all the texts.
 func (p *process) logged(texts ...string) (n int) {
 lines:
-	for line := range strings.Lines(p.log()) {
+	for line := range strings.Lines(p.Log()) {
 		for _, text := range texts {
 			if !strings.Contains(line, text) {
 				continue lines

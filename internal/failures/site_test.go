@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/internal/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
@@ -49,7 +50,7 @@ type site struct {
 func newSite(t *testing.T, b broker) *site {
 	s := &site{T: t, broker: b, place: b.locate(t), dir: t.TempDir(), queue: "q" + rand.Text()[:8]}
 	s.config = queuemanager.Config{URL: b.urlAt(s.place), Defaults: queuemanager.QueueConfig{Backoff: 50 * time.Millisecond}}
-	file, err := os.Create(journalPath(s.dir))
+	file, err := testapp.OpenJournal[entry](journalPath(s.dir))
 	s.must(err)
 	t.Cleanup(func() { _ = file.Close() })
 	s.reader = &journalReader{file: file, byKind: map[event]history{}}
