@@ -154,3 +154,36 @@ func TestPushByAliasObeysTheConfiguration(t *testing.T) {
 		}
 	})
 }
+
+func TestAbandonedPushesDoNotPileUpBehindASilentBroker(t *testing.T) {
+	broker := &rig.Faulty{}
+	broker.Fail(context.DeadlineExceeded)
+	inBubble(t, queuemanager.Config{}, withBroker(broker), func(t *testing.T, r *rig.Rig) {
+		var pushers sync.WaitGroup
+		defer pushers.Wait()
+		for range 3000 {
+			time.Sleep(10 * time.Millisecond)
+			pushers.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				_, _ = r.Pusher().Queue("q").Push(ctx, "job", 1)
+			})
+		}
+		pushers.Wait()
+		broker.Fail(nil)
+		r.Push("q", 1)
+		if arrived := len(claimAll(t, r)); arrived != 1 {
+			t.Errorf("%d tasks arrived", arrived)
+		}
+	})
+}
+
+func TestBatchAcrossQueuesMakesAWriteForEach(t *testing.T) {
+	broker := &rig.Faulty{}
+	inBubble(t, queuemanager.Config{}, withBroker(broker), func(t *testing.T, r *rig.Rig) {
+		pair := []slmq.Task{slmq.NewTask("job", 1), slmq.NewTask("job", 1, slmq.InQueue("other"))}
+		if _, err := r.Pusher().Queue("q").PushTasks(t.Context(), slices.Repeat(pair, 100)...); err != nil || broker.Calls.Load() != 2 {
+			t.Errorf("%d calls, and %v", broker.Calls.Load(), err)
+		}
+	})
+}

@@ -326,3 +326,19 @@ func TestOneSignalHeardTwiceKeepsTheGrace(t *testing.T) {
 		})
 	}
 }
+
+func TestLeaseCountsFromTheClaimAndNotFromALateReply(t *testing.T) {
+	for _, late := range []time.Duration{8 * time.Second, 20 * time.Second, time.Minute} {
+		broker := &rig.Faulty{}
+		broker.AfterClaim = func() { time.Sleep(late); broker.Fail(adapters.ErrUnreachable) }
+		inBubble(t, queuemanager.Config{}, withBroker(broker), func(t *testing.T, r *rig.Rig) {
+			r.Push("q", 1)
+			expiry := time.Now().Add(slmq.DefaultLease)
+			r.Start(sleeper(time.Hour), "q")
+			time.Sleep(2 * time.Minute)
+			if runs := r.Outcomes(); (len(runs) == 0) != (late == time.Minute) || len(runs) > 0 && !runs[0].At.Before(expiry) {
+				t.Errorf("with a reply %v late: %+v", late, runs)
+			}
+		})
+	}
+}

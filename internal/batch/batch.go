@@ -5,6 +5,7 @@ package batch
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 )
 
@@ -16,10 +17,10 @@ type Combiner[T any] struct {
 
 	mu      sync.Mutex
 	writing bool
-	waiting []*round[T] // the last one is open to new callers
+	waiting []*call[T]
 }
 
-type round[T any] struct {
+type call[T any] struct {
 	items []T
 	errs  []error
 	done  chan struct{}
@@ -33,7 +34,7 @@ func New[T any](limit int, write func(context.Context, []T) []error) *Combiner[T
 }
 
 // Do writes the items, and returns nil or an error for each. If the context ends
-// first, they may still be written.
+// while their write is under way, they may still be written.
 func (c *Combiner[T]) Do(ctx context.Context, items []T) []error {
 	if err := ctx.Err(); err != nil {
 		return Fail(len(items), err)
@@ -45,49 +46,63 @@ func (c *Combiner[T]) Do(ctx context.Context, items []T) []error {
 		defer c.handOver()
 		return c.write(ctx, items)
 	}
-	r := c.openRound(len(items))
-	first := len(r.items)
-	r.items = append(r.items, items...)
+	own := &call[T]{items: items, done: make(chan struct{})}
+	c.waiting = append(c.waiting, own)
 	c.mu.Unlock()
 
 	select {
-	case <-r.done:
-		return Part(r.errs, first, len(items))
+	case <-own.done:
+		return own.errs
 	case <-ctx.Done():
+		c.withdraw(own)
 		return Fail(len(items), ctx.Err())
 	}
 }
 
-func (c *Combiner[T]) openRound(size int) *round[T] {
-	if n := len(c.waiting); n == 0 || len(c.waiting[n-1].items)+size > c.limit {
-		c.waiting = append(c.waiting, &round[T]{done: make(chan struct{})})
+// withdraw keeps calls that nobody waits for from piling up behind a write that hangs.
+func (c *Combiner[T]) withdraw(own *call[T]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := slices.Index(c.waiting, own); i >= 0 {
+		c.waiting = slices.Delete(c.waiting, i, i+1)
 	}
-	return c.waiting[len(c.waiting)-1]
 }
 
 // handOver frees the caller that led from writing for those who came after it.
 func (c *Combiner[T]) handOver() {
-	if r := c.nextRound(); r != nil {
-		go c.drain(r)
+	if calls, items := c.next(); calls != nil {
+		go c.drain(calls, items)
 	}
 }
 
-func (c *Combiner[T]) drain(r *round[T]) {
-	for ; r != nil; r = c.nextRound() {
-		r.errs = c.write(context.Background(), r.items)
-		close(r.done)
-		runtime.Gosched() // the callers just woken may have more for the next round
+func (c *Combiner[T]) drain(calls []*call[T], items []T) {
+	for ; calls != nil; calls, items = c.next() {
+		errs, first := c.write(context.Background(), items), 0
+		for _, call := range calls {
+			call.errs = Part(errs, first, len(call.items))
+			first += len(call.items)
+			close(call.done)
+		}
+		runtime.Gosched() // the callers just woken may have more for the next write
 	}
 }
 
-func (c *Combiner[T]) nextRound() *round[T] {
+// next takes the calls of the next write, or else ends the writing.
+func (c *Combiner[T]) next() (calls []*call[T], items []T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.waiting) == 0 {
 		c.writing, c.waiting = false, nil
-		return nil
+		return nil, nil
 	}
-	r := c.waiting[0]
-	c.waiting[0], c.waiting = nil, c.waiting[1:]
-	return r
+	n, size := 1, len(c.waiting[0].items)
+	for ; n < len(c.waiting) && size+len(c.waiting[n].items) <= c.limit; n++ {
+		size += len(c.waiting[n].items)
+	}
+	calls, c.waiting = c.waiting[:n], c.waiting[n:]
+	items = make([]T, 0, size)
+	for _, call := range calls {
+		items = append(items, call.items...)
+	}
+	return calls, items
 }

@@ -42,7 +42,7 @@ func (JSON) Marshal(payload any) ([]byte, error) {
 	}
 	data := bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 	// The encoder writes this escape for a bad byte, so only then is there a need to look.
-	if !utf8.Valid(data) || bytes.Contains(data, []byte(`\ufffd`)) && hasBadString(reflect.ValueOf(payload), map[uintptr]bool{}) {
+	if !utf8.Valid(data) || bytes.Contains(data, []byte(`\ufffd`)) && hasBadString(reflect.ValueOf(payload), map[any]bool{}) {
 		return nil, ErrNotUTF8
 	}
 	return data, nil
@@ -71,21 +71,22 @@ func (JSON) Unmarshal(data []byte, payload any) error {
 	return nil
 }
 
-func hasBadString(v reflect.Value, seen map[uintptr]bool) bool {
+func hasBadString(v reflect.Value, seen map[any]bool) bool {
 	switch v.Kind() {
 	case reflect.String:
 		return !utf8.ValidString(v.String())
 	case reflect.Pointer:
-		if seen[v.Pointer()] {
+		at := [2]any{v.Type(), v.Pointer()}
+		if seen[at] {
 			return false
 		}
-		seen[v.Pointer()] = true
+		seen[at] = true
 		return hasBadString(v.Elem(), seen)
 	case reflect.Interface:
 		return hasBadString(v.Elem(), seen)
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if hasBadString(v.Field(i), seen) {
+			if f := v.Type().Field(i); (f.IsExported() || f.Anonymous) && f.Tag.Get("json") != "-" && hasBadString(v.Field(i), seen) {
 				return true
 			}
 		}

@@ -13,6 +13,10 @@ import (
 type Faulty struct {
 	memory.Server
 	Calls atomic.Int64
+
+	// AfterClaim, if set, runs between a claim that took tasks and its reply.
+	AfterClaim func()
+
 	fault atomic.Pointer[error]
 }
 
@@ -66,5 +70,9 @@ func (d *faultyDriver) Exchange(ctx context.Context, settles []adapters.Settle, 
 	if err := d.broker.call(ctx); err != nil {
 		return adapters.Reply{}, err
 	}
-	return d.Driver.Exchange(ctx, settles, claim)
+	reply, err := d.Driver.Exchange(ctx, settles, claim)
+	if len(reply.Deliveries) > 0 && d.broker.AfterClaim != nil {
+		d.broker.AfterClaim()
+	}
+	return reply, err
 }

@@ -21,7 +21,7 @@ const (
 
 	// shun is how long pushes skip a broker after a failure. The forwarder's own
 	// tries renew it, or end it early.
-	shun = 10 * time.Second
+	shun = 20 * time.Second
 )
 
 // Driver is a driver whose sends survive an outage.
@@ -45,7 +45,7 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error 
 	pushed := time.Now()
 	errs := batch.Fail(len(messages), adapters.ErrNotSent)
 	if failed := d.failedAt.Load(); failed == nil || time.Since(*failed) > shun || hasUnique(messages) {
-		errs = d.try(ctx, messages)
+		errs = d.try(ctx, messages, patience)
 	}
 
 	var (
@@ -82,8 +82,7 @@ func hasUnique(messages []adapters.Message) bool {
 }
 
 // try sends to the broker, and notes whether it is there.
-func (d *Driver) try(ctx context.Context, messages []adapters.Message) []error {
-	timeout := patience
+func (d *Driver) try(ctx context.Context, messages []adapters.Message, timeout time.Duration) []error {
 	for i := range messages {
 		timeout += batch.TimeFor(&messages[i])
 	}

@@ -34,6 +34,7 @@ func (l *loop) fetch() {
 		}
 
 		var deliveries []*adapters.Delivery
+		sent := time.Now()
 		if l.idle.Load() {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
 			l.whileAway(func() { deliveries, err = l.exchange(nil, claim) })
@@ -42,9 +43,7 @@ func (l *loop) fetch() {
 		}
 		idle := err == nil && len(deliveries) == 0
 		l.idle.Store(idle)
-		for _, run := range l.ledger.open(deliveries, l) {
-			l.runs <- run
-		}
+		l.admit(deliveries, sent)
 
 		switch {
 		case err != nil:

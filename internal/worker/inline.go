@@ -36,6 +36,9 @@ func (t *inlineTree) run(ctx context.Context, node adapters.Node, parent string,
 	if t.size++; t.size > adapters.MaxTreeSize || depth > adapters.MaxTreeDepth {
 		return fmt.Errorf("the tree grew past %d tasks or %d levels", adapters.MaxTreeSize, adapters.MaxTreeDepth)
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	if node.ID == "" {
 		node.ID = xid.New().String()
 	}

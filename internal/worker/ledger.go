@@ -70,16 +70,7 @@ func newLedger(capacity, batch int) *ledger {
 }
 
 // open enters new leases.
-func (g *ledger) open(deliveries []*adapters.Delivery, l *loop) []*Run {
-	if len(deliveries) == 0 {
-		return nil
-	}
-	now := time.Now()
-	runs := make([]*Run, len(deliveries))
-	for i, d := range deliveries {
-		runs[i] = newRun(context.Background(), d, l.Name, l.log)
-		runs[i].renewed = now
-	}
+func (g *ledger) open(runs []*Run) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, run := range runs {
@@ -88,7 +79,6 @@ func (g *ledger) open(deliveries []*adapters.Delivery, l *loop) []*Run {
 	}
 	g.running += len(runs)
 	g.opened.send()
-	return runs
 }
 
 // end frees a run's slot and posts its outcome.

@@ -33,12 +33,7 @@ func (l *loop) exchange(letters []letter, claim adapters.Claim) ([]*adapters.Del
 		settles[i] = letter.Settle
 	}
 	sent := time.Now()
-	ctx, cancel := context.WithTimeout(l.calls, callTimeout+claim.Wait+transferTime(settles))
-	reply, err := l.Driver.Exchange(ctx, settles, claim)
-	cancel()
-	if err != nil {
-		reply.Errors = batch.Fail(len(settles), err)
-	}
+	reply, err := l.call(settles, claim)
 
 	trouble := err
 	for i, refusal := range reply.Errors {
@@ -59,6 +54,17 @@ func (l *loop) exchange(letters []letter, claim adapters.Claim) ([]*adapters.Del
 		}
 	}
 	return reply.Deliveries, err
+}
+
+// call puts a deadline on an exchange. If that fails, so does each settle.
+func (l *loop) call(settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+	ctx, cancel := context.WithTimeout(l.calls, callTimeout+claim.Wait+transferTime(settles))
+	defer cancel()
+	reply, err := l.Driver.Exchange(ctx, settles, claim)
+	if err != nil {
+		reply.Errors = batch.Fail(len(settles), err)
+	}
+	return reply, err
 }
 
 // transferTime allows for settles that carry much: a broker may have to copy a
