@@ -1,0 +1,154 @@
+package dashboard_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/testserver"
+)
+
+// startBrowser starts a Chromium that can reach only this machine.
+func startBrowser(t *testing.T) context.Context {
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testserver.Program(t, "chromium")), chromedp.DisableGPU, chromedp.WindowSize(1280, 800),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-sync", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
+		chromedp.WSURLReadTimeout(2*time.Minute))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(stop)
+	browser, closeBrowser := chromedp.NewContext(allocator)
+	t.Cleanup(closeBrowser)
+	rig.Must(t, chromedp.Do(browser))
+	return browser
+}
+
+// tab fails its test on a script's exception, or a breach of the content security policy.
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func newTab(t *testing.T, browser context.Context) tab {
+	ctx, closeTab := chromedp.NewContext(browser)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	messages := chromedp.Console(ctx)
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for message, err := range messages {
+			// Tests check the statuses of responses themselves.
+			if err == nil && !strings.Contains(message.Text, "the server responded with a status") {
+				t.Errorf("the browser's console: %s", message.Text)
+			}
+		}
+	})
+	t.Cleanup(func() {
+		closeTab()
+		cancel()
+		reader.Wait()
+	})
+	return tab{t, ctx}
+}
+
+func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	rig.Must(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+// load does something that loads a page, and checks its status.
+func (b tab) load(status int, step chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	response, err := chromedp.RunResponse(b.ctx, step)
+	rig.Must(b.t, err)
+	if int(response.Status) != status {
+		b.t.Fatalf("%s: status %d, want %d\n%s", response.URL, response.Status, status, b.text("body"))
+	}
+}
+
+func (b tab) open(url string) {
+	b.t.Helper()
+	b.load(200, chromedp.Navigate(url))
+}
+
+// follow clicks a link or a button.
+func (b tab) follow(selector string) {
+	b.t.Helper()
+	b.load(200, chromedp.Click(chromedp.CSS(selector)))
+}
+
+func (b tab) fill(selector, text string) {
+	b.t.Helper()
+	b.do(chromedp.SendKeys(chromedp.CSS(selector), text))
+}
+
+func evaluate[T any](b tab, format string, args ...any) T {
+	b.t.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...)))
+	rig.Must(b.t, err)
+	return value
+}
+
+func (b tab) text(selector string) string {
+	b.t.Helper()
+	return evaluate[string](b, `[...document.querySelectorAll(%q)].map(e => e.innerText).join("\n")`, selector)
+}
+
+func (b tab) count(selector string) int {
+	b.t.Helper()
+	return evaluate[int](b, `document.querySelectorAll(%q).length`, selector)
+}
+
+func (b tab) shows(selector string, texts ...string) {
+	b.t.Helper()
+	contains(b.t, b.text(selector), texts...)
+}
+
+// await waits for a page to update itself.
+func (b tab) await(selector, text string) {
+	b.t.Helper()
+	rig.Eventually(b.t, selector+" shows "+text, func() bool {
+		time.Sleep(100 * time.Millisecond)
+		return strings.Contains(b.text(selector), text)
+	})
+}
+
+func (b tab) prefer(scheme string) {
+	b.t.Helper()
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
+	rig.Must(b.t, err)
+}
+
+// fits checks that the page needs no scrolling sideways, on a desk or a phone. It
+// saves screenshots in the directory that SLMQ_TEST_SCREENSHOTS names.
+func (b tab) fits(name string) {
+	b.t.Helper()
+	for _, screen := range []struct {
+		name, scheme string
+		width        int64
+	}{{"phone", "light", 360}, {"dark", "dark", 1000}, {"light", "light", 1280}} {
+		b.do(chromedp.EmulateViewport(screen.width, 720))
+		if width := evaluate[int64](b, "document.documentElement.scrollWidth"); width > screen.width {
+			b.t.Errorf("%s is %d pixels wide on a screen of %d", name, width, screen.width)
+		}
+		if dir := os.Getenv("SLMQ_TEST_SCREENSHOTS"); dir != "" {
+			b.prefer(screen.scheme)
+			image, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+			rig.Must(b.t, err)
+			rig.Must(b.t, os.WriteFile(filepath.Join(dir, name+"-"+screen.name+".png"), image, 0o600))
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package dashboard_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/slmq/go-slmq/dashboard"
+	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/testserver"
+)
+
+func pauseForm() url.Values { return url.Values{"queue": {"mail"}, "action": {"pause"}} }
+
+func header(key, value string) func(*http.Request) {
+	return func(r *http.Request) { r.Header.Set(key, value) }
+}
+
+func host(name string) func(*http.Request) { return func(r *http.Request) { r.Host = name } }
+
+func password(text string) func(*http.Request) {
+	return func(r *http.Request) { r.SetBasicAuth("anyone", text) }
+}
+
+func TestForgedActionsAreRefused(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{Hosts: []string{"Jobs.Example.com"}})
+	s.Push("mail", 1)
+	s.request("act?"+pauseForm().Encode(), nil).expect(t, http.StatusMethodNotAllowed)
+	s.request("act?"+pauseForm().Encode(), url.Values{}).expect(t, http.StatusBadRequest)
+	for _, forged := range []func(*http.Request){
+		header("Sec-Fetch-Site", "cross-site"), header("Sec-Fetch-Site", "same-site"),
+		header("Origin", "https://other.example"), header("Origin", "null"),
+		host("other.example"), host("localhost.other.example"), host("127.0.0.1.other.example:80"), host("192.0.2.1"),
+	} {
+		s.request("act", pauseForm(), forged).expect(t, http.StatusForbidden)
+	}
+	s.request("", nil, host("other.example")).expect(t, http.StatusForbidden, "--host")
+	equal(t, "paused", s.stats("mail").Paused, false)
+
+	for _, name := range []string{"localhost:1", "[::1]:1", "jobs.example.com:443", "JOBS.example.com."} {
+		s.request("act", pauseForm(), host(name), header("Sec-Fetch-Site", "same-origin")).expect(t, http.StatusSeeOther)
+	}
+	equal(t, "paused", s.stats("mail").Paused, true)
+}
+
+func TestPassword(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{Password: "sésame"})
+	s.Push("mail", 1)
+	for _, page := range []string{"", "tasks", "download", "app.js"} {
+		s.request(page, nil).expect(t, http.StatusUnauthorized)
+	}
+	s.request("act", pauseForm(), password("sesame")).expect(t, http.StatusUnauthorized)
+	s.request("", nil, password("sésame"), host("other.example")).expect(t, http.StatusForbidden)
+	page := s.request("", nil, password("sésame"), host("192.0.2.1:8077"))
+	page.expect(t, http.StatusOK, "mail")
+	contains(t, page.Header.Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
+}
+
+func TestOtherMachinesNeedALogin(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{})
+	for behindLogin, want := range map[bool]int{false: http.StatusForbidden, true: http.StatusOK} {
+		r, w := httptest.NewRequest(http.MethodGet, "http://localhost/", nil), httptest.NewRecorder()
+		r.RemoteAddr = "192.0.2.1:1234"
+		dashboard.New(s.in, dashboard.Options{BehindLogin: behindLogin}).ServeHTTP(w, r)
+		equal(t, "status", w.Code, want)
+	}
+}
+
+func TestAPublicAddressIsRefusedBeforeItIsOpened(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{})
+	taken, err := net.Listen("tcp", "127.0.0.1:"+testserver.FreePort(t)) // so that listening would fail otherwise
+	rig.Must(t, err)
+	defer taken.Close()
+	_, port, _ := net.SplitHostPort(taken.Addr().String())
+	for _, host := range []string{"", "0.0.0.0", "::"} {
+		if _, err := dashboard.Listen(net.JoinHostPort(host, port), s.in, dashboard.Options{BehindLogin: true}); !errors.Is(err, dashboard.ErrNoPassword) {
+			t.Errorf("listening on %q: %v", host, err)
+		}
+	}
+}
+
+func TestServeUntilTheContextEnds(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{})
+	server, err := dashboard.Listen("127.0.0.1:0", s.in, dashboard.Options{})
+	rig.Must(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- server.Serve(ctx) }()
+	s.URL = server.URL()
+	s.request("", nil).expect(t, http.StatusOK, "No queues yet")
+	cancel()
+	rig.Must(t, <-ended)
+}
+
+func TestReadOnly(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{ReadOnly: true})
+	for name, page := range s.fill() {
+		got := s.request(page, nil)
+		got.expect(t, http.StatusOK, "Read-only")
+		equal(t, name+" offers an action", strings.Contains(got.Text, `name="action"`), false)
+	}
+	s.request("act", pauseForm()).expect(t, http.StatusForbidden, "read-only")
+	equal(t, "paused", s.stats("mail").Paused, false)
+}
+
+func TestOnlyTheNamedQueuesAreShown(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{Queues: []string{"reports"}})
+	id := s.Push("mail", 1)[0]
+	equal(t, "mail is shown", strings.Contains(s.request("", nil).Text, "mail"), false)
+	s.request(taskPage("mail", id), nil).expect(t, http.StatusNotFound)
+	s.request("act", pauseForm()).expect(t, http.StatusNotFound)
+}
+
+func TestAnActionLeadsBackOnlyToTheDashboard(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{})
+	s.Push("mail", 1)
+	for back, want := range map[string]string{
+		"https://other.example/": "./?", "//other.example": "./?", "./../tasks": "./?", "javascript:1": "./?", "./tasks?a=b": "./tasks?a=b&",
+	} {
+		form := pauseForm()
+		form.Set("back", back)
+		if got := s.request("act", form).Header.Get("Location"); !strings.HasPrefix(got, want) {
+			t.Errorf("from %q to %q", back, got)
+		}
+	}
+}

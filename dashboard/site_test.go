@@ -1,0 +1,202 @@
+package dashboard_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/redis"
+	"github.com/slmq/go-slmq/dashboard"
+	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+// site is a dashboard under a prefix, with the queues behind it.
+type site struct {
+	*rig.Rig
+	t   *testing.T
+	in  *inspect.Inspector
+	URL string
+}
+
+func newSite(t *testing.T, config queuemanager.Config, options dashboard.Options) *site {
+	t.Helper()
+	r := rig.New(t, config, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}}})
+	in, mux := inspect.New(r.Manager), http.NewServeMux()
+	mux.Handle("/admin/jobs/", dashboard.New(in, options))
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return &site{r, t, in, server.URL + "/admin/jobs/"}
+}
+
+func sqliteSite(t *testing.T, options dashboard.Options) *site {
+	t.Helper()
+	return newSite(t, queuemanager.Config{URL: rig.SQLite(t)}, options)
+}
+
+func redisURL(t *testing.T) string { return "redis://" + testserver.Redis(t).Addr }
+
+func (s *site) push(queue string, task slmq.Task) string {
+	s.t.Helper()
+	id, err := s.Pusher().Queue(queue).PushTask(s.t.Context(), task)
+	rig.Must(s.t, err)
+	return id
+}
+
+// work starts a worker that does what a task's metadata asks for.
+func (s *site) work(queues ...string) *slmq.Worker {
+	release := make(chan struct{})
+	defer s.t.Cleanup(func() { close(release) })
+	return s.Start(slmq.HandleAny(slmq.JobFunc[slmq.RawPayload](func(ctx context.Context, _ slmq.RawPayload) error {
+		run := slmq.Current(ctx)
+		switch asked := run.Metadata(); {
+		case asked["fail"] != "":
+			return errors.New(asked["fail"])
+		case asked["hold"] != "":
+			if err := run.SetProgress(0.4); err != nil {
+				return err
+			}
+			select {
+			case <-release:
+			case <-ctx.Done():
+			}
+		case asked["result"] != "":
+			return run.SetResult([]byte(asked["result"]))
+		}
+		return nil
+	})), queues...)
+}
+
+func failing(job string, payload any, message string, options ...slmq.Option) slmq.Task {
+	return slmq.NewTask(job, payload, slmq.Metadata("fail", message), slmq.Attempts(1)).With(options...)
+}
+
+// bury runs tasks that fail, and leaves no worker behind.
+func (s *site) bury(queue string, tasks ...slmq.Task) (ids []string) {
+	s.t.Helper()
+	before := s.stats(queue).Counts[adapters.Failed]
+	for _, task := range tasks {
+		ids = append(ids, s.push(queue, task))
+	}
+	worker := s.work(queue)
+	s.awaitCount(queue, adapters.Failed, before+int64(len(tasks)))
+	rig.Must(s.t, worker.Shutdown(s.t.Context()))
+	return ids
+}
+
+func (s *site) queue(name string) *inspect.Queue {
+	s.t.Helper()
+	q, err := s.in.Queue(name)
+	rig.Must(s.t, err)
+	return q
+}
+
+func (s *site) stats(queue string) inspect.Stats {
+	s.t.Helper()
+	stats, err := s.queue(queue).Stats(s.t.Context())
+	rig.Must(s.t, err)
+	return stats
+}
+
+func (s *site) task(queue, id string) adapters.Task {
+	s.t.Helper()
+	task, err := s.queue(queue).Task(s.t.Context(), id)
+	rig.Must(s.t, err)
+	return task
+}
+
+func (s *site) awaitCount(queue string, status adapters.Status, want int64) {
+	s.t.Helper()
+	rig.Eventually(s.t, fmt.Sprintf("%d tasks are %s", want, status), func() bool { return s.stats(queue).Counts[status] == want })
+}
+
+func taskPage(queue, id string) string {
+	return "task?" + url.Values{"queue": {queue}, "id": {id}}.Encode()
+}
+
+// fill gives every page something to show, and returns the pages by name.
+func (s *site) fill() map[string]string {
+	for i := range 7 {
+		s.push("mail", failing("send-email", nil, fmt.Sprintf("mailbox user%d@example.com is full", i)))
+	}
+	failed := s.push("mail", failing("send-invoice", map[string]any{"invoice": 20417, "to": "ann@example.com", "lines": []int{3, 4}},
+		"rendering invoice 20417: dial tcp 127.0.0.1:9000: connection refused", slmq.Attempts(3), slmq.Backoff(time.Millisecond)))
+	s.Push("mail", 3)
+	s.Push("mail", 2, slmq.Delay(3*time.Hour), slmq.Priority(5))
+	binary := s.push("mail", slmq.NewTask("thumbnail", []byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"), slmq.Metadata("result", `{"width":640}`)))
+	held := slmq.NewTask("encode", nil, slmq.Metadata("hold", "yes"), slmq.Profile("gpu"), slmq.Children(slmq.NewTask("publish", nil)))
+	tree := s.push("video", slmq.NewTask("download", map[string]string{"url": "https://example.com/talk.mov"},
+		slmq.Children(held, slmq.NewTask("encode", nil), slmq.NewTask("subtitles", nil, slmq.InQueue("mail")))))
+	s.Push("reports", 60)
+
+	s.work("mail", "video")
+	s.awaitCount("mail", adapters.Failed, 8)
+	rig.Eventually(s.t, "the tree is under way", func() bool { return s.task("video", tree).Progress > 0.65 })
+	return map[string]string{
+		"overview": "", "tasks": "tasks?queue=mail", "waiting": "tasks?queue=reports&status=waiting", "running": "tasks?queue=video",
+		"nothing": "tasks?queue=mail&search=absent", "failures": "failures", "workers": "workers", "schedules": "schedules",
+		"failed": taskPage("mail", failed), "binary": taskPage("mail", binary), "tree": taskPage("video", tree),
+	}
+}
+
+type response struct {
+	*http.Response
+	Text string
+}
+
+// request follows no redirect. With a form it is a POST.
+func (s *site) request(page string, form url.Values, change ...func(*http.Request)) response {
+	s.t.Helper()
+	method := http.MethodGet
+	if form != nil {
+		method = http.MethodPost
+	}
+	r, err := http.NewRequestWithContext(s.t.Context(), method, s.URL+page, strings.NewReader(form.Encode()))
+	rig.Must(s.t, err)
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for _, apply := range change {
+		apply(r)
+	}
+	reply, err := http.DefaultTransport.RoundTrip(r)
+	rig.Must(s.t, err)
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	rig.Must(s.t, err)
+	return response{reply, string(body)}
+}
+
+func (r response) expect(t *testing.T, status int, texts ...string) {
+	t.Helper()
+	if r.StatusCode != status {
+		t.Errorf("%s: status %d, want %d\n%s", r.Request.URL, r.StatusCode, status, r.Text)
+	}
+	contains(t, r.Text, texts...)
+}
+
+func contains(t *testing.T, text string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is missing from:\n%.3000s", want, text)
+		}
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
