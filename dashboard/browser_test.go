@@ -16,6 +16,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/dashboard"
 	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -45,6 +46,7 @@ func TestInChromium(t *testing.T) {
 	run("SQLite", rig.SQLite, map[string]func(*testing.T, *site, tab){
 		"Empty": testEmptyPages, "Keyboard": testKeyboard, "Theme": testTheme, "OtherSite": testFormOnAnotherSite,
 	})
+	run("DistantRedis", distantRedisURL, map[string]func(*testing.T, *site, tab){"LongSearch": testASearchGoesOnByItself})
 }
 
 func testEmptyPages(_ *testing.T, s *site, b tab) {
@@ -63,13 +65,13 @@ func testEmptyPages(_ *testing.T, s *site, b tab) {
 func testFullPages(t *testing.T, s *site, b tab) {
 	shown := map[string][]string{
 		"overview":  {"mail", "reports", "no worker", "1 live worker"},
-		"tasks":     {"send-invoice", "due in 2 h", "is full"},
+		"tasks":     {"send-invoice", "due in 3 h", "is full"},
 		"waiting":   {"Next page"},
 		"running":   {"encode", "20%"},
 		"nothing":   {"No tasks match"},
 		"failures":  {"8 failed tasks, in 2 groups", "mailbox # is full"},
 		"workers":   {"of 10", "video"},
-		"schedules": {"yearly", "0 3 1 7 * in Europe/Amsterdam"},
+		"schedules": {"yearly", "report\t", "0 3 1 7 * in Europe/Amsterdam"},
 		"failed":    {"Attempt 3", "Attempt 1", "connection refused", `"invoice": 20417`},
 		"binary":    {"binary, 16 B", "89 50 4e 47", `"width": 640`},
 		"tree":      {"publish", "in mail", "20%", "100%"},
@@ -208,6 +210,22 @@ func testMarkupStaysText(t *testing.T, s *site, b tab) {
 	b.follow("[value=delete]")
 	check("confirm", "dl", name)
 	b.confirmAll("Deleted 1 task.")
+}
+
+// distantRedisURL answers so late that a page has time for only one look.
+func distantRedisURL(t *testing.T) string {
+	proxy := testserver.NewProxy(t, testserver.Redis(t).Addr)
+	proxy.SetLatency(70 * time.Millisecond)
+	return "redis://" + proxy.Addr
+}
+
+func testASearchGoesOnByItself(t *testing.T, s *site, b tab) {
+	s.push("mail", slmq.NewTask("needle", nil))
+	s.Push("mail", 1100)
+	s.request("tasks?search=needle", nil).expect(t, http.StatusOK, "Keep looking")
+	b.open(s.URL + "tasks?search=needle")
+	b.do(chromedp.WaitVisible(chromedp.CSS("#tasks")))
+	b.shows("#tasks", "needle")
 }
 
 func testKeyboard(t *testing.T, s *site, b tab) {

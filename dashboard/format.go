@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 	"unicode"
@@ -50,7 +51,7 @@ func plural(n int, noun string) string {
 	return humanize.Comma(int64(n)) + " " + noun
 }
 
-// span rounds a duration down to one unit.
+// span rounds a duration to one unit.
 func span(d time.Duration) string {
 	switch {
 	case d < time.Second:
@@ -58,11 +59,11 @@ func span(d time.Duration) string {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%d s", d/time.Second)
 	case d < 2*time.Hour:
-		return fmt.Sprintf("%d min", d/time.Minute)
+		return fmt.Sprintf("%d min", d.Round(time.Minute)/time.Minute)
 	case d < 48*time.Hour:
-		return fmt.Sprintf("%d h", d/time.Hour)
+		return fmt.Sprintf("%d h", d.Round(time.Hour)/time.Hour)
 	}
-	return plural(int(d/(24*time.Hour)), "day")
+	return plural(int(math.Round(d.Hours()/24)), "day")
 }
 
 func relative(t time.Time) string {

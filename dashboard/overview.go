@@ -17,10 +17,15 @@ type period struct {
 	Name   string
 	Length time.Duration
 	Bar    time.Duration
+	Per    string // the length of a bar, in words
 }
 
 func periods() []period {
-	return []period{{"1h", time.Hour, time.Minute}, {"6h", 6 * time.Hour, 5 * time.Minute}, {"24h", 24 * time.Hour, 20 * time.Minute}}
+	return []period{
+		{"1h", time.Hour, time.Minute, "a minute"},
+		{"6h", 6 * time.Hour, 5 * time.Minute, "in 5 minutes"},
+		{"24h", 24 * time.Hour, 20 * time.Minute, "in 20 minutes"},
+	}
 }
 
 type queueSummary struct {

@@ -20,7 +20,8 @@ const (
 
 // Follow yields the newest tasks that the filter selects, up to last of them, and
 // then each task that joins the selection or changes its status or attempt. It
-// looks twice a second, at all new tasks and the newest thousand of the others.
+// looks at all new tasks and the newest thousand of the others: twice a second,
+// or less often if a look is slow, so as to leave the broker to its workers.
 //
 // It sits out an outage that begins after the first look. It ends with the
 // context, or after it has yielded an error.
@@ -39,7 +40,7 @@ func (q *Queue) Follow(ctx context.Context, filter Filter, last int) iter.Seq2[a
 					return
 				}
 			}
-			backoff.Sleep(ctx, followInterval)
+			backoff.Sleep(ctx, max(followInterval, 2*f.took))
 			if news, err = f.look(ctx, watched); errors.Is(err, adapters.ErrUnreachable) {
 				err = nil
 			}
@@ -57,6 +58,7 @@ type follower struct {
 	queue  *Queue
 	filter Filter
 	seen   map[string]sighting // nil before the first look
+	took   time.Duration       // the last look
 
 	// The span of push times that earlier looks have covered. A task from before
 	// it comes into view because others leave, and is no news.
@@ -65,6 +67,7 @@ type follower struct {
 
 // look returns what is new or has changed, the newest first.
 func (f *follower) look(ctx context.Context, depth int) (news []adapters.Task, err error) {
+	defer func(start time.Time) { f.took = time.Since(start) }(time.Now())
 	seen, ceiling := map[string]sighting{}, f.ceiling
 	var floor time.Time
 	for task, err := range f.queue.All(ctx, f.filter, Newest) {

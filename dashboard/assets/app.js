@@ -9,12 +9,9 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 // morph changes only what differs, which keeps the focus, the selection and scrolling.
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
-  if (old.nodeType !== Node.ELEMENT_NODE || old.nodeName !== fresh.nodeName) {
-    old.replaceWith(fresh);
-    return;
-  }
   // A button that does something else now must not inherit the focus or a click.
-  if (old.nodeName === 'BUTTON' && old.value !== fresh.value) {
+  const repurposed = old.nodeName === 'BUTTON' && old.value !== fresh.value;
+  if (repurposed || old.nodeType !== Node.ELEMENT_NODE || old.nodeName !== fresh.nodeName) {
     old.replaceWith(fresh);
     return;
   }
@@ -25,15 +22,34 @@ function morph(old, fresh) {
   olds.slice(freshes.length).forEach((child) => child.remove());
 }
 
+async function load(address) {
+  // Not against location.href, since fetch refuses an address with a password in it.
+  const url = new URL(address, location.origin + location.pathname);
+  const response = await fetch(url, {signal: AbortSignal.timeout(20000)});
+  return new DOMParser().parseFromString(await response.text(), 'text/html');
+}
+
+// keepLooking follows a search through a long queue, to the first page that has something to show.
+async function keepLooking() {
+  const link = one('#keep-looking');
+  if (!link) return;
+  one('#looking').hidden = false;
+  try {
+    for (let next = link; next; next = (await load(link.getAttribute('href'))).getElementById(link.id)) {
+      link.setAttribute('href', next.getAttribute('href'));
+    }
+    location.replace(link.href);
+  } catch {
+    one('#looking').hidden = true;
+  }
+}
+
 async function refresh() {
   const region = one('[data-live]');
   if (!region) return;
   if (!document.hidden) {
     try {
-      // Not location.href, since fetch refuses an address with a password in it.
-      const response = await fetch(location.origin + location.pathname + location.search, {signal: AbortSignal.timeout(20000)});
-      const page = new DOMParser().parseFromString(await response.text(), 'text/html');
-      const fresh = page.getElementById(region.id);
+      const fresh = (await load(location.search)).getElementById(region.id);
       if (fresh) morph(region, fresh);
       one('#stale').hidden = Boolean(fresh);
     } catch {
@@ -93,6 +109,7 @@ document.addEventListener('DOMContentLoaded', () => {
   if (one('#onward')) location.replace(one('#onward').href);
   if (one('#notice')) history.replaceState(null, '', new URL(one('#notice').dataset.address, location.href));
   setTimeout(refresh, REFRESH_MS);
+  keepLooking();
 });
 
 // This runs before the first paint, and last, since a browser may forbid storage.

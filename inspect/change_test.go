@@ -1,0 +1,95 @@
+package inspect_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+func volume() int {
+	if os.Getenv("SLMQ_TEST_LONG") != "" {
+		return 100_000
+	}
+	return 1_600
+}
+
+// changeAll checks that the work moves in chunks, and lets another client act between any two.
+func changeAll(t *testing.T, q *inspect.Queue, action adapters.Action, filter inspect.Filter, between func()) inspect.Outcome {
+	done := 0
+	outcome, err := q.ChangeAll(t.Context(), adapters.Change{Action: action}, filter, func(o inspect.Outcome) {
+		if o.Changed-done > adapters.MaxPage {
+			t.Errorf("one step changed %d tasks", o.Changed-done)
+		}
+		if o.Changed > done {
+			between()
+		}
+		done = o.Changed
+	})
+	rig.Must(t, err)
+	return outcome
+}
+
+func TestPurgeEndsWhileTasksArrive(t *testing.T) {
+	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+		r.Push("q", volume(), slmq.Profile("gpu"))
+		spared := r.Push("q", 5)
+		outcome := changeAll(t, q, adapters.Delete, inspect.Filter{Profile: "gpu"}, func() {
+			spared = append(spared, r.Push("q", 10, slmq.Profile("gpu"))...)
+		})
+		equal(t, "outcome", outcome, inspect.Outcome{Changed: volume()})
+		equal(t, "the other tasks are left", slices.Equal(all(t, q, inspect.Filter{}, inspect.Oldest), spared), true)
+	})
+}
+
+func TestRetryAllEndsWhileTasksFailAgain(t *testing.T) {
+	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+		r.Push("q", volume())
+		changeAll(t, q, adapters.Cancel, inspect.Filter{}, func() {})
+		r.Start(rig.Job(func(context.Context, int) error { return slmq.Bury(errors.New("again")) }), "q")
+		outcome := changeAll(t, q, adapters.Retry, inspect.Filter{}, func() {
+			rig.Eventually(t, "the chunk has failed again", func() bool { return count(t, q, adapters.Failed) == volume() })
+		})
+		equal(t, "outcome", outcome, inspect.Outcome{Changed: volume()})
+		equal(t, "runs", len(r.Outcomes()), volume())
+	})
+}
+
+func TestRetryAllKeepsTheOrder(t *testing.T) {
+	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+		ids := r.Push("q", 700)
+		changeAll(t, q, adapters.Cancel, inspect.Filter{}, func() {})
+		changeAll(t, q, adapters.Retry, inspect.Filter{}, func() {})
+		equal(t, "due in the order of the push", slices.Equal(all(t, q, inspect.Filter{}, inspect.ByDue), ids), true)
+	})
+}
+
+func TestChangeAnswersForEachID(t *testing.T) {
+	t.Parallel()
+	r, q := open(t, rig.SQLite(t))
+	ids := r.Push("q", 1100)
+	ids[1050] = "absent"
+	errs := q.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, ids...)
+	equal(t, "the absent task", errors.Is(errs[1050], adapters.ErrNotFound), true)
+	var outcome inspect.Outcome
+	rig.Must(t, outcome.Add(ids, errs))
+	equal(t, "outcome", outcome, inspect.Outcome{Changed: 1099, Skipped: 1})
+}
+
+func TestACancelledChangeTellsHowFarItGot(t *testing.T) {
+	t.Parallel()
+	r, q := open(t, rig.SQLite(t))
+	r.Push("q", 1100)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	outcome, err := q.ChangeAll(ctx, adapters.Change{Action: adapters.Delete}, inspect.Filter{}, func(inspect.Outcome) { cancel() })
+	if err == nil || outcome.Changed == 0 || outcome.Changed+count(t, q, adapters.Waiting) != 1100 {
+		t.Errorf("got %+v, %v", outcome, err)
+	}
+}

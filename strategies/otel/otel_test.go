@@ -1,0 +1,84 @@
+package otel_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/codes"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/slmq"
+	"github.com/slmq/go-slmq/strategies/otel"
+)
+
+func setUp(t *testing.T, url string, plugins ...adapters.Adapter) (*rig.Rig, trace.Tracer, *tracetest.SpanRecorder) {
+	spans := tracetest.NewSpanRecorder()
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+	options := queuemanager.Options{Adapters: plugins, Strategies: []events.Strategy{otel.Strategy(provider)}}
+	return rig.New(t, queuemanager.Config{URL: url}, options), provider.Tracer("test"), spans
+}
+
+// expect compares the ended spans, each written with its parent.
+func expect(t *testing.T, spans *tracetest.SpanRecorder, want ...string) {
+	t.Helper()
+	names := map[trace.SpanID]string{}
+	for _, span := range spans.Ended() {
+		names[span.SpanContext().SpanID()] = span.Name()
+	}
+	var got []string
+	for _, span := range spans.Ended() {
+		line := fmt.Sprint(names[span.Parent().SpanID()], " > ", span.Name())
+		if span.Status().Code == codes.Error {
+			line += " failed"
+		}
+		got = append(got, line)
+	}
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestTheTraceReachesEveryTaskOfATree(t *testing.T) {
+	t.Parallel()
+	r, tracer, spans := setUp(t, rig.SQLite(t))
+	ctx, request := tracer.Start(t.Context(), "request")
+	id, err := r.Pusher().Queue("q").Push(ctx, "root", nil, slmq.Children(slmq.NewTask("child", nil, slmq.Backoff(time.Millisecond))))
+	rig.Must(t, err)
+	request.End()
+
+	r.Start(slmq.HandleAny(slmq.JobFunc[slmq.RawPayload](func(ctx context.Context, _ slmq.RawPayload) error {
+		switch run := slmq.Current(ctx); {
+		case run.ID() == id:
+			return run.AddChildren(ctx, slmq.NewTask("added", nil))
+		case run.Job() == "child" && run.Attempt() == 1:
+			return errors.New("not yet")
+		}
+		return nil
+	})), "q")
+	_, err = r.Pusher().Queue("q").Wait(t.Context(), id)
+	rig.Must(t, err)
+	expect(t, spans, " > request", "request > create root", "request > create child", "create root > process root",
+		"process root > create added", "create added > process added", "create child > process child failed", "create child > process child")
+}
+
+func TestAFailedPushIsInTheTrace(t *testing.T) {
+	t.Parallel()
+	broker := &rig.Faulty{}
+	broker.Fail(errors.New("refused"))
+	r, _, spans := setUp(t, broker.Schemes()[0]+":", broker)
+	if _, err := r.Pusher().Queue("q").Push(t.Context(), "job", nil); err == nil {
+		t.Fatal("the push succeeded")
+	}
+	expect(t, spans, " > create job", "create job > send job failed")
+}
