@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -240,7 +241,11 @@ func testKeyboard(t *testing.T, s *site, b tab) {
 	b.load(http.StatusOK, chromedp.KeyEvent(kb.Enter))
 	equal(t, "the second row", s.task("mail", ids[1]).Status, adapters.Waiting)
 
-	b.load(http.StatusOK, chromedp.KeyEvent("/THIRD"+kb.Enter))
+	// KeyEvent types its character even if the page prevents that, which no keyboard does.
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kb.KeyDown, Key: "/", Text: "/"})
+	rig.Must(t, err)
+	b.load(http.StatusOK, chromedp.KeyEvent("THIRD"+kb.Enter))
+	equal(t, "the search", evaluate[string](b, `document.querySelector("#search").value`), "THIRD")
 	b.load(http.StatusOK, chromedp.KeyEvent("j"+kb.Enter))
 	b.shows("h1", "third")
 }
