@@ -78,7 +78,8 @@ type Claim struct {
 	Lease    time.Duration // also the new length of a renewed lease
 
 	// Quota is the most to take from each [Message.Lane] that it names. Tasks
-	// beyond a quota cost nothing to pass over.
+	// beyond a quota cost nothing to pass over. An entry for [OtherLanes] is shared
+	// by the lanes of a job that have none; those cost a glance each.
 	Quota map[string]int
 
 	// Wait is how long to block while there is nothing to claim. The call may

@@ -1,6 +1,9 @@
 package adapters
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // DefaultProfile is the profile of a task that was given none.
 const DefaultProfile = "default"
@@ -49,6 +52,13 @@ func (m *Message) Lane() string {
 		return m.Job
 	}
 	return m.Job + "\n" + m.Key // names hold no control characters
+}
+
+// OtherLanes returns the name under which a [Claim.Quota] bounds all further
+// lanes of the job that a lane belongs to.
+func OtherLanes(lane string) string {
+	job, _, _ := strings.Cut(lane, "\n")
+	return job + "\n"
 }
 
 // Tally counts what has happened to a task. A person's retry resets it.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ func claimTests() []test {
 		{"RanksATaskThatFellDue", ranksATaskThatFellDue},
 		{"TakesOnlyItsProfiles", takesOnlyItsProfiles},
 		{"KeepsToQuotas", keepsToQuotas},
+		{"SharesAQuotaAmongLanes", sharesAQuotaAmongLanes},
 		{"HoldsBackAGroup", holdsBackAGroup},
 		{"WakesForATaskFromElsewhere", wakesForATaskFromElsewhere},
 		{"StopsWaitingInTime", stopsWaitingInTime},
@@ -81,6 +83,16 @@ func keepsToQuotas(q *queue) {
 	q.equal("the tasks", idsOf(got), slices.Concat(limited[:2], free))
 	q.equal("the tasks beyond every quota", idsOf(q.claim(adapters.Claim{Max: 10, Quota: map[string]int{"job\na": 0, "job\nb": 0}})), []string(nil))
 	q.equal("the tasks that were passed over", idsOf(q.take(2)), blocked[:2])
+}
+
+func sharesAQuotaAmongLanes(q *queue) {
+	q.needs(q.can.Lanes, "lanes")
+	keys := 0
+	shared := q.fill(1500, func(m *adapters.Message) { keys++; lane("job", strconv.Itoa(keys/2))(m) })
+	own, free := q.fill(2, lane("job", "own")), q.fill(2, lane("other", "1"))
+	quota := map[string]int{adapters.OtherLanes("job"): 2, "job\nown": 1}
+	q.equal("the tasks", idsOf(q.claim(adapters.Claim{Max: 10, Quota: quota})), slices.Concat(shared[:2], own[:1], free))
+	q.equal("the tasks that were passed over", idsOf(q.take(2)), shared[2:4])
 }
 
 func holdsBackAGroup(q *queue) {

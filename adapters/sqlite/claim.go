@@ -95,12 +95,14 @@ func (q *queue) fronts(tx *txn, c adapters.Claim) []front {
 		if len(c.Profiles) > 0 && !slices.Contains(c.Profiles, profile) {
 			continue
 		}
-		found := 0
+		found, used := 0, map[string]int{}
 		for r := range tx.query(`SELECT lane, priority, due, seq FROM heads INDEXED BY heads_in_line
 			WHERE queue = ? AND profile = ? ORDER BY priority DESC, due, seq`, q.name, profile) {
 			lane := r.text()
-			if quota, limited := c.Quota[lane]; limited && quota <= 0 {
-				continue
+			if name, limited := quotaOf(c, lane); limited {
+				if used[name]++; used[name] > c.Quota[name] {
+					continue
+				}
 			}
 			fronts = append(fronts, front{line: line{q.name, profile, lane}, next: r.place()})
 			if found++; found == c.Max {
@@ -112,6 +114,16 @@ func (q *queue) fronts(tx *txn, c adapters.Claim) []front {
 	return fronts
 }
 
+// quotaOf names the quota that a lane draws on.
+func quotaOf(c adapters.Claim, lane string) (name string, limited bool) {
+	if _, own := c.Quota[lane]; own || len(c.Quota) == 0 {
+		return lane, own
+	}
+	name = adapters.OtherLanes(lane)
+	_, limited = c.Quota[name]
+	return name, limited
+}
+
 // choose merges the lines, and counts the tasks that it returns as running.
 func choose(tx *txn, fronts []front, c adapters.Claim) []int64 {
 	var seqs []int64
@@ -120,8 +132,9 @@ func choose(tx *txn, fronts []front, c adapters.Claim) []int64 {
 		f := fronts[0]
 		fronts = fronts[1:]
 		room := c.Max - len(seqs)
-		if quota, limited := c.Quota[f.lane]; limited {
-			room = min(room, quota-used[f.lane])
+		name, limited := quotaOf(c, f.lane)
+		if limited {
+			room = min(room, c.Quota[name]-used[name])
 		}
 		taken := 0
 		for p := range tx.places(f.line, f.taken) {
@@ -137,7 +150,7 @@ func choose(tx *txn, fronts []front, c adapters.Claim) []int64 {
 			seqs = append(seqs, p.seq)
 			taken++
 		}
-		used[f.lane] += taken
+		used[name] += taken
 		tx.move(f.line, waiting, running, int64(taken))
 	}
 	return seqs

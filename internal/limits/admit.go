@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -91,14 +92,15 @@ func (d *driver) judge(b books, deliveries []*adapters.Delivery, most int) (v ve
 		switch scopes := g.scopes(d.whole); {
 		case b.full(g.scopes()) && !backoff.Suspect(delivery):
 			v.held = append(v.held, delivery)
-			b.askTurn(g)
+			b.askTurn(g.scopes())
 		case len(v.admitted) == most || b.full(scopes):
 			v.surplus = append(v.surplus, delivery)
+			b.askTurn(gate{}.scopes(d.whole))
 		default:
 			v.admitted = append(v.admitted, delivery)
 			include(b.changed, scopes)
 			for _, s := range scopes {
-				b.usage[s.name].start(s.Limit, d.queue, d.worker, b.now, delivery.Lease)
+				b.usage[s.name].start(s.Limit, b.party, d.worker, b.now, delivery.Lease)
 			}
 		}
 	}
@@ -112,10 +114,26 @@ func (d *driver) enter(b books, v verdict) {
 	}
 	if d.can.Lanes {
 		for _, delivery := range v.held {
-			d.sights.hold(delivery.Lane(), d.gateOf(delivery))
+			d.holdLanes(b, delivery)
 		}
 	}
 	d.sights.note(b)
+}
+
+// holdLanes has later claims pass over a held-back task's lane or, if its key is
+// not to blame, over the lanes of all the keys that share its limit.
+func (d *driver) holdLanes(b books, delivery *adapters.Delivery) {
+	scopes, named := d.gateOf(delivery).scopes(), d.rules.namedKeys(delivery.Job)
+	shared := slices.DeleteFunc(slices.Clone(scopes), func(s scope) bool { return s.keyed })
+	if delivery.Key == "" || !b.full(shared) || slices.Contains(named, delivery.Key) {
+		d.sights.hold(delivery.Lane(), heldLane{scopes: scopes})
+		return
+	}
+	lanes := heldLane{scopes: shared, many: true}
+	for _, key := range named {
+		lanes.except = append(lanes.except, (&adapters.Message{Job: delivery.Job, Key: key}).Lane())
+	}
+	d.sights.hold(adapters.OtherLanes(delivery.Job), lanes)
 }
 
 func (d *driver) gateOf(delivery *adapters.Delivery) gate {

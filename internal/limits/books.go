@@ -2,6 +2,7 @@ package limits
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -11,7 +12,7 @@ import (
 // books is the usage of some scopes as of one reading, with this worker's shares
 // as they are now.
 type books struct {
-	queue   string
+	party   string
 	now     stamp
 	usage   map[string]*usage
 	changed map[scope]bool // those to write
@@ -19,7 +20,7 @@ type books struct {
 
 // openBooks takes a time, on this machine's clock, from just before the reading.
 func (d *driver) openBooks(tx *txn.Tx, scopes map[scope]bool, asked time.Time) books {
-	b := books{d.queue, stampOf(tx.Now), make(map[string]*usage, len(scopes)), map[scope]bool{}}
+	b := books{d.party(), stampOf(tx.Now), make(map[string]*usage, len(scopes)), map[scope]bool{}}
 	for s := range scopes {
 		u := load[usage](tx, s.name)
 		u.setShare(d.worker, d.ledger.share(s.name, b.now, asked))
@@ -33,7 +34,7 @@ func (d *driver) openBooks(tx *txn.Tx, scopes map[scope]bool, asked time.Time) b
 func (b books) room(scopes []scope) (room int, closed time.Duration) {
 	room = unlimited
 	for _, s := range scopes {
-		r, c := b.usage[s.name].room(s.Limit, b.queue, b.now)
+		r, c := b.usage[s.name].room(s.Limit, b.party, b.now)
 		room, closed = min(room, r), max(closed, c)
 	}
 	return room, closed
@@ -44,15 +45,20 @@ func (b books) full(scopes []scope) bool {
 	return room == 0
 }
 
-// askTurn is for a gate with a task behind it. It tells whether the next room that
-// the job's limit has is saved for this queue.
-func (b books) askTurn(g gate) bool {
-	onlyTheJob := b.full(gate{job: g.job}.scopes()) && !b.full(gate{queue: g.queue}.scopes())
-	if !onlyTheJob || !b.usage[g.job.name].ask(b.queue, b.now) {
+// askTurn is for scopes with a task behind them. It tells whether the next room
+// of those that are full is saved for this party. It asks for none while the
+// party fills one of them itself, since that room would go unused.
+func (b books) askTurn(scopes []scope) (saved bool) {
+	scopes = slices.DeleteFunc(scopes, func(s scope) bool { return !b.full([]scope{s}) })
+	if slices.ContainsFunc(scopes, func(s scope) bool { return !b.usage[s.name].contested(b.party) }) {
 		return false
 	}
-	b.changed[g.job] = true
-	return true
+	for _, s := range scopes {
+		if b.usage[s.name].ask(b.party, b.now) {
+			b.changed[s], saved = true, true
+		}
+	}
+	return saved
 }
 
 // write stores the changed records that differ from what was read.

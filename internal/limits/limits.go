@@ -13,6 +13,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -37,6 +40,8 @@ type driver struct {
 	queue  string
 	rules  Rules
 	whole  scope
+
+	profiles atomic.Pointer[string] // those of the worker's claims, if it has any
 
 	worker string        // names this driver's shares
 	turn   chan struct{} // held while they are written, so that writes land in order
@@ -76,9 +81,20 @@ func Wrap(inner adapters.Driver, store adapters.Store, queue string, rules Rules
 
 func newID() string { return rand.Text()[:13] }
 
+// party names the workers that take the same tasks as this one.
+func (d *driver) party() string {
+	if profiles := d.profiles.Load(); profiles != nil {
+		return d.queue + "\n" + *profiles
+	}
+	return d.queue
+}
+
 func (d *driver) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
 	if d.rules.none() {
 		return d.passOn(ctx, settles, claim)
+	}
+	if len(claim.Profiles) > 0 && d.profiles.Load() == nil {
+		d.profiles.Store(new(strings.Join(slices.Sorted(slices.Values(claim.Profiles)), ",")))
 	}
 	d.ledger.settle(settles, claim.Lease)
 	deadline := time.Now().Add(cmp.Or(claim.Wait, sweepTime))
@@ -127,7 +143,9 @@ func (d *driver) round(ctx context.Context, settles []adapters.Settle, claim ada
 			d.ledger.end(settles[i].Delivery)
 		}
 	}
-	found = len(reply.Deliveries) > 0
+	if found = len(reply.Deliveries) > 0; len(reply.Deliveries) < narrowed.Max {
+		d.sights.fellShort(narrowed)
+	}
 	reply.Deliveries, err = d.admit(ctx, reply.Deliveries, claim.Max)
 	return reply, found, err
 }

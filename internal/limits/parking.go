@@ -33,10 +33,11 @@ type label struct {
 	Key  string `json:"key,omitempty"`
 }
 
-// shelf is the record of the tasks that are parked behind one gate. It is written
+// shelf is the record of the tasks that are parked behind one gate by one party. It is written
 // before they are parked, and deleted only when none can be left.
 type shelf struct {
 	label
+	Party string `json:"party"`
 	Tasks int    `json:"tasks"` // a crash may leave it too high until the shelf is empty
 	Out   amount `json:"out"`   // sent back, and not seen since
 	Next  stamp  `json:"next"`  // when to look again
@@ -46,7 +47,7 @@ type shelf struct {
 }
 
 func (d *driver) shelfName(g gate) string {
-	return "shelf\n" + d.queue + "\t" + g.queue.name + "\t" + g.job.name
+	return "shelf\n" + d.party() + "\t" + g.queue.name + "\t" + g.job.name
 }
 
 // visit is a reason to look at a shelf.
@@ -104,21 +105,29 @@ func (d *driver) planErrands(tx *txn.Tx, b books, visits map[string]visit, held 
 	for name, v := range visits {
 		s, e := load[shelf](tx, name), &errand{id: newID(), park: parks[name]}
 		if len(e.park) > 0 {
-			s.label = label{name, e.park[0].Job, e.park[0].Key}
+			s.label, s.Party = label{name, e.park[0].Job, e.park[0].Key}, b.party
 		}
 		if s.Name == "" {
 			continue // nothing is parked
 		}
-		if v.prompt || s.Next <= b.now {
+		if v.prompt || s.dueFor(b.party, v.gate) <= b.now {
 			s.plan(e, v, b)
 			d.putShelf(tx, s)
 		}
-		d.look.within(s.Next.since(b.now))
+		d.look.within(s.dueFor(b.party, v.gate).since(b.now))
 		if len(e.park) > 0 || e.unpark > 0 {
 			errands = append(errands, e)
 		}
 	}
 	return errands
+}
+
+// dueFor gives a shelf's own party the first look, since only it can use its turn.
+func (s *shelf) dueFor(party string, g gate) stamp {
+	if s.Party == party || g == (gate{}) {
+		return s.Next
+	}
+	return s.Next.add(shelfPoll)
 }
 
 // plan enters an errand's tasks, and saves room for those that it is to send back.
@@ -144,7 +153,7 @@ func (s *shelf) plan(e *errand, v visit, b books) {
 	switch {
 	case room > s.Out.N:
 		s.Next = b.now
-	case s.Tasks > 0 && closed < turnTime && b.askTurn(v.gate):
+	case s.Tasks > 0 && closed < turnTime && s.Party == b.party && b.askTurn(v.gate.scopes()):
 		s.Next = b.now.add(pollEvery)
 	case closed >= turnTime:
 		s.Next = b.now.add(closed - shelfPoll) // in time to ask for a turn

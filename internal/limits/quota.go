@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
 	"github.com/slmq/go-slmq/internal/txn"
 )
@@ -30,8 +31,13 @@ const (
 	holdFor = time.Minute
 
 	// Only a task that is refused asks for a turn. So every probeEvery, a few lanes
-	// that another queue shuts out are forgotten, and claimed from again.
+	// that another party shuts out are forgotten, and claimed from again; and so is
+	// one task of a queue that is shut as a whole.
 	probeEvery = 2 * time.Second
+
+	// A broker looks at each of a job's lanes to pass over them all. Once it has
+	// found too little behind them, claims ask only for that job's room for so long.
+	searchEvery = 100 * time.Millisecond
 )
 
 // sights is what this worker last saw of the scopes that hold tasks back. It only
@@ -42,11 +48,16 @@ type sights struct {
 	scopes map[string]sight
 	read   time.Time // when all of them were last read
 	probed time.Time
+
+	probedWhole time.Time
+	searched    time.Time // when a claim last found too little behind the lanes of a job
 }
 
 type heldLane struct {
 	scopes []scope
 	since  time.Time
+	many   bool     // it stands for all the lanes of a job,
+	except []string // but for these
 }
 
 type sight struct {
@@ -59,11 +70,12 @@ func newSights() *sights {
 	return &sights{lanes: map[string]heldLane{}, scopes: map[string]sight{}}
 }
 
-func (s *sights) hold(lane string, g gate) {
+func (s *sights) hold(name string, lane heldLane) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lanes[lane] = heldLane{g.scopes(), time.Now()}
-	for _, scope := range g.scopes() {
+	lane.since = time.Now()
+	s.lanes[name] = lane
+	for _, scope := range lane.scopes {
 		s.scopes[scope.name] = sight{usage: new(usage), at: time.Now()} // for note to fill in
 	}
 }
@@ -84,14 +96,14 @@ func (s *sights) staleAfter() time.Duration {
 }
 
 // stale returns the scopes to read again, if it is time to, and forgets old lanes.
-func (s *sights) stale(queue string, whole scope) map[scope]bool {
+func (s *sights) stale(party string, whole scope) map[scope]bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.read) < s.staleAfter() {
 		return nil
 	}
 	s.read = time.Now()
-	s.forget(queue)
+	s.forget(party)
 	scopes := map[scope]bool{}
 	include(scopes, gate{}.scopes(whole))
 	for _, lane := range s.lanes {
@@ -105,12 +117,12 @@ func (s *sights) stale(queue string, whole scope) map[scope]bool {
 	return scopes
 }
 
-func (s *sights) forget(queue string) {
+func (s *sights) forget(party string) {
 	probes := 0
 	if s.read.Sub(s.probed) >= probeEvery {
 		probes, s.probed = fewScopes, s.read
 	}
-	contested := func(scope scope) bool { return s.scopes[scope.name].contested(queue) }
+	contested := func(scope scope) bool { return s.scopes[scope.name].contested(party) }
 	maps.DeleteFunc(s.lanes, func(_ string, lane heldLane) bool {
 		if probes > 0 && slices.ContainsFunc(lane.scopes, contested) {
 			probes--
@@ -121,7 +133,7 @@ func (s *sights) forget(queue string) {
 }
 
 func (d *driver) refresh(ctx context.Context) error {
-	scopes, asked := d.sights.stale(d.queue, d.whole), time.Now()
+	scopes, asked := d.sights.stale(d.party(), d.whole), time.Now()
 	if len(scopes) == 0 {
 		return nil
 	}
@@ -141,14 +153,14 @@ func (d *driver) allowance(given map[string]int) (room int, quota map[string]int
 	s := d.sights
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at, recheck := time.Now(), forever
+	at, party, recheck := time.Now(), d.party(), forever
 	roomIn := func(scopes []scope) int {
 		room := unlimited
 		for _, scope := range scopes {
 			seen := s.scopes[scope.name]
 			now := seen.now.add(at.Sub(seen.at))
 			seen.setShare(d.worker, d.ledger.share(scope.name, now, at))
-			r, closed := seen.room(scope.Limit, d.queue, now)
+			r, closed := seen.room(scope.Limit, party, now)
 			if room = min(room, r); r == 0 {
 				recheck = min(recheck, cmp.Or(closed, forever), max(pollEvery, s.staleAfter()))
 			}
@@ -156,15 +168,45 @@ func (d *driver) allowance(given map[string]int) (room int, quota map[string]int
 		return room
 	}
 
-	quota = make(map[string]int, len(s.lanes))
-	for name, lane := range s.lanes {
-		quota[name] = roomIn(lane.scopes)
-	}
+	quota, shared := s.quotas(roomIn)
 	for name, most := range given {
 		if own, ok := quota[name]; !ok || most < own {
 			quota[name] = most
 		}
 	}
 	room = roomIn(gate{}.scopes(d.whole))
+	if room == 0 && s.scopes[d.whole.name].contested(party) && at.Sub(s.probedWhole) >= probeEvery {
+		room, s.probedWhole = 1, at
+	}
+	if rest := searchEvery - at.Sub(s.searched); rest > 0 {
+		room, recheck = min(room, shared), min(recheck, rest)
+	}
 	return room, quota, recheck
+}
+
+// quotas also returns the most that any job with many held-back lanes has room for.
+func (s *sights) quotas(roomIn func([]scope) int) (quota map[string]int, shared int) {
+	quota = make(map[string]int, len(s.lanes))
+	for name, lane := range s.lanes {
+		if quota[name] = roomIn(lane.scopes); lane.many {
+			shared = max(shared, quota[name])
+		}
+		for _, other := range lane.except {
+			if _, held := s.lanes[other]; !held {
+				quota[other] = unlimited
+			}
+		}
+	}
+	return quota, shared
+}
+
+// fellShort notes a claim that got less than it asked for.
+func (s *sights) fellShort(claim adapters.Claim) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, most := range claim.Quota {
+		if s.lanes[name].many && most < claim.Max && time.Since(s.searched) >= searchEvery {
+			s.searched = time.Now()
+		}
+	}
 }

@@ -83,6 +83,7 @@ func (r Rules) validate() error {
 type scope struct {
 	name string // of its record in the store
 	Limit
+	keyed bool // it counts the tasks of one key
 }
 
 func (r Rule) scope(name, key string) scope {
@@ -96,7 +97,7 @@ func (r Rule) scope(name, key string) scope {
 	if own || r.PerKey {
 		name += "\n" + key // names hold no control characters
 	}
-	return scope{name, limit}
+	return scope{name, limit, own || r.PerKey}
 }
 
 // whole tells whether the rule counts all of its tasks together.
@@ -125,4 +126,13 @@ func (r Rules) wholeQueue(queue string) scope {
 // scopes returns those of the gate and of more that count anything.
 func (g gate) scopes(more ...scope) []scope {
 	return slices.DeleteFunc(append([]scope{g.queue, g.job}, more...), func(s scope) bool { return s.name == "" })
+}
+
+// namedKeys lists the keys that have values of their own, for a job or its queue.
+func (r Rules) namedKeys(job string) []string {
+	keys := slices.Collect(maps.Keys(r.Jobs[cmp.Or(r.Aliases[job], job)].Keys))
+	if r.Queue != nil {
+		keys = slices.AppendSeq(keys, maps.Keys(r.Queue.Keys))
+	}
+	return keys
 }

@@ -14,7 +14,7 @@ const (
 	// size of a record, and costs at most that fraction of the rate.
 	steps = 100
 
-	// turnTime is how long room is saved for a queue that has stopped asking for it.
+	// turnTime is how long room is saved for a party that has stopped asking for it.
 	turnTime = 5 * time.Second
 )
 
@@ -26,15 +26,15 @@ type usage struct {
 
 	Starts []amount `json:"starts,omitempty"` // the first to lapse comes first
 
-	// A worker takes up at once the room that it makes, so of the queues that share
-	// a job's limit, the busy one would keep it. Another may therefore ask for a turn.
-	Last string `json:"last,omitempty"` // the queue that started the last task
+	// A worker takes up at once the room that it makes, so of the parties that share
+	// a limit, the busy one would keep it. Another may therefore ask for a turn.
+	Last string `json:"last,omitempty"` // the party that started the last task
 	Turn turn   `json:"turn,omitzero"`
 }
 
-// turn saves room for one task of a queue.
+// turn saves room for one task of a party.
 type turn struct {
-	Queue string `json:"queue"`
+	Party string `json:"party"`
 	Until stamp  `json:"until"`
 }
 
@@ -53,20 +53,20 @@ func (u *usage) expire(now stamp) {
 	}
 }
 
-// contested tells whether another queue has had the last of the room.
-func (u *usage) contested(queue string) bool { return u.Last != "" && u.Last != queue }
+// contested tells whether another party has had the last of the room.
+func (u *usage) contested(party string) bool { return u.Last != "" && u.Last != party }
 
-// ask tells whether the next turn is now the queue's.
-func (u *usage) ask(queue string, now stamp) bool {
-	if u.contested(queue) && (u.Turn == turn{} || u.Turn.Queue == queue) {
-		u.Turn = turn{queue, now.add(turnTime)}
+// ask tells whether the next turn is now the party's.
+func (u *usage) ask(party string, now stamp) bool {
+	if u.contested(party) && (u.Turn == turn{} || u.Turn.Party == party) {
+		u.Turn = turn{party, now.add(turnTime)}
 	}
-	return u.Turn.Queue == queue
+	return u.Turn.Party == party
 }
 
-// room returns how many more tasks of a queue may start. If the rate allows none, it also
+// room returns how many more tasks of a party may start. If the rate allows none, it also
 // returns how long that lasts.
-func (u *usage) room(l Limit, queue string, now stamp) (room int, closed time.Duration) {
+func (u *usage) room(l Limit, party string, now stamp) (room int, closed time.Duration) {
 	u.expire(now)
 	room = unlimited
 	if l.Starts > 0 {
@@ -84,7 +84,7 @@ func (u *usage) room(l Limit, queue string, now stamp) (room int, closed time.Du
 		}
 		room = min(room, free)
 	}
-	if u.Turn != (turn{}) && u.Turn.Queue != queue {
+	if u.Turn != (turn{}) && u.Turn.Party != party {
 		room--
 	}
 	return max(room, 0), 0
@@ -102,8 +102,8 @@ func (u *usage) setShare(worker string, share amount) {
 }
 
 // start counts one more task, which the worker holds for a lease.
-func (u *usage) start(l Limit, queue, worker string, now stamp, lease time.Duration) {
-	if u.Last = queue; u.Turn.Queue == queue {
+func (u *usage) start(l Limit, party, worker string, now stamp, lease time.Duration) {
+	if u.Last = party; u.Turn.Party == party {
 		u.Turn = turn{}
 	}
 	if l.Running > 0 {

@@ -6,17 +6,35 @@ local function before(a, b)
   return a.rank < b.rank or a.rank == b.rank and a.due < b.due
 end
 
+-- addLines adds the best lines of a profile that the quotas leave open. Each
+-- notes the name of the quota that it draws on.
+local function addLines(lines, profile, want)
+  local quota, used, enough = want.quota, {}, #lines + want.max
+  local from, size = 0, want.max + want.closed
+  repeat
+    local heads = call('ZRANGE', base .. 'heads:' .. profile, from, from + size - 1)
+    for _, head in ipairs(heads) do
+      local rank, due, at = unpackFrom('>I4d', head)
+      local lane = head:sub(at)
+      local name = (quota[lane] or not next(quota)) and lane or lane:match('^[^\n]*') .. '\n'
+      if quota[name] then
+        used[name] = (used[name] or 0) + 1
+      end
+      if not quota[name] or used[name] <= quota[name] then
+        lines[#lines + 1] = {profile = profile, lane = lane, quota = name, head = head, rank = rank, due = due, taken = 0}
+      end
+    end
+    local ended = #heads < size
+    from, size = from + size, CHUNK
+  until ended or #lines >= enough
+end
+
 -- bestLines returns the lines that may hold the next tasks, the best first.
 local function bestLines(want)
   local lines = {}
   for profile in pairs(want.profiles or queue.waiting) do
-    local heads = queue.waiting[profile] and call('ZRANGE', base .. 'heads:' .. profile, '0', want.max + want.closed - 1)
-    for _, head in ipairs(heads or {}) do
-      local rank, due, at = unpackFrom('>I4d', head)
-      local lane = head:sub(at)
-      if want.quota[lane] ~= 0 then
-        lines[#lines + 1] = {profile = profile, lane = lane, head = head, rank = rank, due = due, taken = 0}
-      end
+    if queue.waiting[profile] then
+      addLines(lines, profile, want)
     end
   end
   if next(queue.waiting, (next(queue.waiting))) then -- the heads of one profile are in order
@@ -68,7 +86,7 @@ local function claim(want)
   local ids, leases, used, n, size = {}, {}, {}, 0, 0
   while lines[1] and n < want.max and size < REPLY_KIB do
     local line = lines[1]
-    local allowed = quota[line.lane]
+    local allowed = quota[line.quota]
     if allowed ~= 0 then
       if line.taken == 0 then
         advance(line, share)
@@ -76,7 +94,7 @@ local function claim(want)
       end
       n, size, line.taken = n + 1, size + line.size, line.taken + 1
       ids[n], leases[2 * n - 1], leases[2 * n] = line.id, line.id, line.lease
-      quota[line.lane] = allowed and allowed - 1
+      quota[line.quota] = allowed and allowed - 1
     end
     if allowed == 0 or not advance(line, line.taken) then
       table.remove(lines, 1)
