@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -21,12 +22,24 @@ type Store interface {
 	// Due returns up to max records of an index that are due within the given
 	// time from now, the earliest first.
 	Due(ctx context.Context, index string, within time.Duration, max int) ([]Record, error)
+
+	// Keys returns up to max keys of an index that is [Write.ByKey], in order:
+	// those that follow a key, or from the start if that is zero.
+	Keys(ctx context.Context, index string, after Key, descending bool, max int) ([]Key, error)
+
+	// Count returns the size of each such index, without reading its records.
+	Count(ctx context.Context, indexes []string) ([]int64, error)
 }
 
 // Key names a record. Both parts are any UTF-8 text without NUL.
 type Key struct {
 	Part string // the partition: the unit of atomicity
 	Name string
+}
+
+// Compare orders keys by partition and then by name, byte for byte.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Part, other.Part), cmp.Compare(k.Name, other.Name))
 }
 
 // Record is a stored value.
@@ -59,6 +72,10 @@ type Write struct {
 
 	Index string        // if set, [Store.Due] finds the record there
 	Due   time.Duration // from now, on the store's clock
+
+	// ByKey means that the index is for [Store.Keys] and [Store.Count] instead.
+	// All of its records say so, and none has a TTL.
+	ByKey bool
 }
 
 // DoneLog remembers which tasks have succeeded, so that a second delivery of one

@@ -27,7 +27,7 @@ const (
 // definition in a script on every call.
 type scripts struct {
 	send, exchange, change, pause, find, list, stats script
-	get, commit, due, catalog                        script
+	get, commit, due, keys, count, catalog           script
 }
 
 func loadScripts() scripts {
@@ -42,6 +42,8 @@ func loadScripts() scripts {
 		get:      assemble(always, "store", "store_get"),
 		commit:   assemble(always, "store", "store_commit"),
 		due:      assemble(always, "store", "store_due"),
+		keys:     assemble(always, "store", "store_keys"),
+		count:    assemble(always, "store", "store_count"),
 		catalog:  assemble(always, "catalog"),
 	}
 }

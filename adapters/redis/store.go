@@ -152,7 +152,7 @@ func (b *broker) commitArgs(in scope, txns []adapters.Txn, entries []int) []any 
 		args = append(args, b.shard(shardOf(txn.Part)).prefix, len(txn.Writes))
 		for _, w := range txn.Writes {
 			header := make(packer, 0, 32+len(w.Index)).float(float64(w.Expect)).flag(w.Delete)
-			header = header.float(float64(roundUp(w.TTL, time.Millisecond))).span(w.Due).text(w.Index)
+			header = header.float(float64(roundUp(w.TTL, time.Millisecond))).span(w.Due).flag(w.ByKey).text(w.Index)
 			args = append(args, txn.Part+"\x00"+w.Name, []byte(header), w.Value)
 		}
 	}

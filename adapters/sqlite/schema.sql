@@ -81,3 +81,4 @@ CREATE TABLE records (
 CREATE UNIQUE INDEX records_by_key ON records (part, name);
 CREATE INDEX records_by_expiry ON records (expires) WHERE expires IS NOT NULL;
 CREATE INDEX records_by_due ON records (idx, due) WHERE idx IS NOT NULL;
+CREATE INDEX records_in_order ON records (idx, part, name) WHERE due = -1; -- indexes that go by key

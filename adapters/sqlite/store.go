@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -63,8 +64,12 @@ func commitRecords(tx *txn, t adapters.Txn) error {
 		if w.Index != "" {
 			index = w.Index
 		}
+		due := tx.now.add(w.Due)
+		if w.ByKey {
+			due = -1
+		}
 		tx.exec(`INSERT OR REPLACE INTO records (part, name, expires, idx, due, value) VALUES (?, ?, ?, ?, ?, ?)`,
-			t.Part, w.Name, expires, index, tx.now.add(w.Due), w.Value)
+			t.Part, w.Name, expires, index, due, w.Value)
 	}
 	return nil
 }
@@ -80,4 +85,30 @@ func (b *broker) Due(ctx context.Context, index string, within time.Duration, li
 		}
 	})
 	return records, err
+}
+
+func (b *broker) Keys(ctx context.Context, index string, after adapters.Key, descending bool, limit int) (keys []adapters.Key, err error) {
+	rest := `(part, name) > (?, ?) ORDER BY part, name`
+	if descending {
+		rest = `(part, name) < (?, ?) ORDER BY part DESC, name DESC`
+		after = cmp.Or(after, adapters.Key{Part: "\xff"}) // beyond all UTF-8
+	}
+	err = b.db.read(ctx, func(tx *txn) {
+		keys = nil
+		for r := range tx.query(`SELECT part, name FROM records INDEXED BY records_in_order
+			WHERE due = -1 AND idx = ? AND `+rest+` LIMIT ? + 0`, index, after.Part, after.Name, max(limit, 0)) {
+			keys = append(keys, adapters.Key{Part: r.text(), Name: r.text()})
+		}
+	})
+	return keys, err
+}
+
+func (b *broker) Count(ctx context.Context, indexes []string) ([]int64, error) {
+	counts := make([]int64, len(indexes))
+	err := b.db.read(ctx, func(tx *txn) {
+		for i, index := range indexes {
+			counts[i] = tx.number(`SELECT count(*) FROM records INDEXED BY records_by_due WHERE idx = ?`, index)
+		}
+	})
+	return counts, err
 }

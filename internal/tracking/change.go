@@ -156,7 +156,7 @@ func (t *tree) cancel(n *node) error {
 	if n.State == ran || n.State == failed {
 		return t.wrongStatus(n, adapters.Cancel)
 	}
-	n.Cancelled = true
+	n.Cancelled, n.Unsent = true, n.State == held || n.State == parked
 	t.fail(n, "cancelled")
 	if n.Kept && n.DueAt != 0 {
 		t.owe(cancelling, only(n.number))

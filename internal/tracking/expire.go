@@ -66,6 +66,12 @@ func (d *Driver) expire(ctx context.Context, excess []ref) (more bool, err error
 func (t *tree) shrink(count int) bool {
 	l := &t.root.Ledger
 	l.Expiring, l.ExpiresAt = true, t.now
+	return t.prune(count)
+}
+
+// prune is shrink for a root that stays.
+func (t *tree) prune(count int) bool {
+	l := &t.root.Ledger
 	t.save(t.root)
 	for ; l.Last > 0 && count > 0; l.Last, count = l.Last-1, count-1 {
 		t.tx.Put(adapters.Write{Name: nodeName(l.Last), Delete: true})

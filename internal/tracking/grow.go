@@ -99,7 +99,8 @@ func checkGrowth(size, depth int, children []adapters.Node) error {
 // checkPayload refuses what only an offloading queue gets this far, and no store takes.
 func checkPayload(payload []byte) error {
 	if len(payload) > adapters.MaxPayload {
-		return &adapters.TooLargeError{Size: len(payload), Limit: adapters.MaxPayload, Offloaded: true}
+		return fmt.Errorf("a task that is unique or in a tree is kept in the store, whatever its queue offloads: %w",
+			&adapters.TooLargeError{Size: len(payload), Limit: adapters.MaxPayload, Offloaded: true})
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package tracking
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,16 +12,70 @@ import (
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
-// List implements [adapters.Inspector]. Under a status, it lists the tasks to
-// which the broker gives it too, so not those that only a descendant has failed.
-func (d *Driver) List(ctx context.Context, query adapters.Query) (adapters.Page, error) {
+// rollCursor is the form of a cursor beyond the broker's list: a roll, and the
+// last task that was read of it.
+const rollCursor = "roll %d %d %q"
+
+// List implements [adapters.Inspector]. In either order, the broker's tasks come
+// first, and then those of the rolls.
+func (d *Driver) List(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
 	if query.Parent != "" || query.Tree != "" {
 		return d.listTree(ctx, query)
 	}
-	wanted := query.Status
-	if wanted == adapters.Success && slices.Contains(d.broker.Lists, adapters.Finished) {
-		query.Status = adapters.Finished // a broker is done with a task once it has run
+	var first int
+	var after ref
+	_, err = fmt.Sscanf(query.Cursor, rollCursor, &first, &after.number, &after.root)
+	if err != nil && (query.Status != adapters.Success || !d.broker.Records || query.Cursor != "") {
+		first, after = 0, ref{}
+		if page, err = d.listBroker(ctx, query); err != nil || page.Next != "" {
+			return page, err
+		}
 	}
+	for i, r := range rolls {
+		// Without a status, a task that has run keeps its place in the broker's list.
+		if i < first || query.Status != r.status && (query.Status != "" || r.ran) {
+			continue
+		}
+		room := max(query.Limit-len(page.Tasks), 0)
+		refs, err := d.readRoll(ctx, r, after, query.Order, room+1)
+		if err == nil {
+			err = d.addToPage(ctx, &page, refs[:min(room, len(refs))], r, query)
+		}
+		if err != nil && !errors.Is(err, adapters.ErrNotFound) { // nobody has used the store yet
+			return adapters.Page{}, err
+		}
+		if len(refs) > room {
+			if room > 0 {
+				after = refs[room-1]
+			}
+			page.Next = fmt.Sprintf(rollCursor, i, after.number, after.root)
+			break
+		}
+		after = ref{}
+	}
+	return page, nil
+}
+
+// addToPage adds those of a roll's tasks that the query selects.
+func (d *Driver) addToPage(ctx context.Context, page *adapters.Page, refs []ref, r roll, query adapters.Query) error {
+	tasks := make([]adapters.Task, len(refs))
+	errs := d.visitRefs(ctx, refs, func(t *tree, n *node, i int) error {
+		tasks[i] = t.describe(n)
+		return nil
+	})
+	for i, task := range tasks {
+		if err := batch.At(errs, i); err != nil && !errors.Is(err, adapters.ErrNotFound) {
+			return err
+		}
+		if task.Status == r.status && task.Job == cmp.Or(query.Job, task.Job) && task.Profile == cmp.Or(query.Profile, task.Profile) {
+			page.Tasks = append(page.Tasks, task)
+		}
+	}
+	return nil
+}
+
+// listBroker corrects a page of the broker's list by the records of its tasks.
+func (d *Driver) listBroker(ctx context.Context, query adapters.Query) (adapters.Page, error) {
 	page, err := d.inspector.List(ctx, query)
 	if err != nil {
 		return page, err
@@ -48,7 +103,7 @@ func (d *Driver) List(ctx context.Context, query adapters.Query) (adapters.Page,
 		}
 	}
 	page.Tasks = slices.DeleteFunc(page.Tasks, func(task adapters.Task) bool {
-		return task.Status == "" || wanted != "" && task.Status != wanted
+		return task.Status == "" || query.Status != "" && task.Status != query.Status
 	})
 	return page, nil
 }

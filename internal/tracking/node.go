@@ -52,6 +52,7 @@ type node struct {
 	Kept      bool `json:",omitzero"` // the store has the whole message, and can send it
 	Apart     int  `json:",omitzero"` // the size of a payload in a record of its own
 	Stopped   bool `json:",omitzero"` // the broker's copy is buried or gone
+	Unsent    bool `json:",omitzero"` // it failed while the broker had no copy
 	Cancelled bool `json:",omitzero"`
 	Deleted   bool `json:",omitzero"` // the record stays, to turn away late copies
 
@@ -181,12 +182,12 @@ func (n *node) addFailure(now instant, text string) {
 // write returns the node's record, in the index where it must be found.
 func (n *node) write(now instant, keeper string) adapters.Write {
 	w := adapters.Write{Name: nodeName(n.number), Value: encodeNode(n)}
-	switch {
+	switch r, enrolled := n.roll(now); {
 	case n.number == 0 && n.isOver() && !n.isPlain():
 		w.Index, w.Due = expiryIndex(keeper), now.until(n.Ledger.ExpiresAt)
+	case enrolled:
+		w.Index, w.ByKey = r.index(n.Queue), true
 	case n.Deleted || n.outcome() == finished || n.DueAt == 0:
-	case n.State == ran:
-		w.Index = ranIndex(n.Queue, n.status(now))
 	case n.State == parked:
 		w.Index = shelfIndex(n.Queue, n.Shelf)
 	default:

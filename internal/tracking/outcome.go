@@ -113,7 +113,7 @@ func (t *tree) remove(n *node) {
 
 // revive gives a task that failed by itself a fresh start.
 func (t *tree) revive(n *node) {
-	n.Cancelled, n.Holder = false, 0
+	n.Cancelled, n.Unsent, n.Holder = false, false, 0
 	n.message.Tally = adapters.Tally{}
 	if parent := t.parent(n); parent != nil && parent.State != ran {
 		t.move(n, held)

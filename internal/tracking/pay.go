@@ -81,6 +81,7 @@ func (t *tree) book(paid instalment) {
 			again[o.debt] = append(again[o.debt], only(o.node.number))
 		case o.duty.sends():
 			if n := t.task(o.node.number); n != nil && n.State == queued {
+				n.Unsent = true
 				t.fail(n, fmt.Sprintf("queue %q refused the task: %v", n.Queue, o.err))
 			}
 		}

@@ -196,7 +196,7 @@ func TestParkedTasksComeBackInOrderAndUnchanged(t *testing.T) {
 		cancelled := p.push(task("cancelled"))
 		root := p.push(task("root", task("child")))
 		must(w.T, batch.First(p.a.Park(w.Context(), "shelf", p.take("a", "large", "cancelled", "root"))))
-		equal(w.T, "in the broker", p.stats("a"), adapters.Counts{adapters.Pending: 0, adapters.Waiting: 0, adapters.Running: 0, adapters.Failed: 0})
+		equal(w.T, "counts without the shelf", p.stats("a"), adapters.Counts{adapters.Pending: 1, adapters.Waiting: 0, adapters.Running: 0, adapters.Success: 0, adapters.Failed: 0})
 		time.Sleep(1000 * 24 * time.Hour)
 		p.expect(root, adapters.Waiting)
 		must(w.T, p.change(adapters.Cancel, cancelled))
@@ -282,7 +282,7 @@ func TestCopyThatWaitsOutADeadHoldersLeaseCountsAsRunning(t *testing.T) {
 		_, err := p.a.Driver.Exchange(w.Context(), []adapters.Settle{{Delivery: d, Verb: adapters.Release}}, adapters.Claim{Lease: lease})
 		must(w.T, err)
 		p.take("a")
-		equal(w.T, "counts", p.stats("a"), adapters.Counts{adapters.Pending: 0, adapters.Waiting: 0, adapters.Running: 1, adapters.Failed: 0})
+		equal(w.T, "counts", p.stats("a"), adapters.Counts{adapters.Pending: 0, adapters.Waiting: 0, adapters.Running: 1, adapters.Success: 0, adapters.Failed: 0})
 		equal(w.T, "what ran", p.drain(), []string{"plain"})
 	})
 }

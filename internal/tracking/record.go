@@ -24,18 +24,15 @@ const forever = 100 * 365 * 24 * time.Hour
 
 const treePrefix = "task/"
 
-func treePart(root string) string      { return treePrefix + url.PathEscape(root) }
-func keyPart(queue, key string) string { return "unique/" + url.PathEscape(queue) + "/" + key }
-func queuePart(queue string) string    { return "queue/" + queue }
-func nodeName(number int) string       { return strconv.Itoa(number) }
-func payloadName(number int) string    { return "payload/" + strconv.Itoa(number) }
-func reminderName(queue string) string { return "owed/" + queue }
-func owedIndex(queue string) string    { return "owed/" + queue }
-func vigilName(number int) string      { return "vigil/" + strconv.Itoa(number) }
-func vigilIndex(queue string) string   { return "vigil/" + queue }
-func ranIndex(queue string, status adapters.Status) string {
-	return "ran/" + string(status) + "/" + queue
-}
+func treePart(root string) string           { return treePrefix + url.PathEscape(root) }
+func keyPart(queue, key string) string      { return "unique/" + url.PathEscape(queue) + "/" + key }
+func queuePart(queue string) string         { return "queue/" + queue }
+func nodeName(number int) string            { return strconv.Itoa(number) }
+func payloadName(number int) string         { return "payload/" + strconv.Itoa(number) }
+func reminderName(queue string) string      { return "owed/" + queue }
+func owedIndex(queue string) string         { return "owed/" + queue }
+func vigilName(number int) string           { return "vigil/" + strconv.Itoa(number) }
+func vigilIndex(queue string) string        { return "vigil/" + queue }
 func expiryIndex(queue string) string       { return "ended/" + queue }
 func brokerIndex(queue string) string       { return "sent/" + queue }
 func shelfIndex(queue, shelf string) string { return "parked/" + url.PathEscape(queue) + "/" + shelf }
@@ -69,10 +66,15 @@ func parseID(id string) ref {
 func refsOf(records []adapters.Record) []ref {
 	refs := make([]ref, len(records))
 	for i, record := range records {
-		refs[i].root, _ = url.PathUnescape(strings.TrimPrefix(record.Part, treePrefix))
-		refs[i].number, _ = strconv.Atoi(record.Name)
+		refs[i] = refOf(record.Key)
 	}
 	return refs
+}
+
+func refOf(key adapters.Key) (r ref) {
+	r.root, _ = url.PathUnescape(strings.TrimPrefix(key.Part, treePrefix))
+	r.number, _ = strconv.Atoi(key.Name)
+	return r
 }
 
 // instant is a time on the store's clock, in milliseconds. Zero is never.

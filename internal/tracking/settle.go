@@ -207,7 +207,7 @@ func (t *tree) succeed(n *node, s adapters.Settle) {
 
 // bury has the broker bury its copy of a failed task.
 func (t *tree) bury(n *node, d *adapters.Delivery) adapters.Settle {
-	n.Stopped = true
+	n.Stopped, n.Unsent = true, false
 	t.save(n)
 	return adapters.Settle{Delivery: d, Verb: adapters.Bury, Tally: n.message.Tally, Error: n.message.Error}
 }

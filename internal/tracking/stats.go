@@ -25,8 +25,11 @@ func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
 	if err != nil {
 		return stats, err
 	}
+	if stats.Counts == nil {
+		stats.Counts = adapters.Counts{}
+	}
 	stats.Paused = stats.Paused || paused
-	return stats, errors.Join(countOwed(&stats, reminders), d.countVigils(ctx, stats.Counts), d.countAncestors(ctx, stats.Counts))
+	return stats, errors.Join(countOwed(&stats, reminders), d.countVigils(ctx, stats.Counts), d.countRolls(ctx, stats.Counts))
 }
 
 // countOwed counts each tree that has yet to send some tasks as one that waits.
@@ -67,23 +70,20 @@ func (d *Driver) countVigils(ctx context.Context, counts adapters.Counts) error 
 	return err
 }
 
-// countAncestors takes the tasks that have run, but whose descendants have not,
-// out of those that the broker calls finished. It reads a page of them at most.
-func (d *Driver) countAncestors(ctx context.Context, counts adapters.Counts) error {
-	if _, ok := counts[adapters.Finished]; !ok {
-		return nil
+// countRolls adds the tasks whose status only the store knows.
+func (d *Driver) countRolls(ctx context.Context, counts adapters.Counts) error {
+	indexes := make([]string, len(rolls))
+	for i, r := range rolls {
+		indexes[i] = r.index(d.config.Queue)
 	}
-	for _, status := range []adapters.Status{adapters.Success, adapters.Failed} {
-		records, err := d.config.Store.Due(ctx, ranIndex(d.config.Queue, status), 0, adapters.MaxPage)
-		if err != nil {
-			return err
-		}
-		counts[adapters.Finished] = max(counts[adapters.Finished]-int64(len(records)), 0)
-		if status != adapters.Success {
-			continue // the failed count is of what was buried or cancelled, as the list is
-		}
-		if counts[status] = int64(len(records)); len(records) == adapters.MaxPage {
-			delete(counts, status)
+	sizes, err := d.config.Store.Count(ctx, indexes)
+	if err != nil {
+		return err
+	}
+	for i, r := range rolls {
+		counts[r.status] += sizes[i]
+		if finished := counts[adapters.Finished]; r.ran && finished > 0 {
+			counts[adapters.Finished] = max(finished-sizes[i], 0)
 		}
 	}
 	return nil

@@ -126,6 +126,29 @@ func (s *memoryStore) Due(ctx context.Context, index string, within time.Duratio
 	return records, ctx.Err()
 }
 
+func (s *memoryStore) Keys(ctx context.Context, index string, after adapters.Key, descending bool, limit int) (keys []adapters.Key, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for r := range s.indexes[index] {
+		if after == (adapters.Key{}) || r.Key != after && r.Compare(after) < 0 == descending {
+			keys = append(keys, r.Key)
+		}
+	}
+	if slices.SortFunc(keys, adapters.Key.Compare); descending {
+		slices.Reverse(keys)
+	}
+	return keys[:min(len(keys), limit)], ctx.Err()
+}
+
+func (s *memoryStore) Count(ctx context.Context, indexes []string) (counts []int64, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, index := range indexes {
+		counts = append(counts, int64(len(s.indexes[index])))
+	}
+	return counts, ctx.Err()
+}
+
 // keys lists the records that have not expired.
 func (s *memoryStore) keys() (keys []adapters.Key) {
 	s.mu.Lock()

@@ -112,6 +112,7 @@ func (h keyHolder) holds(root *node, now instant) bool {
 // withdraw undoes a push. The root stays for a while, in case a copy did get out.
 func (t *tree) withdraw() {
 	t.remove(t.root)
+	t.prune(t.root.Ledger.Last)
 	t.root.Ledger.Tentative, t.root.Ledger.Withdrawn = false, true
 	t.strikeOut(func(debt) bool { return true })
 }

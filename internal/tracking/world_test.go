@@ -143,6 +143,14 @@ func (s faultyStore) Due(ctx context.Context, index string, within time.Duration
 	return records, err
 }
 
+func (s faultyStore) Keys(ctx context.Context, index string, after adapters.Key, descending bool, limit int) ([]adapters.Key, error) {
+	return s.store.Keys(ctx, index, after, descending, limit)
+}
+
+func (s faultyStore) Count(ctx context.Context, indexes []string) ([]int64, error) {
+	return s.store.Count(ctx, indexes)
+}
+
 type faultyDriver struct {
 	adapters.Driver
 	adapters.Inspector

@@ -3,7 +3,7 @@
 -- ARGV: for each transaction its shard's prefix and the number of its writes,
 -- then for each write a name, a header and a value.
 
-local HEADER = '>dBddI4c0' -- expected version, delete, TTL in ms, due, index
+local HEADER = '>dBddBI4c0' -- expected version, delete, TTL in ms, due, by key, index
 
 -- Versions follow the clock, so none comes twice even if a failover loses writes.
 local clock = math.max(tonumber(meta[2]) or 0, now)
@@ -26,7 +26,7 @@ end
 local function apply(shard, at, oldIndex)
   local name = ARGV[at]
   local key = shard .. 'record:' .. name
-  local _, delete, ttl, due, index = struct.unpack(HEADER, ARGV[at + 1])
+  local _, delete, ttl, due, byKey, index = struct.unpack(HEADER, ARGV[at + 1])
   if oldIndex and oldIndex ~= '' then
     call('ZREM', shard .. 'index:' .. oldIndex, name)
   end
@@ -41,7 +41,7 @@ local function apply(shard, at, oldIndex)
     call('SET', key, record)
   end
   if index ~= '' then
-    call('ZADD', shard .. 'index:' .. index, now + due, name)
+    call('ZADD', shard .. 'index:' .. index, byKey == 1 and 0 or now + due, name)
   end
 end
 
