@@ -91,6 +91,9 @@ func (c *counter) Exchange(ctx context.Context, settles []adapters.Settle, claim
 	return reply, err
 }
 
+// Purge is for a broker that is empty already.
+func (c *counter) Purge(context.Context) error { return nil }
+
 // worker is one process's driver of a queue.
 type worker struct {
 	adapters.Driver

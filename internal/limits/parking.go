@@ -112,7 +112,7 @@ func (d *driver) planErrands(tx *txn.Tx, b books, visits map[string]visit, held 
 		}
 		if v.prompt || s.dueFor(b.party, v.gate) <= b.now {
 			s.plan(e, v, b)
-			d.putShelf(tx, s)
+			s.put(tx, d.queue)
 		}
 		d.look.within(s.dueFor(b.party, v.gate).since(b.now))
 		if len(e.park) > 0 || e.unpark > 0 {
@@ -162,9 +162,9 @@ func (s *shelf) plan(e *errand, v visit, b books) {
 	}
 }
 
-func (d *driver) putShelf(tx *txn.Tx, s *shelf) {
+func (s *shelf) put(tx *txn.Tx, queue string) {
 	due := max(s.Next.since(stampOf(tx.Now)), 0)
-	tx.Put(adapters.Write{Name: s.Name, Value: encode(s), Index: shelfIndex(d.queue), Due: due})
+	tx.Put(adapters.Write{Name: s.Name, Value: encode(s), Index: shelfIndex(queue), Due: due})
 }
 
 // runErrands returns the deliveries that it could not park.
@@ -211,5 +211,5 @@ func (d *driver) closeErrand(tx *txn.Tx, e *errand) {
 	if e.sent < e.unpark {
 		s.Next = stampOf(tx.Now).add(shelfPoll)
 	}
-	d.putShelf(tx, s)
+	s.put(tx, d.queue)
 }

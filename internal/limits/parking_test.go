@@ -32,6 +32,20 @@ func TestParkedTasksComeBackWhenTheirLimitIsRemoved(t *testing.T) {
 	}
 }
 
+func TestPurgeDeletesParkedTasksAndFreesTheirKeys(t *testing.T) {
+	t.Parallel()
+	w := newFleet(t, false, jobRule(limits.Rule{Limit: running(1)})).worker("q")
+	unique := func(i int, m *adapters.Message) { m.Plan = &adapters.Plan{Unique: fmt.Sprint(i)} }
+	w.pushAs(3, unique)
+	w.push(2, "job", "")
+	w.take(1)
+	must(t, adapters.Inspect(w.Driver).Purge(t.Context()))
+	if waiting := w.waiting(); waiting != 0 {
+		t.Errorf("%d tasks still wait", waiting)
+	}
+	w.pushAs(3, unique)
+}
+
 // A worker is cut off from the store at each commit in turn, and never heard of again.
 func TestCrashWhileParkingLosesNoTask(t *testing.T) {
 	t.Parallel()

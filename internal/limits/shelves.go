@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/txn"
 )
 
 const century = 100 * 365 * 24 * time.Hour
@@ -18,6 +20,9 @@ type Parker interface {
 
 	// Unpark sends a shelf's oldest tasks back: fewer than max only if no more are left.
 	Unpark(ctx context.Context, shelf string, max int) (sent int, err error)
+
+	// Discard deletes the tasks on a shelf.
+	Discard(ctx context.Context, shelf string) error
 }
 
 // WithShelves gives a queue without lanes the place where [Wrap] parks tasks, and
@@ -48,6 +53,31 @@ func (d *shelved) Stats(ctx context.Context) (adapters.Stats, error) {
 		stats.Counts[adapters.Waiting] += int64(s.Tasks)
 	}
 	return stats, err
+}
+
+// Purge empties the shelves too. Their records go when a worker finds them empty.
+func (d *shelved) Purge(ctx context.Context) error {
+	if err := d.Inspector.Purge(ctx); err != nil {
+		return err
+	}
+	shelves, err := readShelves(ctx, d.store, d.queue, math.MaxInt32)
+	for i := 0; i < len(shelves) && err == nil; i++ {
+		err = d.empty(ctx, shelves[i])
+	}
+	return err
+}
+
+func (d *shelved) empty(ctx context.Context, seen *shelf) error {
+	if err := d.parker.Discard(ctx, seen.Name); err != nil {
+		return err
+	}
+	return batch.First(txn.Run(ctx, d.store, txn.Job{Part: partition, Reads: []string{seen.Name}, Do: func(tx *txn.Tx) error {
+		if s := load[shelf](tx, seen.Name); s.Name != "" {
+			s.Tasks = max(s.Tasks-seen.Tasks, 0)
+			s.put(tx, d.queue)
+		}
+		return nil
+	}}))
 }
 
 func shelfIndex(queue string) string { return "shelves\n" + queue }
