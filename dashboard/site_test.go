@@ -143,6 +143,8 @@ func (s *site) fill() map[string]string {
 
 	s.work("mail", "video")
 	s.awaitCount("mail", adapters.Failed, 8)
+	s.awaitCount("mail", adapters.Finished, 5)
+	rig.Eventually(s.t, "the worker is seen", func() bool { return len(s.stats("video").Workers) > 0 })
 	rig.Eventually(s.t, "the tree is under way", func() bool { return s.task("video", tree).Progress > 0.65 })
 	return map[string]string{
 		"overview": "", "tasks": "tasks?queue=mail", "waiting": "tasks?queue=reports&status=waiting", "running": "tasks?queue=video",

@@ -39,9 +39,11 @@ type taskPage struct {
 	More string // the address of further children
 }
 
-// Live tells whether the page should keep itself up to date. Each look loads the payload.
+// Live tells whether the page should keep itself up to date. Each look loads the
+// payload and, for a failed task, may read a whole dead-letter queue.
 func (p taskPage) Live() bool {
-	return p.Task.Status != adapters.Finished && p.Offers.Lists("") && p.Task.Blob == "" && len(p.Task.Payload) <= maxText
+	cheap := p.Offers.Lists("") || p.Task.Status != adapters.Failed
+	return p.Task.Status != adapters.Finished && cheap && p.Task.Blob == "" && len(p.Task.Payload) <= maxText
 }
 
 // Indent returns a node's level, as far as there is room for it.

@@ -16,9 +16,9 @@ import (
 	"github.com/slmq/go-slmq/slmq"
 )
 
-// Strategy, named "otel", makes a producer's span for each task and a consumer's
-// span for each run. The trace and its baggage travel in the task's metadata, in
-// the W3C form. Give it to producers and workers alike.
+// Strategy makes a producer's span for each task and a consumer's span for each
+// run. Its name is "otel". The trace and its baggage travel in the task's metadata,
+// in the W3C form. Give it to producers and workers alike.
 func Strategy(provider trace.TracerProvider) events.Strategy {
 	t := tracing{
 		tracer:     provider.Tracer("github.com/slmq/go-slmq/strategies/otel"),
