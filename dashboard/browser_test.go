@@ -68,7 +68,7 @@ func testFullPages(t *testing.T, s *site, b tab) {
 		"overview":  {"mail", "reports", "no worker", "1 live worker"},
 		"tasks":     {"send-invoice", "due in 3 h", "is full"},
 		"waiting":   {"Next page"},
-		"running":   {"encode", "20%"},
+		"running":   {"encode", "20%", "Success 1"},
 		"nothing":   {"No tasks match"},
 		"failures":  {"8 failed tasks, in 2 groups", "mailbox # is full"},
 		"workers":   {"of 10", "video"},
