@@ -81,5 +81,6 @@ func BenchmarkDrainManyKeys(b *testing.B) {
 	var held []*adapters.Delivery
 	for left := b.N; left > 0; left -= len(held) {
 		held = w.exchange(settles(adapters.Done, held), adapters.Claim{Max: 10})
+		held = append(held, w.exchange(nil, adapters.Claim{Max: 8})...) // a worker asks for its free slots
 	}
 }

@@ -13,8 +13,13 @@ import (
 // each task's own status say the same.
 func (p *process) agree(want adapters.Counts) {
 	p.Helper()
-	counts, all := p.stats("a"), 0
+	stats, err := p.a.Stats(p.Context())
+	must(p.T, err)
+	counts, all := stats.Counts, 0
 	for _, status := range adapters.Statuses() {
+		if n, ok := stats.Profiles[adapters.DefaultProfile][status]; ok {
+			equal(p.T, "the profile's count of "+string(status), n, want[status])
+		}
 		equal(p.T, "the count of "+string(status), counts[status], want[status])
 		if !p.records {
 			continue

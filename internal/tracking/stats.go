@@ -29,7 +29,7 @@ func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
 		stats.Counts = adapters.Counts{}
 	}
 	stats.Paused = stats.Paused || paused
-	return stats, errors.Join(countOwed(&stats, reminders), d.countVigils(ctx, stats.Counts), d.countRolls(ctx, stats.Counts))
+	return stats, errors.Join(countOwed(&stats, reminders), d.countVigils(ctx, stats.Counts), d.countRolls(ctx, stats))
 }
 
 // countOwed counts each tree that has yet to send some tasks as one that waits.
@@ -70,8 +70,9 @@ func (d *Driver) countVigils(ctx context.Context, counts adapters.Counts) error 
 	return err
 }
 
-// countRolls adds the tasks whose status only the store knows.
-func (d *Driver) countRolls(ctx context.Context, counts adapters.Counts) error {
+// countRolls adds the tasks whose status only the store knows. It cannot tell them
+// by profile, so it drops the profiles' counts that they would change.
+func (d *Driver) countRolls(ctx context.Context, stats adapters.Stats) error {
 	indexes := make([]string, len(rolls))
 	for i, r := range rolls {
 		indexes[i] = r.index(d.config.Queue)
@@ -81,9 +82,16 @@ func (d *Driver) countRolls(ctx context.Context, counts adapters.Counts) error {
 		return err
 	}
 	for i, r := range rolls {
-		counts[r.status] += sizes[i]
-		if finished := counts[adapters.Finished]; r.ran && finished > 0 {
-			counts[adapters.Finished] = max(finished-sizes[i], 0)
+		if stats.Counts[r.status] += sizes[i]; sizes[i] == 0 {
+			continue
+		}
+		if finished := stats.Counts[adapters.Finished]; r.ran && finished > 0 {
+			stats.Counts[adapters.Finished] = max(finished-sizes[i], 0)
+		}
+		for _, counts := range stats.Profiles {
+			if delete(counts, r.status); r.ran {
+				delete(counts, adapters.Finished)
+			}
 		}
 	}
 	return nil
