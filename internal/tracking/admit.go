@@ -101,8 +101,8 @@ func (t *tree) admit(number int, d *adapters.Delivery, length time.Duration) adm
 		t.add(n)
 	case n == nil, n.Queue != queue && !d.Tracked: // or another producer used one id in two queues
 		return admission{}
-	case n.State == failed && n.isPlain() && n.Stopped && !n.Cancelled && !n.Deleted && !d.Recovered:
-		t.revive(n) // someone retried it with the broker's own tools
+	case n.State == failed && n.isPlain() && n.Stopped && !n.Cancelled && !n.Deleted && n.retriedAs(d):
+		t.revive(n)
 	}
 	if settle := t.objection(n, d); settle != nil {
 		return admission{settle: settle}
@@ -120,6 +120,13 @@ func (t *tree) admit(number int, d *adapters.Delivery, length time.Duration) adm
 	return a
 }
 
+// retriedAs tells whether a delivery is the buried task, which someone has retried
+// with the broker's own tools. That keeps or resets its tally, while of two copies
+// that a fault has left, the older has lost one more lease.
+func (n *node) retriedAs(d *adapters.Delivery) bool {
+	return !d.Recovered && (d.Tally.Lost == n.message.Tally.Lost || d.Tally == adapters.Tally{})
+}
+
 // objection returns what to do with a delivery instead of running it, or nil.
 func (t *tree) objection(n *node, d *adapters.Delivery) *adapters.Settle {
 	switch {
@@ -132,6 +139,9 @@ func (t *tree) objection(n *node, d *adapters.Delivery) *adapters.Settle {
 	case n.State == parked:
 		return new(turnAway(d, string(parked)))
 	case n.State == failed:
+		if d.Recovered { // so that retriedAs knows this copy again
+			n.message.Tally.Lost = d.Tally.Lost
+		}
 		return new(t.bury(n, d))
 	case n.State == running && n.LeaseEnd > t.now && !t.driver.broker.Records:
 		// Another copy runs, or its worker has died. This one may be the last, so it

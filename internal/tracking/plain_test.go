@@ -305,3 +305,29 @@ func TestABackoffHoldsIfOnlyTheStoreHeardOfIt(t *testing.T) {
 		})
 	}
 }
+
+func TestASecondCopyDoesNotUndoABurial(t *testing.T) {
+	for _, kicked := range []bool{false, true} {
+		inWorld(t, false, func(w *world) {
+			p := w.start()
+			broker, err := w.broker.Open(adapters.QueueSpec{Name: "a"})
+			must(w.T, err)
+			send := func(tally adapters.Tally) {
+				m := task("plain").Message
+				m.ID, m.Tally = "twice", tally
+				must(w.T, batch.First(broker.Send(w.Context(), []adapters.Message{m})))
+			}
+			send(adapters.Tally{Attempts: 1, Lost: 1})
+			must(w.T, p.settle("a", bury(p.take("a", "plain")[0])))
+
+			if kicked {
+				send(adapters.Tally{Attempts: 1, Lost: 1})
+				p.take("a", "plain")
+			} else {
+				send(adapters.Tally{Attempts: 1})
+				p.take("a")
+				p.expect("twice", adapters.Failed)
+			}
+		})
+	}
+}
