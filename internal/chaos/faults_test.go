@@ -83,7 +83,7 @@ func (c *campaign) lengthOf(k kind) time.Duration {
 	case k == kill, k == killWrite, k == deploy:
 		return 0
 	case k == stall && long:
-		return 3 * lease // past the deadline of a call
+		return 12 * time.Second // past the deadline of a call
 	case k == stall, k == freeze, long:
 		return between(c.random, lease*3/4, lease*3/2)
 	}

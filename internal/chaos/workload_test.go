@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	lease      = 4 * time.Second
 	retryDelay = 300 * time.Millisecond
 
 	// nameKey is the metadata that tells a job which task it runs, so that the
@@ -23,6 +22,10 @@ const (
 )
 
 var (
+	// A server that is merely slow must not cost a lease, since no fault would
+	// explain that, and the full campaign's batches are large.
+	lease = scale(4*time.Second, 6*time.Second)
+
 	queues = []string{"front", "back"}
 	job    = slmq.Define[[]byte]("job")
 )
