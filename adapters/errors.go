@@ -49,7 +49,7 @@ func (e *DuplicateError) Unwrap() error { return ErrDuplicate }
 type TooLargeError struct {
 	Size, Limit int // in bytes
 
-	// Offloaded means that the limit is that of offloading itself.
+	// Offloaded means that offloading is no way past this limit.
 	Offloaded bool
 }
 

@@ -48,7 +48,7 @@ func (c *composer) compose(task Task, queue string, depth int) (r *route, m adap
 	if depth == 1 {
 		m.ID = xid.New().String()
 	}
-	if m.Payload, err = c.payload(task, r); err != nil {
+	if m.Payload, err = c.payload(task, r, s.planned() || depth > 1); err != nil {
 		return nil, m, err
 	}
 	if c.ctx != nil && r.bus.Push.Heard() {
@@ -118,7 +118,8 @@ func (s *settings) message(job string) adapters.Message {
 	}
 }
 
-func (c *composer) payload(task Task, r *route) ([]byte, error) {
+// payload encodes a task's payload. One that is kept in a store is never offloaded.
+func (c *composer) payload(task Task, r *route, stored bool) ([]byte, error) {
 	if raw, ok := task.payload.(RawPayload); ok {
 		task.payload = []byte(raw)
 	}
@@ -129,8 +130,12 @@ func (c *composer) payload(task Task, r *route) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot encode the payload: %w", err)
 	}
-	if limit := cmp.Or(r.can.MaxPayload, adapters.MaxPayload); len(data) > limit {
-		return nil, &TooLargeError{Size: len(data), Limit: limit, Offloaded: limit > adapters.MaxPayload}
+	limit := adapters.MaxPayload
+	if !stored {
+		limit = cmp.Or(r.can.MaxPayload, limit)
+	}
+	if len(data) > limit {
+		return nil, &TooLargeError{Size: len(data), Limit: limit, Offloaded: stored || limit > adapters.MaxPayload}
 	}
 	if c.later {
 		data = bytes.Clone(data)

@@ -43,6 +43,7 @@ func TestPushRefusesWithTheCause(t *testing.T) {
 		{"full", slmq.NewTask("order", map[string]string{"id": "one"}), "cannot read the payload", false},
 		{"full", slmq.NewTask("order", nil), "id is required", false},
 		{"full", slmq.NewTask("job", make([]byte, 32<<20+1)), "33554433 bytes is over the limit of 33554432", false},
+		{"full", slmq.NewTask("job", make([]byte, 32<<20+1), slmq.Unique("k")), "push a reference", false},
 		{"full", task(slmq.Metadata("a", strings.Repeat("x", 64<<10))), "metadata is over the limit", false},
 		{"full", task(slmq.Delay(-time.Second)), "delay is -1s", false},
 		{"full", task(slmq.Attempts(0)), "attempts is 0", false},

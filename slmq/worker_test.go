@@ -342,3 +342,26 @@ func TestLeaseCountsFromTheClaimAndNotFromALateReply(t *testing.T) {
 		})
 	}
 }
+
+func TestTasksCloseToBurialRunOneAtATime(t *testing.T) {
+	plain(t, func(t *testing.T, r *rig.Rig) {
+		r.Push("q", 8)
+		for range 3 {
+			claimAll(t, r)
+			time.Sleep(2 * time.Second)
+		}
+		var running atomic.Int64
+		r.Start(rig.Job(func(context.Context, int) error {
+			defer running.Add(-1)
+			if running.Add(1) > 1 {
+				t.Error("two ran together")
+			}
+			time.Sleep(5 * time.Minute)
+			return nil
+		}), "q")
+		time.Sleep(3 * time.Hour)
+		if got := history(r); strings.Count(got, "1:1") != 8 {
+			t.Errorf("runs %s", got)
+		}
+	})
+}

@@ -11,11 +11,8 @@ import (
 // time, so that it may be what kills its workers.
 func Suspect(d *adapters.Delivery) bool { return d.Recovered && d.Tally.Lost > 1 }
 
-// PutOff returns the random delay that parts a suspect from the tasks that it
-// took down with it, or zero for any other task.
+// PutOff returns the random delay that parts a task that has lost two leases or
+// more from those that it lost them with.
 func PutOff(d *adapters.Delivery) time.Duration {
-	if !Suspect(d) {
-		return 0
-	}
 	return time.Millisecond + rand.N(1+3*d.Lease*time.Duration(min(d.Tally.Lost-1, 10)))
 }

@@ -47,7 +47,10 @@ func (d *driver) handBack(ctx context.Context, deliveries []*adapters.Delivery) 
 	var settles []adapters.Settle
 	var claim adapters.Claim
 	for _, delivery := range slices.AppendSeq(slices.Clip(deliveries), maps.Keys(leases)) {
-		s := adapters.Settle{Delivery: delivery, Verb: adapters.Release, Tally: delivery.Tally, Delay: backoff.PutOff(delivery)}
+		s := adapters.Settle{Delivery: delivery, Verb: adapters.Release, Tally: delivery.Tally}
+		if backoff.Suspect(delivery) {
+			s.Delay = backoff.PutOff(delivery)
+		}
 		if until, repeat := leases[delivery]; repeat && now.After(until) {
 			s.Verb = adapters.Forget
 		}

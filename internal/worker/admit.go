@@ -25,7 +25,7 @@ func (l *loop) admit(deliveries []*adapters.Delivery, sent time.Time) {
 		l.refresh(runs)
 	}
 	l.ledger.open(runs)
-	for _, run := range runs {
+	for _, run := range l.quarantine(runs) {
 		l.runs <- run
 	}
 }

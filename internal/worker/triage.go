@@ -7,10 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/backoff"
 )
 
 const (
@@ -43,10 +40,6 @@ func (l *loop) triage(run *Run) (*Job, adapters.Settle) {
 		return l.leaveToAnother(run, `the payload is offloaded, and this worker's queue has no "offload"`)
 	case run.Tally.Lost >= lostToBury:
 		return hopeless(fmt.Errorf("lost its lease %d times: the job may be crashing or freezing its worker", run.Tally.Lost)), adapters.Settle{}
-	case backoff.Suspect(run.Delivery):
-		delay := backoff.PutOff(run.Delivery)
-		run.Logger().Warn("the task keeps losing its lease; putting it off", zap.Int("lost", run.Tally.Lost), zap.Duration("delay", delay))
-		return nil, run.handBack(delay)
 	}
 	return job, adapters.Settle{}
 }

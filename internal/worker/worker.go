@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,6 +27,7 @@ type Worker struct {
 	bus     *events.Bus
 	onPanic func(any)
 	loops   []*loop
+	lone    atomic.Pointer[Run] // see quarantine
 
 	// The stages of a worker's end, in order.
 	stopping    stage // no more fetching

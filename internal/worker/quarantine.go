@@ -1,0 +1,49 @@
+package worker
+
+import (
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/backoff"
+)
+
+// A worker runs only one task at a time that has lost this many leases.
+const lostToIsolate = 3
+
+// quarantine parts tasks that may be killing their workers from those that they
+// took down with them, and returns the runs that may start.
+//
+// Random delays alone can fall together again, so tasks that are close to burial
+// also keep away from each other. The broker hears of those that are put off
+// before any of the rest can crash the process.
+func (l *loop) quarantine(runs []*Run) []*Run {
+	claimed := len(runs)
+	runs = slices.DeleteFunc(runs, func(run *Run) bool {
+		if !l.mustWait(run) {
+			return false
+		}
+		delay := backoff.PutOff(run.Delivery)
+		run.Logger().Warn("the task keeps losing its lease; putting it off", zap.Int("lost", run.Tally.Lost), zap.Duration("delay", delay))
+		l.ledger.end(run, run.handBack(delay))
+		return true
+	})
+	if len(runs) < claimed {
+		_, _ = l.exchange(l.ledger.take(1), adapters.Claim{Lease: l.Lease}) // the heartbeat posts what failed again
+	}
+	return runs
+}
+
+func (l *loop) mustWait(run *Run) bool {
+	if lost := run.Tally.Lost; lost == 0 || lost >= lostToBury || run.Err != nil || l.Jobs.find(run.Job) == nil {
+		return false // it is in good standing, or will not run
+	}
+	return backoff.Suspect(run.Delivery) || run.Tally.Lost >= lostToIsolate && !l.worker.isolate(run)
+}
+
+// isolate takes the worker's one place for such a task, if that is free.
+func (w *Worker) isolate(run *Run) bool {
+	holder := w.lone.Load()
+	return (holder == nil || holder.ctx.Err() != nil) && w.lone.CompareAndSwap(holder, run)
+}
