@@ -53,8 +53,8 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 	found := map[bug]int{}
 	for _, v := range violations {
 		b := bugOf(v.task)
-		if b == noBug {
-			t.Errorf("a task with no bug is blamed: %s", h.describe(v))
+		if b == noBug || v.task == "" {
+			t.Errorf("no planted bug causes this: %s", h.describe(v))
 		} else if v.rule == bugs[b].breaks {
 			found[b]++
 		}

@@ -64,17 +64,13 @@ func check(h *history) ([]violation, figures) {
 			c.report(unbidden, name, "nobody pushed it")
 		}
 	}
-	if n := unfinished(h.counts); n > 0 {
-		c.report(stuck, "", "the queues still hold %d tasks: %v", n, h.counts)
+	if !h.atRest() {
+		c.report(stuck, "", "the queues count %v, and %d tasks wait for a buried parent", h.counts, h.stranded())
 	}
 	if n := h.counts[adapters.Failed]; n < int64(c.figures.buried) {
 		c.report(lost, "", "%d tasks are buried, but the queues count %d", c.figures.buried, n)
 	}
 	return c.violations, c.figures
-}
-
-func unfinished(counts adapters.Counts) int64 {
-	return counts[adapters.Pending] + counts[adapters.Waiting] + counts[adapters.Running]
 }
 
 func (c *checker) report(r rule, task, format string, args ...any) {
@@ -137,9 +133,9 @@ func (c *checker) checkTask(t *task, due instant) fate {
 		c.checkLease(run, runs)
 	}
 
-	if record := c.records[t.name]; record.Status == adapters.Failed && !strings.HasPrefix(record.Error, "descendant ") {
+	if c.buried(t.name) {
 		c.figures.buried++
-		return fate{failed: c.checkBurial(t, record.Error, runs, due)}
+		return fate{failed: c.checkBurial(t, c.records[t.name].Error, runs, due)}
 	}
 	success := firstEnd(runs, func(run *hold) bool { return run.ending == succeeded })
 	if success == 0 {

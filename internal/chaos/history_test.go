@@ -5,6 +5,7 @@ package chaos
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -129,6 +130,27 @@ func (h *history) add(e entry) {
 // runs returns the holds of a task in which its job started.
 func (h *history) runs(name string) []*hold {
 	return slices.DeleteFunc(slices.Clone(h.holds[name]), func(held *hold) bool { return held.start == 0 })
+}
+
+// buried tells whether a task has failed itself, rather than through a descendant.
+func (h *history) buried(name string) bool {
+	record := h.records[name]
+	return record.Status == adapters.Failed && !strings.HasPrefix(record.Error, "descendant ")
+}
+
+// stranded counts the tasks that wait for a buried ancestor, and so stay pending.
+func (h *history) stranded() (n int64) {
+	for name := range h.records {
+		if h.buried(name) {
+			n += h.workload.find(name).stored()
+		}
+	}
+	return n
+}
+
+// atRest tells whether the queues hold nothing that is yet to run.
+func (h *history) atRest() bool {
+	return h.counts[adapters.Waiting]+h.counts[adapters.Running] == 0 && h.counts[adapters.Pending] == h.stranded()
 }
 
 // firstEnd returns when the first of the runs that match ended.

@@ -34,7 +34,12 @@ func (c *campaign) survey() {
 	// A tree can pass from one queue to the other between their counts.
 	for deadline, calm := time.Now().Add(patience), 0; calm < 3 && time.Now().Before(deadline); calm++ {
 		time.Sleep(300 * time.Millisecond)
-		if c.history.counts = c.count(inspectors); c.follow() || unfinished(c.history.counts) > 0 {
+		c.history.counts = c.count(inspectors)
+		quiet := !c.follow()
+		if quiet {
+			c.lookUp(inspectors, func(name string) bool { return c.inDoubt(name) && c.isParent(name) })
+		}
+		if !quiet || !c.history.atRest() {
 			calm = -1
 		}
 	}
@@ -45,14 +50,14 @@ func (c *campaign) survey() {
 		}
 	}
 	c.dismiss(worker)
-
-	for name, holds := range c.history.holds {
-		t := c.history.workload.find(name)
-		if len(t.children) > 0 || !slices.ContainsFunc(holds, func(h *hold) bool { return h.confirmed && h.ending == succeeded }) {
-			c.lookUp(inspectors[t.queue], name)
-		}
-	}
+	c.lookUp(inspectors, func(name string) bool { return c.inDoubt(name) || c.isParent(name) })
 }
+
+func (c *campaign) inDoubt(name string) bool {
+	return !slices.ContainsFunc(c.history.holds[name], func(h *hold) bool { return h.confirmed && h.ending == succeeded })
+}
+
+func (c *campaign) isParent(name string) bool { return len(c.history.workload.find(name).children) > 0 }
 
 // working tells whether a worker has got as far as to handle signals.
 func (m *member) working() bool { return strings.Contains(m.Log(), `"working"`) }
@@ -71,12 +76,18 @@ func (c *campaign) count(inspectors map[string]adapters.Inspector) adapters.Coun
 	return total
 }
 
-func (c *campaign) lookUp(inspector adapters.Inspector, name string) {
+// lookUp asks the queues about those of the delivered tasks that are wanted.
+func (c *campaign) lookUp(inspectors map[string]adapters.Inspector, wanted func(name string) bool) {
 	ctx, cancel := context.WithTimeout(c.Context(), patience)
 	defer cancel()
-	record, err := inspector.Find(ctx, c.history.ids[name])
-	if !errors.Is(err, adapters.ErrNotFound) { // a finished task may have been trimmed
-		must(c.T, err)
-		c.history.records[name] = record
+	for name, id := range c.history.ids {
+		if !wanted(name) {
+			continue
+		}
+		record, err := inspectors[c.history.workload.find(name).queue].Find(ctx, id)
+		if !errors.Is(err, adapters.ErrNotFound) { // a finished task may have been trimmed
+			must(c.T, err)
+			c.history.records[name] = record
+		}
 	}
 }

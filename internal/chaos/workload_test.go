@@ -124,6 +124,17 @@ func (t *task) family() []*task {
 	return all
 }
 
+// stored counts the descendants that exist before the task has succeeded.
+func (t *task) stored() (n int64) {
+	if t.spawns {
+		return 0
+	}
+	for _, child := range t.children {
+		n += 1 + child.stored()
+	}
+	return n
+}
+
 func (t *task) compose() slmq.Task {
 	options := []slmq.Option{slmq.Metadata(nameKey, t.name), slmq.InQueue(t.queue), slmq.Delay(t.delay)}
 	if len(t.children) > 0 && !t.spawns {
