@@ -117,10 +117,32 @@ queue lives in the file slmq.db of the current directory.`,
 	addGroup(root, "Look at queues:", p.stats(), p.list(), p.show(), p.schedules(), p.dashboard())
 	addGroup(root, "Mend them:", p.retry(), p.cancel(), p.edit(), p.delete(), p.purge(), p.pause(), p.resume(), p.sweep())
 	root.AddCommand(p.version())
+	checkBuiltIns(root)
 	for _, cmd := range append(root.Commands(), root) {
 		cmd.Example = strings.ReplaceAll(cmd.Example, " slmq ", " "+p.name+" ")
 	}
 	return root
+}
+
+// checkBuiltIns makes an unknown topic or shell bad usage. Left alone, cobra's own
+// commands print their help and succeed.
+func checkBuiltIns(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, topic []string) error {
+				_, _, err := root.Find(topic)
+				return err
+			}
+		case "completion":
+			cmd.Args = func(*cobra.Command, []string) error {
+				return errors.New("name the shell: bash, zsh, fish or powershell")
+			}
+			cmd.Run = func(*cobra.Command, []string) {} // cobra checks only a command that it can run
+		}
+	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -23,6 +23,7 @@ func (p *program) dashboard() *cobra.Command {
 Any address but loopback needs a password, in the variable ` + passwordVariable + `.`,
 		Example: `  slmq dashboard
   slmq dashboard --read-only --listen 127.0.0.1:9000`,
+		Args:              arguments(0, -1),
 		ValidArgsFunction: p.completeQueues,
 		RunE: p.inspecting(func(ctx context.Context, app *application, queues []string) error {
 			options.Queues, options.Logger = queues, app.log

@@ -3,7 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -75,6 +77,9 @@ func filled(text string) (string, error) {
 // arguments checks their number, and quotes the usage. A negative most is no limit.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
+		if slices.ContainsFunc(args, hasPassword) {
+			return errors.New("an argument is a URL with a password; give the broker with --url, and the queue by its name")
+		}
 		usage := cmd.Root().Name() + " " + cmd.Use
 		if len(args) < least {
 			return fmt.Errorf("too few arguments; the usage is: %s", usage)
@@ -84,6 +89,16 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// hasPassword spots a broker's URL in the place of a name, which logs and errors quote.
+func hasPassword(arg string) bool {
+	address, err := url.Parse(arg)
+	if err != nil {
+		return false
+	}
+	_, has := address.User.Password()
+	return has
 }
 
 func suggestFlag(cmd *cobra.Command, err error) error {

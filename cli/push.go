@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/offload"
 	"github.com/slmq/go-slmq/internal/taskfile"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -162,12 +163,17 @@ func (c *pushCommand) readPayload() ([]byte, error) {
 	defer file.Close()
 
 	limit := max(backend.Driver.Capabilities().MaxPayload, adapters.MaxPayload)
-	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if err != nil || len(data) <= limit {
-		return data, err
+	tooLarge := func(size int) error {
+		return &slmq.TooLargeError{Size: size, Limit: limit, Offloaded: limit > adapters.MaxPayload || size > offload.MaxPayload}
 	}
-	size, _ := regularSize(file)
-	return nil, &slmq.TooLargeError{Size: max(int(size), len(data)), Limit: limit, Offloaded: limit > adapters.MaxPayload}
+	if size, _ := regularSize(file); size > int64(limit) {
+		return nil, tooLarge(int(size))
+	}
+	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("stopped reading the input: %w", tooLarge(len(data)))
+	}
+	return data, err
 }
 
 func openInput(path string) (*os.File, error) {

@@ -25,6 +25,7 @@ has waited and how many workers are live. What a broker cannot tell is shown as
 "-", and left out of JSON.`,
 		Example: `  slmq stats
   slmq stats mail --json`,
+		Args:              arguments(0, -1),
 		ValidArgsFunction: p.completeQueues,
 		RunE:              p.inspecting(p.printStats),
 	}

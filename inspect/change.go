@@ -41,6 +41,8 @@ func (q *Queue) Change(ctx context.Context, change adapters.Change, ids ...strin
 
 func (q *Queue) checkChange(change adapters.Change) error {
 	switch edits := change.Priority != nil || change.Profile != nil || change.Delay != nil; {
+	case change.Action == adapters.Cancel && !q.offers.Allows(change.Action, ""):
+		return q.named(adapters.Unsupported(`this broker cannot cancel a task; set "store" on the queue`))
 	case !q.offers.Allows(change.Action, ""):
 		return q.named(adapters.Unsupported("this broker cannot %.40s a task; SQLite and Redis can retry, cancel, edit and delete", change.Action))
 	case change.Action == adapters.Edit && !edits:

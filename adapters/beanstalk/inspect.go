@@ -10,9 +10,7 @@ import (
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
-func notBuried(id string) error {
-	return fmt.Errorf("task %q %w among the buried tasks, the only ones that beanstalkd can look up", id, adapters.ErrNotFound)
-}
+var errNotBuried = fmt.Errorf("%w among the buried tasks, the only ones that beanstalkd can look up", adapters.ErrNotFound)
 
 func (d *driver) Find(ctx context.Context, id string) (task adapters.Task, err error) {
 	err = d.withNotes(ctx, func(c *conn) error {
@@ -21,7 +19,7 @@ func (d *driver) Find(ctx context.Context, id string) (task adapters.Task, err e
 			return err
 		}
 		if len(graves[id]) == 0 {
-			return notBuried(id)
+			return errNotBuried
 		}
 		task = graves[id][0].task
 		return nil
@@ -124,7 +122,7 @@ func (d *driver) Change(ctx context.Context, change adapters.Change, ids []strin
 			report := func(err error) { errs = batch.Set(errs, len(ids), i, c.explain(err)) }
 			switch {
 			case len(graves[id]) == 0:
-				errs = batch.Set(errs, len(ids), i, notBuried(id))
+				errs = batch.Set(errs, len(ids), i, errNotBuried)
 			case change.Action == adapters.Retry:
 				d.retry(c, graves[id], report)
 			default:

@@ -130,7 +130,7 @@ func (d *driver) describe(ctx context.Context, url string) (*queue, error) {
 // was named by its URL may be another account's, so it is never made.
 func (d *driver) create(ctx context.Context, name, role string) (*queue, error) {
 	if !d.broker.create || d.givenURL != "" {
-		return nil, fmt.Errorf("sqs: %s %s was %w in %s: create it, or name the queue plainly and add create=true to the sqs: URL", role, name, adapters.ErrNotFound, d.region)
+		return nil, fmt.Errorf("sqs: %s %s was %w in %s: create it, or let a push or a worker do so: name the queue plainly and add create=true to the sqs: URL", role, name, adapters.ErrNotFound, d.region)
 	}
 	attributes := map[string]string{string(types.QueueAttributeNameMessageRetentionPeriod): strconv.Itoa(int(seconds(maxRetention)))}
 	if d.fifo {

@@ -51,6 +51,9 @@ func syntaxError(line []byte) error {
 	line = bytes.TrimRight(line, "\r\n")
 	err := json.Unmarshal(line, &struct{}{})
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		if strings.HasSuffix(syntax.Error(), "exceeded max depth") { // encoding/json has no type for it
+			return fmt.Errorf("it nests too deeply: a tree may have %d levels, and a line's JSON 10000", adapters.MaxTreeDepth)
+		}
 		err = fmt.Errorf("%w at column %d", err, utf8.RuneCount(line[:syntax.Offset]))
 	}
 	if bytes.Contains(line, []byte("}\r")) {

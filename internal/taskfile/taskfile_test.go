@@ -113,6 +113,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		`{"job": "a", "delay": "1s", "at": "2027-01-02"}`:   "not both",
 		`{"job": "a", "on-failed": {"job": "b", "x": "y"}}`: `unknown key "x"`,
 		`{"job": "a", "children": [` + strings.Repeat(`{"job":"b"},`, adapters.MaxTreeSize) + `{}]}`: "more than 100000",
+		strings.Repeat(`{"job":"b","children":[`, 10*adapters.MaxTreeDepth):                          "a tree may have 1000 levels",
 	} {
 		_, err := push(strings.NewReader("\ufeff{\"job\": \"fine\"}\n\n" + line))
 		if err == nil || !strings.HasPrefix(err.Error(), "line 3: ") || !strings.Contains(err.Error(), cause) {
