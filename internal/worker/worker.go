@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
