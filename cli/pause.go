@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/inspect"
 )
@@ -35,7 +37,20 @@ func (p *program) switching(paused bool, cmd *cobra.Command) *cobra.Command {
 		if err := act(ctx); err != nil {
 			return err
 		}
+		if stats, err := q.Stats(ctx); paused && err == nil && unused(stats) {
+			p.tell(zap.WarnLevel, fmt.Sprintf("queue %q has no task and no worker; is that its name?", q.Name()))
+		}
 		return p.out.result(map[string]any{"queue": q.Name(), "paused": paused}, done+q.Name())
 	})
 	return cmd
+}
+
+// unused spots a mistyped name, as any name is a queue unless the file lists them.
+func unused(stats inspect.Stats) bool {
+	for _, n := range stats.Counts {
+		if n > 0 {
+			return false
+		}
+	}
+	return len(stats.Workers) == 0
 }

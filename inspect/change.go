@@ -82,8 +82,8 @@ type Outcome struct {
 	// Skipped counts the tasks that had gone, or to which the action did not apply.
 	Skipped int
 
-	// Estimated means that the broker emptied the queue in one step, and Changed
-	// is what it counted before.
+	// Estimated means that the broker emptied the queue, or a large tree, in one
+	// step, and Changed is what it counted before.
 	Estimated bool
 }
 
@@ -111,7 +111,8 @@ func (q *Queue) ChangeAll(ctx context.Context, change adapters.Change, filter Fi
 	if change.Action == adapters.Retry && filter.Status == "" {
 		filter.Status = adapters.Failed
 	}
-	if change.Action == adapters.Delete && filter == (Filter{}) && !q.offers.Lists("") {
+	everything := change.Action == adapters.Delete && filter == (Filter{})
+	if everything && !q.offers.Lists("") {
 		return q.purge(ctx)
 	}
 	if err := q.checkChange(change); err != nil {
@@ -124,6 +125,9 @@ func (q *Queue) ChangeAll(ctx context.Context, change adapters.Change, filter Fi
 		return Outcome{}, invalid("cannot %s tasks that are %s", change.Action, filter.Status)
 	}
 	b := bulk{queue: q, change: change, progress: progress}
+	if everything {
+		return b.empty(ctx)
+	}
 	err := b.run(ctx, filter)
 	return b.Outcome, err
 }
@@ -162,6 +166,19 @@ func (b *bulk) run(ctx context.Context, filter Filter) error {
 	return b.apply(ctx, retries)
 }
 
+// empty deletes every task. Descendants go with their root, unread, so only a count
+// from before tells how many a large tree had.
+func (b *bulk) empty(ctx context.Context) (Outcome, error) {
+	before, err := b.queue.estimate(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if err = b.run(ctx, Filter{}); err == nil && before.Changed > b.Changed+b.Skipped {
+		return before, nil
+	}
+	return b.Outcome, err
+}
+
 func (b *bulk) apply(ctx context.Context, ids []string) error {
 	for part := range slices.Chunk(ids, chunk) {
 		err := b.Add(part, b.queue.apply(ctx, b.change, part))
@@ -182,12 +199,21 @@ func (b *bulk) report() {
 func (q *Queue) purge(ctx context.Context) (Outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*longCall)
 	defer cancel()
-	stats, err := q.Stats(ctx)
+	outcome, err := q.estimate(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	if err := q.broker.Purge(ctx); err != nil {
 		return Outcome{}, q.named(err)
+	}
+	return outcome, nil
+}
+
+// estimate returns the outcome of a deletion of all that the queue now holds.
+func (q *Queue) estimate(ctx context.Context) (Outcome, error) {
+	stats, err := q.Stats(ctx)
+	if err != nil {
+		return Outcome{}, err
 	}
 	outcome := Outcome{Estimated: true}
 	for _, n := range stats.Counts {
