@@ -182,7 +182,7 @@ func (c *checker) checkLease(run *hold, runs []*hold) {
 		until = min(until, run.end.add(lease))
 	}
 	for _, later := range runs {
-		if later.asked > run.got {
+		if later.asked > run.got && later.attempt <= run.attempt { // a cause precedes its repeat
 			until = min(until, later.got)
 		}
 	}

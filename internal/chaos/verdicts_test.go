@@ -72,6 +72,17 @@ var stories = []struct {
 		s.crash(kill, "a", 11)
 		s.holds["root"][0].released, s.holds["root"][0].confirmed = second(11), true
 	}},
+	{"a repeat that began before the fault", []rule{unexplained}, func(s story) {
+		s.crash(kill, "a", 14)
+		s.holds["root"][1].asked, s.holds["root"][1].got = second(12), second(12)
+	}},
+	{"a retry that overtakes the reply to its failure", nil, func(s story) {
+		first := s.run("root", "a", 10, failed)
+		first.released, first.confirmed = 0, false
+		s.run("root", "b", 12, succeeded).attempt = 2
+		s.fault(kill, "a", 14)
+		s.finish()
+	}},
 	{"a retry before its backoff", []rule{early}, func(s story) {
 		s.run("root", "a", 2, failed)
 		s.run("root", "a", 3, succeeded).attempt = 2
