@@ -40,6 +40,9 @@ func (d *Driver) record(ctx context.Context, settles []adapters.Settle, length t
 		l := d.leases.get(settle.Delivery)
 		if settle.Verb == adapters.Forget {
 			d.leases.set(settle.Delivery, nil)
+			if l != nil && l.founding {
+				s.passed[i] = asLost(settle.Delivery)
+			}
 		} else if l != nil {
 			refs, positions = append(refs, l.ref), append(positions, i)
 		}
@@ -57,6 +60,14 @@ func (d *Driver) record(ctx context.Context, settles []adapters.Settle, length t
 		s.passed[i].Children = nil
 	}
 	spareBlobs(s.passed)
+	return s
+}
+
+// asLost hands back a task that may have founded a tree. Only a lost lease makes
+// its next holder look for one, rather than run the job again.
+func asLost(d *adapters.Delivery) adapters.Settle {
+	s := relay.Postpone(d)
+	s.Tally.Lost++
 	return s
 }
 

@@ -373,3 +373,21 @@ func TestNewerRecordIsLeftAlone(t *testing.T) {
 		equal(w.T, "what ran", p.drain(), []string{"root", "child"})
 	})
 }
+
+func TestAJobThatFoundedATreeUnawaresDoesNotRunAgain(t *testing.T) {
+	inWorld(t, true, func(w *world) {
+		p := w.start()
+		p.push(task("parent"))
+		d := p.take("a", "parent")[0]
+		w.store.used()
+		p.fault = func(_ string, do func()) error { // the reply to each commit is lost
+			if do(); w.store.used().commits > 0 {
+				return adapters.ErrUnreachable
+			}
+			return nil
+		}
+		is(w.T, p.settle("a", done(d, task("child"))), adapters.ErrUnreachable)
+		must(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
+		equal(w.T, "the jobs that ran", w.start().drain(), []string{"child"})
+	})
+}
