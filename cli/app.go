@@ -53,7 +53,10 @@ func (p *program) open(purpose purpose, strategies ...events.Strategy) (*applica
 		if err != nil {
 			return err
 		}
-		*config = config.Override(variables).Override(p.overrides)
+		if *config = config.Override(variables); purpose != inspecting {
+			*config = withoutForeignFallbacks(*config, p.overrides.URL)
+		}
+		*config = config.Override(p.overrides)
 		for _, strategy := range strategies {
 			if !listen.Has(options.Strategies, strategy.Name()) {
 				options.Strategies = append(options.Strategies, strategy)

@@ -49,7 +49,7 @@ func (d *driver) Find(ctx context.Context, id string) (adapters.Task, error) {
 	}
 	fields := array(reply)
 	if len(fields) == 0 {
-		return adapters.Task{}, notFound(id)
+		return adapters.Task{}, adapters.ErrNotFound
 	}
 	task, err := readTask(array(fields[0]), true)
 	for _, row := range array(fields[1]) {
@@ -132,8 +132,6 @@ func moment(micros int64) time.Time {
 	return time.UnixMicro(micros)
 }
 
-func notFound(id string) error { return fmt.Errorf("task %q: %w", id, adapters.ErrNotFound) }
-
 // Change implements [adapters.Inspector].
 func (d *driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
 	args, err := d.changeArgs(change, ids)
@@ -149,7 +147,7 @@ func (d *driver) Change(ctx context.Context, change adapters.Change, ids []strin
 		switch outcome := text(outcome); outcome {
 		case "ok":
 		case "missing":
-			errs = batch.Set(errs, len(ids), i, notFound(ids[i]))
+			errs = batch.Set(errs, len(ids), i, adapters.ErrNotFound)
 		default:
 			errs = batch.Set(errs, len(ids), i, fmt.Errorf("%w: cannot %s task %q, which is %s", adapters.ErrWrongStatus, change.Action, ids[i], outcome))
 		}

@@ -28,7 +28,7 @@ func (q *queue) Change(ctx context.Context, change adapters.Change, ids []string
 func (q *queue) change(tx *txn, change adapters.Change, id string) error {
 	old, found := tx.find(q.name, id)
 	if !found {
-		return notFound(id)
+		return adapters.ErrNotFound
 	}
 	if change.Action == adapters.Delete {
 		tx.remove([]int64{old.seq})

@@ -33,12 +33,10 @@ func (q *queue) Find(ctx context.Context, id string) (adapters.Task, error) {
 		}
 	})
 	if err == nil && !found {
-		err = notFound(id)
+		err = adapters.ErrNotFound
 	}
 	return result, err
 }
-
-func notFound(id string) error { return fmt.Errorf("task %q %w", id, adapters.ErrNotFound) }
 
 func describe(tx *txn, t task, withPayload bool) adapters.Task {
 	t.catchUp(tx.now)
