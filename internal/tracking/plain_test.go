@@ -331,3 +331,18 @@ func TestASecondCopyDoesNotUndoABurial(t *testing.T) {
 		})
 	}
 }
+
+// A second copy would otherwise run the same attempt again.
+func TestARetryIsNotConfirmedBeforeTheStoreHasIt(t *testing.T) {
+	inWorld(t, false, func(w *world) {
+		p := w.start()
+		p.push(task("plain"))
+		retry := attempted(p.take("a", "plain")[0], adapters.Release)
+		retry.Error = "boom"
+		p.fail(adapters.ErrUnreachable, "store")
+		is(w.T, p.settle("a", retry), adapters.ErrUnreachable)
+		p.fault = nil
+		must(w.T, p.settle("a", retry))
+		equal(w.T, "the attempts", p.find(retry.Delivery.ID).Tally.Attempts, 1)
+	})
+}

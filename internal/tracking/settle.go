@@ -108,9 +108,9 @@ func (d *Driver) judge(s *settlement, i int, asked adapters.Settle, err error) {
 		}
 	case errors.Is(err, adapters.ErrLeaseLost):
 		s.refusals = batch.Set(s.refusals, len(s.passed), i, err)
-	case asked.Verb == adapters.Done || asked.Verb == adapters.Bury:
+	case asked.Verb == adapters.Done || asked.Verb == adapters.Bury || asked.Error != "" && !d.broker.Records:
 		s.unwritten = batch.Set(s.unwritten, len(s.passed), i, err)
-	default: // the task is not over, so the record can catch up at its next delivery
+	default: // no attempt is at stake, so the record can catch up at its next delivery
 		s.passed[i] = asked
 		d.warn("cannot record running tasks in the store", err)
 	}
