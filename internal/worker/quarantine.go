@@ -1,7 +1,9 @@
 package worker
 
 import (
+	"math/rand/v2"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -21,13 +23,11 @@ const lostToIsolate = 3
 func (l *loop) quarantine(runs []*Run) []*Run {
 	claimed := len(runs)
 	runs = slices.DeleteFunc(runs, func(run *Run) bool {
-		if !l.mustWait(run) {
-			return false
+		delay := l.putOff(run)
+		if delay > 0 {
+			l.ledger.end(run, run.handBack(delay))
 		}
-		delay := backoff.PutOff(run.Delivery)
-		run.Logger().Warn("the task keeps losing its lease; putting it off", zap.Int("lost", run.Tally.Lost), zap.Duration("delay", delay))
-		l.ledger.end(run, run.handBack(delay))
-		return true
+		return delay > 0
 	})
 	if len(runs) < claimed {
 		_, _ = l.exchange(l.ledger.take(1), adapters.Claim{Lease: l.Lease}) // the heartbeat posts what failed again
@@ -35,11 +35,18 @@ func (l *loop) quarantine(runs []*Run) []*Run {
 	return runs
 }
 
-func (l *loop) mustWait(run *Run) bool {
-	if lost := run.Tally.Lost; lost == 0 || lost >= lostToBury || run.Err != nil || l.Jobs.find(run.Job) == nil {
-		return false // it is in good standing, or will not run
+// putOff returns how long a task must wait, or zero.
+func (l *loop) putOff(run *Run) (delay time.Duration) {
+	switch lost := run.Tally.Lost; {
+	case lost == 0 || lost >= lostToBury || run.Err != nil || l.Jobs.find(run.Job) == nil:
+		// It is in good standing, or will not run.
+	case backoff.Suspect(run.Delivery):
+		delay = backoff.PutOff(run.Delivery)
+		run.Logger().Warn("the task keeps losing its lease; putting it off", zap.Int("lost", lost), zap.Duration("delay", delay))
+	case lost >= lostToIsolate && !l.worker.isolate(run):
+		delay = time.Second + rand.N(l.Lease/6)
 	}
-	return backoff.Suspect(run.Delivery) || run.Tally.Lost >= lostToIsolate && !l.worker.isolate(run)
+	return delay
 }
 
 // isolate takes the worker's one place for such a task, if that is free.
