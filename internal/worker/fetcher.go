@@ -70,7 +70,7 @@ func (l *loop) awaitRoom() bool {
 // gather gives jobs that are about to end the chance to join the next exchange.
 // It yields for as long as they keep ending, and so needs no timer.
 func (l *loop) gather() {
-	const tries = 4
+	const tries = 32
 	room := l.ledger.room()
 	for left := tries; left > 0 && room < l.ledger.capacity; left-- {
 		runtime.Gosched()

@@ -63,9 +63,12 @@ end
 local function leave(line)
   local heads = base .. 'heads:' .. line.profile
   call('ZREMRANGEBYRANK', lineKey(line.profile, line.lane), '0', line.taken - 1)
-  call('ZREM', heads, line.head)
-  if line.id then
-    call('ZADD', heads, '0', pack(HEAD, line.rank, line.due, line.lane))
+  local head = line.id and pack(HEAD, line.rank, line.due, line.lane)
+  if head ~= line.head then
+    if head then
+      call('ZADD', heads, '0', head) -- first, or Redis would free the set and make it again
+    end
+    call('ZREM', heads, line.head)
   end
   count(queue.waiting, line.profile, -line.taken)
 end

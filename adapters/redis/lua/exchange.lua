@@ -36,7 +36,8 @@ if giveUps > 0 then
   at = at + 5 * giveUps
 end
 if batch.states[1] then
-  write(batch)
+  index(batch)
+  call('HSET', STATES, unpack(batch.states))
 end
 trim(age, most)
 

@@ -13,11 +13,12 @@ local function drop(key, ids)
   return #ids
 end
 
--- trim deletes a chunk of the finished tasks that are too many or too old.
+-- trim deletes a chunk of the finished tasks that are too many or too old. It makes
+-- room for a few more, so that most calls need not trim.
 local function trim(age, most)
   local excess = (queue.kept or 0) - most
   if excess > 0 then
-    queue.kept = queue.kept - drop(HISTORY, call('ZRANGE', HISTORY, '0', math.min(excess, CHUNK) - 1))
+    queue.kept = queue.kept - drop(HISTORY, call('ZRANGE', HISTORY, '0', math.min(excess + math.floor(most / 50), CHUNK) - 1))
   end
 
   local limit = now - age

@@ -23,10 +23,10 @@ end
 -- the key of its line along.
 local function place(batch, task, state)
   local id, rank, due = task.id, task.rank, task.due
-  local index, list, score, member
+  local listing, list, score, member
   if task.status == WAITING then
     local key = task.line or lineKey(task.profile, task.lane)
-    index, list = batch.live, batch.lines[key]
+    listing, list = batch.live, batch.lines[key]
     if not list then
       list = {nil, nil, profile = task.profile, lane = task.lane, rank = rank, due = due}
       batch.lines[key] = list
@@ -36,15 +36,15 @@ local function place(batch, task, state)
     score, member = '0', pack(TICKET, rank, due, task.size, #id, id)
   else
     batch.pending, batch.delays = batch.pending or {}, batch.delays or {}
-    index, list = batch.pending, batch.delays[task.profile] or {due = due}
+    listing, list = batch.pending, batch.delays[task.profile] or {due = due}
     batch.delays[task.profile], list.due = list, math.min(list.due, due)
     score, member = due, id
   end
 
   local states, n = batch.states, #list
   list[n + 1], list[n + 2] = score, member
-  n = #index
-  index[n + 1], index[n + 2] = task.pushed, id
+  n = #listing
+  listing[n + 1], listing[n + 2] = task.pushed, id
   n = #states
   states[n + 1], states[n + 2] = id, state
 end
@@ -65,8 +65,8 @@ local function join(key, line)
   wake()
 end
 
--- write stores a batch, and the queue's record with it.
-local function write(batch)
+-- index enters a batch in all that points to its tasks.
+local function index(batch)
   if batch.live[1] then
     call('ZADD', base .. 'live', unpack(batch.live))
     for key, line in pairs(batch.lines) do
@@ -84,5 +84,10 @@ local function write(batch)
       end
     end
   end
+end
+
+-- write stores a batch, and the queue's record with it.
+local function write(batch)
+  index(batch)
   call('HSET', STATES, SELF, cmsgpack.pack(queue), unpack(batch.states))
 end
