@@ -81,8 +81,8 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 	if s.backoffFunc != nil || s.limit != nil || s.aliases != nil {
 		return nil, nil, adapters.Unsupported("BackoffFunc, Limit and Aliases belong on the job's definition, not on a task")
 	}
-	if s.queue == "" && task.defaults != nil {
-		s.queue = resolve(task.defaults).queue
+	if s.queue == "" {
+		s.add(task.defaults)
 	}
 	r, err := c.pusher.route(cmp.Or(s.queue, queue))
 	if err != nil {
@@ -90,7 +90,8 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 	}
 
 	if configured := r.Jobs[name]; len(r.Options)+len(task.defaults)+len(configured) > 0 {
-		s = resolve(r.Options)
+		*s = settings{}
+		s.add(r.Options)
 		// The worker applies these of the queue's itself, beneath a definition that
 		// this process may not know.
 		s.attempts, s.timeout, s.backoff = 0, 0, 0

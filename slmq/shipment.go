@@ -11,7 +11,7 @@ import (
 
 // A parcel is sent once it holds this much.
 const (
-	parcelTasks = 250
+	parcelTasks = 1000
 	parcelBytes = 8 << 20
 )
 

@@ -3,6 +3,7 @@ package redis_test
 import (
 	"crypto/rand"
 	"net/url"
+	"strings"
 	"testing"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -24,7 +25,9 @@ func meetsContracts(t *testing.T, adapter redis.Adapter, client goredis.Universa
 				// A delivery cannot come between the two, since the test claims afterwards.
 				id := "raw" + rand.Text()
 				openOn(t, connect(t, adapter, address), name, 0).push(1, func(_ int, m *adapters.Message) { m.ID = id })
-				must(t, client.HSet(t.Context(), "slmq:{queue:"+url.PathEscape(name)+"}:bodies", id, body).Err())
+				states := "slmq:{queue:" + url.PathEscape(name) + "}:states"
+				state, _, _ := strings.Cut(client.HGet(t.Context(), states, id).Val(), "slmq/1 ")
+				must(t, client.HSet(t.Context(), states, id, state+string(body)).Err())
 			},
 		})
 	})

@@ -102,7 +102,11 @@ func (d *driver) exchange(ctx context.Context, settles []adapters.Settle, claim 
 		if h.state, err = decodeState(text(states[i])); err != nil {
 			return outcome{}, err
 		}
-		h.Message, h.Err = h.state.message(h.id, text(bodies[i]))
+		var apart any
+		if h.state.size > 0 {
+			apart = text(bodies[i]) // if it is missing, the header must not pass for all of it
+		}
+		h.Message, h.Err = h.state.message(h.id, apart)
 		h.Recovered, h.Lease, h.Receipt = h.state.mark == recovered, claim.Lease, h
 		h.Waited = time.Duration(max(now-h.state.due, 1)) * time.Microsecond
 		out.Deliveries[i] = &h.Delivery

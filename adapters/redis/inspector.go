@@ -65,7 +65,7 @@ func (d *driver) List(ctx context.Context, query adapters.Query) (adapters.Page,
 	if err := d.checkQuery(query); err != nil {
 		return adapters.Page{}, err
 	}
-	args := append(d.scope.args(7), string(query.Status), query.Job, query.Profile, query.Order == adapters.Newest, query.Limit, query.Cursor, largeKiB)
+	args := append(d.scope.args(6), string(query.Status), query.Job, query.Profile, query.Order == adapters.Newest, query.Limit, query.Cursor)
 	reply, err := d.broker.run(ctx, &d.broker.list, args)
 	if err != nil {
 		return adapters.Page{}, err
@@ -107,7 +107,7 @@ func readTask(row []any, withPayload bool) (adapters.Task, error) {
 		return adapters.Task{}, err
 	}
 	task := adapters.Task{Status: adapters.Status(text(row[0])), PushedAt: moment(s.pushed), DueAt: moment(s.due), EndedAt: moment(s.ended)}
-	task.Message, err = s.message(text(row[1]), cmp.Or(text(row[4]), s.header))
+	task.Message, err = s.message(text(row[1]), row[4])
 	if err == nil && !withPayload {
 		task.Payload = nil
 	}

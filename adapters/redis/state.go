@@ -10,8 +10,9 @@ import (
 	"github.com/slmq/go-slmq/internal/envelope"
 )
 
-// state is all of a task that changes, or that a script reads. The rest is its
-// body, an envelope that is written once. lua/state.lua has the same format.
+// state is all of a task that changes, or that a script reads, followed by its body:
+// an envelope with the rest. A body of 1 KiB or more is kept apart and written
+// once. lua/state.lua has the same format.
 type state struct {
 	ended, pushed, due int64 // Unix microseconds on the server's clock
 
@@ -25,8 +26,8 @@ type state struct {
 	token    string // of the lease that was last settled or cancelled
 	tally    adapters.Tally
 	error    string
-	header   string // a large body without its payload, so that lists need not read it
 	result   string
+	body     string // of one that is kept apart, the header, which is all that a list needs
 }
 
 // place is where a task is kept. One that runs is still in the place of those
@@ -51,7 +52,6 @@ const (
 const (
 	tokenSize = 8
 	noToken   = "\x00\x00\x00\x00\x00\x00\x00\x00"
-	largeKiB  = 4
 )
 
 var errDamaged = errors.New("the task's state in Redis is damaged")
@@ -64,7 +64,7 @@ func (s *state) appendTo(p packer) packer {
 	p = append(p, byte(s.place)).uint(rank(s.priority)).count(s.size).text(s.profile).text(s.lane).flag(s.awaited)
 	p = append(append(p, byte(s.mark)), s.token...)
 	p = p.count(s.tally.Attempts).count(s.tally.Lost).float(float64(s.tally.Unknown))
-	return p.text(s.error).text(s.header).text(s.result)
+	return append(p.text(s.error).text(s.result), s.body...)
 }
 
 func decodeState(data string) (state, error) {
@@ -74,8 +74,9 @@ func decodeState(data string) (state, error) {
 		place: place(u.byte()), priority: int32(math.MaxInt32 - int64(u.uint())), size: int(u.uint()),
 		profile: u.text(), lane: u.text(), awaited: u.byte() == 1, mark: mark(u.byte()), token: u.take(tokenSize),
 		tally: adapters.Tally{Attempts: int(u.uint()), Lost: int(u.uint()), Unknown: time.Duration(u.float())},
-		error: u.text(), header: u.text(), result: u.text(),
+		error: u.text(), result: u.text(),
 	}
+	s.body = u.data
 	if u.short {
 		return state{}, errDamaged
 	}
@@ -95,14 +96,19 @@ func split(m adapters.Message, bodies []byte) (state, []byte) {
 
 	start := len(bodies)
 	bodies = envelope.Append(bodies, &m)
-	if s.size = (len(bodies) - start) >> 10; s.size >= largeKiB {
-		s.header = string(bodies[start : len(bodies)-len(m.Payload)])
+	if s.size = (len(bodies) - start) >> 10; s.size > 0 {
+		s.body = string(bodies[start : len(bodies)-len(m.Payload)])
 	}
 	return s, bodies
 }
 
-// message undoes [split]. A body that cannot be decoded becomes the payload.
-func (s *state) message(id, body string) (adapters.Message, error) {
+// message undoes [split], given the body if that was kept apart. A body that cannot
+// be decoded becomes the payload.
+func (s *state) message(id string, apart any) (adapters.Message, error) {
+	body, found := apart.(string)
+	if !found {
+		body = s.body
+	}
 	raw := []byte(body)
 	m, err := envelope.Format{}.Decode(raw)
 	if err != nil {

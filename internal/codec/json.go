@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -58,17 +59,37 @@ func (JSON) Unmarshal(data []byte, payload any) error {
 	if len(data) == 0 {
 		return nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if err := decoder.Decode(payload); errors.Is(err, io.EOF) {
+	d := decoders.Get().(*decoder)
+	d.input.Reset(data)
+	if err := d.Decode(payload); errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	} else if err != nil {
 		return err
 	}
-	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
 		return errors.New("there is more after the JSON value")
 	}
+	if len(data) <= maxReused {
+		d.input.Reset(nil)
+		decoders.Put(d)
+	}
 	return nil
+}
+
+// Only a json.Decoder can keep a number's digits, and a new one allocates more than
+// all the rest of a task's run. One that has failed, or has grown large, is dropped.
+var decoders = sync.Pool{New: func() any {
+	d := &decoder{}
+	d.Decoder = json.NewDecoder(&d.input)
+	d.UseNumber()
+	return d
+}}
+
+const maxReused = 64 << 10
+
+type decoder struct {
+	*json.Decoder
+	input bytes.Reader
 }
 
 func hasBadString(v reflect.Value, seen map[any]bool) bool {

@@ -82,7 +82,7 @@ local function sink(lines)
   table.insert(lines, at + 1, line)
 end
 
--- claim leases tasks, and returns their ids.
+-- claim leases tasks, and returns their ids and the KiB of their bodies kept apart.
 local function claim(want)
   local lines, quota = bestLines(want), want.quota
   local share = math.ceil(want.max / math.max(#lines, 1))
@@ -113,5 +113,5 @@ local function claim(want)
     call('HSET', LEASES, unpack(leases))
     queue.expiry = math.min(queue.expiry or NEVER, now + want.lease)
   end
-  return ids
+  return ids, size
 end

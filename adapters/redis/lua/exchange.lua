@@ -2,7 +2,7 @@
 --
 -- ARGV: a header, the settles by kind, the profiles, and pairs of lane and quota.
 -- Returns the time, when the next task may fall due, the refused settles, and
--- the ids, states and bodies of the tasks claimed.
+-- the ids and states of the tasks claimed, with their bodies if any is kept apart.
 
 local token, max, lease, waits, age, most, finishes, renewals, giveUps, profiles =
   unpackFrom('>c8I4dBddI4I4I4I4', ARGV[1])
@@ -41,11 +41,13 @@ if batch.states[1] then
 end
 trim(age, most)
 
-local ids = {}
+local ids, apart = {}, 0
 if max > 0 then
   recover()
   promote()
-  ids = queue.paused and ids or claim(readClaim(at))
+  if not queue.paused then
+    ids, apart = claim(readClaim(at))
+  end
   queue.idle = queue.idle or waits == 1 and not ids[1] or nil
 end
 call('HSET', STATES, SELF, cmsgpack.pack(queue))
@@ -53,5 +55,5 @@ call('HSET', STATES, SELF, cmsgpack.pack(queue))
 return {
   now, math.min(queue.due or NEVER, queue.expiry or NEVER), refused, ids,
   ids[1] and call('HMGET', STATES, unpack(ids)) or ids,
-  ids[1] and call('HMGET', BODIES, unpack(ids)) or ids,
+  apart > 0 and call('HMGET', BODIES, unpack(ids)) or {},
 }

@@ -1,11 +1,10 @@
 -- Returns a cursor and a page of tasks in the order of their push times, each as
--- its status, id, state, lease and, unless it is large, body.
+-- its status, id, state and lease.
 --
--- ARGV: status, job, profile, whether the newest come first, limit, cursor, and
--- the size in KiB from which a body is large.
+-- ARGV: status, job, profile, whether the newest come first, limit and cursor.
 
 local status, job, profile = ARGV[1], ARGV[2], ARGV[3]
-local newest, limit, cursor, large = ARGV[4] == '1', tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
+local newest, limit, cursor = ARGV[4] == '1', tonumber(ARGV[5]), tonumber(ARGV[6])
 
 local REPLY_BYTES = 8 * 1024 * 1024
 
@@ -82,7 +81,7 @@ for i, pushed in ipairs(times) do
     if #page == limit then
       return {times[i - 1], page}
     end
-    page[#page + 1] = {found, id, state, lease, task.size < large and call('HGET', BODIES, id)}
+    page[#page + 1] = {found, id, state, lease, false}
   end
 end
 return {0, page}

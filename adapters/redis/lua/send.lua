@@ -8,7 +8,7 @@ local n = #ARGV / 3
 local known = call('HMGET', STATES, SELF, unpack(ARGV, 1, n))
 open(known[1])
 
-local batch, bodies, seen = newBatch(), {nil, nil}, {}
+local batch, bodies, seen = newBatch(), {}, {}
 local task, delay, rest
 for i = 1, n do
   local id, template = ARGV[i], ARGV[2 * n + i]
@@ -26,14 +26,19 @@ for i = 1, n do
     local pushed = queue.clock < now and now or queue.clock + 1
     local due = delay > 0 and now + delay + i or pushed
     queue.clock, task.id, task.pushed, task.due = pushed, id, pushed, due
-    place(batch, task, pack('>dddc0', 0, pushed, due, rest))
-    local last = #bodies
-    bodies[last + 1], bodies[last + 2] = id, ARGV[n + i]
+    local body = ARGV[n + i]
+    if task.size > 0 then
+      local last = #bodies
+      bodies[last + 1], bodies[last + 2], body = id, body, ''
+    end
+    place(batch, task, pack('>ddd', 0, pushed, due) .. rest .. body)
   end
 end
 
 if bodies[1] then
   call('HSET', base .. 'bodies', unpack(bodies))
+end
+if batch.states[1] then
   write(batch)
 end
 return known[1] and 0 or 1

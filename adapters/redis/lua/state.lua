@@ -47,8 +47,10 @@ end
 
 local function erase(ids)
   call('HDEL', STATES, unpack(ids))
-  call('HDEL', BODIES, unpack(ids))
-  call('HDEL', FAILURES, unpack(ids))
+  if call('EXISTS', BODIES, FAILURES) > 0 then
+    call('HDEL', BODIES, unpack(ids))
+    call('HDEL', FAILURES, unpack(ids))
+  end
 end
 
 -- earliest returns the lowest score of a sorted set, or NEVER.
