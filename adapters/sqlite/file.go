@@ -91,6 +91,7 @@ func (f file) setUp(c *conn) error {
 	if f.mustExist {
 		return fmt.Errorf("database %w: the file is empty", adapters.ErrNotFound)
 	}
+	c.exec(`PRAGMA page_size = 2048`) // a commit syncs whole pages, and changes a few bytes of each
 	if r, ok := c.first(`PRAGMA journal_mode = WAL`); ok && r.text() != "wal" {
 		return errors.New("its file system cannot hold a write-ahead log; use a local disk")
 	}
