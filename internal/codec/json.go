@@ -6,9 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"io"
 	"reflect"
-	"sync"
 	"unicode/utf8"
 )
 
@@ -47,49 +45,6 @@ func (JSON) Marshal(payload any) ([]byte, error) {
 		return nil, ErrNotUTF8
 	}
 	return data, nil
-}
-
-// Unmarshal implements [adapters.Codec]. A number that goes into an interface
-// becomes a json.Number, which keeps all its digits.
-func (JSON) Unmarshal(data []byte, payload any) error {
-	if raw, ok := payload.(*[]byte); ok {
-		*raw = bytes.Clone(data) // the job may change it, and a retry needs the original
-		return nil
-	}
-	if len(data) == 0 {
-		return nil
-	}
-	d := decoders.Get().(*decoder)
-	d.input.Reset(data)
-	if err := d.Decode(payload); errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
-	} else if err != nil {
-		return err
-	}
-	if _, err := d.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("there is more after the JSON value")
-	}
-	if len(data) <= maxReused {
-		d.input.Reset(nil)
-		decoders.Put(d)
-	}
-	return nil
-}
-
-// Only a json.Decoder can keep a number's digits, and a new one allocates more than
-// all the rest of a task's run. One that has failed, or has grown large, is dropped.
-var decoders = sync.Pool{New: func() any {
-	d := &decoder{}
-	d.Decoder = json.NewDecoder(&d.input)
-	d.UseNumber()
-	return d
-}}
-
-const maxReused = 64 << 10
-
-type decoder struct {
-	*json.Decoder
-	input bytes.Reader
 }
 
 func hasBadString(v reflect.Value, seen map[any]bool) bool {

@@ -3,7 +3,11 @@ package codec_test
 import (
 	"encoding/json"
 	"errors"
+	"net/netip"
+	"reflect"
+	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/internal/codec"
@@ -43,6 +47,43 @@ func FuzzStrings(f *testing.F) {
 		var back nested
 		if err := errors.Join(err, codec.JSON{}.Unmarshal(data, &back)); err != nil || *back.Items[0]["key"] != text {
 			t.Fatalf("got %s, %v", data, err)
+		}
+	})
+}
+
+type Embedded struct{ Inner uint8 }
+
+type everything struct {
+	*Embedded
+	Int      int64 `json:"int,omitzero"`
+	Quoted   int   `json:",string"`
+	Float    float32
+	Text     *string
+	Bytes    []byte
+	Pair     [2]int
+	Time     time.Time
+	Duration time.Duration
+	Address  netip.Addr
+	Number   json.Number
+	Raw      json.RawMessage
+	Any      any
+	ByNumber map[int][]everything
+}
+
+func FuzzReadingAgreesWithTheStandardLibrary(f *testing.F) {
+	f.Add(`{"INNER":255,"int":-9223372036854775808,"quoted":"7","Float":1.5e3,"Text":"\ud83d\ude80\ud800","Bytes":"AP8=","Pair":[1,2,3],"other":[{}]}`)
+	f.Add(`{"Time":"2027-01-02T03:04:05.6+01:00","Duration":5,"Address":"::1","Number":1e400,"Raw":{ "a" : 1 },"Any":[1.0,{"b":null}],"ByNumber":{"-1":[{"Number":"2"},null]}}`)
+	for _, seed := range []string{`{"Inner":256}`, `{"int":1.0}`, `{"int":1,"int":null}`, `null`, `{} x`, `{"Number":"x"}`, `[]`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var got, want everything
+		err := codec.JSON{}.Unmarshal([]byte(text), &got)
+		standard := json.NewDecoder(strings.NewReader(text))
+		standard.UseNumber()
+		valid := text == "" || json.Valid([]byte(text)) && standard.Decode(&want) == nil
+		if valid != (err == nil) || valid && !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v, %v\nwant %+v, valid %v", got, err, want, valid)
 		}
 	})
 }

@@ -44,7 +44,7 @@ local function place(batch, task, state)
   local states, n = batch.states, #list
   list[n + 1], list[n + 2] = score, member
   n = #listing
-  listing[n + 1], listing[n + 2] = digits(task.pushed), id
+  listing[n + 1], listing[n + 2] = task.pushed, id
   n = #states
   states[n + 1], states[n + 2] = id, state
 end

@@ -2,7 +2,7 @@
 -- server's clock. Constant arguments are strings, because Redis is slow to
 -- format a number. docs/redis.md lists the keys.
 
-local call, format, pack, unpackFrom = redis.call, string.format, struct.pack, struct.unpack
+local call, pack, unpackFrom = redis.call, struct.pack, struct.unpack
 local base, STATES = KEYS[1], KEYS[2]
 
 local VERSION = 1
@@ -36,11 +36,6 @@ local function open(record)
   if queue.version ~= VERSION then
     error(redis.error_reply('SLMQVERSION ' .. tostring(queue.version)))
   end
-end
-
--- digits formats a time, several times as fast as Redis formats a number.
-local function digits(micros)
-  return format('%d%06d', micros / 1e6, micros % 1e6)
 end
 
 local function count(counts, profile, change)

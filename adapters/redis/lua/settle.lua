@@ -36,7 +36,7 @@ end
 
 -- finish settles successes: id, token, state, push time (negative if awaited).
 local function finish(batch, first, n)
-  local leases, ended = fence(first, n, 4), digits(now)
+  local leases, ended = fence(first, n, 4), ('%.0f'):format(now)
   local ids, finished, history, states, k, h = {}, {}, {}, batch.states, 0, 0
   for i = 1, n do
     if leases[i] then
