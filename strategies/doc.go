@@ -1,3 +1,3 @@
-// Package strategies holds the listeners that come with slmq. Each has the name
-// under which a configuration file sets it.
+// Package strategies holds the listeners that come with slmq. The comment of each
+// gives the name under which a configuration file sets it.
 package strategies

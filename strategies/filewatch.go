@@ -11,7 +11,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// FileWatch, named "watch", stops the worker when a file that matches one of the
+// FileWatch ("watch") stops the worker when a file that matches one of the
 // globs changes, appears or goes, so that a supervisor starts the new version.
 // In a glob, ** stands for any number of directories.
 //

@@ -10,7 +10,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// Interrupt, named "interrupt", stops the worker on a signal. After SIGHUP,
+// Interrupt ("interrupt") stops the worker on a signal. After SIGHUP,
 // running jobs may take as long as they need. After SIGTERM or SIGINT they get
 // the grace period, which a second such signal cuts short.
 func Interrupt() events.Strategy {

@@ -8,7 +8,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// Lifetime, named "max-time", stops the worker once it has run for d.
+// Lifetime ("max-time") stops the worker once it has run for d.
 func Lifetime(d time.Duration) events.Strategy {
 	return events.NewStrategy("max-time", func(bus *events.Bus) {
 		bus.Bootstrap.On(func(ctx context.Context, e *events.Bootstrap) {

@@ -11,7 +11,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// Logging, named "logging", logs burials as errors, retries as warnings, the
+// Logging ("logging") logs burials as errors, retries as warnings, the
 // closing report as information, and successes at the debug level.
 func Logging(log *zap.Logger) events.Strategy {
 	log = log.WithOptions(zap.AddStacktrace(zap.DPanicLevel)) // the worker's stack says nothing of a job's error

@@ -11,7 +11,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// MaxMemory, named "max-memory", stops the worker once the process uses more than
+// MaxMemory ("max-memory") stops the worker once the process uses more than
 // that many bytes. It looks before each fetch and four times a second. On Linux
 // it measures the resident set; elsewhere, what the Go runtime holds.
 func MaxMemory(limit uint64) events.Strategy {

@@ -9,7 +9,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// MaxRuns, named "max-runs", stops the worker after exactly n runs, however many
+// MaxRuns ("max-runs") stops the worker after exactly n runs, however many
 // jobs run at once.
 func MaxRuns(n int) events.Strategy {
 	return events.NewStrategy("max-runs", func(bus *events.Bus) {

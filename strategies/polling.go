@@ -8,7 +8,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// MaxPollingFrequency, named "max-polling-frequency", lets the worker fetch from
+// MaxPollingFrequency ("max-polling-frequency") lets the worker fetch from
 // each queue at most that many times a second. It may be a fraction.
 func MaxPollingFrequency(perSecond float64) events.Strategy {
 	return events.NewStrategy("max-polling-frequency", func(bus *events.Bus) {

@@ -10,7 +10,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// Report, named "report", opens the closing report with a count of the outcomes.
+// Report ("report") opens the closing report with a count of the outcomes.
 func Report() events.Strategy {
 	return events.NewStrategy("report", func(bus *events.Bus) {
 		var (

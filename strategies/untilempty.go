@@ -9,7 +9,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 )
 
-// UntilEmpty, named "until-empty", stops the worker when nothing that it could
+// UntilEmpty ("until-empty") stops the worker when nothing that it could
 // take is waiting, or running on any worker. Tasks that are delayed or backing
 // off do not keep it; the closing report counts them.
 func UntilEmpty() events.Strategy {
