@@ -103,14 +103,16 @@ func TestACancelledCallFailsAlone(t *testing.T) {
 		var s sink
 		c, began := batch.New(10, s.write), time.Now()
 		ctx, cancel := context.WithCancel(t.Context())
-		leader, follower, bystander := start(ctx, c, 1), start(ctx, c, 2, 3), start(t.Context(), c, 4)
+		following, withdraw := context.WithCancel(t.Context())
+		leader, follower, bystander := start(ctx, c, 1), start(following, c, 2, 3), start(t.Context(), c, 4)
+		withdraw()
+		expect(t, "the follower's result", <-follower, []error{context.Canceled, context.Canceled})
 		cancel()
 		expect(t, "the leader's result", <-leader, []error{context.Canceled})
-		expect(t, "the follower's result", <-follower, []error{context.Canceled, context.Canceled})
 		expect(t, "a late call's result", c.Do(ctx, []int{5}), []error{context.Canceled})
 		expect(t, "their time", time.Since(began), 0)
 		expect(t, "the bystander's result", <-bystander, nil)
-		expect(t, "the writes", s.writes, [][]int{{2, 3, 4}})
+		expect(t, "the writes", s.writes, [][]int{{4}})
 	})
 }
 
