@@ -124,3 +124,19 @@ func TestOfflineAdapterBindsTheJobs(t *testing.T) {
 		}
 	})
 }
+
+func TestConfigurationNamesAnApplicationsStrategy(t *testing.T) {
+	var push *slmq.Pusher
+	var heard queuemanager.Setting
+	tag := queuemanager.StrategyPlugin{Name: "tag", New: func(setting queuemanager.Setting) (events.Strategy, error) {
+		return events.NewStrategy("tag", func(bus *events.Bus) {
+			bus.Pushed.On(func(context.Context, *events.Pushed) { heard = setting })
+		}), nil
+	}}
+	defer fxtest.New(t, slmqfx.Module, slmqfx.Adapter(memory.Adapter{}), slmqfx.StrategyPlugin(tag), fx.Populate(&push),
+		slmqfx.Config(queuemanager.Config{URL: "memory:", Strategies: map[string]queuemanager.Setting{"tag": "blue"}}),
+	).RequireStart().RequireStop()
+	if _, err := push.Queue("q").Push(t.Context(), "first", 1); err != nil || heard != "blue" {
+		t.Errorf("heard %q, %v", heard, err)
+	}
+}
