@@ -13,11 +13,12 @@ import (
 func (p *Pusher) bind(r *route, handlers []Handler) (worker.Jobs, error) {
 	jobs := worker.Jobs{}
 	for _, handler := range handlers {
-		names, err := r.names(handler)
+		s := resolve(r.Options, handler.options, r.Jobs[handler.name])
+		names, err := handler.names(s)
 		if err != nil {
 			return nil, fmt.Errorf("job %.200q: %w", handler.name, err)
 		}
-		job := p.bindJob(r, handler, resolve(r.Options, handler.options, r.Jobs[handler.name]))
+		job := p.bindJob(r, handler, s)
 		for _, name := range names {
 			if jobs[name] != nil {
 				return nil, fmt.Errorf("two jobs have the name %q", name)
@@ -38,12 +39,11 @@ func (p *Pusher) bind(r *route, handlers []Handler) (worker.Jobs, error) {
 }
 
 // names checks a job's options, and returns the names that it answers to.
-func (r *route) names(handler Handler) ([]string, error) {
-	s := resolve(r.Options, handler.options, r.Jobs[handler.name])
-	if handler.name == anyJob {
+func (h Handler) names(s *settings) ([]string, error) {
+	if h.name == anyJob {
 		return []string{""}, s.err
 	}
-	return append(s.aliases, handler.name), cmp.Or(checkName("job name", handler.name), s.err)
+	return append(s.aliases, h.name), cmp.Or(checkName("job name", h.name), s.err)
 }
 
 func claimed(handlers []Handler, name string) bool {
