@@ -25,10 +25,10 @@ func TestCampaign(t *testing.T) {
 	t.Parallel()
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("SLMQ_CHAOS_SEED"), "1"), 10, 64)
 	must(t, err)
-	native := scale(
+	native := testapp.Scale(
 		plan{seed: seed, tasks: 800, faults: 10, rate: 50, producers: 2, workers: 3, slots: 10},
 		plan{seed: seed, tasks: 100_000, faults: 200, rate: 500, producers: 3, workers: 4, slots: 50})
-	emulated := scale(
+	emulated := testapp.Scale(
 		plan{seed: seed, tasks: 100, faults: 8, rate: 6, producers: 2, workers: 3, slots: 10},
 		plan{seed: seed, tasks: 1_000, faults: 50, rate: 6, producers: 3, workers: 4, slots: 10})
 
@@ -58,12 +58,4 @@ func report(t *testing.T, h *history, violations []violation) {
 	if len(violations) > 0 {
 		t.Errorf("violations: %v", counts)
 	}
-}
-
-// scale returns the short campaign's value, or the full one's under SLMQ_TEST_LONG.
-func scale[T any](short, full T) T {
-	if os.Getenv("SLMQ_TEST_LONG") != "" {
-		return full
-	}
-	return short
 }

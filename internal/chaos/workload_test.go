@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -24,7 +25,7 @@ const (
 var (
 	// A server that is merely slow must not cost a lease, since no fault would
 	// explain that, and the full campaign's batches are large.
-	lease = scale(4*time.Second, 6*time.Second)
+	lease = testapp.Scale(4*time.Second, 6*time.Second)
 
 	queues = []string{"front", "back"}
 	job    = slmq.Define[[]byte]("job")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -129,7 +130,7 @@ func aFleetLimitHoldsAcrossKills(s *site) {
 	slow := order{Label: "slow", Sleep: time.Second}
 	ids := s.pushMany(2, slow)
 	deaths := map[string]time.Time{}
-	for since := time.Now(); len(deaths) < scale(6, 20); since = time.Now() {
+	for since := time.Now(); len(deaths) < testapp.Scale(6, 20); since = time.Now() {
 		ids = append(ids, s.pushMany(2, slow)...)
 		var fresh history
 		s.eventually("work to resume", func() bool {

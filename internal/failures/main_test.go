@@ -4,7 +4,6 @@ package failures
 
 import (
 	"flag"
-	"os"
 	"reflect"
 	"runtime"
 	"strings"
@@ -91,12 +90,4 @@ func TestBeanstalkd(t *testing.T) {
 func TestSQS(t *testing.T) {
 	t.Parallel()
 	runScenarios(t, sqsBroker(testserver.Moto(t)))
-}
-
-// scale returns the quick value, or the full one under SLMQ_TEST_LONG.
-func scale[T any](quick, full T) T {
-	if os.Getenv("SLMQ_TEST_LONG") != "" {
-		return full
-	}
-	return quick
 }

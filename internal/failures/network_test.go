@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -72,7 +73,7 @@ func aStalledConnectionIsReplaced(s *site) {
 
 func anOutageIsSatOutQuietly(s *site) {
 	const processes, queuesEach = 4, 5
-	outage := scale(15*time.Second, time.Minute)
+	outage := testapp.Scale(15*time.Second, time.Minute)
 	proxy := s.proxy()
 	var workers []*process
 	var tasks []slmq.Task

@@ -30,7 +30,7 @@ const (
 )
 
 // patience bounds the wait for what must happen.
-var patience = scale(2*time.Minute, 20*time.Minute)
+var patience = testapp.Scale(2*time.Minute, 20*time.Minute)
 
 // site is one scenario's installation. The test itself pushes and inspects, with
 // the configuration as it stands at its first call.

@@ -11,6 +11,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -127,7 +128,7 @@ func resourcesLevelOff(s *site) {
 	s.useStore()
 	s.useShortLease()
 	s.config.Defaults.History = queuemanager.HistoryConfig{Age: time.Second, Count: 10}
-	perRound := min(scale(600, 100_000), s.capacity)
+	perRound := min(testapp.Scale(600, 100_000), s.capacity)
 	worker, footprint := s.worker(), s.footprint()
 	plain := order{Label: "task"}
 
