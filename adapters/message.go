@@ -41,6 +41,10 @@ type Message struct {
 	Tally Tally
 	Error string // of the last failed attempt
 
+	// Extra holds the header fields that this version does not know, as a URL
+	// query. Every copy of the message keeps them, for a worker that does.
+	Extra string
+
 	// Plan is carried out above the driver, which sees one only if it is
 	// [Capabilities.Tracking].
 	Plan *Plan

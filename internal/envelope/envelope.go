@@ -6,7 +6,7 @@
 //
 // The header is a URL query, which every language can write, and which is read
 // without touching the payload. Only job is required, and unknown keys are
-// skipped, so a version may gain keys that older readers can do without.
+// passed on unread, so a version may gain keys that older readers can do without.
 package envelope
 
 import (
@@ -77,12 +77,18 @@ func (Format) Decode(body []byte) (adapters.Message, error) {
 	}
 
 	m := adapters.Message{Payload: payload}
+	var extra header
 	for pair := range strings.SplitSeq(query, "&") {
 		key, value, _ := strings.Cut(pair, "=")
-		if err := setField(&m, key, value); err != nil {
+		known, err := setField(&m, key, value)
+		if err != nil {
 			return adapters.Message{}, fmt.Errorf("envelope key %.40q: %w", key, err)
 		}
+		if !known {
+			extra = extra.query(pair)
+		}
 	}
+	m.Extra = strings.TrimPrefix(string(extra), "&")
 	if m.Job == "" {
 		return adapters.Message{}, errors.New("the envelope names no job")
 	}
@@ -106,7 +112,7 @@ func appendHeader(dst []byte, m *adapters.Message) []byte {
 	for key, value := range m.Metadata {
 		h = append(h.key("meta."+url.QueryEscape(key)), url.QueryEscape(value)...)
 	}
-	return h.text("error", m.Error)
+	return h.query(m.Extra).text("error", m.Error)
 }
 
 // header appends keys, leaving out those whose value is zero.
@@ -121,6 +127,23 @@ func (h header) text(key, value string) header {
 		return h
 	}
 	return append(h.key(key), url.QueryEscape(value)...)
+}
+
+// query appends fields that are in URL form already. It escapes only the bytes
+// that could end the line, or that a broker might refuse.
+func (h header) query(fields string) header {
+	if fields == "" {
+		return h
+	}
+	h = append(h, '&')
+	for _, b := range []byte(fields) {
+		if b <= ' ' || b > '~' {
+			h = fmt.Appendf(h, "%%%02X", b)
+		} else {
+			h = append(h, b)
+		}
+	}
+	return h
 }
 
 func (h header) number(key string, value int64) header {

@@ -42,6 +42,7 @@ func drawMessage(t *rapid.T) adapters.Message {
 		Blob:        text.Draw(t, "blob"),
 		Tally:       adapters.Tally{Attempts: count.Draw(t, "attempts"), Lost: count.Draw(t, "lost"), Unknown: duration.Draw(t, "unknown")},
 		Error:       text.Draw(t, "error"),
+		Extra:       rapid.StringMatching(`(x-[a-z]+=[a-z+]*(&x-[a-z]+(=%26)?)*)?`).Draw(t, "extra"),
 	}
 }
 
@@ -135,7 +136,8 @@ func handWritten() map[string]adapters.Message {
 		"slmq/1 job=a":                             {Job: "a"},
 		"slmq/1 job=a\r\n{}\r\n":                   {Job: "a", Payload: []byte("{}\r\n")},
 		"slmq/1 job=a\n\nslmq/1 job=b\n":           {Job: "a", Payload: []byte("\nslmq/1 job=b\n")},
-		"slmq/1 new-key=1&&job=App%5CMail+x&\n[]":  {Job: `App\Mail x`, Payload: []byte("[]")},
+		"slmq/1 new-key=1&&job=App%5CMail+x&\n[]":  {Job: `App\Mail x`, Payload: []byte("[]"), Extra: "new-key=1"},
+		"slmq/1 job=a&new=\xff b\r\r\n":            {Job: "a", Extra: "new=%FF%20b%0D"},
 		"slmq/1 encoding=base64&job=a\nAP8=\n":     {Job: "a", Payload: []byte{0, 255}},
 		"slmq/1 job=a&meta.a%3Db=c=d&awaited=true": {Job: "a", Metadata: map[string]string{"a=b": "c=d"}, Awaited: true},
 		"slmq/1 job=a&priority=-5&timeout=1500":    {Job: "a", Priority: -5, Timeout: 1500 * time.Millisecond},

@@ -12,11 +12,11 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// setField reads one key of a header into the message.
-func setField(m *adapters.Message, key, escaped string) error {
+// setField reads one key of a header into the message, if this version knows it.
+func setField(m *adapters.Message, key, escaped string) (known bool, err error) {
 	value, err := url.QueryUnescape(escaped)
 	if err != nil {
-		return err
+		return false, err
 	}
 	switch key {
 	case "job":
@@ -59,15 +59,19 @@ func setField(m *adapters.Message, key, escaped string) error {
 		m.Tracked, err = flag(value)
 	case "encoding":
 		if value != "base64" {
-			return errors.New(`the only encoding is "base64"`)
+			return true, errors.New(`the only encoding is "base64"`)
 		}
 		m.Payload, err = base64.StdEncoding.AppendDecode(nil, m.Payload)
+	case "ttr":
+		// The beanstalkd adapter reads this from the body, and writes it anew in each copy.
 	default:
-		if name, ok := strings.CutPrefix(key, "meta."); ok {
-			err = setMetadata(m, name, value)
+		name, isMetadata := strings.CutPrefix(key, "meta.")
+		if !isMetadata {
+			return false, nil
 		}
+		err = setMetadata(m, name, value)
 	}
-	return err
+	return true, err
 }
 
 func setMetadata(m *adapters.Message, escapedName, value string) error {

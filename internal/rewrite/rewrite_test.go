@@ -63,3 +63,15 @@ func TestAFullBodyHasNoCopy(t *testing.T) {
 		t.Errorf("got the error %v", err)
 	}
 }
+
+func TestACopyKeepsTheFieldsOfANewerVersion(t *testing.T) {
+	original := []byte("slmq/1 ttr=30&deadline=17&job=send&id=7&trace=a%26b+c&trace=d&urgent\n{}")
+	released, err := writer.Settle(original, adapters.Settle{Tally: adapters.Tally{Attempts: 1}})
+	if want := "slmq/1 job=send&id=7&attempts=1&deadline=17&trace=a%26b+c&trace=d&urgent\n{}"; err != nil || string(released) != want {
+		t.Errorf("got %q, %v, want %q", released, err, want)
+	}
+	retried, err := writer.Retry(released)
+	if want := "slmq/1 job=send&id=7&deadline=17&trace=a%26b+c&trace=d&urgent\n{}"; err != nil || string(retried) != want {
+		t.Errorf("got %q, %v, want %q", retried, err, want)
+	}
+}
