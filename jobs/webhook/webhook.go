@@ -27,6 +27,9 @@ import (
 const (
 	maxQuoted  = 2 << 10 // of a failure's body, in its error
 	maxDrained = 1 << 20 // of any body, so that its connection serves again
+
+	// maxRetryAfter keeps one mistaken response from shelving a task for years.
+	maxRetryAfter = 24 * time.Hour
 )
 
 // Job posts each task to one URL. It is a slmq.Job[slmq.RawPayload].
@@ -95,17 +98,23 @@ func outcome(response *http.Response, body []byte) error {
 	if strings.EqualFold(response.Header.Get("Slmq-Retry"), "never") {
 		return slmq.Bury(err)
 	}
-	if delay, ok := retryAfter(response.Header); ok {
+	if delay := retryAfter(response.Header); delay > 0 {
 		return slmq.RetryAfter(delay, err)
 	}
 	return err
 }
 
-func retryAfter(header http.Header) (time.Duration, bool) {
+// retryAfter returns the wait that a response asks for, up to maxRetryAfter. Zero
+// or less leaves the wait to the task's backoff.
+func retryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second, true
+	seconds, err := strconv.ParseUint(value, 10, 32)
+	if err == nil || errors.Is(err, strconv.ErrRange) { // too large a number comes back as the largest
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
 	}
 	date, err := http.ParseTime(value)
-	return max(time.Until(date), 0), err == nil
+	if err != nil {
+		return 0
+	}
+	return min(time.Until(date), maxRetryAfter)
 }

@@ -50,13 +50,32 @@ func TestResponseChoosesTheOutcome(t *testing.T) {
 	if err := answer(t, 307, "Location", "/elsewhere"); err == nil || !strings.HasPrefix(err.Error(), "HTTP 307 Temporary Redirect: because") || len(err.Error()) > 4096 {
 		t.Errorf("307: %.100v", err)
 	}
-	for value, want := range map[string]time.Duration{"3600": time.Hour, time.Now().Add(time.Hour).UTC().Format(http.TimeFormat): time.Hour, "0": 0} {
-		if retry, ok := errors.AsType[*worker.RetryError](answer(t, 429, "Retry-After", value)); !ok || retry.Delay.Round(10*time.Minute) != want {
-			t.Errorf("Retry-After %s: %+v", value, retry)
+}
+
+func TestRetryAfterSetsAWaitOfAtMostADay(t *testing.T) {
+	const day = 24 * time.Hour
+	date := func(ahead time.Duration) string { return time.Now().Add(ahead).UTC().Format(http.TimeFormat) }
+	for value, want := range map[string]time.Duration{
+		"3600":                    time.Hour,
+		date(time.Hour):           time.Hour,
+		"315360000":               day,
+		"99999999999999999999999": day,
+		date(10_000 * day):        day,
+	} {
+		retry, ok := errors.AsType[*worker.RetryError](answer(t, 429, "Retry-After", value))
+		if !ok || retry.Delay.Round(10*time.Minute) != want {
+			t.Errorf("Retry-After %s: got %#v, want a wait of %v", value, retry, want)
 		}
 	}
-	if _, ok := errors.AsType[*worker.RetryError](answer(t, 429, "Retry-After", "soon")); ok {
-		t.Error("a bad Retry-After sets the delay")
+}
+
+func TestRetryAfterWithoutAWaitLeavesTheOrdinaryBackoff(t *testing.T) {
+	justPast := time.Now().Add(-time.Second).UTC().Format(http.TimeFormat)
+	for _, value := range []string{"0", "-5", justPast, "soon", ""} {
+		err := answer(t, 429, "Retry-After", value)
+		if _, setsWait := errors.AsType[*worker.RetryError](err); setsWait || err == nil {
+			t.Errorf("Retry-After %q: got %T", value, err)
+		}
 	}
 }
 
