@@ -88,7 +88,7 @@ func (t tracing) start(ctx context.Context, operation string, kind trace.SpanKin
 	if task.ID != "" { // a child gets its id when it joins its tree
 		attributes = append(attributes, attribute.String("messaging.message.id", task.ID))
 	}
-	return t.tracer.Start(ctx, operation+" "+task.Job, trace.WithSpanKind(kind), trace.WithAttributes(attributes...))
+	return t.tracer.Start(ctx, operation+" "+task.Queue, trace.WithSpanKind(kind), trace.WithAttributes(attributes...))
 }
 
 func fail(span trace.Span, err error) {

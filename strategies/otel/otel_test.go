@@ -28,16 +28,26 @@ func setUp(t *testing.T, url string, plugins ...adapters.Adapter) (*rig.Rig, tra
 	return rig.New(t, queuemanager.Config{URL: url}, options), provider.Tracer("test"), spans
 }
 
+// label is a span's name, followed by its job if it has one.
+func label(span sdktrace.ReadOnlySpan) string {
+	for _, attribute := range span.Attributes() {
+		if attribute.Key == "slmq.job" {
+			return span.Name() + "/" + attribute.Value.AsString()
+		}
+	}
+	return span.Name()
+}
+
 // expect compares the ended spans, each written with its parent.
 func expect(t *testing.T, spans *tracetest.SpanRecorder, want ...string) {
 	t.Helper()
 	names := map[trace.SpanID]string{}
 	for _, span := range spans.Ended() {
-		names[span.SpanContext().SpanID()] = span.Name()
+		names[span.SpanContext().SpanID()] = label(span)
 	}
 	var got []string
 	for _, span := range spans.Ended() {
-		line := fmt.Sprint(names[span.Parent().SpanID()], " > ", span.Name())
+		line := fmt.Sprint(names[span.Parent().SpanID()], " > ", label(span))
 		if span.Status().Code == codes.Error {
 			line += " failed"
 		}
@@ -68,8 +78,9 @@ func TestTheTraceReachesEveryTaskOfATree(t *testing.T) {
 	})), "q")
 	_, err = r.Pusher().Queue("q").Wait(t.Context(), id)
 	rig.Must(t, err)
-	expect(t, spans, " > request", "request > create root", "request > create child", "create root > process root",
-		"process root > create added", "create added > process added", "create child > process child failed", "create child > process child")
+	expect(t, spans, " > request", "request > create q/root", "request > create q/child",
+		"create q/root > process q/root", "process q/root > create q/added", "create q/added > process q/added",
+		"create q/child > process q/child failed", "create q/child > process q/child")
 }
 
 func TestAFailedPushIsInTheTrace(t *testing.T) {
@@ -80,5 +91,5 @@ func TestAFailedPushIsInTheTrace(t *testing.T) {
 	if _, err := r.Pusher().Queue("q").Push(t.Context(), "job", nil); err == nil {
 		t.Fatal("the push succeeded")
 	}
-	expect(t, spans, " > create job", "create job > send job failed")
+	expect(t, spans, " > create q/job", "create q/job > send q/job failed")
 }
