@@ -20,7 +20,8 @@ func (p *program) dashboard() *cobra.Command {
 		Use:   "dashboard [QUEUE...]",
 		Short: "Serve the web dashboard",
 		Long: `Serve the web dashboard, and print its URL. It shows the queues given, or else all.
-Any address but loopback needs a password, in the variable ` + passwordVariable + `.`,
+Any address but loopback, a --host and a proxy each need a password, in the
+variable ` + passwordVariable + `.`,
 		Example: `  slmq dashboard
   slmq dashboard --read-only --listen 127.0.0.1:9000`,
 		Args:              arguments(0, -1),

@@ -26,7 +26,8 @@ import (
 // Options says who may use a dashboard, and for what. The zero value allows
 // everything, to this machine alone.
 type Options struct {
-	// Password is asked of every client, with any user name.
+	// Password is asked of every client, with any user name. A client that
+	// keeps giving wrong ones is slowed down.
 	Password string
 
 	// BehindLogin admits other machines without a password, because the
@@ -34,7 +35,8 @@ type Options struct {
 	BehindLogin bool
 
 	// Hosts are the names, besides localhost, under which people reach the
-	// dashboard. A request for any other is refused.
+	// dashboard. A request for any other is refused. They take effect only with
+	// Password or BehindLogin.
 	Hosts []string
 
 	// ReadOnly offers no action, and refuses them all.
@@ -52,12 +54,17 @@ type dashboard struct {
 	inspector *inspect.Inspector
 	templates *template.Template
 	origins   http.CrossOriginProtection
+	login     *login // nil without a password
 }
 
 // New returns the dashboard as a handler.
 func New(inspector *inspect.Inspector, options Options) http.Handler {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
-	return &dashboard{Options: options, inspector: inspector, templates: parseTemplates()}
+	d := &dashboard{Options: options, inspector: inspector, templates: parseTemplates()}
+	if options.Password != "" {
+		d.login = newLogin(options.Password)
+	}
+	return d
 }
 
 // handler answers a request, or returns an error for the error page.

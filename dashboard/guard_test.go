@@ -7,8 +7,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/slmq/go-slmq/dashboard"
 	"github.com/slmq/go-slmq/internal/rig"
@@ -29,14 +34,14 @@ func password(text string) func(*http.Request) {
 
 func TestForgedActionsAreRefused(t *testing.T) {
 	t.Parallel()
-	s := sqliteSite(t, dashboard.Options{Hosts: []string{"Jobs.Example.com"}})
+	s := sqliteSite(t, dashboard.Options{BehindLogin: true, Hosts: []string{"Jobs.Example.com"}})
 	s.Push("mail", 1)
 	s.request("act?"+pauseForm().Encode(), nil).expect(t, http.StatusMethodNotAllowed)
 	s.request("act?"+pauseForm().Encode(), url.Values{}).expect(t, http.StatusBadRequest)
 	for _, forged := range []func(*http.Request){
 		header("Sec-Fetch-Site", "cross-site"), header("Sec-Fetch-Site", "same-site"),
 		header("Origin", "https://other.example"), header("Origin", "null"),
-		host("other.example"), host("localhost.other.example"), host("127.0.0.1.other.example:80"), host("192.0.2.1"),
+		host("other.example"), host("localhost.other.example"), host("127.0.0.1.other.example:80"),
 	} {
 		s.request("act", pauseForm(), forged).expect(t, http.StatusForbidden)
 	}
@@ -61,6 +66,81 @@ func TestPassword(t *testing.T) {
 	page := s.request("", nil, password("sésame"), host("192.0.2.1:8077"))
 	page.expect(t, http.StatusOK, "mail")
 	contains(t, page.Header.Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
+}
+
+func TestAProxyOnThisMachineNeedsALogin(t *testing.T) {
+	t.Parallel()
+	hosts := []string{"jobs.example.com"}
+	open := sqliteSite(t, dashboard.Options{Hosts: hosts})
+	locked := sqliteSite(t, dashboard.Options{Hosts: hosts, Password: "sesame"})
+	behindLogin := sqliteSite(t, dashboard.Options{Hosts: hosts, BehindLogin: true})
+	for _, proxied := range []func(*http.Request){
+		host("jobs.example.com"), host("192.0.2.1"),
+		header("Forwarded", "for=192.0.2.1"), header("X-Forwarded-For", "192.0.2.1"), header("X-Forwarded-For", ""),
+		header("X-Forwarded-Host", "jobs.example.com"), header("X-Real-IP", "192.0.2.1"), header("Via", "1.1 proxy"),
+	} {
+		open.request("", nil, proxied).expect(t, http.StatusForbidden, "no password")
+		locked.request("", nil, proxied, password("sesame")).expect(t, http.StatusOK)
+		behindLogin.request("", nil, proxied).expect(t, http.StatusOK)
+	}
+	open.request("", nil).expect(t, http.StatusOK)
+
+	_, err := dashboard.Listen("127.0.0.1:0", open.in, dashboard.Options{Hosts: hosts})
+	if !errors.Is(err, dashboard.ErrNoPassword) {
+		t.Errorf("listening with a host name and no password: %v", err)
+	}
+}
+
+func TestWrongPasswordsAreSlowedDown(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		handler := dashboard.New(nil, dashboard.Options{Password: "sesame"})
+		get := func(changes ...func(*http.Request)) *http.Response {
+			r, w := httptest.NewRequest(http.MethodGet, "http://localhost/app.css", nil), httptest.NewRecorder()
+			for _, change := range changes {
+				change(r)
+			}
+			handler.ServeHTTP(w, r)
+			return w.Result()
+		}
+		var cookies []*http.Cookie
+		for range 50 { // neither of these is a guess
+			equal(t, "with no password", get().StatusCode, http.StatusUnauthorized)
+			response := get(password("sesame"))
+			equal(t, "with the password", response.StatusCode, http.StatusOK)
+			cookies = response.Cookies()
+		}
+		loggedIn := func(r *http.Request) {
+			for _, cookie := range cookies {
+				r.AddCookie(cookie)
+			}
+		}
+
+		var (
+			checked atomic.Int32
+			clients sync.WaitGroup
+		)
+		for port := range 50 {
+			clients.Go(func() {
+				from := func(r *http.Request) { r.RemoteAddr = "192.0.2.1:" + strconv.Itoa(2000+port) }
+				if get(password("wrong"), from).StatusCode == http.StatusUnauthorized {
+					checked.Add(1)
+				}
+			})
+		}
+		clients.Wait()
+		equal(t, "passwords checked", checked.Load(), 10)
+		equal(t, "the right one, too soon", get(password("sesame")).StatusCode, http.StatusTooManyRequests)
+		equal(t, "a browser that had logged in", get(password("sesame"), loggedIn).StatusCode, http.StatusOK)
+		equal(t, "its cookie alone", get(loggedIn).StatusCode, http.StatusUnauthorized)
+		elsewhere := func(r *http.Request) { r.RemoteAddr = "192.0.2.2:2000" }
+		equal(t, "another machine", get(password("sesame"), elsewhere).StatusCode, http.StatusOK)
+
+		time.Sleep(5 * time.Second)
+		equal(t, "the right one, later", get(password("sesame")).StatusCode, http.StatusOK)
+		equal(t, "one more guess", get(password("wrong")).StatusCode, http.StatusUnauthorized)
+		equal(t, "and another", get(password("wrong")).StatusCode, http.StatusTooManyRequests)
+	})
 }
 
 func TestOtherMachinesNeedALogin(t *testing.T) {

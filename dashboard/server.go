@@ -27,14 +27,20 @@ type Server struct {
 }
 
 // Listen opens the address, such as [DefaultAddress]. One that is not on loopback
-// needs a password, and without it is never opened.
+// needs a password, and without it is never opened. [Options.Hosts] need a password
+// too, or [Options.BehindLogin].
 func Listen(address string, inspector *inspect.Inspector, options Options) (*Server, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; write an address such as %s", err, DefaultAddress)
 	}
-	if options.Password == "" && hostname(host) != "localhost" && !isLoopback(host) {
+	if options.Password == "" && !isLocal(address) {
 		return nil, fmt.Errorf("cannot listen on %s: %w", address, ErrNoPassword)
+	}
+	for _, name := range options.Hosts {
+		if !options.guarded() && !isLocal(name) {
+			return nil, fmt.Errorf("cannot answer to the host %q: %w", name, ErrNoPassword)
+		}
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
