@@ -25,6 +25,10 @@ type ConnectOptions struct {
 	// Run executes a task in this process, children included, and returns the
 	// job's error. It serves drivers that are [Capabilities.Inline].
 	Run func(ctx context.Context, queue string, m Message) error
+
+	// Warn, if set, logs something that the adapter has dealt with and that an
+	// operator should know of.
+	Warn func(message string)
 }
 
 // Broker holds the connections that the queues at one URL share. It is safe for

@@ -6,9 +6,9 @@ import (
 )
 
 var (
-	// ErrUnreachable marks a failure that may pass: the broker is down, slow or
-	// failing over. The call may have had its effect. A broker that answers and
-	// refuses is not unreachable.
+	// ErrUnreachable marks a failure that may pass: the broker is down, slow, full
+	// or failing over. The call may have had its effect. Any other error is a
+	// refusal, which the same call would meet again.
 	ErrUnreachable = errors.New("broker unreachable")
 
 	// ErrNotSent is an [ErrUnreachable] that surely had no effect.
@@ -66,3 +66,12 @@ func (e *TooLargeError) Error() string {
 func Unsupported(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", errors.ErrUnsupported, fmt.Sprintf(format, args...))
 }
+
+// Unavailable returns an error that is [ErrNotSent] and reads as its cause. It is
+// for a broker that answers but cannot take the call just now, as when it is full.
+func Unavailable(cause error) error { return unavailableError{cause} }
+
+type unavailableError struct{ cause error }
+
+func (e unavailableError) Error() string   { return e.cause.Error() }
+func (e unavailableError) Unwrap() []error { return []error{e.cause, ErrNotSent} }

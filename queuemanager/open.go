@@ -225,7 +225,11 @@ func (m *Manager) broker(url string) (adapters.Broker, error) {
 	if !ok {
 		return nil, fmt.Errorf("%w (an application registers the adapter of each scheme that it uses)", spelling.Unknown("URL scheme", name, slices.Collect(maps.Keys(served))))
 	}
-	broker, err := adapter.Connect(url, adapters.ConnectOptions{MustExist: m.options.Inspecting, Run: m.runOffline})
+	broker, err := adapter.Connect(url, adapters.ConnectOptions{
+		MustExist: m.options.Inspecting,
+		Run:       m.runOffline,
+		Warn:      func(message string) { m.options.Logger.Warn(message) },
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,9 @@ func (a Adapter) Connect(url string, options adapters.ConnectOptions) (adapters.
 	if a.Clock != nil {
 		clock, poll = a.Clock, 20*time.Millisecond
 	}
-	return &broker{db: newDatabase(file{path, options.MustExist}, clock), poll: poll}, nil
+	db := newDatabase(file{path, options.MustExist}, clock)
+	db.warn = options.Warn
+	return &broker{db: db, poll: poll}, nil
 }
 
 // parsePath returns the absolute path that a URL names.

@@ -101,8 +101,9 @@ func (b *bell) watch() {
 		return
 	}
 	b.watcher = watcher
+	file := b.file
 	b.watched.Go(func() {
-		for open := true; open; b.compare() {
+		for open := true; open; b.compare(file) {
 			select {
 			case _, open = <-watcher.Events:
 			case _, open = <-watcher.Errors: // events were dropped
@@ -112,9 +113,12 @@ func (b *bell) watch() {
 }
 
 // compare wakes the listeners of each slot whose stamp has changed.
-func (b *bell) compare() {
+func (b *bell) compare(file *os.File) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if file != b.file {
+		return // after a reset
+	}
 	var content [bellSlots * stampSize]byte
 	_, _ = b.file.ReadAt(content[:], 0) // the file ends after the last slot in use
 	for slot, seen := range &b.stamps {
@@ -124,16 +128,28 @@ func (b *bell) compare() {
 	}
 }
 
-func (b *bell) close() (err error) {
+// reset lets go of the file, and wakes every listener. The next use opens the file
+// that is at the path by then.
+func (b *bell) reset() (err error) {
 	b.mu.Lock()
-	b.closed = true
-	b.mu.Unlock()
+	defer b.mu.Unlock()
+	for slot := range bellSlots {
+		b.wake(slot, 0)
+	}
 	if b.watcher != nil {
 		err = b.watcher.Close()
-		b.watched.Wait()
 	}
 	if b.file != nil {
 		err = errors.Join(err, b.file.Close())
 	}
+	b.file, b.watcher = nil, nil
 	return err
+}
+
+func (b *bell) close() error {
+	b.mu.Lock()
+	b.closed = true
+	b.mu.Unlock()
+	defer b.watched.Wait()
+	return b.reset()
 }

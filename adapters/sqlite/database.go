@@ -3,17 +3,12 @@ package sqlite
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"modernc.org/sqlite"
-	codes "modernc.org/sqlite/lib"
-
-	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
@@ -29,45 +24,61 @@ var errClosed = errors.New("the broker is closed")
 type database struct {
 	file
 	clock  func() time.Time
+	space  func(path string) diskSpace
+	warn   func(message string) // may be nil
 	bell   *bell
 	writes *batch.Combiner[*call]
 
-	// Each pool holds its idle connections, and nil for each one not yet opened.
-	writer, readers chan *conn
+	// Each pool holds the slots that are not in use.
+	writer, readers chan *slot
+	slots           [1 + maxReaders]slot
 
-	opened atomic.Bool
+	// inUse is held for reading by whoever touches a slot's connection, and for
+	// writing to close them all.
+	inUse sync.RWMutex
+	files atomic.Pointer[fileIDs] // those that the connections have open; nil if there is no connection
+
 	closed chan struct{}
 	close  func() error
 }
 
+// slot is a place in a pool. Its connection is nil until it is needed.
+type slot struct{ conn *conn }
+
 func newDatabase(f file, clock func() time.Time) *database {
-	db := &database{
-		file: f, clock: clock, bell: newBell(f.path),
-		writer: newPool(1), readers: newPool(maxReaders), closed: make(chan struct{}),
-	}
+	db := &database{file: f, clock: clock, space: spaceOf, bell: newBell(f.path), closed: make(chan struct{})}
+	db.writer, db.readers = newPool(db.slots[:1]), newPool(db.slots[1:])
 	db.writes = batch.New(maxShared, db.writeAll)
 	db.close = sync.OnceValue(func() error {
 		close(db.closed)
-		return errors.Join(closePool(db.readers), closePool(db.writer), db.bell.close())
+		db.inUse.Lock()
+		defer db.inUse.Unlock()
+		return errors.Join(db.disconnect(), db.bell.close())
 	})
 	return db
 }
 
-func newPool(size int) chan *conn {
-	pool := make(chan *conn, size)
-	for range size {
-		pool <- nil
+func newPool(slots []slot) chan *slot {
+	pool := make(chan *slot, len(slots))
+	for i := range slots {
+		pool <- &slots[i]
 	}
 	return pool
 }
 
-func closePool(pool chan *conn) error {
+// isOpen tells whether the file has proved to be slmq's.
+func (db *database) isOpen() bool { return db.files.Load() != nil }
+
+// disconnect closes every connection. The caller holds inUse for writing.
+func (db *database) disconnect() error {
 	var errs []error
-	for range cap(pool) {
-		if c := <-pool; c != nil {
+	for i := range db.slots {
+		if c := db.slots[i].conn; c != nil {
 			errs = append(errs, c.close())
 		}
 	}
+	clear(db.slots[:])
+	db.files.Store(nil)
 	return errors.Join(errs...)
 }
 
@@ -84,6 +95,7 @@ func (db *database) read(ctx context.Context, work func(*txn)) error {
 type call struct {
 	ctx  context.Context
 	work func(*txn)
+	push bool // it brings new tasks
 
 	// taken is set by the writer as it starts on the call, or by the caller as it
 	// gives up. So a call that times out has no effect, and strands no lease.
@@ -93,8 +105,17 @@ type call struct {
 
 // write runs work in a durable transaction. Work may run more than once.
 func (db *database) write(ctx context.Context, work func(*txn)) error {
-	c := &call{ctx: ctx, work: work, done: make(chan error, 1)}
-	err := batch.First(db.writes.Do(ctx, []*call{c}))
+	return db.submit(&call{ctx: ctx, work: work})
+}
+
+// push is write for new tasks, which must leave room on the disk to run and delete them.
+func (db *database) push(ctx context.Context, work func(*txn)) error {
+	return db.submit(&call{ctx: ctx, work: work, push: true})
+}
+
+func (db *database) submit(c *call) error {
+	c.done = make(chan error, 1)
+	err := batch.First(db.writes.Do(c.ctx, []*call{c}))
 	if !c.taken.CompareAndSwap(false, true) {
 		err = <-c.done
 	}
@@ -105,7 +126,7 @@ func (db *database) write(ctx context.Context, work func(*txn)) error {
 func (db *database) writeAll(_ context.Context, calls []*call) []error {
 	var started []*call
 	wanted := func() error {
-		if len(started) > 0 || slices.ContainsFunc(calls, func(c *call) bool { return c.ctx.Err() == nil }) {
+		if slices.ContainsFunc(calls, func(c *call) bool { return c.ctx.Err() == nil }) {
 			return nil
 		}
 		return calls[0].ctx.Err()
@@ -127,7 +148,7 @@ func (db *database) writeAll(_ context.Context, calls []*call) []error {
 			continue
 		}
 		// A push that does not fit on the disk must not fail its neighbours.
-		alone := &call{ctx: c.ctx, work: c.work, done: make(chan error, 1)}
+		alone := &call{ctx: c.ctx, work: c.work, push: c.push, done: make(chan error, 1)}
 		c.done <- batch.First(db.writeAll(c.ctx, []*call{alone}))
 	}
 	return batch.Fail(len(calls), err)
@@ -135,10 +156,13 @@ func (db *database) writeAll(_ context.Context, calls []*call) []error {
 
 func (db *database) commit(c *conn, calls []*call) error {
 	tx := db.newTxn(c)
+	pagesBefore, push := c.number(`PRAGMA page_count`), false
 	for _, call := range calls {
 		call.work(tx)
+		push = push || call.push
 	}
 	tx.flush()
+	db.checkSpace(c, pagesBefore, push)
 	if err := c.end(); err != nil {
 		return err
 	}
@@ -149,26 +173,23 @@ func (db *database) commit(c *conn, calls []*call) error {
 // persist tries something on a connection of the pool for as long as the database
 // is locked and the attempt is wanted. SQLite's own busy handler backs off so far
 // that, among busy processes, one can wait for seconds.
-func (db *database) persist(ctx context.Context, pool chan *conn, wanted func() error, try func(*conn) error) error {
-	var c *conn
+func (db *database) persist(ctx context.Context, pool chan *slot, wanted func() error, try func(*conn) error) error {
+	var s *slot
 	select {
-	case c = <-pool:
-		defer func() { pool <- c }()
+	case s = <-pool:
+		defer func() { pool <- s }()
 	case <-db.closed:
 		return errClosed
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	for tries := 1; ; tries++ {
-		err := wanted()
-		if err == nil && c == nil {
-			c, err = db.connect()
+		if err := wanted(); err != nil {
+			return err
 		}
-		if err == nil {
-			db.opened.Store(true)
-			err = try(c)
-		}
-		if code := codeOf(err); code != codes.SQLITE_BUSY && code != codes.SQLITE_PROTOCOL {
+		db.followReplacement()
+		err := db.attempt(s, pool == db.writer, try)
+		if !isLocked(err) {
 			return err
 		}
 		select {
@@ -179,27 +200,22 @@ func (db *database) persist(ctx context.Context, pool chan *conn, wanted func() 
 	}
 }
 
-// explain names the file in an error, and the remedy where there is one.
-func (db *database) explain(err error) error {
-	switch code := codeOf(err); {
-	case err == nil:
-		return nil
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		err = fmt.Errorf("%w: waiting for the database: %w", adapters.ErrNotSent, err)
-	case code == codes.SQLITE_FULL, code == codes.SQLITE_IOERR:
-		err = fmt.Errorf("%w; check that the disk has free space", err)
-	case code == codes.SQLITE_NOTADB:
-		err = fmt.Errorf("%w; give slmq a file of its own", err)
-	case code == codes.SQLITE_CANTOPEN, code == codes.SQLITE_READONLY:
-		err = fmt.Errorf("%w; this user must be able to write to the file and its directory", err)
+// attempt calls try with the slot's connection, which it opens if need be.
+func (db *database) attempt(s *slot, writer bool, try func(*conn) error) error {
+	db.inUse.RLock()
+	defer db.inUse.RUnlock()
+	select {
+	case <-db.closed:
+		return errClosed
+	default:
 	}
-	return fmt.Errorf("sqlite:%s: %w", db.path, err)
-}
-
-// codeOf returns SQLite's primary result code for an error, or zero.
-func codeOf(err error) int {
-	if e, ok := errors.AsType[*sqlite.Error](err); ok {
-		return e.Code() & 0xff
+	if s.conn == nil {
+		c, files, err := db.connect(writer)
+		if err != nil {
+			return err
+		}
+		s.conn = c
+		db.noteFiles(files)
 	}
-	return 0
+	return try(s.conn)
 }

@@ -2,7 +2,9 @@ package sqlite
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -52,8 +54,8 @@ func TestPushThatDoesNotFitFailsAlone(t *testing.T) {
 	}
 
 	err := batch.First(q.Send(t.Context(), sized("d", 1<<20)))
-	if err == nil || !strings.Contains(err.Error(), "free space") || errors.Is(err, adapters.ErrUnreachable) {
-		t.Errorf("got %v, want a refusal that names the disk", err)
+	if err == nil || !strings.Contains(err.Error(), "free space") || !errors.Is(err, adapters.ErrNotSent) {
+		t.Errorf("got %v, want a failure that may pass, and that names the disk", err)
 	}
 	if stats, err := q.Stats(t.Context()); err != nil || stats.Counts[adapters.Waiting] != 2 {
 		t.Errorf("got %v, %v; want two waiting tasks", stats.Counts, err)
@@ -78,6 +80,34 @@ func TestBellWakesOnlyTheQueueThatHasNews(t *testing.T) {
 	}
 	if worker.db.bell.listen("idle") != idle {
 		t.Error("the bell rang for a queue that has no news")
+	}
+}
+
+func TestBellFollowsANewFile(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("an open file cannot be deleted")
+	}
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "slmq.db")
+	worker, producer := unpolled(t, path, "q"), unpolled(t, path, "q")
+	for range 2 {
+		if _, err := worker.Check(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		rung := worker.db.bell.listen("q")
+		if errs := producer.Send(t.Context(), sized("a", 1)); errs != nil {
+			t.Fatal(errs)
+		}
+		select {
+		case <-rung:
+		case <-time.After(time.Minute):
+			t.Fatal("the push did not ring the bell")
+		}
+		for _, suffix := range []string{"", logSuffix, logIndexSuffix, bellSuffix} {
+			if err := os.Remove(path + suffix); err != nil {
+				t.Fatal(err)
+			}
+		}
 	}
 }
 

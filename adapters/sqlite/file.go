@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -18,6 +19,9 @@ import (
 const (
 	applicationID = 0x736c6d71 // "slmq"
 	schemaVersion = 1
+
+	logSuffix      = "-wal"
+	logIndexSuffix = "-shm"
 )
 
 //go:embed schema.sql
@@ -38,7 +42,24 @@ type file struct {
 }
 
 // connect opens a connection to a database that has this version's schema.
-func (f file) connect() (*conn, error) {
+func (f file) connect(writer bool) (*conn, *fileIDs, error) {
+	c, err := f.open()
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := identifyFiles(f.path)
+	if err == nil {
+		err = f.setUp(c, files.realPath, writer)
+	}
+	if err != nil {
+		_ = c.close() // the first error says more
+		return nil, nil, err
+	}
+	files.log, _ = os.Stat(files.realPath + logSuffix) // a reader may do without one
+	return c, files, nil
+}
+
+func (f file) open() (*conn, error) {
 	options, err := f.options()
 	if err != nil {
 		return nil, err
@@ -52,12 +73,7 @@ func (f file) connect() (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{raw: raw, prepared: map[string]statement{}}
-	if err := f.setUp(c); err != nil {
-		_ = c.close() // the first error says more
-		return nil, err
-	}
-	return c, nil
+	return &conn{raw: raw, prepared: map[string]statement{}}, nil
 }
 
 // options returns the URI parameters that open the file, or create it privately.
@@ -82,18 +98,24 @@ func (f file) options() (url.Values, error) {
 	return url.Values{"mode": {"rwc"}, "modeof": {model.Name()}}, model.Close()
 }
 
-func (f file) setUp(c *conn) error {
+func (f file) setUp(c *conn, realPath string, writer bool) error {
 	c.exec(settings)
 	empty := identify(c)
-	if c.err != nil || !empty {
+	if c.err != nil {
 		return c.takeError()
 	}
-	if f.mustExist {
+	if empty && f.mustExist {
 		return fmt.Errorf("database %w: the file is empty", adapters.ErrNotFound)
 	}
-	c.exec(`PRAGMA page_size = 2048`) // a commit syncs whole pages, and changes a few bytes of each
-	if r, ok := c.first(`PRAGMA journal_mode = WAL`); ok && r.text() != "wal" {
-		return errors.New("its file system cannot hold a write-ahead log; use a local disk")
+	if empty {
+		c.exec(`PRAGMA page_size = 2048`) // a commit syncs whole pages, and changes a few bytes of each
+	}
+	err := useLog(c, realPath)
+	if !empty && !writer && (isLocked(err) || codeOf(err) == codes.SQLITE_READONLY) {
+		return nil // a backup can be read as it is
+	}
+	if err != nil || !empty {
+		return err
 	}
 	c.exec(`BEGIN IMMEDIATE`)
 	if identify(c) { // another process may have come first
@@ -101,6 +123,29 @@ func (f file) setUp(c *conn) error {
 		c.exec(fmt.Sprintf(`PRAGMA application_id = %d; PRAGMA user_version = %d`, applicationID, schemaVersion))
 	}
 	return c.end()
+}
+
+// useLog puts the database in WAL mode, which a copy made by VACUUM INTO has lost.
+// In any other mode, a commit has to wait for every reader.
+func useLog(c *conn, realPath string) error {
+	c.exec(`BEGIN`)
+	c.number(`SELECT count(*) FROM sqlite_schema`) // takes a lock, so that nobody changes the mode
+	mode, _ := c.first(`PRAGMA journal_mode`)
+	hasLog := mode.text() == "wal"
+	if c.err == nil && !hasLog {
+		// An index of the log can only be left from a deleted database. SQLite would
+		// trust it for as long as some process still has that one open.
+		_ = os.Remove(realPath + logIndexSuffix)
+	}
+	if err := c.end(); err != nil || hasLog {
+		return err
+	}
+	mode, ok := c.first(`PRAGMA journal_mode = WAL`)
+	if ok && mode.text() != "wal" {
+		return errors.New("its file system cannot hold a write-ahead log; use a local disk")
+	}
+	c.number(`SELECT count(*) FROM sqlite_schema`) // creates the log
+	return c.takeError()
 }
 
 // identify tells whether the database is empty, and fails the connection if it

@@ -78,11 +78,11 @@ func (q *queue) wait(caller context.Context, claim adapters.Claim) (adapters.Rep
 	}()
 	for {
 		var rung <-chan struct{}
-		if q.db.opened.Load() {
+		if q.db.isOpen() {
 			rung = q.db.bell.listen(q.name)
 		}
 		reply, next, err := q.exchange(ctx, nil, claim)
-		if errors.Is(err, adapters.ErrNotSent) && caller.Err() == nil {
+		if ctx.Err() != nil && errors.Is(err, ctx.Err()) && caller.Err() == nil {
 			return adapters.Reply{}, nil // the wait is over
 		}
 		if err != nil || len(reply.Deliveries) > 0 {

@@ -16,7 +16,7 @@ const insertBody = `INSERT OR IGNORE INTO bodies (queue, pushed, id, header, pay
 var insertBodies = insertBody + strings.Repeat(`, (?1, ?2, ?, ?, ?)`, bodiesAtOnce-1)
 
 func (q *queue) Send(ctx context.Context, messages []adapters.Message) []error {
-	return batch.Fail(len(messages), q.db.write(ctx, func(tx *txn) {
+	return batch.Fail(len(messages), q.db.push(ctx, func(tx *txn) {
 		for run := range runs(messages, alike) {
 			q.insert(tx, run)
 		}

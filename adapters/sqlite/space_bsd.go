@@ -1,0 +1,14 @@
+//go:build darwin || freebsd
+
+package sqlite
+
+import "syscall"
+
+func spaceOf(dir string) diskSpace {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(dir, &stat) != nil {
+		return diskSpace{}
+	}
+	block := int64(stat.Bsize)
+	return diskSpace{total: int64(stat.Blocks) * block, available: int64(stat.Bavail) * block}
+}
