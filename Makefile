@@ -3,9 +3,11 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 
-# Installs the servers that are missing, then runs every test with the race detector.
+# Installs the servers that are missing, then runs every test with the race detector. What reads and writes
+# payloads is then tested with the second implementation of encoding/json as well.
 test: tools
 	SLMQ_TEST_SERVERS=required go test -race -timeout 30m ./...
+	GOEXPERIMENT=jsonv2 go test ./internal/codec ./internal/taskfile ./internal/yamlconf ./formats/slmqueue/internal/php
 
 tools:
 	@scripts/install-tools.sh

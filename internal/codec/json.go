@@ -1,12 +1,11 @@
 // Package codec turns payloads into bytes and back: bytes stay as they are, and
-// anything else travels as JSON.
+// anything else travels as JSON, written and read by encoding/json.
 package codec
 
 import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"reflect"
 	"unicode/utf8"
 )
 
@@ -25,7 +24,7 @@ func (JSON) Marshal(payload any) ([]byte, error) {
 		return payload, nil
 	case json.RawMessage:
 		if len(payload) > 0 && !json.Valid(payload) {
-			return nil, json.Unmarshal(payload, &struct{}{}) // it says where
+			return nil, syntaxError(payload)
 		}
 		if !utf8.Valid(payload) {
 			return nil, ErrNotUTF8
@@ -40,38 +39,8 @@ func (JSON) Marshal(payload any) ([]byte, error) {
 		return nil, err
 	}
 	data := bytes.TrimSuffix(out.Bytes(), []byte("\n"))
-	// The encoder writes this escape for a bad byte, so only then is there a need to look.
-	if !utf8.Valid(data) || bytes.Contains(data, []byte(`\ufffd`)) && hasBadString(reflect.ValueOf(payload), map[any]bool{}) {
+	if lostBytes(payload, data) {
 		return nil, ErrNotUTF8
 	}
 	return data, nil
-}
-
-func hasBadString(v reflect.Value, seen map[any]bool) bool {
-	switch v.Kind() {
-	case reflect.String:
-		return !utf8.ValidString(v.String())
-	case reflect.Pointer:
-		at := [2]any{v.Type(), v.Pointer()}
-		if seen[at] {
-			return false
-		}
-		seen[at] = true
-		return hasBadString(v.Elem(), seen)
-	case reflect.Interface:
-		return hasBadString(v.Elem(), seen)
-	case reflect.Struct:
-		for i := range v.NumField() {
-			if f := v.Type().Field(i); (f.IsExported() || f.Anonymous) && f.Tag.Get("json") != "-" && hasBadString(v.Field(i), seen) {
-				return true
-			}
-		}
-	case reflect.Slice, reflect.Array, reflect.Map:
-		for key, element := range v.Seq2() {
-			if hasBadString(key, seen) || hasBadString(element, seen) {
-				return true
-			}
-		}
-	}
-	return false
 }

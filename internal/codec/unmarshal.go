@@ -4,17 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
-)
-
-// Payloads are read by the rules of encoding/json, but by its second version,
-// which is several times as fast on long strings.
-var reading = jsonv2.JoinOptions(
-	jsonv1.DefaultOptionsV1(),
-	jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(jsonv2.UnmarshalFromFunc(readAny), jsonv2.UnmarshalFunc(readNumber))),
+	"io"
+	"reflect"
+	"sync"
 )
 
 // Unmarshal implements [adapters.Codec]. A number that goes into an interface
@@ -27,16 +19,52 @@ func (JSON) Unmarshal(data []byte, payload any) error {
 	if len(data) == 0 {
 		return nil
 	}
-	return jsonv2.Unmarshal(data, payload, reading)
-}
-
-func readAny(decoder *jsontext.Decoder, value *any) error {
-	if decoder.PeekKind() != '0' {
-		return errors.ErrUnsupported // the library reads it
+	if !holdsInterface(reflect.TypeOf(payload)) {
+		return json.Unmarshal(data, payload) // unlike a decoder, it does not copy its input
 	}
-	digits, err := decoder.ReadValue()
-	*value = json.Number(digits)
+
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	err := decoder.Decode(payload)
+	cutOff := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	trailing := err == nil && len(bytes.TrimLeft(data[decoder.InputOffset():], " \t\r\n")) > 0
+	if (cutOff || trailing) && !json.Valid(data) {
+		return syntaxError(data) // a decoder takes both for the end of one value in a stream
+	}
 	return err
 }
 
-func readNumber(data []byte, number *json.Number) error { return json.Unmarshal(data, number) }
+// syntaxError says where data is not JSON.
+func syntaxError(data []byte) error { return json.Unmarshal(data, new(json.RawMessage)) }
+
+var interfaceHolders sync.Map // reflect.Type to bool
+
+// holdsInterface tells whether a value of the type can have an interface anywhere in it.
+func holdsInterface(t reflect.Type) bool {
+	holds, known := interfaceHolders.Load(t)
+	if !known {
+		holds = t != nil && reachesInterface(t, map[reflect.Type]bool{})
+		interfaceHolders.Store(t, holds)
+	}
+	return holds.(bool)
+}
+
+func reachesInterface(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Interface:
+		return true
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return reachesInterface(t.Elem(), seen)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if reachesInterface(field.Type, seen) {
+				return true
+			}
+		}
+	}
+	return false
+}

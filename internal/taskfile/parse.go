@@ -54,12 +54,20 @@ func syntaxError(line []byte) error {
 		if strings.HasSuffix(syntax.Error(), "exceeded max depth") { // encoding/json has no type for it
 			return fmt.Errorf("it nests too deeply: a tree may have %d levels, and a line's JSON 10000", adapters.MaxTreeDepth)
 		}
-		err = fmt.Errorf("%w at column %d", err, utf8.RuneCount(line[:syntax.Offset]))
+		err = fmt.Errorf("%w at column %d", err, column(line, syntax))
 	}
 	if bytes.Contains(line, []byte("}\r")) {
 		return errors.New("the lines end in a bare CR; save the file with LF or CRLF")
 	}
 	return fmt.Errorf("%w; each line is one whole JSON object, such as %s", err, example)
+}
+
+// column returns the place of a syntax error in a line, from 1.
+func column(line []byte, syntax *json.SyntaxError) int {
+	// An offset is that of the bad byte under GOEXPERIMENT=jsonv2, and of the next one otherwise.
+	first, _ := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte("?"), &struct{}{}))
+	end := int(syntax.Offset-first.Offset) + 1
+	return utf8.RuneCount(line[:min(end, len(line))])
 }
 
 // draft is a task whose keys are being read.
