@@ -78,9 +78,6 @@ func (c *pushCommand) addMetadata(pair string) error {
 }
 
 func (c *pushCommand) checkArguments(cmd *cobra.Command, args []string) (err error) {
-	if c.wait {
-		c.flagged.Add(slmq.KeepResult())
-	}
 	c.options, err = c.flagged.List()
 	switch {
 	case err != nil:
@@ -89,6 +86,8 @@ func (c *pushCommand) checkArguments(cmd *cobra.Command, args []string) (err err
 		return errors.New("give --file or --payload-file, not both")
 	case c.file != "" && cmd.Flags().Changed("unique"):
 		return errors.New(`one unique key would let only the first line through; give each line its own "unique"`)
+	case c.file != "" && cmd.Flags().Changed("dedup"):
+		return errors.New(`one deduplication id would let only the first line through; give each line its own "dedup"`)
 	case c.file != "":
 		return arguments(1, 1)(cmd, args)
 	case c.payloadFile != "" && len(args) > 2:
@@ -111,12 +110,12 @@ func (c *pushCommand) run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	task := slmq.NewTask(args[1], payload, c.options...)
-	if err := c.check(task); err != nil {
+	task := slmq.NewTask(args[1], payload)
+	if err := c.check(task.With(c.options...)); err != nil {
 		return err
 	}
 	return c.deliver(ctx, []string{c.queue}, func(ctx context.Context) error {
-		id, err := c.target().PushTask(ctx, task)
+		id, err := c.target().PushTask(ctx, task.With(c.options...))
 		if errors.Is(err, slmq.ErrDuplicate) {
 			c.tell(zap.InfoLevel, "nothing was pushed, as task "+id+" holds the unique key")
 		} else if err != nil {
@@ -209,6 +208,9 @@ func (c *pushCommand) deliver(ctx context.Context, queues []string, send func(co
 			return misused(`--wait needs a store; give --store, or set "store" on queue %q, to a SQLite or Redis URL`, name)
 		}
 		c.offline = c.offline || can.Inline || backend.Offline != nil
+	}
+	if c.wait {
+		c.options = append(c.options, slmq.KeepResult())
 	}
 
 	ctx, stop := untilSignal(ctx)

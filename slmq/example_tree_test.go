@@ -42,6 +42,30 @@ func ExampleChildren() {
 	// finished 1 <nil>
 }
 
+// The outcomes come as the tasks end.
+func ExampleQueue_WaitEach() {
+	encode := slmq.Define[string]("encode")
+	ctx := context.Background()
+	videos, stop := startExampleQueue(ctx, slmq.Handle(encode, slmq.JobFunc[string](func(_ context.Context, size string) error {
+		if size == "8K" {
+			return slmq.Bury(errors.New("too large"))
+		}
+		return nil
+	})))
+	defer stop()
+
+	ids, err := videos.PushTasks(ctx, encode.Task("1080p", slmq.KeepResult()), encode.Task("8K", slmq.KeepResult()))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for task, err := range videos.WaitEach(ctx, ids...) {
+		fmt.Println(task.Job, task.Status, err)
+	}
+	// Unordered output:
+	// encode finished <nil>
+	// encode failed task failed: too large
+}
+
 // A job adds a child for each page that it finds, and a follow-up joins their results.
 func ExampleRun_AddChildren() {
 	split, count, sum := slmq.Define[string]("split"), slmq.Define[string]("count"), slmq.Define[string]("sum")
