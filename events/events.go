@@ -6,7 +6,9 @@
 // [Finish] and [ProcessState]. A pusher emits [Push] and [Pushed].
 //
 // Listeners run synchronously. Those for different tasks or queues run at the
-// same time, so they guard what they share.
+// same time, so they guard what they share. A listener's panic is logged. On
+// [Bootstrap], [ProcessJob] and [Push] it also fails the start, the attempt or
+// the push.
 package events
 
 import (

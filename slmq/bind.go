@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/worker"
@@ -13,7 +14,7 @@ import (
 func (p *Pusher) bind(r *route, handlers []Handler) (worker.Jobs, error) {
 	jobs := worker.Jobs{}
 	for _, handler := range handlers {
-		s := resolve(r.Options, handler.options, r.Jobs[handler.name])
+		s := resolve(r.Options, handler.options, r.configured(handler.name, handler.aliases))
 		names, err := handler.names(s)
 		if err != nil {
 			return nil, fmt.Errorf("job %.200q: %w", handler.name, err)
@@ -36,6 +37,18 @@ func (p *Pusher) bind(r *route, handlers []Handler) (worker.Jobs, error) {
 		}
 	}
 	return jobs, nil
+}
+
+// configured returns the options that the configuration gives a job under any of
+// its names. Those under its own name win.
+func (r *route) configured(name string, aliases []string) []Option {
+	options := r.Jobs[name]
+	for _, alias := range aliases {
+		if under := r.Jobs[alias]; len(under) > 0 {
+			options = slices.Concat(under, options)
+		}
+	}
+	return options
 }
 
 // names checks a job's options, and returns the names that it answers to.

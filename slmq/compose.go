@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,15 +13,16 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/codec"
+	"github.com/slmq/go-slmq/internal/listen"
 )
 
 // composer turns one task, with its tree, into a message that its queue can honour.
 type composer struct {
 	pusher *Pusher
-	ctx    context.Context // of the Push events; nil emits none
+	ctx    context.Context // of the Push events; nil if the task is only checked
 	home   *route          // the root's queue
 	size   int
-	later  bool // the messages outlive the call, whose caller may then reuse its bytes
 }
 
 func (c *composer) root(task Task, queue string) (*route, adapters.Message, error) {
@@ -56,7 +58,9 @@ func (c *composer) compose(task Task, queue string, depth int) (r *route, m adap
 		if event.Metadata == nil {
 			event.Metadata = map[string]string{}
 		}
-		r.bus.Push.Emit(c.ctx, event, c.pusher.onPanic)
+		if err := listen.EmitOrFail(c.ctx, &r.bus.Push, event, c.pusher.config.Logger); err != nil {
+			return nil, m, err
+		}
 		m.Metadata = event.Metadata
 	}
 	if err := cmp.Or(checkMetadata(m.Metadata), r.honours(s, &m)); err != nil {
@@ -75,7 +79,7 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 	}
 	name := task.job // as the configuration knows it, if this is an alias
 	if job, ok := c.pusher.jobs[task.job]; ok && !task.typed {
-		name, task.defaults = job.name, job.options
+		name, task.aliases, task.defaults = job.name, job.aliases, job.options
 	}
 	s := resolve(task.options)
 	if s.backoffFunc != nil || s.limit != nil || s.aliases != nil {
@@ -89,7 +93,7 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 		return nil, nil, err
 	}
 
-	if configured := r.Jobs[name]; len(r.Options)+len(task.defaults)+len(configured) > 0 {
+	if configured := r.configured(name, task.aliases); len(r.Options)+len(task.defaults)+len(configured) > 0 {
 		*s = settings{}
 		s.add(r.Options)
 		// The worker applies these of the queue's itself, beneath a definition that
@@ -138,13 +142,25 @@ func (c *composer) payload(task Task, r *route, stored bool) ([]byte, error) {
 	if len(data) > limit {
 		return nil, &TooLargeError{Size: len(data), Limit: limit, Offloaded: stored || limit > adapters.MaxPayload}
 	}
-	if c.later {
+	// A message can outlive the call: a child is sent when its parent ends, and a
+	// shared write goes on after a caller has given up. The caller may reuse its bytes by then.
+	if c.ctx != nil && mayShareBytes(task.payload, r.codec) {
 		data = bytes.Clone(data)
 	}
 	if job, ok := c.pusher.jobs[task.job]; ok && !task.typed {
 		return data, job.vet(task.payload, data, r.codec)
 	}
 	return data, nil
+}
+
+// mayShareBytes tells whether an encoded payload may be the caller's own memory.
+func mayShareBytes(payload any, c adapters.Codec) bool {
+	switch payload.(type) {
+	case []byte, json.RawMessage:
+		return true
+	}
+	_, copies := c.(codec.JSON)
+	return !copies
 }
 
 // honours refuses what the queue would otherwise ignore.
@@ -158,6 +174,8 @@ func (r *route) honours(s *settings, m *adapters.Message) error {
 		return adapters.Unsupported("queue %q has no profiles; use separate queues", r.name)
 	case (m.Group != "" || m.Dedup != "") && !r.can.Ordered:
 		return adapters.Unsupported("queue %q has no groups or deduplication ids; use an SQS FIFO queue, or Unique", r.name)
+	case m.Awaited && !r.can.Records && !r.can.Inline:
+		return r.needsStore("results that are kept or waited for")
 	case s.planned() && !r.can.Tracking:
 		return r.needsStore("children, follow-ups and unique keys")
 	}

@@ -87,19 +87,74 @@ func TestListenersChangeMetadataAndWrapTheJob(t *testing.T) {
 	})
 }
 
-func TestPanickingListenersLoseNoTask(t *testing.T) {
+func TestPanickingObserversAreOnlyLogged(t *testing.T) {
 	options := listening(func(bus *events.Bus) {
-		bus.Push.On(func(context.Context, *events.Push) { panic("push") })
+		bus.Pushed.On(func(context.Context, *events.Pushed) { panic("pushed") })
 		bus.ProcessQueue.On(func(context.Context, *events.ProcessQueue) { panic("queue") })
-		bus.ProcessJob.On(func(context.Context, *events.ProcessJob) { panic("job") })
 		bus.JobProcessed.On(func(context.Context, *events.JobProcessed) { panic("processed") })
 	})
 	inBubble(t, queuemanager.Config{}, options, func(t *testing.T, r *rig.Rig) {
 		r.Push("q", 2)
 		r.Start(sleeper(0), "q")
 		time.Sleep(time.Minute)
-		if history(r) != "1:1 1:1" || r.Logs.FilterMessage("a listener panicked").Len() < 7 {
+		if history(r) != "1:1 1:1" || r.Logs.FilterMessage("a listener panicked").Len() < 5 {
 			t.Errorf("runs %s, logs %v", history(r), r.Logs.All())
+		}
+	})
+}
+
+func TestAPanickingPushListenerFailsThePush(t *testing.T) {
+	options := listening(func(bus *events.Bus) {
+		bus.Push.On(func(_ context.Context, e *events.Push) {
+			if e.Job == "bad" {
+				panic("no tenant")
+			}
+		})
+	})
+	inBubble(t, queuemanager.Config{}, options, func(t *testing.T, r *rig.Rig) {
+		ids, err := r.Pusher().Queue("q").PushTasks(t.Context(), slmq.NewTask("bad", 1), slmq.NewTask("job", 1))
+		if err == nil || !strings.Contains(err.Error(), "a listener panicked: no tenant") || ids[0] != "" {
+			t.Errorf("got %q, %v", ids, err)
+		}
+		if queued := claimAll(t, r); len(queued) != 1 || queued[0].Job != "job" {
+			t.Errorf("%d tasks were queued", len(queued))
+		}
+	})
+}
+
+func TestAPanickingProcessJobListenerFailsTheAttempt(t *testing.T) {
+	options := listening(func(bus *events.Bus) {
+		bus.ProcessJob.On(func(_ context.Context, e *events.ProcessJob) {
+			if e.Attempt == 1 {
+				panic("no tenant")
+			}
+		})
+	})
+	inBubble(t, queuemanager.Config{}, options, func(t *testing.T, r *rig.Rig) {
+		r.Push("q", 1)
+		j := &journal{}
+		r.Start(rig.Job(func(context.Context, int) error { j.add("ran"); return nil }), "q")
+		time.Sleep(time.Minute)
+		if history(r) != "1:3 2:1" || j.String() != "ran" {
+			t.Fatalf("runs %s; the job: %s", history(r), j)
+		}
+		if err := r.Outcomes()[0].Err; err.Error() != "a listener panicked: no tenant" {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestAPanickingBootstrapListenerFailsTheStart(t *testing.T) {
+	options := listening(func(bus *events.Bus) {
+		bus.Bootstrap.On(func(context.Context, *events.Bootstrap) { panic("no licence") })
+	})
+	inBubble(t, queuemanager.Config{}, options, func(t *testing.T, r *rig.Rig) {
+		worker, err := r.Worker([]slmq.Handler{sleeper(0)}, "q")
+		rig.Must(t, err)
+		err = worker.Start(t.Context())
+		_ = worker.Shutdown(t.Context()) // it repeats the error
+		if err == nil || !strings.Contains(err.Error(), "no licence") {
+			t.Errorf("got %v", err)
 		}
 	})
 }

@@ -49,6 +49,7 @@ type Declaration interface {
 
 type declaration struct {
 	name    string
+	aliases []string
 	options []Option
 
 	// vet refuses a payload of another Go type unless the job could read it.
@@ -56,7 +57,7 @@ type declaration struct {
 }
 
 func (d declaration) Name() string          { return d.name }
-func (d declaration) Aliases() []string     { return slices.Clone(resolve(d.options).aliases) }
+func (d declaration) Aliases() []string     { return slices.Clone(d.aliases) }
 func (d declaration) declared() declaration { return d }
 
 // Define declares a job.
@@ -68,12 +69,12 @@ func Define[P any](name string, defaults ...Option) Definition[P] {
 		_, err := decode[P](data, c)
 		return err
 	}
-	return Definition[P]{declaration{name: name, options: defaults, vet: vet}}
+	return Definition[P]{declaration{name: name, aliases: resolve(defaults).aliases, options: defaults, vet: vet}}
 }
 
 // Task returns a request to run the job.
 func (d Definition[P]) Task(payload P, options ...Option) Task {
-	return Task{job: d.name, payload: payload, options: options, defaults: d.options, typed: true}
+	return Task{job: d.name, payload: payload, options: options, defaults: d.options, aliases: d.aliases, typed: true}
 }
 
 // Handler is a job with its definition, ready for a [Worker].

@@ -55,7 +55,7 @@ func (r *route) rules(handlers []Handler) (rules limits.Rules, err error) {
 	jobs := map[string]*settings{}
 	for _, handler := range handlers {
 		if handler.name != anyJob {
-			jobs[handler.name] = resolve(handler.options, r.Jobs[handler.name])
+			jobs[handler.name] = resolve(handler.options, r.configured(handler.name, handler.aliases))
 			continue
 		}
 		for name, options := range r.Jobs {

@@ -1,6 +1,7 @@
 package slmq
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -56,10 +57,19 @@ func resolve(layers ...[]Option) *settings {
 	return s
 }
 
+// add applies one layer. Its follow-ups replace those of weaker layers, while
+// two of a kind within the layer are a mistake.
 func (s *settings) add(options []Option) {
+	onFinished, onFailed := s.onFinished, s.onFailed
+	s.onFinished, s.onFailed = nil, nil
 	for _, o := range options {
+		if o == nil {
+			s.check(errors.New("an option is nil"))
+			continue
+		}
 		o.apply(s)
 	}
+	s.onFinished, s.onFailed = cmp.Or(s.onFinished, onFinished), cmp.Or(s.onFailed, onFailed)
 }
 
 func (s *settings) check(err error) {
@@ -195,7 +205,8 @@ func Dedup(id string) Option {
 }
 
 // KeepResult keeps the finished task for as long as the history's age allows,
-// however many finish after it. Use it if [Queue.Wait] may come late.
+// however many finish after it. Use it if [Queue.Wait] may come late. It needs
+// a store.
 func KeepResult() Option {
 	return option(func(s *settings) { s.awaited = true })
 }

@@ -1,6 +1,9 @@
 package slmq
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // The options in this file need a store. A SQLite or Redis queue is its own.
 
@@ -13,13 +16,21 @@ func Children(tasks ...Task) Option {
 // OnFinished names a task to queue once, when this one and all its descendants
 // have succeeded. It reads their results with [Run.Tree].
 func OnFinished(task Task) Option {
-	return option(func(s *settings) { s.onFinished = &task })
+	return option(func(s *settings) { s.setFollowUp("OnFinished", &s.onFinished, &task) })
 }
 
 // OnFailed names a task to queue once, when this one or a descendant is buried,
 // cancelled or deleted.
 func OnFailed(task Task) Option {
-	return option(func(s *settings) { s.onFailed = &task })
+	return option(func(s *settings) { s.setFollowUp("OnFailed", &s.onFailed, &task) })
+}
+
+func (s *settings) setFollowUp(option string, field **Task, task *Task) {
+	if *field != nil {
+		s.check(fmt.Errorf("%s is given twice; a task has one, so make %.200q a child of %.200q",
+			option, task.job, (*field).job))
+	}
+	*field = task
 }
 
 // Unique refuses other tasks with this key on the same queue until this one has

@@ -3,6 +3,7 @@ package slmq_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -48,6 +49,9 @@ func TestPushRefusesWithTheCause(t *testing.T) {
 		{"full", task(slmq.Delay(-time.Second)), "delay is -1s", false},
 		{"full", task(slmq.Attempts(0)), "attempts is 0", false},
 		{"full", task(slmq.Profile("a,b")), "comma", false},
+		{"full", task(nil), "an option is nil", false},
+		{"full", task(slmq.OnFinished(task()), slmq.OnFinished(task())), "OnFinished is given twice", false},
+		{"full", task(slmq.OnFailed(task())).With(slmq.OnFailed(task())), "OnFailed is given twice", false},
 		{"full", deep, "1000 levels", false},
 		{"full", wide, "100000 tasks", false},
 		{"full", task(slmq.Children(task(slmq.Unique("k")))), "only the root", true},
@@ -56,6 +60,7 @@ func TestPushRefusesWithTheCause(t *testing.T) {
 		{"full", task(slmq.Group("g")), "FIFO", true},
 		{"bare", task(slmq.Priority(1)), "separate queues", true},
 		{"bare", task(slmq.Profile("gpu")), "separate queues", true},
+		{"bare", task(slmq.KeepResult()), `set "store"`, true},
 		{"bare", task(slmq.Unique("k")), `set "store"`, true},
 		{"bare", task(slmq.Children(task())), `set "store"`, true},
 	} {
@@ -154,6 +159,54 @@ func TestPushByAliasObeysTheConfiguration(t *testing.T) {
 			t.Errorf("%d attempts", got)
 		}
 	})
+}
+
+func TestSettingsUnderAnAliasApplyToTheJob(t *testing.T) {
+	config := queuemanager.Config{Jobs: map[string]queuemanager.JobConfig{
+		"old": {Attempts: 2, Timeout: time.Hour},
+		"job": {Timeout: time.Minute},
+	}}
+	definition := slmq.Define[int]("job", slmq.Aliases("old"), slmq.Attempts(7))
+	inBubble(t, config, queuemanager.Options{}, func(t *testing.T, r *rig.Rig) {
+		j := &journal{}
+		r.Start(slmq.Handle(definition, slmq.JobFunc[int](func(ctx context.Context, _ int) error {
+			options := slmq.Current(ctx).Options()
+			j.add(fmt.Sprint(options.Attempts, "/", options.Timeout))
+			return nil
+		})), "q")
+		_, err := r.Pusher().Queue("q").PushTasks(t.Context(), definition.Task(1), slmq.NewTask("job", 1))
+		rig.Must(t, err)
+		time.Sleep(time.Second)
+		if j.String() != "2/1m0s 2/1m0s" {
+			t.Errorf("ran with %s", j)
+		}
+	})
+}
+
+func TestALimitUnderAnAliasIsNotPassedOver(t *testing.T) {
+	config := queuemanager.Config{Jobs: map[string]queuemanager.JobConfig{
+		"old": {Limit: &queuemanager.LimitConfig{Running: 1}},
+	}}
+	r := rig.New(t, config, queuemanager.Options{})
+	_, err := r.Worker([]slmq.Handler{rig.Job(nil, slmq.Aliases("old"))}, "q")
+	if err == nil || !strings.Contains(err.Error(), "store") {
+		t.Errorf("a limit on a queue without a store: %v", err)
+	}
+}
+
+func TestATasksFollowUpReplacesItsDefinitions(t *testing.T) {
+	r := rig.New(t, queuemanager.Config{URL: "offline:"}, queuemanager.Options{})
+	j := &journal{}
+	r.RunOffline([]slmq.Handler{slmq.HandleAny(slmq.JobFunc[slmq.RawPayload](func(ctx context.Context, _ slmq.RawPayload) error {
+		j.add(slmq.Current(ctx).Job())
+		return nil
+	}))})
+	job := slmq.Define[int]("job", slmq.OnFinished(slmq.NewTask("usual", nil)))
+	_, err := r.Pusher().Queue("q").PushTasks(t.Context(),
+		job.Task(1, slmq.Priority(1)), job.Task(1, slmq.OnFinished(slmq.NewTask("own", nil))))
+	if err != nil || j.String() != "job usual job own" {
+		t.Errorf("ran %q, %v", j, err)
+	}
 }
 
 func TestAbandonedPushesDoNotPileUpBehindASilentBroker(t *testing.T) {

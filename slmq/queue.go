@@ -64,7 +64,7 @@ func (r *route) send(ctx context.Context, messages []adapters.Message) []error {
 	if r.can.Inline {
 		return r.Driver.Send(ctx, messages) // jobs run in the caller's time, and may push in turn
 	}
-	errs := r.writer.Do(ctx, messages)
+	errs := r.sendShared(ctx, messages)
 	if r.Offline == nil || Current(ctx) != nil {
 		return errs
 	}
@@ -80,6 +80,25 @@ func (r *route) send(ctx context.Context, messages []adapters.Message) []error {
 		left = batch.Set(left, len(errs), i, err)
 	}
 	return left
+}
+
+// sendShared writes messages along with those of other pushes. If the context
+// ends meanwhile, the write may still succeed, which is what ErrUnreachable means.
+func (r *route) sendShared(ctx context.Context, messages []adapters.Message) []error {
+	if err := ctx.Err(); err != nil {
+		return batch.Fail(len(messages), err)
+	}
+	errs := r.writer.Do(ctx, messages)
+	if errs == nil || ctx.Err() == nil {
+		return errs
+	}
+	unanswered := fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
+	for i, err := range errs {
+		if errors.Is(err, ctx.Err()) && !errors.Is(err, ErrUnreachable) {
+			errs[i] = unanswered
+		}
+	}
+	return errs
 }
 
 // pushed turns a broker's answer into the caller's, and emits it.

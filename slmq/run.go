@@ -100,7 +100,7 @@ func (r *Run) AddChildren(ctx context.Context, tasks ...Task) error {
 	if !r.route.can.Tracking {
 		return r.route.needsStore("children")
 	}
-	c := &composer{pusher: r.pusher, ctx: ctx, home: r.route, size: 1, later: true}
+	c := &composer{pusher: r.pusher, ctx: ctx, home: r.route, size: 1}
 	children, err := c.nodes("child", tasks, r.route.name, 2)
 	if err != nil {
 		return err

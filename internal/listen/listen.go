@@ -2,6 +2,8 @@
 package listen
 
 import (
+	"context"
+	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
@@ -58,9 +60,24 @@ func Has(strategies []events.Strategy, name string) bool {
 	return slices.ContainsFunc(strategies, func(s events.Strategy) bool { return s.Name() == name })
 }
 
-// LogPanics returns what an emitter does about a listener's panic.
+// LogPanics returns what an emitter does about the panic of a listener that only observes.
 func LogPanics(log *zap.Logger) func(value any) {
-	return func(value any) {
-		log.Error("a listener panicked", zap.Any("panic", value), zap.StackSkip("stack", 2))
-	}
+	return func(value any) { logPanic(log, value) }
+}
+
+// EmitOrFail emits an event whose listeners have a say in what happens next. If
+// one panics, that is logged and returned as an error: the listener may be a
+// guard, so the caller must not go on without it.
+func EmitOrFail[E any](ctx context.Context, topic *events.Topic[E], event *E, log *zap.Logger) (err error) {
+	topic.Emit(ctx, event, func(value any) {
+		logPanic(log, value)
+		if err == nil {
+			err = fmt.Errorf("a listener panicked: %v", value)
+		}
+	})
+	return err
+}
+
+func logPanic(log *zap.Logger, value any) {
+	log.Error("a listener panicked", zap.Any("panic", value), zap.StackSkip("stack", 3))
 }

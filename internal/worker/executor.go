@@ -11,6 +11,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/listen"
 )
 
 // blobRetry is how long a task waits when its payload cannot be fetched.
@@ -39,12 +40,15 @@ func (l *loop) process(run *Run, job *Job) bool {
 	execute := func(ctx context.Context) error { return run.call(ctx, job) }
 	if l.bus.ProcessJob.Heard() {
 		event := &events.ProcessJob{Worker: l.worker, Task: run.describe(), Waited: run.Waited, Execute: execute}
-		l.bus.ProcessJob.Emit(run.ctx, event, l.worker.onPanic)
+		panicked := listen.EmitOrFail(run.ctx, &l.bus.ProcessJob, event, l.worker.log)
 		if event.HandBack || run.ctx.Err() != nil {
 			l.ledger.end(run, run.handBack(0))
 			return true
 		}
 		execute = event.Execute
+		if panicked != nil {
+			execute = func(context.Context) error { return panicked }
+		}
 	}
 
 	run.started = time.Now()

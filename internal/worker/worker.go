@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,8 +88,8 @@ func (w *Worker) Start(ctx context.Context) error {
 	}
 
 	bootstrap := &events.Bootstrap{Worker: w}
-	w.bus.Bootstrap.Emit(w.over, bootstrap, w.onPanic)
-	if err := bootstrap.Err(); err != nil {
+	panicked := listen.EmitOrFail(w.over, &w.bus.Bootstrap, bootstrap, w.log)
+	if err := cmp.Or(panicked, bootstrap.Err()); err != nil {
 		w.fail(err)
 	}
 	go w.run()
