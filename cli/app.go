@@ -57,6 +57,7 @@ func (p *program) open(purpose purpose, strategies ...events.Strategy) (*applica
 			*config = withoutForeignFallbacks(*config, p.overrides.URL)
 		}
 		*config = config.Override(p.overrides)
+		p.adjustJobs(config, options)
 		for _, strategy := range strategies {
 			if !listen.Has(options.Strategies, strategy.Name()) {
 				options.Strategies = append(options.Strategies, strategy)

@@ -22,6 +22,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/externaljob"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -54,6 +55,7 @@ type program struct {
 
 	file      string              // --config
 	overrides queuemanager.Config // what the flags set
+	external  externaljob.Spec    // the job of the command line, if any, and where commands write
 	logLevel  string
 	accepted  bool // the usage is right, and the command has begun
 }

@@ -4,19 +4,19 @@ import (
 	"context"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/queuemanager"
 )
 
 // reopenWithJobs wires the application a second time, since only the configuration
 // tells that a queue is offline, and fx builds nothing more once it is wired.
 func (c *pushCommand) reopenWithJobs(queues []string) error {
 	c.app.close()
+	c.external.Stdout, c.external.Stderr = c.console, c.console // standard output is for the ids
 	app, err := c.open(running)
 	if err != nil {
 		return err
 	}
 	c.app, c.ranOffline = app, map[string]bool{}
-	handlers, err := c.handlers(app, queuemanager.JobConfig{}, c.console) // standard output is for the ids
+	handlers, err := c.handlers(app)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -22,7 +21,6 @@ import (
 type workCommand struct {
 	*program
 	queues     []string
-	job        queuemanager.JobConfig // of the command line, for every name
 	untilEmpty bool
 
 	metricsAddress string
@@ -56,7 +54,7 @@ second one skips the wait. SIGHUP waits for them however long they take.`,
 func (w *workCommand) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Func("http", "POST each task to `URL`", assign(&w.job.HTTP, filled))
+	flags.Func("http", "POST each task to `URL`", assign(&w.external.URL, filled))
 	w.settingFlag(flags, "concurrency", "run `N` jobs of each queue at once (default 10)")
 	w.settingFlag(flags, "prefetch", "hold `N` tasks beyond the free slots (default 0)")
 	flags.Func("profile", "take only tasks of the profiles `P,...` (default all)", func(text string) error {
@@ -94,11 +92,15 @@ func (w *workCommand) readArguments(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("until-empty") {
 		w.setStrategy("until-empty", w.untilEmpty)
 	}
+	w.external.Stdout, w.external.Stderr = os.Stdout, w.console
+	if w.untilEmpty {
+		w.external.Stdout = w.console.share(os.Stdout)
+	}
 	w.queues = args
 	if dash := cmd.ArgsLenAtDash(); dash == len(args) {
 		return errors.New(`a command must follow "--"`)
 	} else if dash >= 0 {
-		w.queues, w.job.Command = args[:dash], args[dash:]
+		w.queues, w.external.Command = args[:dash], args[dash:]
 	}
 	return arguments(1, -1)(cmd, w.queues)
 }
@@ -198,15 +200,11 @@ func (w *workCommand) openUnless(ctx context.Context, strategies []events.Strate
 }
 
 func (w *workCommand) newWorker(app *application) (*slmq.Worker, error) {
-	var stdout io.Writer = os.Stdout
-	if w.untilEmpty {
-		stdout = w.console.share(os.Stdout)
-	}
-	handlers, err := w.handlers(app, w.job, stdout)
+	handlers, err := w.handlers(app)
 	if err != nil {
 		return nil, err
 	}
-	if len(handlers) == 0 {
+	if len(handlers) == 0 && !hasExternalJobs(app.queues.Config()) {
 		return nil, misused(`there is no job to run: give a command after "--", an --http URL, or "jobs" in slmq.yaml`)
 	}
 	return app.queues.Worker(handlers, w.queues...)

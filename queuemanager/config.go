@@ -76,7 +76,7 @@ type HistoryConfig struct {
 // over returns the settings with the gaps filled from weaker ones. Strategies are
 // not inherited.
 func (q QueueConfig) over(weaker QueueConfig) QueueConfig {
-	if q.Format == "" || q.Format == weaker.Format {
+	if q.Format == "" || weaker.Format == "" || q.Format == weaker.Format {
 		q.FormatOptions = cmp.Or(q.FormatOptions, weaker.FormatOptions)
 	}
 	q.URL, q.Name, q.Store = cmp.Or(q.URL, weaker.URL), cmp.Or(q.Name, weaker.Name), cmp.Or(q.Store, weaker.Store)

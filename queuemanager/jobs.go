@@ -12,7 +12,7 @@ import (
 
 // JobConfig is the settings of a job. They win over those of its definition.
 type JobConfig struct {
-	// With one of these, the command line runs the job as a program or a POST.
+	// With one of these, a worker runs the job as a program or a POST.
 	Command []string `yaml:"command"`
 	HTTP    string   `yaml:"http"`
 

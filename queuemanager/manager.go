@@ -42,6 +42,10 @@ type Options struct {
 
 	Logger *zap.Logger
 
+	// Stdout and Stderr take the output of the configuration's command jobs, and
+	// are safe for concurrent use. Nil is the process's own.
+	Stdout, Stderr io.Writer
+
 	// Inspecting is for a program that only looks at queues and mends them. It
 	// creates no database, builds no strategy and forwards no spool.
 	Inspecting bool
@@ -101,13 +105,19 @@ func (m *Manager) Config() Config { return m.config }
 // Pusher returns the manager's pusher.
 func (m *Manager) Pusher() *slmq.Pusher { return m.pusher }
 
-// Worker returns a worker that runs the jobs on the queues, and the schedules.
+// Worker returns a worker that runs the jobs on the queues, along with the
+// configuration's command and HTTP jobs, and the schedules.
 func (m *Manager) Worker(jobs []slmq.Handler, queues ...string) (*slmq.Worker, error) {
 	scheduler, err := m.Schedules()
 	if err != nil {
 		return nil, err
 	}
-	m.RunOffline(jobs)
+	jobs, err = m.withConfiguredJobs(jobs)
+	if err != nil {
+		return nil, err
+	}
+	m.warnOfMistypedJobs(jobs)
+	m.offline.Store(new(m.pusher.Offline(jobs)))
 	worker, err := slmq.NewWorker(slmq.WorkerConfig{
 		Pusher:     m.pusher,
 		Queues:     queues,
@@ -122,8 +132,10 @@ func (m *Manager) Worker(jobs []slmq.Handler, queues ...string) (*slmq.Worker, e
 	return worker, nil
 }
 
-// RunOffline gives offline queues the jobs to run. Making a worker does so too.
+// RunOffline gives offline queues the jobs to run, along with the configuration's
+// command and HTTP jobs. Making a worker does so too.
 func (m *Manager) RunOffline(jobs []slmq.Handler) {
+	jobs, _ = m.withConfiguredJobs(jobs) // one that cannot be made fails its own pushes
 	m.offline.Store(new(m.pusher.Offline(jobs)))
 }
 

@@ -162,6 +162,9 @@ func (m *Manager) addStore(q *queue) error {
 		if q.config.Store != "" {
 			return adapters.Unsupported("%s cannot be a store; SQLite and Redis can", scheme(url))
 		}
+		if m.config.Queues[q.name].History != (HistoryConfig{}) && !q.Driver.Capabilities().Records {
+			return adapters.Unsupported(`this broker keeps no finished tasks; set "store", or remove "history"`)
+		}
 		return nil
 	}
 	q.tracker = tracking.Wrap(q.Driver, tracking.Config{

@@ -9,6 +9,8 @@ package slmqfx
 
 import (
 	"cmp"
+	"fmt"
+	"reflect"
 	"slices"
 
 	"go.uber.org/fx"
@@ -49,6 +51,9 @@ type managerParams struct {
 }
 
 func newQueueManager(p managerParams) (*queuemanager.Manager, error) {
+	if err := checkSchemes(p.Adapters); err != nil {
+		return nil, err
+	}
 	// fx shuffles a group, and listeners of one priority run in the order given.
 	slices.SortFunc(p.Strategies, func(a, b events.Strategy) int { return cmp.Compare(a.Name(), b.Name()) })
 	slices.SortFunc(p.Schedules, func(a, b schedules.Schedule) int { return cmp.Compare(a.Name, b.Name) })
@@ -74,6 +79,23 @@ func newQueueManager(p managerParams) (*queuemanager.Manager, error) {
 		p.Lifecycle.Append(fx.StopHook(manager.Close))
 	}
 	return manager, err
+}
+
+// checkSchemes refuses two different adapters of one scheme. Only the first
+// would be used, and fx gives them in a random order.
+func checkSchemes(all []adapters.Adapter) error {
+	served := map[string]adapters.Adapter{}
+	for _, adapter := range all {
+		for _, scheme := range adapter.Schemes() {
+			other, taken := served[scheme]
+			if taken && !reflect.DeepEqual(other, adapter) {
+				return fmt.Errorf("%w: two different adapters serve the scheme %q; remove one slmqfx.Adapter",
+					queuemanager.ErrConfig, scheme)
+			}
+			served[scheme] = adapter
+		}
+	}
+	return nil
 }
 
 type jobParams struct {

@@ -3,6 +3,8 @@ package slmqfx_test
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -138,5 +140,35 @@ func TestConfigurationNamesAnApplicationsStrategy(t *testing.T) {
 	).RequireStart().RequireStop()
 	if _, err := push.Queue("q").Push(t.Context(), "first", 1); err != nil || heard != "blue" {
 		t.Errorf("heard %q, %v", heard, err)
+	}
+}
+
+func TestWorkerRunsTheConfigurationsHTTPJobs(t *testing.T) {
+	jobs := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		jobs <- r.Header.Get("Slmq-Task-Job")
+	}))
+	defer server.Close()
+	var push *slmq.Pusher
+	config := queuemanager.Config{URL: "memory:", Jobs: map[string]queuemanager.JobConfig{"hook": {HTTP: server.URL}}}
+	defer fxtest.New(t, slmqfx.Module, fx.Supply(zap.NewNop()), slmqfx.Adapter(memory.Adapter{}), slmqfx.Config(config),
+		slmqfx.Worker("q"), fx.Populate(&push),
+	).RequireStart().RequireStop()
+	_, err := push.Queue("q").Push(t.Context(), "hook", 1)
+	rig.Must(t, err)
+	if job := <-jobs; job != "hook" {
+		t.Errorf("the server got the job %q", job)
+	}
+}
+
+func TestTwoAdaptersOfOneSchemeAreRefusedUnlessTheyAreAlike(t *testing.T) {
+	wire := func(second sqlite.Adapter) error {
+		return fx.New(base("memory:"), slmqfx.Adapter(second), fx.Invoke(func(*slmq.Pusher) {})).Err()
+	}
+	if err := wire(sqlite.Adapter{}); err != nil {
+		t.Error(err)
+	}
+	if err := wire(sqlite.Adapter{Clock: time.Now}); err == nil || !strings.Contains(err.Error(), `the scheme "sqlite"`) {
+		t.Errorf("got %v", err)
 	}
 }

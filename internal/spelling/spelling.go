@@ -140,3 +140,20 @@ func Unknown(what, name string, known []string) error {
 	}
 	return fmt.Errorf("unknown %s %.200q; the choices are %s", what, name, strings.Join(known, ", "))
 }
+
+// NearMiss returns the known name that a name misses by one slip: a letter
+// added, dropped or changed, two letters swapped, or other case or separators.
+func NearMiss(name string, known []string) (meant string, found bool) {
+	if slices.Contains(known, name) {
+		return "", false
+	}
+	letters := func(key string) []rune { return slices.Sorted(slices.Values([]rune(key))) }
+	typed, least := Key(name), 3
+	for _, candidate := range slices.Sorted(slices.Values(known)) {
+		distance := levenshtein.ComputeDistance(typed, Key(candidate))
+		if distance < least && (distance < 2 || slices.Equal(letters(typed), letters(Key(candidate)))) {
+			meant, found, least = candidate, true, distance
+		}
+	}
+	return meant, found
+}
