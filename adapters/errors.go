@@ -23,6 +23,10 @@ var (
 	// ErrNotFound reports a missing task, queue, database or blob.
 	ErrNotFound = errors.New("not found")
 
+	// ErrIncomplete is an [errors.ErrUnsupported] that ends a listing, or a change
+	// to many tasks, because the broker cannot reach the rest of them.
+	ErrIncomplete error = incompleteError{}
+
 	// ErrWrongStatus refuses an [Action] that does not apply to a task as it is.
 	ErrWrongStatus = errors.New("wrong status")
 
@@ -32,6 +36,11 @@ var (
 	// ErrDuplicate matches every [DuplicateError].
 	ErrDuplicate = errors.New("duplicate task")
 )
+
+type incompleteError struct{}
+
+func (incompleteError) Error() string { return "not every task can be reached" }
+func (incompleteError) Unwrap() error { return errors.ErrUnsupported }
 
 // DuplicateError refuses a task whose unique key another task holds.
 type DuplicateError struct {

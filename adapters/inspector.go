@@ -17,7 +17,8 @@ type Inspector interface {
 
 	// List returns a page of tasks, without payloads unless they could not be
 	// decoded. It does a bounded amount of work, so under a narrow filter a page
-	// may be short or empty and still have a next.
+	// may be short or empty and still have a next. If the broker cannot show every
+	// task, the page after the last one that it can show is [ErrIncomplete].
 	List(ctx context.Context, query Query) (Page, error)
 
 	// Change acts on at most [MaxPage] tasks. It returns nil, or one error for
@@ -30,6 +31,18 @@ type Inspector interface {
 
 	// Pause stops or resumes claims by every worker.
 	Pause(ctx context.Context, paused bool) error
+}
+
+// DeletionReporter is an [Inspector] that can tell which messages it deletes, so
+// that their offloaded payloads go with them. It suits a broker that offers Purge,
+// or on which Find is slow. Both methods call deleted from one goroutine at a time,
+// with messages that are surely gone, and may leave out those that they cannot see.
+type DeletionReporter interface {
+	// DeleteAndReport is [Inspector.Change] with [Delete].
+	DeleteAndReport(ctx context.Context, ids []string, deleted func(Message)) []error
+
+	// PurgeAndReport is [Inspector.Purge].
+	PurgeAndReport(ctx context.Context, deleted func(Message)) error
 }
 
 // Status is where a task stands.

@@ -86,7 +86,7 @@ func TestASweepTakesOnlyOurOldBlobs(t *testing.T) {
 	store := open(t, root)
 	old, young := blobname.New("q", "old"), blobname.New("q", "young")
 	kept := []string{young, "notes.txt", blobname.Prefix + "notes", old + ".bak"}
-	for _, name := range append([]string{old, blobname.Mark(old)}, kept...) {
+	for _, name := range append([]string{old, old + ".unsent"}, kept...) {
 		ok(t, store.Put(t.Context(), name, []byte("12345")))
 		if name != young {
 			ok(t, os.Chtimes(filepath.Join(root, name), time.Time{}, time.Now().Add(-25*time.Hour)))

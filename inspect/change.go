@@ -13,6 +13,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/backoff"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/listing"
 )
 
 // maxRest caps the pause between two chunks.
@@ -140,8 +141,11 @@ type bulk struct {
 	progress func(Outcome)
 }
 
-// run reads from the newest task back, so it never meets one that came later.
+// run reads from the newest task back, so it never meets one that came later. A
+// driver that holds the listing sees to that itself, and to the order.
 func (b *bulk) run(ctx context.Context, filter Filter) error {
+	ctx, session := listing.Begin(ctx)
+	defer session.End()
 	var retries []string
 	for tasks, err := range b.queue.pages(ctx, filter, Newest) {
 		if err != nil {
@@ -151,7 +155,7 @@ func (b *bulk) run(ctx context.Context, filter Filter) error {
 		for i, task := range tasks {
 			ids[i] = task.ID
 		}
-		if b.change.Action == adapters.Retry {
+		if b.change.Action == adapters.Retry && !session.Holding() {
 			retries = append(retries, ids...)
 			ids = nil
 		}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ type Failures struct {
 	Groups []FailureGroup // the largest first
 	Tasks  int            // how many were read
 
-	// Partial means that only the newest tasks were read.
+	// Partial means that only the newest tasks were read, or those that the broker can show.
 	Partial bool
 }
 
@@ -50,6 +51,10 @@ func (q *Queue) Failures(ctx context.Context, patience time.Duration) (failures 
 	query := Query{Filter: Filter{Status: adapters.Failed}, Order: Newest, Limit: chunk, Patience: patience}
 	for start := time.Now(); !failures.Partial; {
 		page, err := q.List(ctx, query)
+		if errors.Is(err, adapters.ErrIncomplete) && failures.Tasks > 0 {
+			failures.Partial = true
+			break
+		}
 		if err != nil {
 			return Failures{}, err
 		}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"time"
 
@@ -46,6 +47,9 @@ func (q *Queue) List(ctx context.Context, query Query) (page adapters.Page, err 
 	}
 	for start := time.Now(); ; {
 		part, err := q.step(ctx, query, query.Limit-len(page.Tasks))
+		if errors.Is(err, adapters.ErrIncomplete) && len(page.Tasks) > 0 {
+			return page, nil // the next page has the error
+		}
 		if err != nil {
 			return adapters.Page{}, err
 		}

@@ -109,10 +109,19 @@ func (d *driver) notesFrom(ctx context.Context, c *conn, query adapters.Query) (
 	return slices.DeleteFunc(notes, func(n note) bool { return n.job != from && (n.job > from) == newest }), nil
 }
 
-func (d *driver) Change(ctx context.Context, change adapters.Change, ids []string) (errs []error) {
+func (d *driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
 	if change.Action != adapters.Retry && change.Action != adapters.Delete {
 		return d.Uninspectable.Change(ctx, change, ids)
 	}
+	return d.change(ctx, change.Action, ids, func(adapters.Message) {})
+}
+
+// DeleteAndReport implements [adapters.DeletionReporter].
+func (d *driver) DeleteAndReport(ctx context.Context, ids []string, deleted func(adapters.Message)) []error {
+	return d.change(ctx, adapters.Delete, ids, deleted)
+}
+
+func (d *driver) change(ctx context.Context, action adapters.Action, ids []string, deleted func(adapters.Message)) (errs []error) {
 	err := d.withNotes(ctx, func(c *conn) error {
 		graves, err := d.find(ctx, c, ids)
 		if err != nil {
@@ -123,10 +132,10 @@ func (d *driver) Change(ctx context.Context, change adapters.Change, ids []strin
 			switch {
 			case len(graves[id]) == 0:
 				errs = batch.Set(errs, len(ids), i, errNotBuried)
-			case change.Action == adapters.Retry:
+			case action == adapters.Retry:
 				d.retry(c, graves[id], report)
 			default:
-				c.removeGraves(graves[id], report)
+				c.removeGraves(graves[id], report, deleted)
 			}
 			delete(graves, id)
 		}
@@ -148,14 +157,19 @@ func (d *driver) retry(c *conn, graves []*grave, report func(error)) {
 	}
 	c.ask(put(g.place, body, 0), func(a answer) {
 		if report(a.err); a.err == nil {
-			c.removeGraves(graves, report)
+			c.removeGraves(graves, report, func(adapters.Message) {})
 		}
 	})
 }
 
-func (c *conn) removeGraves(graves []*grave, report func(error)) {
+func (c *conn) removeGraves(graves []*grave, report func(error), deleted func(adapters.Message)) {
 	for _, g := range graves {
-		c.ask(remove(g.id), func(a answer) { report(a.err) })
+		c.ask(remove(g.id), func(a answer) {
+			report(a.err)
+			if a.err == nil {
+				deleted(g.task.Message)
+			}
+		})
 		if g.note != 0 {
 			c.ask(remove(g.note), nil)
 		}

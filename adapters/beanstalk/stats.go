@@ -64,11 +64,19 @@ func (c *conn) askWaited(tube string, then func(time.Duration)) {
 	})
 }
 
-// Purge leaves the tasks that are running, which only their holders can delete.
-// It takes no more than it first counted, so producers cannot keep it going.
 func (d *driver) Purge(ctx context.Context) error {
+	return d.PurgeAndReport(ctx, func(adapters.Message) {})
+}
+
+// PurgeAndReport leaves the tasks that are running, which only their holders can delete.
+// It takes no more than it first counted, so producers cannot keep it going.
+func (d *driver) PurgeAndReport(ctx context.Context, deleted func(adapters.Message)) error {
 	err := d.pool.alone(ctx, func(c *conn) error {
-		d.eachTube(c, c.emptyTube)
+		report := func(j *job) {
+			m, _ := d.decode(c, j)
+			deleted(m)
+		}
+		d.eachTube(c, func(tube string, s stats) { c.emptyTube(tube, s, report) })
 		return c.flush(ctx)
 	})
 	if err != nil {
@@ -80,29 +88,33 @@ func (d *driver) Purge(ctx context.Context) error {
 	})
 }
 
-func (c *conn) emptyTube(tube string, s stats) {
+func (c *conn) emptyTube(tube string, s stats, deleted func(*job)) {
 	ready, first := s.number("current-jobs-ready"), peekFirst(tube, (*client.Tube).PeekReady)
 	if s.number("pause-time-left") > 0 {
-		c.removeEach(first, ready) // a paused tube gives nothing to a reserve
+		c.removeEach(first, ready, deleted) // a paused tube gives nothing to a reserve
 	} else {
 		next := reserve([]string{tube}, 0)
 		for lane := range min(ready, pipelineDepth) {
-			c.removeEach(next, (ready-lane+pipelineDepth-1)/pipelineDepth)
+			c.removeEach(next, (ready-lane+pipelineDepth-1)/pipelineDepth, deleted)
 		}
 	}
-	c.removeEach(peekFirst(tube, (*client.Tube).PeekDelayed), s.number("current-jobs-delayed"))
-	c.removeEach(peekFirst(tube, (*client.Tube).PeekBuried), s.number("current-jobs-buried"))
+	c.removeEach(peekFirst(tube, (*client.Tube).PeekDelayed), s.number("current-jobs-delayed"), deleted)
+	c.removeEach(peekFirst(tube, (*client.Tube).PeekBuried), s.number("current-jobs-buried"), deleted)
 }
 
 // removeEach deletes the job that next finds, up to count times.
-func (c *conn) removeEach(next command, count int64) {
+func (c *conn) removeEach(next command, count int64, deleted func(*job)) {
 	if count == 0 {
 		return
 	}
 	c.ask(next, func(a answer) {
 		if a.err == nil {
-			c.ask(remove(a.id), nil)
-			c.removeEach(next, count-1)
+			c.ask(remove(a.id), func(removal answer) {
+				if removal.err == nil {
+					deleted(&job{id: a.id, body: a.body})
+				}
+			})
+			c.removeEach(next, count-1, deleted)
 		}
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -96,6 +97,8 @@ type broker struct {
 
 	open context.Context // ends the calls under way when the broker closes
 	shut context.CancelFunc
+
+	passes sync.Map // from passKey to *pass
 }
 
 func (b *broker) Close() error {

@@ -76,12 +76,6 @@ func (d *driver) retryEntry(main *queue, r *receipt) sendEntry {
 	return entry
 }
 
-// buriedHere tells whether a message of the dead-letter queue is this queue's.
-func (d *driver) buriedHere(r *receipt) bool {
-	source := nameInARN(r.Attributes[string(types.MessageSystemAttributeNameDeadLetterQueueSourceArn)])
-	return cmp.Or(r.note().Get("queue"), source, d.name) == d.name
-}
-
 // buriedTask also tells whether the body could be decoded.
 func (d *driver) buriedTask(r *receipt) (task adapters.Task, decoded bool) {
 	m, err := d.decode(r)

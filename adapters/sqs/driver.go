@@ -19,6 +19,7 @@ import (
 
 const (
 	fifoSuffix = ".fifo"
+	deadSuffix = "-dead"
 	maxName    = 80
 )
 

@@ -7,15 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
-
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/listing"
 )
-
-var errNotBuried = fmt.Errorf("%w among the buried tasks, which are all that SQS can show", adapters.ErrNotFound)
 
 func (d *driver) Stats(ctx context.Context) (adapters.Stats, error) {
 	main, err := d.lookUpMain(ctx)
@@ -33,12 +28,12 @@ func (d *driver) Stats(ctx context.Context) (adapters.Stats, error) {
 }
 
 func (d *driver) Find(ctx context.Context, id string) (adapters.Task, error) {
-	s, err := d.openScan(ctx)
-	if err != nil {
+	var found []*receipt
+	var errs []error
+	ids := []string{id}
+	if err := d.withFinder(ctx, ids, func(f *finder) { found, errs = f.find(ctx, d, ids) }); err != nil {
 		return adapters.Task{}, err
 	}
-	defer s.close(ctx)
-	found, errs := s.find(ctx, []string{id})
 	if errs[0] != nil {
 		return adapters.Task{}, errs[0]
 	}
@@ -47,66 +42,24 @@ func (d *driver) Find(ctx context.Context, id string) (adapters.Task, error) {
 	return task, nil
 }
 
-// find returns, for each ID, a message or an error.
-func (s *scan) find(ctx context.Context, ids []string) ([]*receipt, []error) {
-	wanted := map[string]int{}
-	for i, id := range slices.Backward(ids) {
-		wanted[id] = i
-	}
-	found := make([]*receipt, len(ids))
-	err := s.each(ctx, func(r *receipt) bool {
-		task, _ := s.d.buriedTask(r)
-		if i, ok := wanted[task.ID]; ok {
-			found[i] = r
-			delete(wanted, task.ID)
-		}
-		return len(wanted) > 0
-	})
-	if err == nil {
-		err = errNotBuried
-	}
-	errs := make([]error, len(ids))
-	for i, r := range found {
-		if r == nil {
-			errs[i] = err
-		}
-	}
-	return found, errs
-}
-
 // List orders by the time of burial. A cursor is the place of a page's last task.
 func (d *driver) List(ctx context.Context, query adapters.Query) (adapters.Page, error) {
 	if query.Status != adapters.Failed || query.Parent != "" || query.Tree != "" {
 		return adapters.Page{}, adapters.Unsupported("SQS can list only failed tasks; SQLite and Redis can list all")
 	}
-	s, err := d.openScan(ctx)
-	if err != nil {
-		return adapters.Page{}, err
+	if session := listing.From(ctx); session != nil {
+		return d.listInSession(ctx, session, query)
 	}
-	defer s.close(ctx)
 
-	newest := query.Order == adapters.Newest
-	tasks := map[string]adapters.Task{}
-	err = s.each(ctx, func(r *receipt) bool {
-		task, decoded := d.buriedTask(r)
-		place := fmt.Sprintf("%015d-%s-%s", r.sent().UnixMilli(), task.ID, aws.ToString(r.MessageId))
-		listed := query.Cursor != "" && (place == query.Cursor || place < query.Cursor != newest)
-		if !listed && (query.Job == "" || query.Job == task.Job) && (query.Profile == "" || query.Profile == task.Profile) {
-			if decoded {
-				task.Payload = nil
-			}
-			tasks[place] = task
-		}
-		return true
-	})
-	// Of a queue that is too long to scan, what was seen comes before the error.
-	partial := errors.Is(err, errScanTooLong) && len(tasks) > 0
+	tasks, err := d.readBuried(ctx, query)
+	// What could be seen comes before the error.
+	partial := errors.Is(err, adapters.ErrIncomplete) && len(tasks) > 0
 	if err != nil && !partial {
 		return adapters.Page{}, err
 	}
 
 	places := slices.Sorted(maps.Keys(tasks))
-	if newest {
+	if query.Order == adapters.Newest {
 		slices.Reverse(places)
 	}
 	var page adapters.Page
@@ -119,78 +72,87 @@ func (d *driver) List(ctx context.Context, query adapters.Query) (adapters.Page,
 	return page, nil
 }
 
+// readBuried returns the tasks that a query selects from its cursor on, by their places.
+func (d *driver) readBuried(ctx context.Context, query adapters.Query) (map[string]adapters.Task, error) {
+	s, err := d.scanDead(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close(ctx)
+
+	newest := query.Order == adapters.Newest
+	tasks := map[string]adapters.Task{}
+	for !s.ended {
+		if len(s.held) > maxScan {
+			return tasks, errScanTooLong
+		}
+		fresh, err := s.next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range fresh {
+			task, selected := d.listedTask(r, query)
+			place := fmt.Sprintf("%015d-%s-%s", r.sent().UnixMilli(), task.ID, r.id())
+			listed := query.Cursor != "" && (place == query.Cursor || place < query.Cursor != newest)
+			if selected && !listed && d.buriedHere(r) {
+				tasks[place] = task
+			}
+		}
+	}
+	return tasks, s.checkComplete()
+}
+
+// listedTask returns a buried task as a page shows it, and whether the query selects it.
+func (d *driver) listedTask(r *receipt, query adapters.Query) (task adapters.Task, selected bool) {
+	task, decoded := d.buriedTask(r)
+	if decoded {
+		task.Payload = nil
+	}
+	return task, (query.Job == "" || query.Job == task.Job) && (query.Profile == "" || query.Profile == task.Profile)
+}
+
 func (d *driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
-	if len(ids) == 0 || change.Action != adapters.Retry && change.Action != adapters.Delete {
+	if change.Action != adapters.Retry && change.Action != adapters.Delete {
 		return batch.Part(d.Uninspectable.Change(ctx, change, ids), 0, len(ids))
+	}
+	return d.change(ctx, change.Action, ids, nil)
+}
+
+// DeleteAndReport implements [adapters.DeletionReporter].
+func (d *driver) DeleteAndReport(ctx context.Context, ids []string, deleted func(adapters.Message)) []error {
+	return d.change(ctx, adapters.Delete, ids, deleted)
+}
+
+// change deletes buried tasks. For a retry, it first copies them to the queue.
+func (d *driver) change(ctx context.Context, action adapters.Action, ids []string, deleted func(adapters.Message)) []error {
+	if len(ids) == 0 {
+		return nil
 	}
 	main, err := d.mainQueue(ctx)
 	if err != nil {
 		return batch.Fail(len(ids), err)
 	}
-	s, err := d.openScan(ctx)
+	var errs []error
+	err = d.withFinder(ctx, ids, func(f *finder) {
+		var found []*receipt
+		found, errs = f.find(ctx, d, ids)
+		var copies []job[sendEntry]
+		for i, r := range found {
+			if r != nil && action == adapters.Retry {
+				copies = append(copies, sending(d.retryEntry(main, r), &errs[i]))
+			}
+		}
+		d.sendAll(ctx, main, copies)
+		f.remove(ctx, found, errs)
+		for i, r := range found {
+			if errs[i] == nil {
+				f.drop(ids[i], r)
+				d.report(r, deleted)
+			}
+		}
+	})
 	if err != nil {
 		return batch.Fail(len(ids), err)
 	}
-	defer s.close(ctx)
-
-	found, errs := s.find(ctx, ids)
-	messageIDs := make([]string, len(ids))
-	var copies []job[sendEntry]
-	for i, r := range found {
-		if r == nil {
-			continue
-		}
-		messageIDs[i] = aws.ToString(r.MessageId)
-		if change.Action == adapters.Retry {
-			copies = append(copies, sending(d.retryEntry(main, r), &errs[i]))
-		}
-	}
-	d.sendAll(ctx, main, copies)
-	s.remove(ctx, messageIDs, errs)
 	return batch.Part(errs, 0, len(errs))
-}
-
-func (d *driver) Purge(ctx context.Context) error {
-	main, err := d.lookUpMain(ctx)
-	if err != nil {
-		return err
-	}
-	if err := d.purge(ctx, main); err != nil {
-		return err
-	}
-	dead, err := d.lookUpDead(ctx, main)
-	switch {
-	case errors.Is(err, adapters.ErrNotFound):
-		return nil
-	case err != nil:
-		return err
-	case main.redrive.target == "" || main.redrive.target == d.ownDeadName():
-		return d.purge(ctx, dead)
-	}
-	return d.deleteBuried(ctx)
-}
-
-func (d *driver) purge(ctx context.Context, q *queue) error {
-	_, err := call(ctx, d, (*awssqs.Client).PurgeQueue, &awssqs.PurgeQueueInput{QueueUrl: &q.url})
-	if _, again := errors.AsType[*types.PurgeQueueInProgress](err); again {
-		return fmt.Errorf("SQS purges a queue once a minute at most, so try again then: %w", err)
-	}
-	return err
-}
-
-// deleteBuried spares what other queues keep in the same dead-letter queue.
-func (d *driver) deleteBuried(ctx context.Context) error {
-	s, err := d.openScan(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.close(ctx)
-	var ids []string
-	err = s.each(ctx, func(r *receipt) bool {
-		ids = append(ids, aws.ToString(r.MessageId))
-		return true
-	})
-	errs := make([]error, len(ids))
-	s.remove(ctx, ids, errs)
-	return errors.Join(err, batch.First(errs))
 }

@@ -33,6 +33,12 @@ func TestOnMoto(t *testing.T) {
 		"AWorkerRunsAMessageWrittenByHand":  m.aWorkerRunsAMessageWrittenByHand,
 		"AStopDuringAPollStrandsNothing":    m.aStopDuringAPollStrandsNothing,
 		"AGroupRunsInOrderUnderConcurrency": m.aGroupRunsInOrderUnderConcurrency,
+
+		"APurgeSparesOthersInADeadLetterQueueOfItsName":  m.aPurgeSparesOthersInADeadLetterQueueOfItsName,
+		"ADeadLetterOfUnknownOriginIsChangedOnlyByItsID": m.aDeadLetterOfUnknownOriginIsChangedOnlyByItsID,
+		"ARetryOfAllReachesAWholeGroupInOrder":           m.aRetryOfAllReachesAWholeGroupInOrder,
+		"AListingSaysThatAGroupHidesTasks":               m.aListingSaysThatAGroupHidesTasks,
+		"ASessionReachesWhatItHoldsOfAnotherQueue":       m.aSessionReachesWhatItHoldsOfAnotherQueue,
 	})
 }
 

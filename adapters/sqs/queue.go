@@ -28,6 +28,9 @@ type queue struct {
 	visible, hidden, delayed int64
 }
 
+// sibling returns the URL of another queue in the same account and region.
+func (q *queue) sibling(name string) string { return q.url[:strings.LastIndex(q.url, "/")+1] + name }
+
 // redrive is zero for a queue with no redrive policy.
 type redrive struct {
 	target   string // the dead-letter queue's name
@@ -87,7 +90,7 @@ func (d *driver) lookUpDead(ctx context.Context, main *queue) (*queue, error) {
 		return nil, fmt.Errorf("sqs: dead-letter queue %w: %s is too long a name; give the queue a redrive policy", adapters.ErrNotFound, name)
 	}
 	// A dead-letter queue is in the account and region of its source.
-	q, err := d.describe(ctx, main.url[:strings.LastIndex(main.url, "/")+1]+name)
+	q, err := d.describe(ctx, main.sibling(name))
 	if errors.Is(err, adapters.ErrNotFound) {
 		d.knownMain.Store(main) // it is not the one that is missing
 		q, err = d.create(ctx, name, "the dead-letter queue, for buried tasks,")
@@ -100,9 +103,9 @@ func (d *driver) lookUpDead(ctx context.Context, main *queue) (*queue, error) {
 
 func (d *driver) ownDeadName() string {
 	if d.fifo {
-		return strings.TrimSuffix(d.name, fifoSuffix) + "-dead" + fifoSuffix
+		return strings.TrimSuffix(d.name, fifoSuffix) + deadSuffix + fifoSuffix
 	}
-	return d.name + "-dead"
+	return d.name + deadSuffix
 }
 
 func (d *driver) describe(ctx context.Context, url string) (*queue, error) {

@@ -86,6 +86,8 @@ func (r *receipt) group() string {
 	return r.Attributes[string(types.MessageSystemAttributeNameMessageGroupId)]
 }
 
+func (r *receipt) id() string { return aws.ToString(r.MessageId) }
+
 func (r *receipt) body() []byte { return []byte(aws.ToString(r.Body)) }
 
 // decode returns the message, or one whose payload is the body and why.
@@ -94,15 +96,15 @@ func (d *driver) decode(r *receipt) (adapters.Message, error) {
 	if err != nil {
 		m = adapters.Message{Payload: r.body()}
 	}
-	m.ID = cmp.Or(m.ID, aws.ToString(r.MessageId))
+	m.ID = cmp.Or(m.ID, r.id())
 	m.Profile = cmp.Or(m.Profile, adapters.DefaultProfile)
 	return m, err
 }
 
-func (r *receipt) hiding(d time.Duration, err *error) job[visibilityEntry] {
-	return job[visibilityEntry]{entry: visibilityEntry{ReceiptHandle: r.ReceiptHandle, VisibilityTimeout: seconds(d)}, err: err}
+func hiding(handle *string, d time.Duration, err *error) job[visibilityEntry] {
+	return job[visibilityEntry]{entry: visibilityEntry{ReceiptHandle: handle, VisibilityTimeout: seconds(d)}, err: err}
 }
 
-func (r *receipt) deleting(err *error) job[deleteEntry] {
-	return job[deleteEntry]{entry: deleteEntry{ReceiptHandle: r.ReceiptHandle}, err: err}
+func deleting(handle *string, err *error) job[deleteEntry] {
+	return job[deleteEntry]{entry: deleteEntry{ReceiptHandle: handle}, err: err}
 }

@@ -3,16 +3,20 @@ package sqs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/slmq/go-slmq/adapters"
 )
 
 const (
-	maxScan   = 10_000
+	// maxScan is how many messages one listing reads.
+	maxScan = 10_000
+
+	// maxHeld stays below the 120,000 messages that SQS lets a queue have in flight.
+	maxHeld = 100_000
+
 	scanLease = time.Minute
 	scanWidth = 16
 
@@ -22,80 +26,144 @@ const (
 	restoreTimeout = 10 * time.Second
 )
 
-var errScanTooLong = adapters.Unsupported("SQS shows buried tasks only by receiving them, and the dead-letter queue holds over %d: retry or delete some, or redrive them in the AWS console", maxScan)
+var (
+	errScanTooLong = incomplete("SQS shows buried tasks only by receiving them, and one look covers %d: "+
+		"retry --all and purge work through any number", maxScan)
+	errHeldTooMuch = incomplete("SQS shows buried tasks only by receiving them, and too many that are to stay " +
+		"came first: retry or purge some of those, then repeat this")
+	errGroupsHide = incomplete("a FIFO dead-letter queue may keep more tasks behind others of their group, until those " +
+		"are retried or deleted: retry --all and purge, with no filter, work through a group")
+)
 
-// scan is a look at the buried tasks. SQS cannot peek, so a scan receives them,
+// scan is a look at a queue's messages. SQS cannot peek, so a scan receives them,
 // which hides them until it closes.
 type scan struct {
 	d    *driver
-	dead *queue
-	held map[string]*receipt // by message ID, and without their bodies
+	from *queue // nil if the queue does not exist
+
+	held  map[string]*hold // by message ID
+	seen  int64            // messages held now or earlier
+	width int              // how many receives the next round makes
+	began time.Time        // on SQS's clock; zero before the first message
+	ended bool             // the last round found the end of the queue
 }
 
-// openScan returns a scan of nothing if there is no dead-letter queue.
-func (d *driver) openScan(ctx context.Context) (*scan, error) {
-	if _, err := d.mainQueue(ctx); err != nil {
-		return nil, err
-	}
-	dead, err := d.deadQueue(ctx)
-	if err != nil && !errors.Is(err, adapters.ErrNotFound) {
-		return nil, err
-	}
+// hold is what a scan needs in order to delete a message, or to show it again.
+type hold struct {
+	handle  *string
+	expires time.Time
+
+	// On a FIFO queue, a held message hides the rest of its group.
+	grouped bool // its group may have other messages
+	crowded bool // its group filled a receive, so it probably has
+}
+
+// openScan starts a scan, once the driver's other scans have closed.
+func (d *driver) openScan(ctx context.Context, from *queue) (*scan, error) {
 	select {
 	case d.scanning <- struct{}{}:
-		return &scan{d: d, dead: dead, held: map[string]*receipt{}}, nil
+		return &scan{d: d, from: from, held: map[string]*hold{}, width: 1, ended: from == nil}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// each visits the queue's buried tasks, for as long as visit returns true.
-func (s *scan) each(ctx context.Context, visit func(*receipt) bool) error {
-	for width, more := 1, s.dead != nil; more; width = min(2*width, scanWidth) {
-		if len(s.held) > maxScan {
-			return errScanTooLong
+// scanDead opens a scan of the dead-letter queue, or of nothing if there is none.
+func (d *driver) scanDead(ctx context.Context) (*scan, error) {
+	main, err := d.mainQueue(ctx)
+	if err != nil {
+		return nil, err
+	}
+	dead, err := d.lookUpDead(ctx, main) // for its present count
+	if err != nil && !errors.Is(err, adapters.ErrNotFound) {
+		return nil, err
+	}
+	return d.openScan(ctx, dead)
+}
+
+// next makes one round of receives, and returns the messages that are new to the scan.
+func (s *scan) next(ctx context.Context) ([]*receipt, error) {
+	if len(s.held) >= maxHeld {
+		return nil, errHeldTooMuch
+	}
+	s.renew(ctx)
+	batches, err := s.d.receive(ctx, s.from, slices.Repeat([]int{maxBatch}, s.width), scanLease, scanWait)
+	if err != nil {
+		return nil, err
+	}
+	var fresh []*receipt
+	for _, received := range batches {
+		fresh = append(fresh, s.hold(received)...)
+	}
+
+	// A trickle of new messages must not keep a scan going for ever.
+	onlyLate := !slices.ContainsFunc(fresh, func(r *receipt) bool { return !s.isLate(r) })
+	s.ended = onlyLate && len(fresh) < maxBatch
+	if len(fresh) == s.width*maxBatch {
+		s.width = min(2*s.width, scanWidth)
+	} else {
+		s.width = 1 // the end is near
+	}
+	return fresh, nil
+}
+
+// hold takes the messages of one receive, and returns those that are new.
+func (s *scan) hold(received []*receipt) (fresh []*receipt) {
+	crowded := len(received) == maxBatch &&
+		!slices.ContainsFunc(received, func(r *receipt) bool { return r.group() != received[0].group() })
+	for _, r := range received {
+		if s.began.IsZero() {
+			s.began = r.now.Add(time.Second) // SQS gives its time in whole seconds
 		}
-		batches, err := s.d.receive(ctx, s.dead, slices.Repeat([]int{maxBatch}, width), scanLease, scanWait)
-		if err != nil {
-			return err
+		if s.held[r.id()] == nil {
+			fresh = append(fresh, r)
+			s.seen++
 		}
-		fresh := s.hold(slices.Concat(batches...))
-		more = len(fresh) > 0
-		for _, r := range fresh {
-			more = more && (!s.d.buriedHere(r) || visit(r))
+		grouped := s.d.fifo && !r.note().Has("group") // a task that slmq buries gets a group of its own
+		s.held[r.id()] = &hold{handle: r.ReceiptHandle, expires: r.expires, grouped: grouped, crowded: grouped && crowded}
+	}
+	return fresh
+}
+
+// isLate tells whether a message was sent after the scan began.
+func (s *scan) isLate(r *receipt) bool { return r.sent().After(s.began) }
+
+// renew extends the leases that are half over. A message whose lease it fails to
+// extend is received again, at worst.
+func (s *scan) renew(ctx context.Context) {
+	var jobs []job[visibilityEntry]
+	now := time.Now()
+	for _, h := range s.held {
+		if h.expires.Sub(now) < scanLease/2 {
+			h.expires = now.Add(scanLease)
+			jobs = append(jobs, hiding(h.handle, scanLease, new(error)))
 		}
-		if len(fresh) < width*maxBatch {
-			width = 1 // the end is near
+	}
+	s.d.hideAll(ctx, s.from, jobs)
+}
+
+// checkComplete returns an error if a scan that has ended may have missed messages.
+func (s *scan) checkComplete() error {
+	for _, h := range s.held {
+		if h.crowded || h.grouped && s.from.visible+s.from.hidden > s.seen {
+			return errGroupsHide
 		}
 	}
 	return nil
 }
 
-// hold returns the messages that are new to the scan.
-func (s *scan) hold(receipts []*receipt) (fresh []*receipt) {
-	for _, r := range receipts {
-		id := aws.ToString(r.MessageId)
-		if s.held[id] == nil {
-			fresh = append(fresh, r)
-			s.held[id] = &receipt{}
-		}
-		s.held[id].ReceiptHandle = r.ReceiptHandle
-	}
-	return fresh
-}
-
-// remove deletes the messages with these IDs, save those whose error is set already.
-func (s *scan) remove(ctx context.Context, ids []string, errs []error) {
+// remove deletes the messages, save those whose error is set already.
+func (s *scan) remove(ctx context.Context, messages []*receipt, errs []error) {
 	var jobs []job[deleteEntry]
-	for i, id := range ids {
+	for i, r := range messages {
 		if errs[i] == nil {
-			jobs = append(jobs, s.held[id].deleting(&errs[i]))
+			jobs = append(jobs, deleting(s.held[r.id()].handle, &errs[i]))
 		}
 	}
-	s.d.deleteAll(ctx, s.dead, jobs)
-	for i, id := range ids {
+	s.d.deleteAll(ctx, s.from, jobs)
+	for i, r := range messages {
 		if errs[i] == nil {
-			delete(s.held, id)
+			delete(s.held, r.id())
 		}
 	}
 }
@@ -106,9 +174,13 @@ func (s *scan) close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
 	defer cancel()
 	jobs := make([]job[visibilityEntry], 0, len(s.held))
-	for _, r := range s.held {
-		jobs = append(jobs, r.hiding(0, new(error)))
+	for _, h := range s.held {
+		jobs = append(jobs, hiding(h.handle, 0, new(error)))
 	}
-	s.d.hideAll(ctx, s.dead, jobs)
+	s.d.hideAll(ctx, s.from, jobs)
 	<-s.d.scanning
+}
+
+func incomplete(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", adapters.ErrIncomplete, fmt.Sprintf(format, args...))
 }

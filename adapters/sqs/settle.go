@@ -97,7 +97,7 @@ func (d *driver) hide(ctx context.Context, all settlings, length func(settling) 
 	}
 	jobs := make([]job[visibilityEntry], len(all))
 	for i, s := range all {
-		jobs[i] = s.hiding(length(s), s.err)
+		jobs[i] = hiding(s.ReceiptHandle, length(s), s.err)
 	}
 	d.hideAll(ctx, all[0].queue, jobs)
 }
@@ -158,7 +158,7 @@ func (d *driver) remove(ctx context.Context, all settlings) {
 	}
 	jobs := make([]job[deleteEntry], len(all))
 	for i, s := range all {
-		jobs[i] = s.deleting(s.err)
+		jobs[i] = deleting(s.ReceiptHandle, s.err)
 	}
 	d.deleteAll(ctx, all[0].queue, jobs)
 	for _, s := range all {

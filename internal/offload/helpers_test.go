@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/batch"
 	"github.com/slmq/go-slmq/internal/offload"
@@ -50,11 +52,6 @@ func (s *small) Send(ctx context.Context, messages []adapters.Message) (errs []e
 	return errs
 }
 
-func (s *small) Purge(ctx context.Context) error {
-	s.Change(ctx, adapters.Change{Action: adapters.Delete}, s.sent)
-	return nil
-}
-
 // queue is an offloading driver with calls that end the test on an error.
 type queue struct {
 	adapters.Driver
@@ -73,10 +70,11 @@ func connect(t *testing.T, adapter adapters.Adapter, url string) adapters.Driver
 	return driver
 }
 
+// wrap gives every queue the same name, as two machines' beanstalk://localhost have.
 func wrap(t *testing.T, inner adapters.Driver, dir string) *queue {
 	store, err := blobs.Dir(dir)
 	ok(t, err)
-	driver := offload.Wrap(inner, store, rand.Text())
+	driver := offload.Wrap(inner, store, "q")
 	return &queue{Driver: driver, Inspector: adapters.Inspect(driver), t: t, dir: dir}
 }
 
@@ -86,6 +84,24 @@ func open(t *testing.T, dir string) *queue {
 	q := wrap(t, inner, dir)
 	q.inner = inner
 	return q
+}
+
+// onBrokersThatPurge runs a test with a function that starts a new server, for each kind of broker.
+func onBrokersThatPurge(t *testing.T, test func(t *testing.T, start func() adapters.Driver)) {
+	t.Run("beanstalkd", func(t *testing.T) {
+		t.Parallel()
+		test(t, func() adapters.Driver { return onBeanstalkd(t) })
+	})
+	t.Run("SQS", func(t *testing.T) {
+		t.Parallel()
+		test(t, func() adapters.Driver {
+			return connect(t, sqs.Adapter{}, "sqs:?create=true&endpoint=http://"+testserver.Moto(t).Addr)
+		})
+	})
+}
+
+func onBeanstalkd(t *testing.T) adapters.Driver {
+	return connect(t, beanstalk.Adapter{}, "beanstalk://"+testserver.Beanstalkd(t).Addr)
 }
 
 func message(id string, size int) adapters.Message {

@@ -25,58 +25,84 @@ func (d *driver) Find(ctx context.Context, id string) (adapters.Task, error) {
 }
 
 // Change deletes a task even while the blob store is down, and leaves its blob.
+//
+// A blob goes only if a deleted message names it. Its own name is not enough: two
+// queues may have one URL and name on different machines, and a repeated push leaves
+// two messages with one ID.
 func (d *driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
 	if change.Action != adapters.Delete {
 		return d.Inspector.Change(ctx, change, ids)
 	}
-	errs := d.Inspector.Change(ctx, change, ids)
-	deleted := map[string]bool{}
-	for i, id := range ids {
-		if batch.At(errs, i) == nil {
-			deleted[blobname.TaskPrefix(d.queue, id)] = true
+	var orphans blobNames
+	var errs []error
+	if reporter, ok := d.Inspector.(adapters.DeletionReporter); ok {
+		errs = reporter.DeleteAndReport(ctx, ids, orphans.add)
+	} else {
+		offloaded := d.findOffloaded(ctx, ids)
+		errs = d.Inspector.Change(ctx, change, ids)
+		for i, id := range ids {
+			if batch.At(errs, i) == nil {
+				orphans.add(offloaded[id])
+			}
 		}
 	}
-	if len(deleted) > 0 {
-		names, _ := d.sent(ctx, func(name string) bool { return deleted[blobname.TaskOf(name)] })
-		_ = d.deleteAll(ctx, names)
-	}
+	_ = d.deleteAll(ctx, orphans)
 	return errs
 }
 
-// Purge picks the blobs first: a message that was sent by then is one that the
-// purge deletes.
-func (d *driver) Purge(ctx context.Context) error {
-	names, err := d.sent(ctx, func(string) bool { return true })
-	if err != nil {
-		return fmt.Errorf("listing the offloaded payloads: %w", err)
-	}
-	if err := d.Inspector.Purge(ctx); err != nil {
-		return err
-	}
-	if err := d.deleteAll(ctx, names); err != nil {
-		return fmt.Errorf("the queue is purged, but some offloaded payloads are left for a sweep: %w", err)
-	}
-	return nil
-}
-
-// sent returns the queue's blobs that are wanted and carry no mark.
-func (d *driver) sent(ctx context.Context, wanted func(name string) bool) ([]string, error) {
-	var names []string
+// findOffloaded returns the messages of those tasks that have a blob. One listing
+// of the store saves asking the broker about all the others.
+func (d *driver) findOffloaded(ctx context.Context, ids []string) map[string]adapters.Message {
+	hasBlob := map[string]bool{}
 	for blob, err := range d.store.List(ctx, blobname.QueuePrefix(d.queue)) {
-		if err != nil {
-			return names, err
+		if err == nil {
+			hasBlob[blobname.TaskOf(blob.Name)] = true
 		}
-		if !blobname.Valid(blob.Name) || !wanted(blob.Name) {
+	}
+	found := map[string]adapters.Message{}
+	for _, id := range ids {
+		if !hasBlob[blobname.TaskPrefix(d.queue, id)] {
 			continue
 		}
-		// A listing is no snapshot, so it may hold a new blob and not its mark.
-		if _, err := d.store.Get(ctx, blobname.Mark(blob.Name)); errors.Is(err, adapters.ErrNotFound) {
-			names = append(names, blob.Name)
-		} else if err != nil {
-			return names, err
+		if task, err := d.Inspector.Find(ctx, id); err == nil {
+			found[id] = task.Message
 		}
 	}
-	return names, nil
+	return found
+}
+
+// Purge leaves the blobs to a sweep if the broker cannot tell what it deleted.
+func (d *driver) Purge(ctx context.Context) error {
+	reporter, ok := d.Inspector.(adapters.DeletionReporter)
+	if !ok || !d.mayHaveBlobs(ctx) {
+		return d.Inspector.Purge(ctx)
+	}
+	var orphans blobNames
+	purgeErr := reporter.PurgeAndReport(ctx, orphans.add)
+	if err := d.deleteAll(ctx, orphans); err != nil && purgeErr == nil {
+		return fmt.Errorf("the queue is purged, but some offloaded payloads are left for a sweep: %w", err)
+	}
+	return purgeErr
+}
+
+// mayHaveBlobs is false if the store has no blob of any queue. A purge that need not report is quicker.
+func (d *driver) mayHaveBlobs(ctx context.Context) bool {
+	for range d.store.List(ctx, blobname.Prefix) {
+		return true
+	}
+	return false
+}
+
+// blobNames collects the blobs that messages refer to.
+type blobNames []string
+
+func (names *blobNames) add(m adapters.Message) {
+	if m.Blob == "" {
+		return
+	}
+	if name, _, err := parseReference(m.Blob); err == nil {
+		*names = append(*names, name)
+	}
 }
 
 func (d *driver) deleteAll(ctx context.Context, names []string) error {

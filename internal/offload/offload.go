@@ -37,9 +37,8 @@ type driver struct {
 
 // Wrap returns a driver that offloads what is too large for the inner one.
 //
-// Queue tells this queue from all others that share the store, since a purge
-// deletes every blob that was put under it. The broker's URL with the queue's
-// name there will do; only a hash of it is stored.
+// Queue goes into the names of the blobs, as a hash, so that a deletion need not
+// list those of other queues. The broker's URL with the queue's name there will do.
 //
 // Done deletes the blob that the delivery names at that moment. A layer that
 // keeps the message elsewhere and settles the original as done must first clear
@@ -68,13 +67,10 @@ func (d *driver) Exchange(ctx context.Context, settles []adapters.Settle, claim 
 		return reply, err
 	}
 
-	var spent []string
+	var spent blobNames
 	for i, s := range settles {
-		if s.Verb != adapters.Done || s.Delivery.Blob == "" || batch.At(reply.Errors, i) != nil {
-			continue
-		}
-		if name, _, err := parseReference(s.Delivery.Blob); err == nil {
-			spent = append(spent, name)
+		if s.Verb == adapters.Done && batch.At(reply.Errors, i) == nil {
+			spent.add(s.Delivery.Message)
 		}
 	}
 	d.tidy(ctx, spent...)

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/offload"
@@ -23,33 +23,18 @@ import (
 
 func TestABlobLastsUntilItsTaskSucceeds(t *testing.T) {
 	t.Parallel()
-	for name, inner := range map[string]func(*testing.T) adapters.Driver{
-		"beanstalkd": func(t *testing.T) adapters.Driver {
-			return connect(t, beanstalk.Adapter{}, "beanstalk://"+testserver.Beanstalkd(t).Addr)
-		},
-		"SQS": func(t *testing.T) adapters.Driver {
-			return connect(t, sqs.Adapter{}, "sqs:?create=true&endpoint=http://"+testserver.Moto(t).Addr)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			q := wrap(t, inner(t), t.TempDir())
-			m := q.push("a", 20<<20)
-			ok(t, q.settle(q.carries(q.take(), m), adapters.Release))
-			ok(t, q.settle(q.carries(q.take(), m), adapters.Bury))
-			if task, err := q.Find(t.Context(), "a"); err != nil || !bytes.Equal(task.Payload, m.Payload) {
-				t.Fatalf("the buried task has %d bytes, %v", len(task.Payload), err)
-			}
-			q.change(adapters.Retry, "a")
-			ok(t, q.settle(q.carries(q.take(), m), adapters.Done))
-			q.hasFiles(0)
-
-			q.push("b", 2<<20)
-			q.hasFiles(1)
-			ok(t, q.Purge(t.Context()))
-			q.hasFiles(0)
-		})
-	}
+	onBrokersThatPurge(t, func(t *testing.T, start func() adapters.Driver) {
+		q := wrap(t, start(), t.TempDir())
+		m := q.push("a", 20<<20)
+		ok(t, q.settle(q.carries(q.take(), m), adapters.Release))
+		ok(t, q.settle(q.carries(q.take(), m), adapters.Bury))
+		if task, err := q.Find(t.Context(), "a"); err != nil || !bytes.Equal(task.Payload, m.Payload) {
+			t.Fatalf("the buried task has %d bytes, %v", len(task.Payload), err)
+		}
+		q.change(adapters.Retry, "a")
+		ok(t, q.settle(q.carries(q.take(), m), adapters.Done))
+		q.hasFiles(0)
+	})
 }
 
 func TestOnlyWhatIsTooLargeIsOffloadedAndTheOrderIsKept(t *testing.T) {
@@ -86,11 +71,11 @@ func TestTheLimitIsThatOfOffloading(t *testing.T) {
 
 func TestABlobStaysIfItsMessageMayHaveBeenSent(t *testing.T) {
 	t.Parallel()
-	for failure, files := range map[error]int{adapters.ErrNotSent: 0, errors.ErrUnsupported: 0, adapters.ErrUnreachable: 2, context.Canceled: 2} {
+	for failure, files := range map[error]int{adapters.ErrNotSent: 0, errors.ErrUnsupported: 0, adapters.ErrUnreachable: 1, context.Canceled: 1} {
 		q := open(t, t.TempDir())
 		q.inner.beforeSend = func() error { return failure }
 		is(t, "Send", q.Send(t.Context(), []adapters.Message{message("a", limit+1)})[0], failure)
-		q.hasFiles(files) // the blob and its mark
+		q.hasFiles(files)
 	}
 }
 
@@ -111,25 +96,49 @@ func TestARefusedSuccessKeepsTheBlob(t *testing.T) {
 
 func TestADeletionTakesItsOwnBlob(t *testing.T) {
 	t.Parallel()
-	q := open(t, t.TempDir())
-	q.push("deleted", limit+1)
-	kept := q.push("kept", limit+1)
-	q.change(adapters.Delete, "deleted")
-	q.hasFiles(1)
-	q.carries(q.take(), kept)
-}
-
-func TestAPurgeSparesOtherQueuesAndAPushUnderWay(t *testing.T) {
-	t.Parallel()
 	dir := t.TempDir()
 	q, other := open(t, dir), open(t, dir)
-	q.push("purged", limit+1)
-	theirs := other.push("purged", limit+1)
-	q.inner.beforeSend = func() error { return q.Purge(t.Context()) }
-	late := q.push("late", limit+1)
+	q.push("deleted", limit+1)
+	kept, theirs := q.push("kept", limit+1), other.push("deleted", limit+1)
+	q.change(adapters.Delete, "deleted")
 	q.hasFiles(2)
-	q.carries(q.take(), late)
+	q.carries(q.take(), kept)
 	other.carries(other.take(), theirs)
+}
+
+func TestQueuesThatShareAPrefixDeleteOnlyTheirOwnBlobs(t *testing.T) {
+	t.Parallel()
+	onBrokersThatPurge(t, func(t *testing.T, start func() adapters.Driver) {
+		dir := t.TempDir()
+		q, other := wrap(t, start(), dir), wrap(t, start(), dir)
+		theirs := other.push("deleted", 2<<20)
+		for _, id := range []string{"deleted", "buried"} {
+			q.push(id, 2<<20)
+			ok(t, q.settle(q.take(), adapters.Bury))
+		}
+		q.push("waiting", 2<<20)
+
+		q.change(adapters.Delete, "deleted")
+		q.hasFiles(3)
+		ok(t, q.Purge(t.Context()))
+		q.hasFiles(1)
+		other.carries(other.take(), theirs)
+	})
+}
+
+func TestAPurgeOnBeanstalkdSparesTheBlobOfARunningTask(t *testing.T) {
+	t.Parallel()
+	q := wrap(t, onBeanstalkd(t), t.TempDir())
+	m := q.push("running", 1<<20)
+	running := q.take()
+	delayed := message("delayed", 1<<20)
+	delayed.Delay = time.Hour
+	ok(t, q.Send(t.Context(), []adapters.Message{delayed})...)
+
+	ok(t, q.Purge(t.Context()))
+	q.hasFiles(1)
+	ok(t, q.settle(running, adapters.Release))
+	q.carries(q.take(), m)
 }
 
 func TestOnlyAMissingOrCorruptBlobBuries(t *testing.T) {

@@ -77,17 +77,10 @@ func (d *driver) follow(ctx context.Context, m adapters.Message, answer error) e
 	return d.sendByReference(ctx, m)
 }
 
-// sendByReference marks the blob for as long as its message is on the way, so
-// that a purge, which would miss the message, spares the blob too.
+// sendByReference stores the payload, and then sends the message without it.
 func (d *driver) sendByReference(ctx context.Context, m adapters.Message) error {
 	name := blobname.New(d.queue, m.ID)
-	mark := blobname.Mark(name)
-	err := d.store.Put(ctx, mark, nil)
-	if err == nil {
-		if err = d.store.Put(ctx, name, m.Payload); err != nil {
-			d.tidy(ctx, name, mark)
-		}
-	}
+	err := d.store.Put(ctx, name, m.Payload)
 	if errors.Is(err, adapters.ErrUnreachable) {
 		return fmt.Errorf("%w: offloading the payload: %w", adapters.ErrNotSent, err)
 	} else if err != nil {
@@ -96,10 +89,8 @@ func (d *driver) sendByReference(ctx context.Context, m adapters.Message) error 
 
 	m.Blob, m.Payload = newReference(name, m.Payload), nil
 	err = batch.First(d.Driver.Send(ctx, []adapters.Message{m}))
-	if err == nil {
-		d.tidy(ctx, mark)
-	} else if surelyRefused(err) {
-		d.tidy(ctx, name, mark)
+	if surelyRefused(err) {
+		d.tidy(ctx, name)
 	}
 	if tooLarge, ok := errors.AsType[*adapters.TooLargeError](err); ok {
 		tooLarge.Offloaded = true // the metadata is what does not fit

@@ -1,7 +1,7 @@
 // Package blobname names offloaded payloads.
 //
-// A name tells whose blob it is, so that a purge or a deletion finds its blobs
-// without reading the messages, and a sweep leaves other files alone.
+// A name tells whose blob it is, so that a deletion knows which tasks to look
+// up, and a sweep leaves other files alone.
 package blobname
 
 import (
@@ -15,6 +15,7 @@ import (
 // Prefix starts every name, and holds the version of the naming.
 const Prefix = "slmq1-"
 
+// markSuffix ends the names of the empty blobs that earlier releases put beside a blob.
 const markSuffix = ".unsent"
 
 var pattern = regexp.MustCompile(`^` + Prefix + `[0-9a-f]{16}-[0-9a-f]{16}-[0-9a-f]{32}$`)
@@ -34,9 +35,6 @@ func TaskPrefix(queue, id string) string { return QueuePrefix(queue) + digest(id
 
 // TaskOf returns the [TaskPrefix] that a name starts with.
 func TaskOf(name string) string { return name[:strings.LastIndex(name, "-")+1] }
-
-// Mark names the empty blob that stands beside a blob until its message is sent.
-func Mark(name string) string { return name + markSuffix }
 
 // Valid tells whether [New] could have made the name.
 func Valid(name string) bool { return pattern.MatchString(name) }
