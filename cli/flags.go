@@ -20,7 +20,7 @@ func (p *program) commonFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	p.settingFlag(flags, "url", "the broker's `URL` (default "+queuemanager.DefaultURL+")")
 	p.settingFlag(flags, "store", "the `URL` of a SQLite or Redis store, for a beanstalkd or SQS queue")
-	flags.StringVar(&p.file, "config", "", "read `FILE` in place of slmq.yaml")
+	flags.Func("config", "read `FILE` in place of slmq.yaml", assign(&p.file, filled))
 	flags.BoolVar(&p.out.json, "json", false, "print results and logs as JSON, one object a line")
 	p.logLevel = os.Getenv("SLMQ_LOG_LEVEL")
 	flags.Func("log-level", "log from `LEVEL` up: debug, info, warn or error (default info)", assign(&p.logLevel, filled))

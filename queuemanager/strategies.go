@@ -74,7 +74,7 @@ func watch(setting Setting) (events.Strategy, error) {
 	if err := setting.Decode(&globs); err != nil {
 		return nil, err
 	}
-	if len(globs) == 0 {
+	if len(globs) == 0 || slices.Contains(globs, "") {
 		return nil, errors.New("needs a glob, or a list of them")
 	}
 	return strategies.FileWatch(globs...), nil

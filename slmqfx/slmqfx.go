@@ -51,7 +51,7 @@ type managerParams struct {
 }
 
 func newQueueManager(p managerParams) (*queuemanager.Manager, error) {
-	if err := checkSchemes(p.Adapters); err != nil {
+	if err := cmp.Or(checkSchemes("Adapter", p.Adapters), checkSchemes("Blobs", p.Blobs)); err != nil {
 		return nil, err
 	}
 	// fx shuffles a group, and listeners of one priority run in the order given.
@@ -81,18 +81,18 @@ func newQueueManager(p managerParams) (*queuemanager.Manager, error) {
 	return manager, err
 }
 
-// checkSchemes refuses two different adapters of one scheme. Only the first
-// would be used, and fx gives them in a random order.
-func checkSchemes(all []adapters.Adapter) error {
-	served := map[string]adapters.Adapter{}
-	for _, adapter := range all {
-		for _, scheme := range adapter.Schemes() {
+// checkSchemes refuses two different plugins of one scheme. Only the first would
+// be used, and fx gives them in a random order.
+func checkSchemes[P interface{ Schemes() []string }](option string, plugins []P) error {
+	served := map[string]P{}
+	for _, plugin := range plugins {
+		for _, scheme := range plugin.Schemes() {
 			other, taken := served[scheme]
-			if taken && !reflect.DeepEqual(other, adapter) {
-				return fmt.Errorf("%w: two different adapters serve the scheme %q; remove one slmqfx.Adapter",
-					queuemanager.ErrConfig, scheme)
+			if taken && !reflect.DeepEqual(other, plugin) {
+				return fmt.Errorf("%w: two different slmqfx.%s options serve the scheme %q; remove one",
+					queuemanager.ErrConfig, option, scheme)
 			}
-			served[scheme] = adapter
+			served[scheme] = plugin
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package yamlconf_test
 
 import (
 	"encoding/json"
+	"flag"
 	"math/big"
 	"strings"
 	"testing"
@@ -10,6 +11,11 @@ import (
 
 	"github.com/slmq/go-slmq/internal/yamlconf"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line may give another
+	m.Run()
+}
 
 func TestToJSONKeepsEachValuesMeaning(t *testing.T) {
 	for text, want := range map[string]string{
