@@ -58,10 +58,12 @@ type QueueSpec struct {
 	History History
 }
 
-// History bounds how many finished tasks are kept, and for how long.
+// History bounds how many finished tasks are kept, and for how long. Only the age
+// applies to tasks that are [Message.Awaited].
 type History struct {
 	Age   time.Duration
-	Count int // does not apply to tasks that are [Message.Awaited]
+	Count int
+	Bytes int64 // of payloads, metadata and results together; zero means no limit
 }
 
 // Catalog is a [Broker] that can tell which queues it has.

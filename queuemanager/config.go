@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/spelling"
 	"github.com/slmq/go-slmq/internal/yamlconf"
 	"github.com/slmq/go-slmq/slmq"
@@ -71,6 +72,13 @@ type QueueConfig struct {
 type HistoryConfig struct {
 	Age   time.Duration `yaml:"age,positive"`   // 24 hours by default
 	Count int           `yaml:"count,positive"` // 10,000 by default
+	Bytes Size          `yaml:"bytes,positive"` // 256 MiB by default
+}
+
+var defaultHistory = HistoryConfig{Age: 24 * time.Hour, Count: 10_000, Bytes: 256 << 20}
+
+func (h HistoryConfig) bounds() adapters.History {
+	return adapters.History{Age: h.Age, Count: h.Count, Bytes: int64(h.Bytes)}
 }
 
 // over returns the settings with the gaps filled from weaker ones. Strategies are
@@ -85,6 +93,7 @@ func (q QueueConfig) over(weaker QueueConfig) QueueConfig {
 	q.Attempts, q.Timeout, q.Backoff = cmp.Or(q.Attempts, weaker.Attempts), cmp.Or(q.Timeout, weaker.Timeout), cmp.Or(q.Backoff, weaker.Backoff)
 	q.Priority, q.Profile, q.Limit = cmp.Or(q.Priority, weaker.Priority), cmp.Or(q.Profile, weaker.Profile), cmp.Or(q.Limit, weaker.Limit)
 	q.History.Age, q.History.Count = cmp.Or(q.History.Age, weaker.History.Age), cmp.Or(q.History.Count, weaker.History.Count)
+	q.History.Bytes = cmp.Or(q.History.Bytes, weaker.History.Bytes)
 	if q.Profiles == nil {
 		q.Profiles = weaker.Profiles
 	}
@@ -102,7 +111,7 @@ func (c Config) Queue(name string) (QueueConfig, error) {
 	if !listed && len(c.Queues) > 0 {
 		return own, configError{spelling.Unknown("queue", name, slices.Collect(maps.Keys(c.Queues)))}
 	}
-	builtIn := QueueConfig{URL: DefaultURL, Name: name, Concurrency: slmq.DefaultConcurrency, Lease: slmq.DefaultLease, History: HistoryConfig{Age: 24 * time.Hour, Count: 10_000}}
+	builtIn := QueueConfig{URL: DefaultURL, Name: name, Concurrency: slmq.DefaultConcurrency, Lease: slmq.DefaultLease, History: defaultHistory}
 	return own.over(c.common()).over(builtIn), nil
 }
 

@@ -54,11 +54,21 @@ func TestLoad(t *testing.T) {
 	rig.Must(t, err)
 	mail, err := config.Queue("mail")
 	rig.Must(t, err)
-	if got, want := fmt.Sprint(mail.URL, " ", mail.Store, " ", mail.Name, " ", mail.Lease, mail.Concurrency, mail.History), "beanstalk://queue.example.com:11300 redis://localhost mail 1m0s 20 {24h0m0s 10000}"; got != want {
+	if got, want := fmt.Sprint(mail.URL, " ", mail.Store, " ", mail.Name, " ", mail.Lease, mail.Concurrency, mail.History), "beanstalk://queue.example.com:11300 redis://localhost mail 1m0s 20 {24h0m0s 10000 268435456}"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	if resize := config.Jobs["resize"]; resize.Timeout != 10*time.Minute || strings.Join(resize.Command, " ") != "./resize --quality 85" || config.Strategies["max-memory"] != "512MiB" {
 		t.Errorf("got %+v", config)
+	}
+}
+
+func TestHistoryInheritsEachBound(t *testing.T) {
+	config, err := load(t, "history: {bytes: 1.5GB, count: 5}\nqueues: {mail: {history: {count: 7}}}")
+	rig.Must(t, err)
+	mail, err := config.Queue("mail")
+	rig.Must(t, err)
+	if want := (queuemanager.HistoryConfig{Age: 24 * time.Hour, Count: 7, Bytes: 1_500_000_000}); mail.History != want {
+		t.Errorf("got %+v, want %+v", mail.History, want)
 	}
 }
 
@@ -88,6 +98,7 @@ func TestMistakesNameTheLineAndTheCause(t *testing.T) {
 		"lease: 30":                           `line 1: lease: "30" is not a duration`,
 		"\nattempts: 0":                       "line 2: attempts: must be more than 0",
 		"jobs: {a: {timeout: 0}}":             "line 1: timeout: must be more than 0",
+		"history: {bytes: 256}":               "line 1: bytes: must be at least 1MiB",
 		"url: a\nURL: b":                      `line 2: "URL" is already set on line 1`,
 		"queues: [a, b]":                      `line 1: queues: expected lines of the form "key: value"`,
 		"url: ${NO_SUCH_VARIABLE}":            "line 1: the variable NO_SUCH_VARIABLE is empty or not set",

@@ -102,7 +102,7 @@ func (m *Manager) format(q *queue) (adapters.Format, error) {
 }
 
 func (m *Manager) connect(q *queue) (err error) {
-	spec := adapters.QueueSpec{Name: q.config.Name, Lease: q.Lease, Format: q.Format, History: adapters.History(q.config.History)}
+	spec := adapters.QueueSpec{Name: q.config.Name, Lease: q.Lease, Format: q.Format, History: q.config.History.bounds()}
 	if scheme(q.config.URL) == offlineScheme {
 		spec.Name = q.name
 	}
@@ -171,7 +171,7 @@ func (m *Manager) addStore(q *queue) error {
 		Queue:   q.name,
 		Store:   store,
 		Format:  q.Format,
-		History: adapters.History(q.config.History),
+		History: q.config.History.bounds(),
 		Logger:  m.options.Logger.With(zap.String("queue", q.name)),
 		Sibling: func(name string) (*tracking.Driver, error) {
 			sibling, err := m.queue(name)

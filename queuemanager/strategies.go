@@ -24,7 +24,7 @@ type StrategyPlugin struct {
 func builtInStrategies(log *zap.Logger) []StrategyPlugin {
 	return []StrategyPlugin{
 		{"max-runs", positive(strategies.MaxRuns)},
-		{"max-memory", positive(func(limit size) events.Strategy { return strategies.MaxMemory(uint64(limit)) })},
+		{"max-memory", positive(func(limit Size) events.Strategy { return strategies.MaxMemory(uint64(limit)) })},
 		{"max-time", positive(strategies.Lifetime)},
 		{"max-polling-frequency", positive(strategies.MaxPollingFrequency)},
 		{"watch", watch},
@@ -35,18 +35,7 @@ func builtInStrategies(log *zap.Logger) []StrategyPlugin {
 	}
 }
 
-type size uint64
-
-func (s *size) UnmarshalText(text []byte) error {
-	bytes, err := spelling.Size(string(text))
-	if err == nil && bytes < 1<<20 {
-		err = errors.New("must be at least 1MiB; a number with no unit counts bytes")
-	}
-	*s = size(bytes)
-	return err
-}
-
-func positive[N int | float64 | size | time.Duration](strategy func(N) events.Strategy) func(Setting) (events.Strategy, error) {
+func positive[N int | float64 | Size | time.Duration](strategy func(N) events.Strategy) func(Setting) (events.Strategy, error) {
 	return func(setting Setting) (events.Strategy, error) {
 		var n N
 		if err := setting.Decode(&n); err != nil {

@@ -17,6 +17,8 @@ func inspectTests() []test {
 		{"FindsATaskThroughItsLife", findsATaskThroughItsLife},
 		{"KeepsTheLatestFailures", keepsTheLatestFailures},
 		{"TrimsOnlyFinishedTasks", trimsOnlyFinishedTasks},
+		{"BoundsTheHistoryInBytes", boundsTheHistoryInBytes},
+		{"CountsOnlyTheBytesThatTheHistoryHolds", countsOnlyTheBytesThatTheHistoryHolds},
 		{"PausesEveryWorker", pausesEveryWorker},
 		{"PurgesOrRefuses", purgesOrRefuses},
 		{"RefusesWhatItDoesNotOffer", refusesWhatItDoesNotOffer},

@@ -119,7 +119,7 @@ func (d *driver) exchangeArgs(token string, settles []adapters.Settle, claim ada
 	args := append(d.scope.args(1+5*len(settles)+len(claim.Profiles)+2*len(claim.Quota)), nil)
 	headerAt := len(args) - 1
 	header := append(make(packer, 0, 64), token...).count(min(max(claim.Max, 0), chunkEntries)).span(claim.Lease).flag(claim.Wait > 0)
-	header = header.span(d.spec.History.Age).float(float64(d.spec.History.Count))
+	header = header.span(d.spec.History.Age).float(float64(d.spec.History.Count)).float(float64(d.spec.History.Bytes))
 
 	encoder := settleEncoder{args: args, buffer: make(packer, 0, 128*len(settles))}
 	for _, verbs := range [][]adapters.Verb{{adapters.Done}, {adapters.Renew}, {adapters.Release, adapters.Bury, adapters.Leave}} {

@@ -31,7 +31,7 @@ func (q *queue) change(tx *txn, change adapters.Change, id string) error {
 		return adapters.ErrNotFound
 	}
 	if change.Action == adapters.Delete {
-		tx.remove([]int64{old.seq})
+		tx.remove(q.name, []int64{old.seq})
 		tx.count(old.line, old.state, -1)
 		return nil
 	}

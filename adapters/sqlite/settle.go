@@ -48,7 +48,13 @@ func finishRun(tx *txn, queue string, run []held) bool {
 		WHERE seq BETWEEN ? AND ? AND lease = ? AND state = 'running' AND NOT awaited`,
 		tx.now, h.Tally.Attempts, h.Tally.Lost, h.Tally.Unknown, h.seq, run[len(run)-1].seq, h.lease)
 	tx.move(line{queue: queue, profile: h.profile}, running, finished, n)
-	return n == int64(len(run))
+	all := n == int64(len(run))
+	if all {
+		tx.countBytes(queue, h.seq, run[len(run)-1].seq, 1)
+	} else if n > 0 {
+		tx.forgetBytes(queue)
+	}
+	return all
 }
 
 // settle accepts a lease that has run out as long as no claim has noticed: the

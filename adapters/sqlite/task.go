@@ -43,12 +43,18 @@ func (tx *txn) find(queue, id string) (t task, found bool) {
 
 // save replaces a task that was loaded as old.
 func (tx *txn) save(old, t task) {
+	if old.state == finished {
+		tx.countBytes(t.queue, t.seq, t.seq, -1)
+	}
 	tx.exec(`UPDATE OR FAIL tasks SET profile = ?, state = ?, priority = ?, due = ?, at = ?, lease = ?, recovered = ?,
 		awaited = ?, attempts = ?, lost = ?, unknown = ?, progress = ?, error = ? WHERE seq = ?`,
 		t.profile, t.state, t.priority, t.due, t.at, t.lease, t.recovered,
 		t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error, t.seq)
 	tx.count(old.line, old.state, -1)
 	tx.count(t.line, t.state, 1)
+	if t.state == finished {
+		tx.countBytes(t.queue, t.seq, t.seq, 1)
+	}
 }
 
 // schedule makes the task due after a delay.

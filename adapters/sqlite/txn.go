@@ -87,8 +87,9 @@ func (tx *txn) updateHead(l line) {
 }
 
 // remove deletes tasks, which the caller counts.
-func (tx *txn) remove(seqs []int64) {
+func (tx *txn) remove(queue string, seqs []int64) {
 	for first, last := range ranges(seqs) {
+		tx.countBytes(queue, first, last, -1)
 		tx.exec(`DELETE FROM tasks WHERE seq BETWEEN ? AND ?`, first, last)
 		tx.exec(`DELETE FROM bodies WHERE seq BETWEEN ? AND ?`, first, last)
 		tx.exec(`DELETE FROM failures WHERE seq BETWEEN ? AND ?`, first, last)

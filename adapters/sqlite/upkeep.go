@@ -35,6 +35,7 @@ func (q *queue) upkeep(tx *txn, settled int, claiming bool) (paused bool, next t
 	if oldestKept <= cutoff {
 		q.trim(tx, kept, cutoff, most)
 	}
+	q.trimBytes(tx, most)
 	if claiming && delayEnd <= tx.now {
 		q.promote(tx)
 	}
@@ -64,7 +65,7 @@ func (q *queue) trim(tx *txn, s state, until instant, most int64) {
 		seqs = append(seqs, r.int())
 		tx.count(line{queue: q.name, profile: r.text()}, s, -1)
 	}
-	tx.remove(seqs)
+	tx.remove(q.name, seqs)
 }
 
 func (q *queue) promote(tx *txn) {

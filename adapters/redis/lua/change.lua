@@ -32,7 +32,10 @@ local function lift(task)
   elseif task.status == FINISHED then
     call('ZREM', base .. 'finished', task.id)
     call('ZREM', AWAITED, task.id)
-    queue.kept = queue.kept - call('ZREM', HISTORY, task.id)
+    if call('ZREM', HISTORY, task.id) == 1 then
+      queue.kept = queue.kept - 1
+      countBytes(-sizeOf(encode(task)))
+    end
   else
     call('ZREM', base .. 'failed', task.id)
   end
@@ -81,6 +84,7 @@ function actions.await(task, _, lease)
     call('HSET', LEASES, task.id, newLease(token, 1, expiry, progress, task.profile))
   elseif call('ZREM', HISTORY, task.id) == 1 then
     queue.kept = queue.kept - 1
+    countBytes(-sizeOf(encode(task)))
     call('ZADD', AWAITED, task.ended, task.id)
   end
 end

@@ -4,8 +4,8 @@
 -- Returns the time, when the next task may fall due, the refused settles, and
 -- the ids and states of the tasks claimed, with their bodies if any is kept apart.
 
-local token, max, lease, waits, age, most, finishes, renewals, giveUps, profiles =
-  unpackFrom('>c8I4dBddI4I4I4I4', ARGV[1])
+local token, max, lease, waits, age, most, mostBytes, finishes, renewals, giveUps, profiles =
+  unpackFrom('>c8I4dBdddI4I4I4I4', ARGV[1])
 
 local function readClaim(first)
   local want = {token = token, max = max, lease = lease, quota = {}, closed = 0}
@@ -40,6 +40,7 @@ if batch.states[1] then
   call('HSET', STATES, unpack(batch.states))
 end
 trim(age, most)
+trimBytes(mostBytes)
 
 local ids, apart = {}, 0
 if max > 0 then

@@ -30,6 +30,7 @@ local function open(record)
     -- expiry     no lease ends before this
     -- ended      no finished task ended before this
     -- kept       how many finished tasks count against the history
+    -- bytes      their size; while it is absent nothing is counted, and the next trim measures it
     -- paused     nothing may be claimed
     -- idle       a worker wants to hear of new work
   }

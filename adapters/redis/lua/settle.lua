@@ -46,6 +46,7 @@ local function finish(batch, first, n)
         state, pushed = finishAwaited(id, state), math.abs(pushed)
       else
         history[h + 1], history[h + 2], h = ended, id, h + 2
+        countBytes(sizeOf(state))
       end
       k = k + 1
       ids[k] = id

@@ -1,0 +1,21 @@
+package queuemanager
+
+import (
+	"errors"
+	"math"
+
+	"github.com/slmq/go-slmq/internal/spelling"
+)
+
+// Size is a number of bytes. A file writes it with a unit, such as 512MiB.
+type Size int64
+
+// UnmarshalText refuses less than 1 MiB, which is nearly always a missing unit.
+func (s *Size) UnmarshalText(text []byte) error {
+	bytes, err := spelling.Size(string(text))
+	if err == nil && bytes < 1<<20 {
+		err = errors.New("must be at least 1MiB; a number with no unit counts bytes")
+	}
+	*s = Size(min(bytes, math.MaxInt64))
+	return err
+}
