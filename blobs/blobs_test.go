@@ -84,9 +84,10 @@ func TestNoNameLeavesTheDirectory(t *testing.T) {
 func TestASweepTakesOnlyOurOldBlobs(t *testing.T) {
 	root := t.TempDir()
 	store := open(t, root)
-	old, young := blobname.New("q", "old"), blobname.New("q", "young")
-	kept := []string{young, "notes.txt", blobname.Prefix + "notes", old + ".bak"}
-	for _, name := range append([]string{old, old + ".unsent"}, kept...) {
+	old, young := blobname.New("q", "old", 0), blobname.New("q", "young", 0)
+	inUse, delayed, due := blobname.New("q", "buried", 0), blobname.New("q", "a", 2*time.Hour), blobname.New("q", "b", time.Minute)
+	kept := []string{young, inUse, delayed, "notes.txt", blobname.Prefix + "notes", old + ".bak"}
+	for _, name := range append([]string{old, due, old + ".unsent"}, kept...) {
 		ok(t, store.Put(t.Context(), name, []byte("12345")))
 		if name != young {
 			ok(t, os.Chtimes(filepath.Join(root, name), time.Time{}, time.Now().Add(-25*time.Hour)))
@@ -96,14 +97,14 @@ func TestASweepTakesOnlyOurOldBlobs(t *testing.T) {
 		t.Error("a sweep takes an age of zero")
 	}
 
-	swept, err := blobs.Sweep(t.Context(), store, 24*time.Hour)
+	swept, err := blobs.Sweep(t.Context(), store, 24*time.Hour, inUse)
 	ok(t, err)
 	var left []string
 	for blob, err := range store.List(t.Context(), "") {
 		ok(t, err)
 		left = append(left, blob.Name)
 	}
-	if slices.Sort(kept); swept != (blobs.Swept{Blobs: 1, Bytes: 5}) || !slices.Equal(left, kept) {
-		t.Errorf("swept %+v and left %v, want one blob swept and %v left", swept, left, kept)
+	if slices.Sort(kept); swept != (blobs.Swept{Blobs: 2, Bytes: 10}) || !slices.Equal(left, kept) {
+		t.Errorf("swept %+v and left %v, want two blobs swept and %v left", swept, left, kept)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/spelling"
 	"github.com/slmq/go-slmq/queuemanager"
 )
@@ -23,8 +22,9 @@ func (p *program) sweep() *cobra.Command {
 		Long: `Delete the offloaded payloads that are older than an age, from the directories or S3
 URLs given, or else from every "offload" of the configuration.
 
-Age is all that it goes by. Choose one that no task reaches, delayed and failed ones
-included: a task whose payload is gone is buried.`,
+It spares the payloads of the tasks that the queues can list, and counts the age of a
+delayed task's from when the task falls due. beanstalkd and SQS can list only failed
+tasks, so there choose an age that no task spends waiting and retrying.`,
 		Example: `  slmq sweep --older-than 30d
   slmq sweep --older-than 30d s3://my-bucket/payloads`,
 		Args: func(*cobra.Command, []string) error {
@@ -60,11 +60,7 @@ func offloads(config queuemanager.Config) []string {
 }
 
 func (p *program) sweepOne(ctx context.Context, app *application, location string, age time.Duration) error {
-	store, err := app.queues.Blobs(location)
-	if err != nil {
-		return err
-	}
-	swept, err := blobs.Sweep(ctx, store, age)
+	swept, err := app.queues.Sweep(ctx, location, age)
 	if err != nil && swept.Blobs == 0 {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,7 +17,11 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqs"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/rig"
 	"github.com/slmq/go-slmq/internal/worker"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/strategies"
 )
 
 func (q *queue) work(concurrency int, execute func(*worker.Run) error) *worker.Worker {
@@ -111,6 +116,30 @@ func (m moto) aGroupRunsInOrderUnderConcurrency(t *testing.T) {
 	})
 	eventually(t, "every task", func() bool { return succeeded.Load() == int64(len(all)) })
 	equal(t, "the order", got, want)
+}
+
+func TestUntilEmptyTrustsNeitherCountsNorAShortPoll(t *testing.T) {
+	t.Parallel()
+	s := newStub(t) // its counts stay at zero
+	waiting := backlog(20)
+	s.on("ReceiveMessage", func(in request) reply {
+		if in.WaitTimeSeconds == 0 {
+			return reply{body: object{}}
+		}
+		time.Sleep(50 * time.Millisecond) // a long poll asks every server
+		out := waiting(in)
+		messages, _ := out.body["Messages"].([]object)
+		for _, m := range messages {
+			m["Body"] = strings.TrimSuffix(m["Body"].(string), "{}") + "0"
+		}
+		return out
+	})
+	r := rig.New(t, queuemanager.Config{URL: urlAt(s.addr), Defaults: queuemanager.QueueConfig{Concurrency: 5}}, queuemanager.Options{
+		Adapters:   []adapters.Adapter{sqs.Adapter{}},
+		Strategies: []events.Strategy{strategies.UntilEmpty()},
+	})
+	ok(t, r.Start(rig.Job(func(context.Context, int) error { return nil }), "q").Wait())
+	equal(t, "the runs", len(r.Outcomes()), 20)
 }
 
 func TestABacklogCostsAQuarterOfARequestATask(t *testing.T) {

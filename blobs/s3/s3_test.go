@@ -90,11 +90,11 @@ func TestASweepReadsEveryPageAndKeepsToItsPrefix(t *testing.T) {
 		return key
 	}
 	for i := range 1005 {
-		put("ours/" + blobname.New("q", fmt.Sprint(i)))
+		put("ours/" + blobname.New("q", fmt.Sprint(i), 0))
 	}
-	kept := []string{put("ours/notes"), put("ours-too/" + blobname.New("q", "a")), put("ours/deeper/" + blobname.New("q", "a"))}
+	kept := []string{put("ours/notes"), put("ours-too/" + blobname.New("q", "a", 0)), put("ours/deeper/" + blobname.New("q", "a", 0))}
 	clock.Advance(47 * time.Hour)
-	kept = append(kept, put("ours/"+blobname.New("q", "young")))
+	kept = append(kept, put("ours/"+blobname.New("q", "young", 0)))
 
 	swept, err := blobs.Sweep(t.Context(), open(t, server, "bucket/ours"), 24*time.Hour)
 	if err != nil || swept != (blobs.Swept{Blobs: 1005, Bytes: 1005}) {

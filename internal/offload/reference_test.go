@@ -8,7 +8,7 @@ import (
 )
 
 func FuzzParseReference(f *testing.F) {
-	valid := newReference(blobname.New("queue", "id"), nil)
+	valid := newReference(blobname.New("queue", "id", 0), nil)
 	f.Add(valid)
 	f.Add("../" + valid)
 	f.Add(strings.Replace(valid, separator, "\n/.."+separator, 1))

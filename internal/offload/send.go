@@ -79,7 +79,7 @@ func (d *driver) follow(ctx context.Context, m adapters.Message, answer error) e
 
 // sendByReference stores the payload, and then sends the message without it.
 func (d *driver) sendByReference(ctx context.Context, m adapters.Message) error {
-	name := blobname.New(d.queue, m.ID)
+	name := blobname.New(d.queue, m.ID, m.Delay)
 	err := d.store.Put(ctx, name, m.Payload)
 	if errors.Is(err, adapters.ErrUnreachable) {
 		return fmt.Errorf("%w: offloading the payload: %w", adapters.ErrNotSent, err)

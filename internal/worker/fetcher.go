@@ -26,6 +26,7 @@ const (
 // fetch claims tasks until the worker stops.
 func (l *loop) fetch() {
 	var err error
+	var silence time.Duration // how long waiting claims have found nothing, with no task in hand
 	for l.awaitRoom() {
 		claim := adapters.Claim{Max: l.announce(l.ledger.roomInBatches(), err), Profiles: l.Profiles, Lease: l.Lease}
 		if claim.Max <= 0 || l.worker.stopping.reached() {
@@ -34,7 +35,7 @@ func (l *loop) fetch() {
 		}
 
 		var deliveries []*adapters.Delivery
-		sent := time.Now()
+		sent, busy := time.Now(), l.ledger.size() > 0
 		if l.idle.Load() {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
 			l.whileAway(func() { deliveries, err = l.exchange(nil, claim) })
@@ -43,6 +44,14 @@ func (l *loop) fetch() {
 		}
 		idle := err == nil && len(deliveries) == 0
 		l.idle.Store(idle)
+		if idle && claim.Wait > 0 && !busy {
+			silence += time.Since(sent)
+		} else {
+			silence = 0
+		}
+		// Where a claim is a poll, only a long one asks all of the broker's servers.
+		// It must begin after the last job has ended, which may have pushed more.
+		l.drained.Store(idle && silence >= l.can.LongPoll)
 		l.admit(deliveries, sent)
 
 		switch {

@@ -32,6 +32,7 @@ type loop struct {
 	calls   stage // ends the calls to the broker
 
 	idle    atomic.Bool // the last fetch found nothing
+	drained atomic.Bool // and so the queue has nothing to take
 	yield   atomic.Bool // a task was left for another framework
 	unknown warnings
 }
@@ -128,7 +129,7 @@ func (l *loop) backlog(ctx context.Context) (events.Backlog, error) {
 		backlog.Pending, backlog.Waiting = backlog.Pending+backlog.Waiting, 0
 	}
 	// A broker's counts may be missing, or lag behind what this worker knows.
-	if !l.idle.Load() {
+	if !l.drained.Load() {
 		backlog.Waiting = max(backlog.Waiting, 1)
 	}
 	backlog.Running = max(backlog.Running, int64(l.ledger.size()))

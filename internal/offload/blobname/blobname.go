@@ -8,8 +8,12 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"math"
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // Prefix starts every name, and holds the version of the naming.
@@ -20,11 +24,30 @@ const markSuffix = ".unsent"
 
 var pattern = regexp.MustCompile(`^` + Prefix + `[0-9a-f]{16}-[0-9a-f]{16}-[0-9a-f]{32}$`)
 
-// New returns a name that no other blob has, not even one of the same task.
-func New(queue, id string) string {
+// delayTag starts the last part of a name that states a delay. The seconds follow
+// in four bytes, and the rest is random, as all of it is in other names.
+const delayTag = "de1a7ed0"
+
+// New returns a name that no other blob has, not even one of the same task. It
+// states the task's delay, since not every broker can show a sweep a delayed task.
+func New(queue, id string, delay time.Duration) string {
 	var random [16]byte
 	_, _ = rand.Read(random[:]) // it never fails
-	return TaskPrefix(queue, id) + hex.EncodeToString(random[:])
+	if delay <= 0 {
+		return TaskPrefix(queue, id) + hex.EncodeToString(random[:])
+	}
+	seconds := min(int64(delay/time.Second)+1, math.MaxUint32)
+	return fmt.Sprintf("%s%s%08x%x", TaskPrefix(queue, id), delayTag, seconds, random[:8])
+}
+
+// Delay returns the delay that a name states, rounded up, or zero.
+func Delay(name string) time.Duration {
+	rest, tagged := strings.CutPrefix(name[len(TaskOf(name)):], delayTag)
+	if !tagged || !Valid(name) {
+		return 0
+	}
+	seconds, _ := strconv.ParseUint(rest[:8], 16, 32) // a valid name has hex digits here
+	return time.Duration(seconds) * time.Second
 }
 
 // QueuePrefix starts the names of a queue's blobs.
