@@ -9,7 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -37,7 +39,25 @@ func (d dir) path(name string) (string, error) {
 	return filepath.Join(string(d), name), nil
 }
 
+// passingErrors are those of a network file system that is away, and of a machine
+// that is short of space or of open files.
+var passingErrors = []syscall.Errno{
+	syscall.EIO, syscall.ESTALE, syscall.ENOTCONN, syscall.EHOSTDOWN, syscall.ETIMEDOUT,
+	syscall.ENOSPC, syscall.EDQUOT, syscall.EMFILE, syscall.ENFILE,
+}
+
+func markPassing(err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && slices.Contains(passingErrors, errno) {
+		return fmt.Errorf("%w: %w", adapters.ErrUnreachable, err)
+	}
+	return err
+}
+
 func (d dir) Put(_ context.Context, name string, data []byte) error {
+	return markPassing(d.write(name, data))
+}
+
+func (d dir) write(name string, data []byte) error {
 	path, err := d.path(name)
 	if err != nil {
 		return err
@@ -75,7 +95,7 @@ func (d dir) Get(_ context.Context, name string) ([]byte, error) {
 	}
 	data, err := os.ReadFile(path)
 	if !errors.Is(err, fs.ErrNotExist) {
-		return data, err
+		return data, markPassing(err)
 	}
 	if _, err := os.Stat(string(d)); err != nil {
 		return nil, fmt.Errorf("%w: is the blob directory mounted? %w", adapters.ErrUnreachable, err)
@@ -89,7 +109,7 @@ func (d dir) Delete(_ context.Context, name string) error {
 		return err
 	}
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return markPassing(err)
 	}
 	return nil
 }
@@ -98,7 +118,7 @@ func (d dir) List(ctx context.Context, prefix string) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
 		entries, err := os.ReadDir(string(d))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			yield(Info{}, err)
+			yield(Info{}, markPassing(err))
 			return
 		}
 		for _, entry := range entries {

@@ -19,6 +19,7 @@ func succeed(context.Context, int) error { return nil }
 func TestMistakesAreRefusedBeforeAWorkerStarts(t *testing.T) {
 	for text, want := range map[string]string{
 		"url: memroy://user:secret@host":                     `did you mean "memory"`,
+		"url: https://a:secret@sqs.x.amazonaws.com/1/q":      "write sqs://REGION",
 		"url: /tmp/slmq.db":                                  "no scheme",
 		"store: 'memory:'":                                   "cannot be a store",
 		"fallback: 'memory:'":                                `"offline:" or "sqlite:PATH"`,

@@ -225,6 +225,10 @@ func (m *Manager) broker(url string) (adapters.Broker, error) {
 		}
 	}
 	adapter, ok := served[name]
+	if !ok && strings.HasPrefix(url, "https://") && strings.Contains(url, "sqs.") {
+		return nil, errors.New(`this is the URL of one SQS queue, as Symfony takes it: write sqs://REGION, and put the queue's ` +
+			`URL in its "name", with no credentials or options; credentials go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY`)
+	}
 	if !ok {
 		return nil, fmt.Errorf("%w (an application registers the adapter of each scheme that it uses)", spelling.Unknown("URL scheme", name, slices.Collect(maps.Keys(served))))
 	}

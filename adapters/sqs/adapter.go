@@ -51,7 +51,7 @@ func (a Adapter) Connect(url string, options adapters.ConnectOptions) (adapters.
 	}
 	s.create = s.create && !options.MustExist
 
-	b := &broker{settings: s, client: a.Client, disconnect: func() {}}
+	b := &broker{settings: s, client: a.Client, warn: options.Warn, disconnect: func() {}}
 	if a.Client == nil {
 		cfg, disconnect, err := awsclient.Load(s.region, s.endpoint)
 		if err != nil {
@@ -72,6 +72,9 @@ type settings struct {
 }
 
 func parseSettings(url string) (settings, error) {
+	if err := refuseSymfony(url); err != nil {
+		return settings{}, err
+	}
 	u, options, err := awsclient.ParseURL(url, "endpoint", "create", "wait")
 	if err != nil {
 		return settings{}, err
@@ -93,6 +96,7 @@ func parseSettings(url string) (settings, error) {
 type broker struct {
 	settings
 	client     *awssqs.Client
+	warn       func(message string) // may be nil
 	disconnect func()
 
 	open context.Context // ends the calls under way when the broker closes

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/awsclient"
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
@@ -33,11 +34,12 @@ type job[Entry any] struct {
 }
 
 // runBatches makes the requests for the jobs, at once or in order. Request returns
-// the entries that failed; an entry's ID is its index in the request.
+// the entries that failed; an entry's ID is its index in the request. Action is the
+// permission that it takes.
 //
 // A failure that may pass keeps further requests from starting, so that an outage
 // shows quickly. So does any failure, if they go in order.
-func runBatches[Entry any](jobs []job[Entry], inOrder bool, request func([]Entry) ([]types.BatchResultErrorEntry, error)) {
+func runBatches[Entry any](action string, jobs []job[Entry], inOrder bool, request func([]Entry) ([]types.BatchResultErrorEntry, error)) {
 	slots := make(chan error, maxCalls) // each holds the reason to stop, if there is one
 	for range maxCalls {
 		if slots <- nil; inOrder {
@@ -55,7 +57,7 @@ func runBatches[Entry any](jobs []job[Entry], inOrder bool, request func([]Entry
 		}
 		next := jobs[:batchLength(jobs)]
 		jobs = jobs[len(next):]
-		requests.Go(func() { slots <- runBatch(next, inOrder, request) })
+		requests.Go(func() { slots <- runBatch(action, next, inOrder, request) })
 	}
 }
 
@@ -68,7 +70,7 @@ func batchLength[Entry any](jobs []job[Entry]) int {
 	return n
 }
 
-func runBatch[Entry any](jobs []job[Entry], inOrder bool, request func([]Entry) ([]types.BatchResultErrorEntry, error)) (stop error) {
+func runBatch[Entry any](action string, jobs []job[Entry], inOrder bool, request func([]Entry) ([]types.BatchResultErrorEntry, error)) (stop error) {
 	entries := make([]Entry, len(jobs))
 	for i, j := range jobs {
 		entries[i] = j.entry
@@ -77,7 +79,7 @@ func runBatch[Entry any](jobs []job[Entry], inOrder bool, request func([]Entry) 
 	errs := batch.Fail(len(jobs), err)
 	for _, failure := range failed {
 		if i, err := strconv.Atoi(aws.ToString(failure.Id)); err == nil && i >= 0 && i < len(jobs) {
-			errs = batch.Set(errs, len(jobs), i, entryError(failure))
+			errs = batch.Set(errs, len(jobs), i, entryError(action, failure))
 		}
 	}
 	for i, j := range jobs {
@@ -94,21 +96,23 @@ func runBatch[Entry any](jobs []job[Entry], inOrder bool, request func([]Entry) 
 
 // entryError never says that nothing was sent: the SDK may have made an earlier
 // attempt, whose reply was lost.
-func entryError(failure types.BatchResultErrorEntry) error {
+func entryError(action string, failure types.BatchResultErrorEntry) error {
 	code, message := aws.ToString(failure.Code), aws.ToString(failure.Message)
 	err := fmt.Errorf("sqs: %s: %s", code, message)
+	// A key or a permission is for a person to mend, whoever SQS says is at fault.
+	refused := strings.HasPrefix(strings.ToUpper(code), "KMS") || strings.Contains(code, "AccessDenied")
 	switch {
 	case strings.HasSuffix(code, "MessageNotInflight"), strings.HasSuffix(code, "ReceiptHandleIsInvalid"),
 		strings.HasSuffix(code, "InvalidParameterValue") && (strings.Contains(message, "ReceiptHandle") || strings.Contains(message, "VisibilityTimeout")):
 		return fmt.Errorf("%w: %w", adapters.ErrLeaseLost, err)
-	case !failure.SenderFault, strings.Contains(code, "Throttl"):
+	case awsclient.PassingCode(code), !failure.SenderFault && !refused:
 		return fmt.Errorf("%w: %w", adapters.ErrUnreachable, err)
 	}
-	return err
+	return awsclient.NamePermission(err, code, action)
 }
 
 func (d *driver) sendAll(ctx context.Context, to *queue, jobs []job[sendEntry]) {
-	runBatches(jobs, d.fifo, func(entries []sendEntry) ([]types.BatchResultErrorEntry, error) {
+	runBatches("sqs:SendMessage", jobs, d.fifo, func(entries []sendEntry) ([]types.BatchResultErrorEntry, error) {
 		for i := range entries {
 			entries[i].Id = new(strconv.Itoa(i))
 		}
@@ -124,7 +128,7 @@ func (d *driver) sendAll(ctx context.Context, to *queue, jobs []job[sendEntry]) 
 }
 
 func (d *driver) deleteAll(ctx context.Context, from *queue, jobs []job[deleteEntry]) {
-	runBatches(jobs, false, func(entries []deleteEntry) ([]types.BatchResultErrorEntry, error) {
+	runBatches("sqs:DeleteMessage", jobs, false, func(entries []deleteEntry) ([]types.BatchResultErrorEntry, error) {
 		for i := range entries {
 			entries[i].Id = new(strconv.Itoa(i))
 		}
@@ -137,7 +141,7 @@ func (d *driver) deleteAll(ctx context.Context, from *queue, jobs []job[deleteEn
 }
 
 func (d *driver) hideAll(ctx context.Context, in *queue, jobs []job[visibilityEntry]) {
-	runBatches(jobs, false, func(entries []visibilityEntry) ([]types.BatchResultErrorEntry, error) {
+	runBatches("sqs:ChangeMessageVisibility", jobs, false, func(entries []visibilityEntry) ([]types.BatchResultErrorEntry, error) {
 		for i := range entries {
 			entries[i].Id = new(strconv.Itoa(i))
 		}

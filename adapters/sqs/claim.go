@@ -56,7 +56,8 @@ func (d *driver) claim(ctx context.Context, claim adapters.Claim) ([]*adapters.D
 }
 
 // receiveSizes splits a claim into receives. Those of a FIFO queue take one
-// message each: a larger one could hold two of a group, which would run together.
+// message each: a larger one could hold two of a group, which would run together,
+// and one that was put back instead would lose an attempt.
 func (d *driver) receiveSizes(wanted int) (sizes []int) {
 	each := maxBatch
 	if d.fifo {
@@ -113,7 +114,7 @@ func (d *driver) deliver(r *receipt, lease time.Duration) (*adapters.Delivery, t
 
 	_, shared := d.format.(adapters.Shared)
 	switch earlier := r.earlier(); {
-	case d.fifo:
+	case d.fifo, !shared && d.copyRefusals.active():
 		delivery.Tally.Attempts += earlier
 		if !shared {
 			delivery.Tally.Lost += max(earlier-max(delivery.MaxAttempts, fifoReceives), 0)

@@ -3,10 +3,13 @@ package sqs_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -15,6 +18,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/listing"
+	"github.com/slmq/go-slmq/internal/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -89,7 +93,10 @@ func (m moto) withGroupOfDeadLetters(t *testing.T) (name string) {
 
 func (m moto) aRetryOfAllReachesAWholeGroupInOrder(t *testing.T) {
 	name := m.withGroupOfDeadLetters(t)
-	outcome, err := inspected(t, m.url(), name).ChangeAll(t.Context(), retrying, failedTasks, nil)
+	withStore := rig.New(t, queuemanager.Config{URL: m.url(), Store: rig.SQLite(t)}, queuemanager.Options{Adapters: []adapters.Adapter{sqs.Adapter{}}})
+	inspector, err := inspect.New(withStore.Manager).Queue(name)
+	ok(t, err)
+	outcome, err := inspector.ChangeAll(t.Context(), retrying, failedTasks, nil)
 	ok(t, err)
 	equal(t, "the outcome", outcome, inspect.Outcome{Changed: 25})
 	q := open(t, m.url(), name)
@@ -253,4 +260,32 @@ func (m moto) aSessionReachesWhatItHoldsOfAnotherQueue(t *testing.T) {
 	equal(t, "the listed tasks", len(page.Tasks), 1)
 	is(t, queues["root"].Change(ctx, deleting, []string{"child"})[0], adapters.ErrNotFound)
 	ok(t, queues["child"].Change(ctx, deleting, []string{"child"})...)
+}
+
+func TestASlowSessionKeepsItsMessagesHidden(t *testing.T) {
+	t.Parallel()
+	s := newStub(t)
+	synctest.Test(t, func(t *testing.T) {
+		serveDeadLetters(s, 3)
+		client := clientAt(s.addr, func(o *awssqs.Options) {
+			o.HTTPClient = clientFunc(func(r *http.Request) (*http.Response, error) {
+				recorder := httptest.NewRecorder()
+				s.ServeHTTP(recorder, r)
+				return recorder.Result(), nil
+			})
+		})
+		q := openWith(t, sqs.Adapter{Client: client}, "sqs:", adapters.QueueSpec{Name: "q"})
+		ctx, session := listing.Begin(t.Context())
+		defer session.End()
+		_, err := q.List(ctx, adapters.Query{Status: adapters.Failed, Limit: 1})
+		ok(t, err)
+
+		time.Sleep(45 * time.Second)
+		ok(t, q.Change(ctx, deleting, []string{"m0"})...)
+		var timeouts []int
+		for _, e := range s.entries("ChangeMessageVisibilityBatch") {
+			timeouts = append(timeouts, e.VisibilityTimeout)
+		}
+		equal(t, "the renewals", timeouts, []int{60, 60, 60})
+	})
 }

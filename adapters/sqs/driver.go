@@ -44,6 +44,9 @@ type driver struct {
 
 	width    atomic.Int32  // how many receives the next claim makes at once
 	scanning chan struct{} // held by a scan, since it hides what it has seen
+
+	lostReceives lostReceives
+	copyRefusals copyRefusals
 }
 
 func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
@@ -55,8 +58,8 @@ func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
 		scanning: make(chan struct{}, 1),
 	}
 	if strings.Contains(spec.Name, "://") {
-		if !awsclient.IsHTTP(spec.Name) {
-			return nil, errors.New("sqs: a queue's URL is like https://sqs.REGION.amazonaws.com/ACCOUNT/NAME")
+		if !awsclient.IsHTTP(spec.Name) || strings.Contains(spec.Name, "?") {
+			return nil, errors.New("sqs: a queue's URL is like https://sqs.REGION.amazonaws.com/ACCOUNT/NAME, with no credentials or options")
 		}
 		d.givenURL, d.name = spec.Name, spec.Name[strings.LastIndex(spec.Name, "/")+1:]
 		if match := urlRegionPattern.FindStringSubmatch(spec.Name); match != nil {

@@ -53,8 +53,9 @@ func uniqueName() string { return "q-" + strings.ToLower(rand.Text()[:10]) }
 type queue struct {
 	adapters.Driver
 	adapters.Inspector
-	t     *testing.T
-	lease time.Duration
+	t        *testing.T
+	lease    time.Duration
+	warnings chan string
 }
 
 func open(t *testing.T, url, name string) *queue {
@@ -63,12 +64,13 @@ func open(t *testing.T, url, name string) *queue {
 
 func openWith(t *testing.T, adapter sqs.Adapter, url string, spec adapters.QueueSpec) *queue {
 	t.Helper()
-	broker, err := adapter.Connect(url, adapters.ConnectOptions{})
+	warnings := make(chan string, 100)
+	broker, err := adapter.Connect(url, adapters.ConnectOptions{Warn: func(message string) { warnings <- message }})
 	ok(t, err)
 	t.Cleanup(func() { ok(t, broker.Close()) })
 	driver, err := broker.Open(spec)
 	ok(t, err)
-	return &queue{Driver: driver, Inspector: adapters.Inspect(driver), t: t, lease: 5 * time.Minute}
+	return &queue{Driver: driver, Inspector: adapters.Inspect(driver), t: t, lease: 5 * time.Minute, warnings: warnings}
 }
 
 func message(id string) adapters.Message {

@@ -3,6 +3,7 @@ package sqs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -47,14 +48,23 @@ func (d *driver) receive(ctx context.Context, from *queue, sizes []int, lease, w
 }
 
 func (d *driver) receiveBatch(ctx context.Context, from *queue, size int, lease, wait time.Duration) ([]*receipt, error) {
-	out, err := call(ctx, d, (*awssqs.Client).ReceiveMessage, &awssqs.ReceiveMessageInput{
+	input := &awssqs.ReceiveMessageInput{
 		QueueUrl:                    &from.url,
 		MaxNumberOfMessages:         int32(size),
 		VisibilityTimeout:           seconds(lease),
 		WaitTimeSeconds:             seconds(wait),
 		MessageAttributeNames:       []string{"All"},
 		MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll},
-	})
+	}
+	var try attempt
+	if d.fifo {
+		try = d.lostReceives.next(from.url, size, lease)
+		input.ReceiveRequestAttemptId = &try.id
+	}
+	out, err := call(ctx, d, (*awssqs.Client).ReceiveMessage, input)
+	if d.fifo && errors.Is(err, adapters.ErrUnreachable) {
+		d.lostReceives.add(try)
+	}
 	if err != nil {
 		return nil, err
 	}

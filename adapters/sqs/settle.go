@@ -126,6 +126,7 @@ func (d *driver) copyBack(ctx context.Context, all settlings) {
 	for _, s := range copies {
 		s.copied = *s.err == nil
 		if !errors.Is(*s.err, adapters.ErrUnreachable) {
+			d.noteCopy(*s.err)
 			*s.err = nil
 		}
 	}

@@ -3,6 +3,7 @@ package sqs_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,69 @@ func TestARefusedCopyLeavesTheOriginalToWait(t *testing.T) {
 	changes := s.entries("ChangeMessageVisibilityBatch")
 	equal(t, "the wait", changes[len(changes)-1].VisibilityTimeout, 3600)
 	equal(t, "the deletes", len(s.seen("DeleteMessageBatch")), 0)
+}
+
+func TestARefusedCopyIsLoggedAndCostsNoLease(t *testing.T) {
+	t.Parallel()
+	for code, permission := range map[string]string{"AccessDenied": "sqs:SendMessage", "KmsAccessDenied": "kms:GenerateDataKey"} {
+		s := newStub(t)
+		s.on("SendMessageBatch", always(refusal(400, code)))
+		q := open(t, urlAt(s.addr), "q")
+		receive := func(count int) *adapters.Delivery {
+			s.nextReceive(reply{body: object{"Messages": []object{stored("a", "", time.Now(), count)}}})
+			return q.take(1)[0]
+		}
+		for earlier := range 7 {
+			d := receive(earlier + 1)
+			equal(t, "the tally", d.Tally, adapters.Tally{Attempts: earlier})
+			q.settle(ended(d, adapters.Release, "again"))
+		}
+		equal(t, "the warnings", len(q.warnings), 1)
+		warning := errors.New(<-q.warnings)
+		says(t, warning, code)
+		says(t, warning, permission)
+
+		s.on("SendMessageBatch", nil)
+		q.settle(ended(receive(8), adapters.Release, "again"))
+		equal(t, "the tally once copies work", receive(2).Tally, adapters.Tally{Lost: 1})
+	}
+}
+
+func TestAFIFOReceiveWhoseReplyIsLostIsRepeated(t *testing.T) {
+	t.Parallel()
+	s := newStub(t)
+	q := open(t, urlAt(s.addr), "q.fifo")
+	lose := func() {
+		s.on("ReceiveMessage", always(reply{hangUp: true}))
+		_, err := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: q.lease})
+		is(t, err, adapters.ErrUnreachable)
+		s.on("ReceiveMessage", nil)
+	}
+	// ids returns the attempt IDs since its last call, without repeats.
+	counted := 0
+	ids := func() (ids []string) {
+		for _, r := range s.seen("ReceiveMessage")[counted:] {
+			ids = append(ids, r.ReceiveRequestAttemptID)
+			counted++
+		}
+		return slices.Compact(ids)
+	}
+
+	lose()
+	lose()
+	q.claim(1)
+	repeated := ids()
+	q.claim(1)
+	if next := ids(); len(repeated) != 1 || repeated[0] == "" || next[0] == repeated[0] {
+		t.Fatalf("the lost receive had the IDs %q, and the next one %q", repeated, next)
+	}
+
+	// Once the lease is over, the task may be another worker's.
+	q.lease = time.Second
+	lose()
+	time.Sleep(q.lease)
+	q.claim(1)
+	equal(t, "the IDs", len(ids()), 2)
 }
 
 func TestALostLeaseIsRecognisedAndMakesNoCopy(t *testing.T) {

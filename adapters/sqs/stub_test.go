@@ -23,7 +23,7 @@ type stub struct {
 }
 
 type request struct {
-	QueueURL, QueueName                                     string
+	QueueURL, QueueName, ReceiveRequestAttemptID            string
 	MaxNumberOfMessages, WaitTimeSeconds, VisibilityTimeout int
 	Entries                                                 []entry
 }

@@ -4,6 +4,8 @@ package s3
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -58,7 +60,13 @@ func (p Plugin) Open(url string) (blobs.Store, error) {
 		return nil, errors.New("s3: no region: add ?region=REGION to the URL, or set AWS_REGION")
 	}
 	s.disconnect = disconnect
-	s.client = awss3.NewFromConfig(cfg, func(o *awss3.Options) { o.UsePathStyle = o.BaseEndpoint != nil })
+	s.client = awss3.NewFromConfig(cfg, func(o *awss3.Options) {
+		if o.BaseEndpoint != nil {
+			// Over HTTPS the SDK would send its checksum in an aws-chunked trailer,
+			// which several services like S3 reject.
+			o.UsePathStyle, o.RequestChecksumCalculation = true, aws.RequestChecksumCalculationWhenRequired
+		}
+	})
 	return s, nil
 }
 
@@ -77,7 +85,13 @@ func call[In, Out any](ctx context.Context, method func(context.Context, In, ...
 }
 
 func (s *store) Put(ctx context.Context, name string, data []byte) error {
-	_, err := call(ctx, s.client.PutObject, &awss3.PutObjectInput{Bucket: &s.bucket, Key: new(s.folder + name), Body: bytes.NewReader(data)})
+	input := &awss3.PutObjectInput{Bucket: &s.bucket, Key: new(s.folder + name), Body: bytes.NewReader(data)}
+	if s.client.Options().RequestChecksumCalculation == aws.RequestChecksumCalculationWhenRequired {
+		// The older checksum lets the service refuse a damaged upload all the same.
+		sum := md5.Sum(data)
+		input.ContentMD5 = new(base64.StdEncoding.EncodeToString(sum[:]))
+	}
+	_, err := call(ctx, s.client.PutObject, input)
 	return err
 }
 

@@ -3,11 +3,14 @@ package s3_test
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -64,6 +67,30 @@ func TestABlobComesBackUntilItIsDeleted(t *testing.T) {
 		ok(t, store.Delete(t.Context(), name), store.Delete(t.Context(), name))
 		if _, err := store.Get(t.Context(), name); !errors.Is(err, adapters.ErrNotFound) {
 			t.Fatalf("%s after its deletion: %v", name, err)
+		}
+	}
+}
+
+func TestAnotherServiceGetsAPlainUploadOverHTTPS(t *testing.T) {
+	requests := make(chan http.Header, 1)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Header.Set("Body", string(body))
+		requests <- r.Header
+	}))
+	t.Cleanup(server.Close)
+	bundle := filepath.Join(t.TempDir(), "ca.pem")
+	ok(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	t.Setenv("AWS_CA_BUNDLE", bundle)
+
+	ok(t, open(t, server, "bucket").Put(t.Context(), "a", []byte("abc")))
+	got := <-requests
+	for name, want := range map[string]string{
+		"Body": "abc", "Content-Encoding": "", "X-Amz-Trailer": "", "X-Amz-Checksum-Crc32": "",
+		"Content-MD5": "kAFQmDzST7DWlj99KOF/cg==",
+	} {
+		if got.Get(name) != want {
+			t.Errorf("%s: got %q, want %q", name, got.Get(name), want)
 		}
 	}
 }

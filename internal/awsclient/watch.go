@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -20,7 +17,8 @@ import (
 // only the last of a call's attempts, but any of them may have had its effect.
 type Watch struct {
 	client aws.HTTPClient
-	effect bool
+	sent   bool // a request was handed to the client
+	effect bool // one may have had its effect
 }
 
 // Around returns the client for the call to use.
@@ -31,6 +29,7 @@ func (w *Watch) Around(client aws.HTTPClient) aws.HTTPClient {
 
 // Do implements [aws.HTTPClient].
 func (w *Watch) Do(request *http.Request) (*http.Response, error) {
+	w.sent = true
 	var asked, connected atomic.Bool
 	trace := &httptrace.ClientTrace{
 		GetConn: func(string) { asked.Store(true) },
@@ -38,7 +37,8 @@ func (w *Watch) Do(request *http.Request) (*http.Response, error) {
 	}
 	response, err := w.client.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 	if err == nil {
-		w.effect = w.effect || response.StatusCode < 300 || response.StatusCode >= 500
+		status := response.StatusCode
+		w.effect = w.effect || status < 300 || status >= 500 && passingStatus(status)
 		return response, nil
 	}
 	w.effect = w.effect || connected.Load() || !asked.Load() // a client that does not trace tells nothing
@@ -53,24 +53,15 @@ func (w *Watch) Do(request *http.Request) (*http.Response, error) {
 // Mark adds [adapters.ErrUnreachable] or [adapters.ErrNotSent] to the call's error,
 // unless it is a refusal.
 func (w *Watch) Mark(err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
+	}
+	err = withRemedy(err, w.sent)
+	switch {
 	case w.effect:
 		return fmt.Errorf("%w: %w", adapters.ErrUnreachable, err)
-	case strings.Contains(err.Error(), "no EC2 IMDS role found"): // the end of the SDK's chain
-		return fmt.Errorf("found no AWS credentials; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY: %w", err)
 	case mayPass(err):
 		return fmt.Errorf("%w: %w", adapters.ErrNotSent, err)
 	}
 	return err
-}
-
-func mayPass(err error) bool {
-	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && response.HTTPStatusCode() == http.StatusTooManyRequests {
-		return true
-	}
-	_, unsent := errors.AsType[*smithyhttp.RequestSendError](err)
-	return unsent || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) ||
-		retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool()
 }
