@@ -1,5 +1,5 @@
 // Package beanstalk is the adapter for beanstalkd, at URLs such as
-// beanstalk://queue.example.com:11300.
+// beanstalk://queue.example.com:11300 or, for a Unix socket, beanstalk:///run/beanstalkd.sock.
 //
 // A queue is the tube of its name, and each further profile is a tube
 // "queue;profile". A stored job cannot change, so a retry is a copy that replaces
@@ -29,43 +29,51 @@ const (
 // Adapter implements [adapters.Adapter]. The zero value is ready for use.
 type Adapter struct {
 	// Dial, if set, opens every connection, for instance through a TLS tunnel.
-	// It gets the network "tcp" and the URL's host and port.
+	// It gets the network "tcp" and the URL's host and port, or "unix" and a path.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Schemes implements [adapters.Adapter].
-func (Adapter) Schemes() []string { return []string{"beanstalk"} }
+func (Adapter) Schemes() []string { return []string{"beanstalk", "beanstalkd"} }
 
 // Connect implements [adapters.Adapter]. An empty tube and a missing one are the
 // same to beanstalkd, so every queue counts as existing.
 func (a Adapter) Connect(url string, _ adapters.ConnectOptions) (adapters.Broker, error) {
-	address, err := parseURL(url)
+	network, address, err := parseURL(url)
 	if err != nil {
-		return nil, fmt.Errorf("%w: write the URL as beanstalk://HOST:PORT", err)
+		return nil, fmt.Errorf("%w: write the URL as beanstalk://HOST:PORT or beanstalk:///PATH/TO/SOCKET", err)
 	}
 	if a.Dial == nil {
 		a.Dial = new(net.Dialer).DialContext
 	}
-	return &broker{pool: newPool(address, a.Dial)}, nil
+	return &broker{pool: newPool(network, address, a.Dial)}, nil
 }
 
 // parseURL returns the server's address. Its errors quote nothing of the URL,
 // which may hold a password.
-func parseURL(text string) (string, error) {
+func parseURL(text string) (network, address string, err error) {
 	u, err := url.Parse(text)
 	switch {
-	case err != nil || u.Scheme != "beanstalk" || u.Hostname() == "":
-		return "", errors.New("malformed beanstalkd URL")
+	case err != nil || !slices.Contains(Adapter{}.Schemes(), u.Scheme) || u.Hostname() == "" && !namesSocket(u):
+		return "", "", errors.New("malformed beanstalkd URL")
 	case u.User != nil:
-		return "", errors.New("beanstalkd has no users or passwords")
-	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
-		return "", errors.New("a beanstalkd URL has no path or options, and the tube has the queue's name")
+		return "", "", errors.New("beanstalkd has no users or passwords")
+	case u.Host != "" && strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
+		return "", "", errors.New("a beanstalkd URL has no path or options, and the tube has the queue's name")
+	case namesSocket(u):
+		return "unix", u.Path, nil
 	}
 	port := cmp.Or(u.Port(), defaultPort)
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-		return "", errors.New("the port of a beanstalkd URL is from 1 to 65535")
+		return "", "", errors.New("the port of a beanstalkd URL is from 1 to 65535")
 	}
-	return net.JoinHostPort(u.Hostname(), port), nil
+	return "tcp", net.JoinHostPort(u.Hostname(), port), nil
+}
+
+// namesSocket tells a socket's path from a host with a slash too many.
+func namesSocket(u *url.URL) bool {
+	path := strings.Trim(u.Path, "/")
+	return u.Host == "" && strings.ContainsAny(path, "/.") && !strings.Contains(path, ":")
 }
 
 type broker struct {

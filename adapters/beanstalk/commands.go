@@ -20,6 +20,7 @@ type answer struct {
 	stats stats
 	tubes []string
 	err   error
+	put   bool // the command was a put
 }
 
 // missing tells whether the job or tube is not there, or not ours to touch.
@@ -73,6 +74,7 @@ func put(at place, body []byte, delay time.Duration) command {
 		body = []byte{} // the client takes nil for a command without a body
 	}
 	return func(c *client.Conn) (a answer) {
+		a.put = true
 		a.id, a.err = client.NewTube(c, at.tube).Put(body, at.priority, wholeSeconds(delay), at.ttr)
 		return a
 	}

@@ -3,8 +3,8 @@ package beanstalk
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -47,6 +47,7 @@ type conn struct {
 
 	asked    []request
 	failure  error
+	cause    error // of a failure that may pass
 	answered time.Time
 }
 
@@ -154,8 +155,14 @@ func (c *conn) read(cmd command) answer {
 	}
 	a := cmd(c.reader)
 	switch {
-	case c.in.err != nil:
-		c.failure = c.pool.failed(adapters.ErrUnreachable, c.in.err)
+	case c.in.err != nil || a.isServerTrouble():
+		// Going on would take a reply that is missing for an empty tube. It may also
+		// have been the reply to a "watch" that the client sent ahead of the command.
+		c.cause = cmp.Or(c.in.err, a.err)
+		c.failure = c.pool.failed(adapters.ErrUnreachable, c.cause)
+	case a.put && buriedOnArrival(a.err) != 0:
+		c.ask(remove(buriedOnArrival(a.err)), nil) // it would never run
+		return answer{err: client.ConnError{Op: "put", Err: client.ErrOOM}}
 	case !a.inStep():
 		c.failure = fmt.Errorf("%s does not answer as beanstalkd does: %.200q", c.pool.address, a.err.Error())
 	default:
@@ -174,11 +181,3 @@ func (c *conn) close() {
 }
 
 func (c *conn) closed() bool { return c.shut.Load() }
-
-// unsent marks the failure of a step that changes nothing on the server.
-func (c *conn) unsent(err error) error {
-	if errors.Is(err, adapters.ErrUnreachable) {
-		return c.pool.failed(adapters.ErrNotSent, c.in.err)
-	}
-	return err
-}

@@ -3,7 +3,6 @@
 package beanstalk_test
 
 import (
-	"errors"
 	"syscall"
 	"testing"
 
@@ -20,14 +19,14 @@ func TestLosesNothingWhileTheServerDrains(t *testing.T) {
 		return err == nil && len(report.Warnings) == 2
 	})
 
-	if err := q.send(message()); err == nil || errors.Is(err, adapters.ErrUnreachable) {
-		t.Errorf("a push: got the error %v", err)
-	}
+	wantError(t, q.send(message()), adapters.ErrNotSent)
+	_, err := q.Stats(t.Context())
+	must(t, err)
 	must(t, q.settle(adapters.Settle{Delivery: held, Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
 	must(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Bury, Error: "down"}))
 	if q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{want.ID}) == nil {
 		t.Error("a retry claims to have put a job")
 	}
-	_, err := q.Find(t.Context(), want.ID)
+	_, err = q.Find(t.Context(), want.ID)
 	must(t, err)
 }

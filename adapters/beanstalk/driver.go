@@ -2,8 +2,11 @@ package beanstalk
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	client "github.com/beanstalkd/go-beanstalk"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
@@ -45,7 +48,7 @@ func (d *driver) Check(ctx context.Context) (adapters.Report, error) {
 			report.Warnings = append(report.Warnings, "beanstalkd keeps no binlog, so a restart loses every task: start it with -b DIR")
 		}
 		if a.stats.text("draining") == "true" {
-			report.Warnings = append(report.Warnings, "beanstalkd is draining, so pushes fail and attempts are not counted: restart it")
+			report.Warnings = append(report.Warnings, "beanstalkd is draining, so it takes no pushes and attempts are not counted: restart it")
 		}
 		return nil
 	})
@@ -56,6 +59,9 @@ func (d *driver) Send(ctx context.Context, messages []adapters.Message) []error 
 	var errs []error
 	err := d.pool.with(ctx, func(c *conn) error {
 		errs = d.send(ctx, c, messages)
+		if errors.Is(batch.First(errs), client.ErrDraining) {
+			c.close() // the address may lead to another server by the next push
+		}
 		return nil
 	})
 	if err != nil {
@@ -100,12 +106,4 @@ func (d *driver) encode(c *conn, m adapters.Message) (j job, err error) {
 	}
 	j.body, err = d.writer(c, d.ttr).Push(m)
 	return j, err
-}
-
-// explain says who refused a command. A failure of the connection does already.
-func (c *conn) explain(err error) error {
-	if err == nil || c.failure != nil {
-		return err
-	}
-	return fmt.Errorf("beanstalkd at %s refused to %w", c.pool.address, err)
 }

@@ -21,6 +21,7 @@ import (
 
 func TestRefusesMalformedURLs(t *testing.T) {
 	for _, url := range []string{"beanstalk:", "beanstalk://", "beanstalk://h:0", "beanstalk://h:70000", "beanstalk://h/mail",
+		"beanstalk:///", "beanstalk:///h:11300", "beanstalk:///run/b.sock?a=b", "beanstalkd://h?tube_name=mail",
 		"beanstalk://h?tube=mail", "beanstalk://ann:secret@h", "beanstalk://ann:secret%@h"} {
 		_, err := beanstalk.Adapter{}.Connect(url, adapters.ConnectOptions{})
 		if err == nil || strings.Contains(err.Error(), "secret") {

@@ -27,6 +27,7 @@ type dialFunc = func(ctx context.Context, network, address string) (net.Conn, er
 
 // pool opens all connections to one server, and lends out a few that hold no jobs.
 type pool struct {
+	network string
 	address string
 	connect dialFunc
 	turns   chan struct{}
@@ -36,8 +37,11 @@ type pool struct {
 	idle []*conn
 }
 
-func newPool(address string, connect dialFunc) *pool {
-	return &pool{address: address, connect: connect, turns: make(chan struct{}, sharedConns), open: map[*conn]bool{}}
+func newPool(network, address string, connect dialFunc) *pool {
+	return &pool{
+		network: network, address: address, connect: connect,
+		turns: make(chan struct{}, sharedConns), open: map[*conn]bool{},
+	}
 }
 
 func (p *pool) failed(kind, cause error) error {
@@ -48,7 +52,7 @@ func (p *pool) failed(kind, cause error) error {
 func (p *pool) dial(ctx context.Context) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
-	socket, err := p.connect(ctx, "tcp", p.address)
+	socket, err := p.connect(ctx, p.network, p.address)
 	if err != nil {
 		return nil, p.failed(adapters.ErrNotSent, err)
 	}
