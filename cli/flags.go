@@ -98,7 +98,7 @@ func hasPassword(arg string) bool {
 		return false
 	}
 	_, has := address.User.Password()
-	return has
+	return has || address.Query().Has("password") || address.Query().Has("sentinel-password")
 }
 
 func suggestFlag(cmd *cobra.Command, err error) error {

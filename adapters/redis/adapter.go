@@ -4,8 +4,10 @@
 //	redis://[USER:PASSWORD@]HOST[:PORT][/DB][?prefix=slmq]
 //	redis://HOST:26379?sentinel=NAME&addr=HOST:26379
 //	redis://HOST:6379?cluster=true&addr=HOST:6379
+//	unix://[USER:PASSWORD@]/PATH[?db=DB]
 //
-// The scheme rediss adds TLS to each of them.
+// The scheme rediss adds TLS. The schemes valkey and valkeys mean the same as
+// redis and rediss.
 package redis
 
 import (
@@ -21,7 +23,7 @@ import (
 	"github.com/slmq/go-slmq/internal/envelope"
 )
 
-// Adapter serves the schemes redis and rediss.
+// Adapter serves the schemes redis, rediss, valkey, valkeys and unix.
 type Adapter struct {
 	// Client, if set, serves the URLs that name no host, such as "redis:" and
 	// "redis:?prefix=jobs". The application closes it.
@@ -29,7 +31,7 @@ type Adapter struct {
 }
 
 // Schemes implements [adapters.Adapter].
-func (Adapter) Schemes() []string { return []string{"redis", "rediss"} }
+func (Adapter) Schemes() []string { return []string{"redis", "rediss", "valkey", "valkeys", "unix"} }
 
 // Connect implements [adapters.Adapter]. The broker is also an [adapters.Store]
 // and an [adapters.Catalog].
@@ -39,6 +41,7 @@ func (a Adapter) Connect(rawURL string, _ adapters.ConnectOptions) (adapters.Bro
 		return nil, err
 	}
 	b := &broker{scripts: loadScripts(), prefix: c.prefix + ":", location: c.location, clustered: c.cluster}
+	b.plainTCP = len(c.addrs) > 0 && c.tls == nil && !c.socket
 	switch {
 	case len(c.addrs) == 0 && a.Client == nil:
 		return nil, errors.New("the Redis URL names no host: write redis://HOST:PORT, or give the adapter a Client")
@@ -64,6 +67,7 @@ type broker struct {
 	location  string
 	clustered bool // a script reaches the keys of one hash tag only
 	borrowed  bool // the client is the application's
+	plainTCP  bool // the URL names a host, and does not ask for TLS
 	closing   sync.Once
 }
 

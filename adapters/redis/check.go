@@ -52,6 +52,9 @@ func (s settings) fault(clustered bool) error {
 	if s["cluster_enabled"] == "1" && !clustered {
 		return errClusterNode
 	}
+	if s["dragonfly_version"] != "" {
+		return errors.New("the server is Dragonfly, which cannot run slmq's scripts: use Redis 7 or Valkey")
+	}
 	major, _, _ := strings.Cut(s["redis_version"], ".")
 	if n, err := strconv.Atoi(major); err == nil && n < 7 {
 		return fmt.Errorf("the server is Redis %s, and slmq needs Redis 7 or Valkey: upgrade it", s["redis_version"])

@@ -2,7 +2,6 @@ package redis
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -69,6 +68,9 @@ func (c config) options(login login) *goredis.UniversalOptions {
 func (c config) newClient(addr string, login login, db int) *goredis.Client {
 	options := c.options(login).Simple()
 	options.Addr, options.DB = addr, db
+	if c.socket {
+		options.Network = "unix"
+	}
 	return goredis.NewClient(options)
 }
 
@@ -81,11 +83,7 @@ func (c config) newClusterClient() *goredis.ClusterClient {
 // dial never fails, because go-redis prints a failed dial to standard error, and
 // only a process-wide setting stops that. The connection's first use fails instead.
 func (c config) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	dial := new(net.Dialer).DialContext
-	if c.tls != nil {
-		dial = (&tls.Dialer{Config: c.tls}).DialContext
-	}
-	conn, err := dial(ctx, network, addr)
+	conn, err := c.connect(ctx, network, addr)
 	if err != nil {
 		return stillborn{fmt.Errorf("connect: %w", err)}, nil // go-redis strips the outermost error
 	}

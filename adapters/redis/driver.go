@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
@@ -25,7 +26,7 @@ type driver struct {
 	broker *broker
 	spec   adapters.QueueSpec
 	scope  scope
-	listed atomic.Bool // the catalog has the queue
+	listed atomic.Pointer[time.Time] // when the catalog last got the queue
 }
 
 // Capabilities implements [adapters.Driver].
@@ -72,17 +73,10 @@ func (d *driver) send(ctx context.Context, messages []adapters.Message) error {
 	}
 
 	created, err := d.broker.run(ctx, &d.broker.send, command[:len(command)+3*n])
-	if err == nil && (number(created) == 1 || !d.listed.Load()) {
-		d.enlist(ctx)
+	if err == nil {
+		d.keepListed(ctx, number(created) == 1)
 	}
 	return err
-}
-
-// enlist adds the queue to the catalog. That is in another slot, and no reason
-// to fail a push: the next one tries again.
-func (d *driver) enlist(ctx context.Context) {
-	_, err := d.broker.run(ctx, &d.broker.catalog, append(d.broker.catalogScope().args(1), d.spec.Name))
-	d.listed.Store(err == nil)
 }
 
 // chunks cuts entries into the parts that one script takes, each with the index

@@ -94,6 +94,7 @@ func (d *driver) exchange(ctx context.Context, settles []adapters.Settle, claim 
 	}
 
 	fields := array(reply)
+	d.keepListed(ctx, number(fields[6]) == 1)
 	now, ids, states, bodies := number(fields[0]), array(fields[3]), array(fields[4]), array(fields[5])
 	out := outcome{next: time.Duration(min(number(fields[1])-now, poll.Microseconds())) * time.Microsecond}
 	out.Errors, out.Deliveries = refusals(settles, array(fields[2])), make([]*adapters.Delivery, len(ids))

@@ -21,6 +21,7 @@ var sources embed.FS
 const (
 	needsMemory = "#!lua\n"
 	always      = "#!lua flags=allow-oom\n"
+	readOnly    = "#!lua flags=no-writes\n"
 )
 
 // scripts are each made of the files that they use, since Redis runs every
@@ -36,21 +37,32 @@ func loadScripts() scripts {
 		exchange: assemble(always, "queue", "place", "state", "timers", "history", "settle", "claim", "exchange"),
 		change:   assemble(always, "queue", "place", "state", "status", "history", "change"),
 		pause:    assemble(always, "queue", "pause"),
-		find:     assemble(always, "queue", "place", "state", "status", "find"),
-		list:     assemble(always, "queue", "place", "state", "status", "timers", "list"),
-		stats:    assemble(always, "queue", "place", "state", "stats"),
-		get:      assemble(always, "store", "store_get"),
+		find:     assembleReader("queue", "place", "state", "status", "find"),
+		list:     assembleReader("queue", "place", "state", "status", "timers", "list"),
+		stats:    assembleReader("queue", "place", "state", "stats"),
+		get:      assembleReader("store", "store_get"),
 		commit:   assemble(always, "store", "store_commit"),
-		due:      assemble(always, "store", "store_due"),
-		keys:     assemble(always, "store", "store_keys"),
-		count:    assemble(always, "store", "store_count"),
-		catalog:  assemble(always, "catalog"),
+		due:      assembleReader("store", "store_due"),
+		keys:     assembleReader("store", "store_keys"),
+		count:    assembleReader("store", "store_count"),
+		catalog:  assembleReader("catalog"),
 	}
 }
 
 type script struct {
 	source string
 	digest []byte
+
+	// readOnly, if set, is the form for a primary that cannot save and so blocks
+	// writes. It is not the usual one, because a stale replica would run it too.
+	readOnly *script
+}
+
+// assembleReader is for a script that seldom or never writes.
+func assembleReader(files ...string) script {
+	s := assemble(always, files...)
+	s.readOnly = new(assemble(readOnly, files...))
+	return s
 }
 
 func assemble(shebang string, files ...string) script {
@@ -84,6 +96,18 @@ func (s scope) args(n int) []any {
 
 // run executes a script at most once. The arguments start with [scope.args].
 func (b *broker) run(ctx context.Context, s *script, args []any) (any, error) {
+	reply, err := b.eval(ctx, s, args)
+	if s.readOnly != nil && goredis.HasErrorPrefix(err, "MISCONF") {
+		if reply, err := b.eval(ctx, s.readOnly, args); err == nil {
+			return reply, nil
+		}
+	}
+	return reply, err
+}
+
+// eval sends a script's source only if the server does not know its digest.
+func (b *broker) eval(ctx context.Context, s *script, args []any) (any, error) {
+	args[0] = "evalsha"
 	reply, err := b.do(ctx, s.digest, args)
 	if goredis.HasErrorPrefix(err, "NOSCRIPT") {
 		args[0] = "eval"

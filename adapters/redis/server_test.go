@@ -56,8 +56,10 @@ func TestAFullServerRefusesPushesAndDrains(t *testing.T) {
 	server.RedisCLI("config", "set", "maxmemory", "1")
 	server.RedisCLI("script", "flush")
 
-	refused(t, q.trySend(t.Context()), "maxmemory")
-	_, err := q.Check(t.Context())
+	err := q.trySend(t.Context())
+	notSent(t, err)
+	equal(t, "the error names maxmemory", strings.Contains(err.Error(), "raise maxmemory"), true)
+	_, err = q.Check(t.Context())
 	must(t, err)
 	q.exchange(settle(adapters.Release, q.take(5)), adapters.Claim{})
 	must(t, batch.First(q.store.Commit(t.Context(), []adapters.Txn{{Part: "tree", Writes: []adapters.Write{{Name: "child"}}}})))
@@ -121,7 +123,7 @@ func TestLogsIn(t *testing.T) {
 
 func TestTLS(t *testing.T) {
 	t.Parallel()
-	cert, key := selfSigned(t)
+	cert, key := selfSigned(t, "127.0.0.1")
 	server := testserver.Start(t, "redis-server", func(port string) []string {
 		return []string{
 			"--bind", "127.0.0.1", "--port", "0", "--save", "", "--tls-port", port,
@@ -138,12 +140,16 @@ func TestTLS(t *testing.T) {
 }
 
 // selfSigned writes a certificate that serves as authority, server and client.
-func selfSigned(t *testing.T) (certPath, keyPath string) {
+func selfSigned(t *testing.T, host string) (certPath, keyPath string) {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	template := &x509.Certificate{
 		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+	}
+	if ip := net.ParseIP(host); ip != nil {
+		template.IPAddresses = []net.IP{ip}
+	} else {
+		template.DNSNames = []string{host}
 	}
 	template.Subject.CommonName = "test"
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)

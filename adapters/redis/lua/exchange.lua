@@ -1,8 +1,9 @@
 -- Settles deliveries, then claims more.
 --
 -- ARGV: a header, the settles by kind, the profiles, and pairs of lane and quota.
--- Returns the time, when the next task may fall due, the refused settles, and
--- the ids and states of the tasks claimed, with their bodies if any is kept apart.
+-- Returns the time, when the next task may fall due, the refused settles,
+-- the ids and states of the tasks claimed, with their bodies if any is kept apart,
+-- and 1 if the queue is new.
 
 local token, max, lease, waits, age, most, mostBytes, finishes, renewals, giveUps, profiles =
   unpackFrom('>c8I4dBdddI4I4I4I4', ARGV[1])
@@ -20,7 +21,8 @@ local function readClaim(first)
   return want
 end
 
-open(call('HGET', STATES, SELF))
+local record = call('HGET', STATES, SELF)
+open(record)
 
 local batch, at = newBatch(), 2
 if finishes > 0 then
@@ -57,4 +59,5 @@ return {
   now, math.min(queue.due or NEVER, queue.expiry or NEVER), refused, ids,
   ids[1] and call('HMGET', STATES, unpack(ids)) or ids,
   apart > 0 and call('HMGET', BODIES, unpack(ids)) or {},
+  record and 0 or 1,
 }
