@@ -49,9 +49,8 @@ func (l *Limit) rule() (*limits.Rule, error) {
 	return rule, nil
 }
 
-// rules gathers the limits of the queue and of the jobs that the handlers run.
-func (r *route) rules(handlers []Handler) (rules limits.Rules, err error) {
-	rules.Jobs, rules.Aliases = map[string]limits.Rule{}, map[string]string{}
+// jobSettings returns, by name, the settings of the jobs that the handlers run.
+func (r *route) jobSettings(handlers []Handler) map[string]*settings {
 	jobs := map[string]*settings{}
 	for _, handler := range handlers {
 		if handler.name != anyJob {
@@ -64,7 +63,36 @@ func (r *route) rules(handlers []Handler) (rules limits.Rules, err error) {
 			}
 		}
 	}
-	for name, s := range jobs {
+	return jobs
+}
+
+// hasRate tells whether a rate applies to the queue, or to a job that the handlers run.
+func (r *route) hasRate(handlers []Handler) bool {
+	for _, s := range r.jobSettings(handlers) {
+		if s.limit.hasRate() {
+			return true
+		}
+	}
+	return resolve(r.Options).limit.hasRate()
+}
+
+// hasRate is false for a nil limit.
+func (l *Limit) hasRate() bool {
+	if l == nil {
+		return false
+	}
+	for _, own := range l.Keys {
+		if own.Starts > 0 {
+			return true
+		}
+	}
+	return l.Starts > 0
+}
+
+// rules gathers the limits of the queue and of the jobs that the handlers run.
+func (r *route) rules(handlers []Handler) (rules limits.Rules, err error) {
+	rules.Jobs, rules.Aliases = map[string]limits.Rule{}, map[string]string{}
+	for name, s := range r.jobSettings(handlers) {
 		rule, err := s.limit.rule()
 		if err != nil {
 			return rules, err

@@ -43,7 +43,8 @@ func NewWorker(config WorkerConfig) (*Worker, error) {
 	case config.Grace < 0:
 		return nil, fmt.Errorf("the grace period %v is negative", config.Grace)
 	}
-	inner := worker.Config{Strategies: config.Strategies, Grace: cmp.Or(config.Grace, DefaultGrace), Logger: cmp.Or(config.Logger, zap.NewNop())}
+	config.Logger = cmp.Or(config.Logger, zap.NewNop())
+	inner := worker.Config{Strategies: config.Strategies, Grace: cmp.Or(config.Grace, DefaultGrace), Logger: config.Logger}
 	for i, name := range config.Queues {
 		if slices.Contains(config.Queues[:i], name) {
 			continue
@@ -97,6 +98,13 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 	}
 	if queue.Jobs, err = config.Pusher.bind(r, config.Jobs); err != nil {
 		return queue, err
+	}
+	// A rate counts a start when the task is claimed, so tasks that then waited for a
+	// slot could start together in any number.
+	if queue.Prefetch > 0 && r.hasRate(config.Jobs) {
+		queue.Prefetch = 0
+		config.Logger.Warn("prefetch is off, because the queue or one of the worker's jobs has a rate limit",
+			zap.String("queue", r.name))
 	}
 	queue.Driver, err = r.limited(config.Jobs)
 	return queue, err
