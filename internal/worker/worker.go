@@ -14,6 +14,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/listen"
+	"github.com/slmq/go-slmq/internal/sigpipe"
 )
 
 // startWait is how long Start waits for the brokers to be checked. One that is
@@ -87,6 +88,7 @@ func (w *Worker) Start(ctx context.Context) error {
 		return errors.New("a worker runs only once")
 	}
 
+	sigpipe.Catch() // a dead log reader must not take the running jobs with it
 	bootstrap := &events.Bootstrap{Worker: w}
 	panicked := listen.EmitOrFail(w.over, &w.bus.Bootstrap, bootstrap, w.log)
 	if err := cmp.Or(panicked, bootstrap.Err()); err != nil {

@@ -8,7 +8,6 @@ package command
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -68,7 +67,13 @@ func (j *Job) Execute(ctx context.Context, payload slmq.RawPayload) error {
 	stderr := &tail{stream: j.Stderr}
 	cmd := exec.CommandContext(ctx, j.path)
 	cmd.Args, cmd.Env, cmd.WaitDelay = j.args, j.environment(ctx), patience
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(payload), j.Stdout, stderr
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(payload), stderr
+
+	removeFile, err := passMetadata(ctx, cmd)
+	if err != nil {
+		return err
+	}
+	defer removeFile()
 
 	stop, err := watchProgress(ctx, cmd)
 	if err != nil {
@@ -76,7 +81,12 @@ func (j *Job) Execute(ctx context.Context, payload slmq.RawPayload) error {
 	}
 	defer stop()
 
+	flush, err := connectStdout(cmd, j.Stdout)
+	if err != nil {
+		return err
+	}
 	err = run(ctx, cmd)
+	flush(ctx)
 	stderr.endLine()
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // it succeeded, and left a process that holds its pipes
 		return nil
@@ -95,10 +105,6 @@ func (j *Job) environment(ctx context.Context) []string {
 	for _, fact := range facts.Of(ctx) {
 		env = append(env, factPrefix+strings.ToUpper(fact.Name)+"="+fact.Value)
 	}
-	if run := slmq.Current(ctx); run != nil && len(run.Metadata()) > 0 {
-		metadata, _ := json.Marshal(run.Metadata()) // strings always encode
-		env = append(env, factPrefix+"METADATA="+string(metadata))
-	}
 	return env
 }
 
@@ -114,8 +120,10 @@ func run(ctx context.Context, cmd *exec.Cmd) error {
 		return err
 	}
 	defer untie()
-	if err = cmd.Wait(); ctx.Err() != nil {
+	err = cmd.Wait()
+	if ctx.Err() != nil {
 		killGroup(cmd)
 	}
+	go reapGroup(cmd)
 	return err
 }

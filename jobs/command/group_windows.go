@@ -12,3 +12,5 @@ func isolate(cmd *exec.Cmd) {
 }
 
 func killGroup(*exec.Cmd) {}
+
+func reapGroup(*exec.Cmd) {}
