@@ -24,8 +24,8 @@ import (
 type Schedule struct {
 	Name string
 
-	// Cron has five fields, or six with seconds first, or is a word such as
-	// @daily. Zone is its time zone, UTC by default.
+	// Cron has five fields, as in a crontab, or six with seconds first, or is a word
+	// such as @daily. Zone is its time zone, UTC by default; Cron may end with that too.
 	Cron string
 	Zone string
 

@@ -1,12 +1,10 @@
 package schedules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-
-	"github.com/robfig/cron/v3"
 )
 
 // timetable gives the first tick after a time, or the zero time if there is none.
@@ -19,7 +17,7 @@ func (s Schedule) timetable() (timetable, error) {
 	case (s.Cron == "") == (s.Every == 0):
 		return nil, errors.New(`it needs either "cron" or "every"`)
 	case s.Cron != "":
-		return cronTimetable(strings.TrimSpace(s.Cron), s.Zone)
+		return cronTimetable(s.Cron, s.Zone)
 	case s.Zone != "":
 		return nil, errors.New(`an interval has no zone; use "cron" for a time of day`)
 	}
@@ -37,61 +35,69 @@ func interval(d time.Duration) (timetable, error) {
 }
 
 func cronTimetable(expression, zoneName string) (timetable, error) {
-	zone, err := time.LoadLocation(zoneName)
-	if err != nil || zone == time.Local {
-		return nil, fmt.Errorf("unknown zone %q; write a name such as Europe/Amsterdam or UTC", zoneName)
-	}
-	if strings.Contains(expression, "TZ=") {
-		return nil, errors.New(`put the time zone in "zone", not in the expression`)
-	}
-	parser := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
-	parsed, err := parser.Parse(sundayAsZero(strings.ToLower(expression)))
+	spec, ownZone, err := parseCron(expression)
 	if err != nil {
 		return nil, fmt.Errorf("cron %q: %w", expression, err)
 	}
-	spec, ok := parsed.(*cron.SpecSchedule)
-	if !ok {
-		return nil, errors.New(`write an interval under "every"`)
-	}
-
-	// What runs every hour follows real time, through a repeated hour too. What
-	// names its hours follows the clock on the wall.
-	const everyHour = 1<<24 - 1
-	next := func(after time.Time) time.Time { return spec.Next(after.In(zone)) }
-	if spec.Hour&everyHour != everyHour {
-		next = wallClock(spec, zone)
-	}
-	// The library looks five years ahead, and 29 February can be further off.
-	if next(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+	if spec.next(time.Unix(0, 0).UTC()).IsZero() {
 		return nil, fmt.Errorf("cron %q names a date that never comes", expression)
 	}
-	return next, nil
+
+	zone, err := time.LoadLocation(cmp.Or(ownZone, zoneName))
+	known := err == nil && zone != time.Local
+	switch {
+	case !known && ownZone != "":
+		return nil, fmt.Errorf("cron %q: %q is neither a day of the week nor a zone such as Europe/Amsterdam",
+			expression, ownZone)
+	case !known:
+		return nil, fmt.Errorf("unknown zone %q; write a name such as Europe/Amsterdam or UTC", zoneName)
+	case ownZone != "" && zoneName != "" && ownZone != zoneName:
+		return nil, fmt.Errorf("it has two zones, %s and %s; keep one", ownZone, zoneName)
+	case spec.everyHour():
+		return realTime(spec, zone), nil
+	}
+	return wallClock(spec, zone), nil
 }
 
-// sundayAsZero lets 7 stand for Sunday, as it does in a crontab.
-func sundayAsZero(expression string) string {
-	fields := strings.Fields(expression)
-	if len(fields) < 5 {
-		return expression
-	}
-	days := strings.Split(fields[len(fields)-1], ",")
-	for i, day := range days {
-		if from, ok := strings.CutSuffix(day, "-7"); ok {
-			days[i] = from + "-6,0"
-		} else if day == "7" {
-			days[i] = "0"
+// realTime ticks whenever the wall clock shows a reading that the expression names:
+// twice in an hour that is repeated, and never in one that is skipped.
+func realTime(spec *cron, zone *time.Location) timetable {
+	return func(after time.Time) time.Time {
+		// Each round searches a period in which the zone's offset stays the same.
+		for from := after.Add(time.Nanosecond); ; {
+			shift, end := offset(from, zone), periodEnd(from, zone)
+			reading := spec.next(from.UTC().Add(shift - time.Nanosecond))
+			if reading.IsZero() {
+				return reading
+			}
+			tick := reading.Add(-shift)
+			if end.IsZero() || tick.Before(end) {
+				return tick.In(zone)
+			}
+			from = end
 		}
 	}
-	return strings.Join(append(fields[:len(fields)-1], strings.Join(days, ",")), " ")
+}
+
+// periodEnd returns a time after t before which the zone's offset does not change,
+// or the zero time if it never does.
+func periodEnd(t time.Time, zone *time.Location) time.Time {
+	_, end := t.In(zone).ZoneBounds()
+	if !end.IsZero() && !end.After(t) {
+		// Beyond a zone's table, ZoneBounds takes a leap year to have 365 days.
+		return end.Add(24 * time.Hour)
+	}
+	return end
 }
 
 // wallClock ticks once for each reading of the wall clock that the expression
 // names: the first time that the clock shows it, or when the clock jumps over it.
-func wallClock(spec *cron.SpecSchedule, zone *time.Location) timetable {
+func wallClock(spec *cron, zone *time.Location) timetable {
 	return func(after time.Time) time.Time {
 		reading := after.UTC().Add(offset(after, zone))
 		for {
-			if reading = spec.Next(reading); reading.IsZero() {
+			reading = spec.next(reading)
+			if reading.IsZero() {
 				return reading
 			}
 			if tick := firstShown(reading, zone); tick.After(after) {
