@@ -10,8 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"go.uber.org/zap"
 
@@ -84,8 +87,8 @@ func New(schedules []Schedule, queues slmq.Resolver, pusher *slmq.Pusher, log *z
 const maxName = 150
 
 func (t *ticker) prepare(queues slmq.Resolver) (err error) {
-	if t.Name == "" || len(t.Name) > maxName {
-		return fmt.Errorf("it needs a name of at most %d bytes", maxName)
+	if t.Name == "" || len(t.Name) > maxName || !utf8.ValidString(t.Name) || strings.ContainsFunc(t.Name, unicode.IsControl) {
+		return fmt.Errorf("it needs a name of at most %d bytes, in UTF-8 without control characters", maxName)
 	}
 	if t.next, err = t.timetable(); err != nil {
 		return err
@@ -100,7 +103,9 @@ func (t *ticker) prepare(queues slmq.Resolver) (err error) {
 	if t.store = backend.Store; t.store == nil {
 		return adapters.Unsupported(`schedules need a store; set "store" on queue %q to a SQLite or Redis URL`, t.Queue)
 	}
-	return t.queue.Check(t.task(time.Now(), time.Hour))
+	key, err := t.queue.UniqueKey(t.task(time.Now()))
+	t.unique = key != ""
+	return err
 }
 
 // Name implements [events.Strategy].

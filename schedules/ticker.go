@@ -2,16 +2,16 @@ package schedules
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/rs/xid"
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/backoff"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/taskid"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -23,88 +23,77 @@ const (
 
 	// longestSleep lets a ticker notice that a clock has been set.
 	longestSleep = time.Minute
-
-	recordVersion = 1
 )
 
-// ticker runs one schedule. The unique key of a tick is what makes it one task;
-// the record only says which tick comes next.
+// ticker runs one schedule in one worker. The schedule's record says which tick comes
+// next. What makes a tick one task, however many workers push it, is a unique key
+// named after the tick or, if the task has a key of its own, an id that they agree on.
 type ticker struct {
 	Schedule
-	next  timetable
-	queue slmq.Queue
-	store adapters.Store
-	log   *zap.Logger
-}
-
-type record struct {
-	Format int       `json:"v"`
-	Spec   string    `json:"spec"`
-	After  time.Time `json:"after"` // ticks up to here are dealt with
-	Last   time.Time `json:"last,omitzero"`
-	TaskID string    `json:"task,omitempty"`
-
-	version int64
+	next   timetable
+	unique bool // the task has a key of its own
+	queue  slmq.Queue
+	store  adapters.Store
+	log    *zap.Logger
 }
 
 func (t *ticker) run(ctx context.Context) {
 	var (
 		failures int
-		holder   string
+		seen     string
 	)
 	for {
-		wait, err := t.step(ctx, &holder)
+		wait, err := t.step(ctx, &seen)
+		if ctx.Err() != nil {
+			return
+		}
 		if err == nil {
 			failures = 0
-		} else if failures++; ctx.Err() == nil {
-			if wait = backoff.Reconnect(failures); failures%20 == 1 {
+		} else {
+			failures++
+			wait = backoff.Reconnect(failures)
+			if failures%20 == 1 {
 				t.log.Warn("cannot push the schedule's task; trying again", zap.Error(err))
 			}
 		}
-		if ctx.Err() != nil || !backoff.Sleep(ctx, min(wait, longestSleep)) {
+		if !backoff.Sleep(ctx, min(wait, longestSleep)) {
 			return
 		}
 	}
 }
 
 // step pushes a tick if one is due, and returns how long to wait for the next
-// step. Holder remembers the task that another worker was last seen to push.
-func (t *ticker) step(ctx context.Context, holder *string) (time.Duration, error) {
+// step. Seen remembers the task that another worker was last seen to push.
+func (t *ticker) step(ctx context.Context, seen *string) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	r, now, err := t.read(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if r.Spec != t.String() {
+	if r.version == 0 || r.Spec != t.String() {
 		return 0, t.adopt(ctx, r, now)
 	}
 	tick := t.upcoming(r, now)
-	if tick.IsZero() {
+	switch {
+	case tick.IsZero():
 		return longestSleep, nil
-	} else if tick.After(now) {
+	case tick.After(now):
 		return tick.Sub(now), nil
+	case t.unique:
+		return t.pushUnderClaim(ctx, r, tick, now)
 	}
-
-	untilNext := max(t.next(tick).Sub(now), 0)
-	id, err := t.queue.PushTask(ctx, t.task(tick, untilNext+keyMargin))
-	if errors.Is(err, slmq.ErrDuplicate) && id != *holder {
-		// That push may yet fail and free the key, so its worker gets time to
-		// record the tick itself.
-		*holder = id
-		return min(untilNext, stepTimeout), nil
-	} else if err != nil && !errors.Is(err, slmq.ErrDuplicate) {
-		return 0, err
-	}
-	r.After, r.Last, r.TaskID = tick, tick, id
-	return 0, t.write(ctx, r)
+	return t.pushUnderTickKey(ctx, r, tick, now, seen)
 }
 
-// adopt starts a new or changed schedule from now, so that it makes up no tick
-// from before it existed.
+// adopt gives the schedule a record. A new or changed one starts from now, so that
+// it makes up no tick from before it existed.
 func (t *ticker) adopt(ctx context.Context, r record, now time.Time) error {
-	r.Spec, r.After = t.String(), now
-	return t.write(ctx, r)
+	if r.Spec != t.String() {
+		r.Spec, r.After = t.String(), now
+	}
+	_, err := t.write(ctx, r)
+	return err
 }
 
 // upcoming returns the tick to push next: the latest that is due, or else the
@@ -117,38 +106,61 @@ func (t *ticker) upcoming(r record, now time.Time) time.Time {
 	return t.next.latest(tick, now)
 }
 
-func (t *ticker) task(tick time.Time, hold time.Duration) slmq.Task {
-	return t.Task.With(
-		slmq.InQueue(t.Queue),
-		slmq.UniqueFor(fmt.Sprintf("schedule %s at %d", t.Name, tick.UnixMilli()), hold),
-		slmq.Metadata(tickKey, tick.Format(time.RFC3339Nano)))
+// pushUnderTickKey lets every worker push, and the tick's key turn away all but one.
+func (t *ticker) pushUnderTickKey(ctx context.Context, r record, tick, now time.Time, seen *string) (time.Duration, error) {
+	untilNext := max(t.next(tick).Sub(now), 0)
+	key := fmt.Sprintf("schedule %s at %d", t.Name, tick.UnixMilli())
+	id, err := t.queue.PushTask(ctx, t.task(tick).With(slmq.UniqueFor(key, untilNext+keyMargin)))
+	duplicate := errors.Is(err, slmq.ErrDuplicate)
+	switch {
+	case duplicate && id != *seen:
+		// That push may yet fail and free the key, so its worker gets time to
+		// record the tick itself.
+		*seen = id
+		return min(untilNext, stepTimeout), nil
+	case err != nil && !duplicate:
+		return 0, err
+	}
+	return 0, t.recordTick(ctx, r, tick, id)
 }
 
-func (t *ticker) key() adapters.Key { return adapters.Key{Part: "schedule:" + t.Name, Name: "state"} }
+// pushUnderClaim serves a task whose one unique key is its own. A worker claims the
+// tick in the record before it pushes. If it dies, another takes over the claim with
+// its id, so a task that did reach the queue is not added again.
+func (t *ticker) pushUnderClaim(ctx context.Context, r record, tick, now time.Time) (time.Duration, error) {
+	if !r.Claim.Tick.Equal(tick) {
+		r.Claim = claim{Tick: tick, TaskID: xid.New().String()}
+	}
+	if r.Claim.Until.After(now) {
+		return r.Claim.Until.Sub(now), nil
+	}
+	// The claim ends in time for another worker to push this tick before the next.
+	r.Claim.Until = now.Add(min(t.next(tick).Sub(now)/2, stepTimeout))
+	claimed, err := t.write(ctx, r)
+	if !claimed {
+		return 0, err
+	}
 
-func (t *ticker) read(ctx context.Context) (r record, now time.Time, err error) {
-	records, now, err := t.store.Get(ctx, []adapters.Key{t.key()})
-	if err != nil || records[0].Version == 0 {
-		return r, now, err
+	id, err := t.queue.PushTask(taskid.With(ctx, r.Claim.TaskID), t.task(tick))
+	if errors.Is(err, slmq.ErrDuplicate) {
+		t.log.Info("the tick adds no task, as another holds its unique key", zap.String("holder", id))
+	} else if err != nil {
+		return 0, err
 	}
-	if err := json.Unmarshal(records[0].Value, &r); err != nil || r.Format != recordVersion {
-		return r, now, errors.New("its record was written by a newer slmq; upgrade this one")
+
+	r, _, err = t.read(ctx) // the claim has changed the record's version
+	if err != nil || !r.Claim.Tick.Equal(tick) {
+		return 0, err
 	}
-	r.version = records[0].Version
-	return r, now, nil
+	return 0, t.recordTick(ctx, r, tick, id)
 }
 
-// write takes a conflict for success: the next step reads what the other wrote.
-func (t *ticker) write(ctx context.Context, r record) error {
-	r.Format = recordVersion
-	value, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	key := t.key()
-	err = batch.First(t.store.Commit(ctx, []adapters.Txn{{Part: key.Part, Writes: []adapters.Write{{Name: key.Name, Expect: r.version, Value: value}}}}))
-	if errors.Is(err, adapters.ErrConflict) {
-		return nil
-	}
+func (t *ticker) recordTick(ctx context.Context, r record, tick time.Time, id string) error {
+	r.After, r.Last, r.TaskID, r.Claim = tick, tick, id, claim{}
+	_, err := t.write(ctx, r)
 	return err
+}
+
+func (t *ticker) task(tick time.Time) slmq.Task {
+	return t.Task.With(slmq.InQueue(t.Queue), slmq.Metadata(tickKey, tick.Format(time.RFC3339Nano)))
 }

@@ -22,6 +22,7 @@ type composer struct {
 	pusher *Pusher
 	ctx    context.Context // of the Push events; nil if the task is only checked
 	home   *route          // the root's queue
+	id     string          // the root's; empty for a new one
 	size   int
 }
 
@@ -48,7 +49,7 @@ func (c *composer) compose(task Task, queue string, depth int) (r *route, m adap
 
 	m = s.message(task.job)
 	if depth == 1 {
-		m.ID = xid.New().String()
+		m.ID = cmp.Or(c.id, xid.New().String())
 	}
 	if m.Payload, err = c.payload(task, r, s.planned() || depth > 1); err != nil {
 		return nil, m, err
