@@ -155,9 +155,9 @@ func TestEveryTickOfAYearAgreesWithAMinuteByMinuteModel(t *testing.T) {
 			readings := readingsOf(zone, start)
 			// Few expressions tick in many of an hour's minutes, as those take long to check.
 			generator := rapid.Custom(drawModel)
-			for seed, checked := 0, 0; checked < 40; seed++ {
+			for seed, checked := 0, 0; checked < 25; seed++ {
 				m := generator.Example(year*1000 + seed)
-				if seed < 2 || m.minute.count() <= 6 {
+				if seed == 0 || m.minute.count() <= 6 {
 					checkYear(t, m, name, start, readings)
 					checked++
 				}

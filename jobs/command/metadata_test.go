@@ -1,6 +1,6 @@
 //go:build unix
 
-package command
+package command_test
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/jobs/command"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -26,7 +27,7 @@ func TestACommandReadsMetadataOfAnySize(t *testing.T) {
 		"control characters": {strings.Repeat("\x00", limit), "file"},
 	} {
 		var out bytes.Buffer
-		job := shell(t, `if [ -n "$SLMQ_TASK_METADATA_FILE" ]
+		job := command.Shell(t, `if [ -n "$SLMQ_TASK_METADATA_FILE" ]
 			then echo file; cat "$SLMQ_TASK_METADATA_FILE"
 			else echo variable; printf %s "$SLMQ_TASK_METADATA"
 			fi`)

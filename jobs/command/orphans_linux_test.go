@@ -1,4 +1,4 @@
-package command
+package command_test
 
 import (
 	"bufio"
@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/jobs/command"
 )
 
 // A subreaper inherits its descendants' orphans, as a container's first process
@@ -26,7 +27,7 @@ func TestAWorkerThatInheritsOrphansLeavesNoZombies(t *testing.T) {
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		reader, writer := io.Pipe()
-		job := shell(t, script)
+		job := command.Shell(t, script)
 		job.Stdout = writer
 		ended := make(chan error)
 		go func() { ended <- job.Execute(ctx, nil) }()

@@ -1,6 +1,6 @@
 //go:build unix
 
-package command
+package command_test
 
 import (
 	"io"
@@ -10,10 +10,11 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/jobs/command"
 )
 
 // pipedShell is shell with a pipe for its standard output.
-func pipedShell(t *testing.T, script string) (job *Job, reader, writer *os.File) {
+func pipedShell(t *testing.T, script string) (job *command.Job, reader, writer *os.File) {
 	t.Helper()
 	reader, writer, err := os.Pipe()
 	rig.Must(t, err)
@@ -21,7 +22,7 @@ func pipedShell(t *testing.T, script string) (job *Job, reader, writer *os.File)
 		reader.Close()
 		writer.Close()
 	})
-	job = shell(t, script)
+	job = command.Shell(t, script)
 	job.Stdout = writer
 	return job, reader, writer
 }
