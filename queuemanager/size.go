@@ -1,6 +1,7 @@
 package queuemanager
 
 import (
+	"encoding/json"
 	"errors"
 	"math"
 
@@ -19,3 +20,7 @@ func (s *Size) UnmarshalText(text []byte) error {
 	*s = Size(min(bytes, math.MaxInt64))
 	return err
 }
+
+// UnmarshalJSON reads back the number that encoding/json writes for a Size. Without
+// it, UnmarshalText would make that package take only strings.
+func (s *Size) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*int64)(s)) }
