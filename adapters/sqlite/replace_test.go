@@ -3,11 +3,14 @@
 package sqlite_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
@@ -142,4 +145,32 @@ func TestBackupMovedOverALiveDatabaseIsNotMixedWithItsLog(t *testing.T) {
 		t.Errorf("claimed %d tasks, want the backup's one", len(held))
 	}
 	wantOneWarning(t, warnings, path)
+}
+
+func TestBusyCallersAllFollowANewFile(t *testing.T) {
+	t.Parallel()
+	path := newPath(t)
+	q := open(t, connect(t, sqlite.Adapter{}, path), "q")
+	ctx, stop := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stop()
+	for range 3 {
+		callers.Go(func() {
+			for ctx.Err() == nil { // a call may fail while the files go
+				_, _ = q.Exchange(ctx, nil, adapters.Claim{Max: 1, Profiles: []string{"none"}, Wait: time.Millisecond})
+				_, _ = q.Stats(ctx)
+			}
+		})
+	}
+	for range 5 {
+		q.send(messages(1)...)
+		// Unlike "rm", a rename takes all the files at one instant.
+		must(t, os.Rename(filepath.Dir(path), filepath.Join(t.TempDir(), "old")))
+		must(t, os.Mkdir(filepath.Dir(path), 0o700))
+	}
+	q.send(messages(2)...)
+	if n := open(t, connect(t, sqlite.Adapter{}, path), "q").stats().Counts[adapters.Waiting]; n != 2 {
+		t.Errorf("%d tasks wait in the last file, want 2", n)
+	}
 }
