@@ -18,13 +18,17 @@ type Adapter interface {
 
 // ConnectOptions is what slmq tells an adapter besides the URL.
 type ConnectOptions struct {
-	// MustExist forbids creating a database or a queue. Calls on one that is
-	// missing fail with [ErrNotFound].
+	// MustExist forbids creating a database or a queue, and migrating one. Calls on
+	// one that is missing fail with [ErrNotFound].
 	MustExist bool
 
 	// Run executes a task in this process, children included, and returns the
 	// job's error. It serves drivers that are [Capabilities.Inline].
 	Run func(ctx context.Context, queue string, m Message) error
+
+	// StoreQueue, if set, returns the name under which a store has the rows of a queue
+	// that the application names. It serves migrations.
+	StoreQueue func(queue string) string
 
 	// Warn, if set, logs something that the adapter has dealt with and that an
 	// operator should know of.
@@ -65,6 +69,10 @@ type History struct {
 	Count int
 	Bytes int64 // of payloads, metadata and results together; zero means no limit
 }
+
+// AwaitedAge is how long awaited tasks are kept: for an hour at least, so that whoever
+// waits for them sees how they ended.
+func (h History) AwaitedAge() time.Duration { return max(h.Age, time.Hour) }
 
 // Catalog is a [Broker] that can tell which queues it has.
 type Catalog interface {

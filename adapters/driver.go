@@ -34,7 +34,10 @@ type Capabilities struct {
 	Priorities bool
 	Profiles   bool
 	Ordered    bool // [Message.Group] and [Message.Dedup]
-	Lanes      bool // [Claim.Quota]
+	Limits     bool // [Claim.Limits]
+
+	// Deprecated: slmq does not read it. A store keeps limits for any driver.
+	Lanes bool
 
 	// Records means that the driver keeps each task's status, progress and
 	// result, and that a renewal tells of a cancellation. Workers then renew
@@ -69,6 +72,12 @@ type Capabilities struct {
 type Report struct {
 	Location string   // such as a file's absolute path; never holds a password
 	Warnings []string // each names a risk and its remedy
+
+	// Volatile means that the broker is known to lose its tasks when it restarts.
+	Volatile bool
+
+	// NoLimits, if set, stops a worker that has limits, and says why.
+	NoLimits error
 }
 
 // Claim asks for tasks: the highest priority first, the oldest among equals.
@@ -77,9 +86,11 @@ type Claim struct {
 	Profiles []string      // none means all
 	Lease    time.Duration // also the new length of a renewed lease
 
-	// Quota is the most to take from each [Message.Lane] that it names. Tasks
-	// beyond a quota cost nothing to pass over. An entry for [OtherLanes] is shared
-	// by the lanes of a job that have none; those cost a glance each.
+	// Limits holds back the tasks that have no room. It is the same in every call
+	// of one worker, and nil if the worker has none.
+	Limits *Limits
+
+	// Deprecated: it is always empty. A store keeps limits for any driver.
 	Quota map[string]int
 
 	// Wait is how long to block while there is nothing to claim. The call may
@@ -136,6 +147,11 @@ type Settle struct {
 	Progress float64       // Renew
 	Result   []byte        // Done
 	Children []Node        // Done: those that the job added while it ran
+	Growth   *Growth       // Done: the children as a [Table] gets them
+
+	// With Done, Unrun means that the message is removed although no job ran, and Moved
+	// that the task lives on elsewhere. A driver need not heed them.
+	Unrun, Moved bool
 }
 
 // Reply is the outcome of an exchange.
@@ -145,4 +161,8 @@ type Reply struct {
 	Errors []error
 
 	Deliveries []*Delivery
+
+	// A [Table] also tells whether its queue is paused, and whether a limit on
+	// the whole queue cut the claim short.
+	Paused, AtLimit bool
 }

@@ -33,6 +33,9 @@ var (
 	// ErrConflict refuses a [Txn] because a record is not at the expected version.
 	ErrConflict = errors.New("record changed meanwhile")
 
+	// ErrOutdated refuses to read what an earlier release stored, until it is migrated.
+	ErrOutdated = errors.New(`the data has the format of an earlier slmq: stop the programs that use that release, then run "slmq migrate"`)
+
 	// ErrDuplicate matches every [DuplicateError].
 	ErrDuplicate = errors.New("duplicate task")
 )

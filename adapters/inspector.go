@@ -74,6 +74,26 @@ type Stats struct {
 	Paused   bool
 }
 
+// NewStats returns the stats of an empty queue whose broker can count every status.
+func NewStats() Stats { return Stats{Counts: noCounts(), Profiles: map[string]Counts{}} }
+
+// Add counts tasks of a profile, in stats that come from [NewStats].
+func (s *Stats) Add(profile string, status Status, n int64) {
+	if s.Profiles[profile] == nil {
+		s.Profiles[profile] = noCounts()
+	}
+	s.Counts[status] += n
+	s.Profiles[profile][status] += n
+}
+
+func noCounts() Counts {
+	counts := Counts{}
+	for _, status := range Statuses() {
+		counts[status] = 0
+	}
+	return counts
+}
+
 // MaxFailures is how many of a task's failures are kept: the latest.
 const MaxFailures = 25
 
@@ -90,6 +110,10 @@ type Task struct {
 
 	Parent   string
 	Children int // how many; [Query.Parent] lists them
+
+	// OwnStatus is set if the task counts as failed only because a descendant has.
+	// It is the status that the task would have otherwise.
+	OwnStatus Status
 }
 
 // Failure is one failed attempt.
@@ -148,6 +172,12 @@ const (
 // Change is an action with its arguments.
 type Change struct {
 	Action Action
+
+	// Status, if set, spares a task that has another by now: it gets [ErrWrongStatus].
+	Status Status
+
+	// Alone makes a retry leave the task's descendants as they are.
+	Alone bool
 
 	// For Edit; nil leaves a value as it is. A delay does not apply to a failed task.
 	Priority *int32

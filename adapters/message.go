@@ -34,7 +34,8 @@ type Message struct {
 	Backoff     time.Duration // the first wait
 
 	Awaited bool   // someone reads the outcome, so a full history keeps it
-	Tracked bool   // a record in the store governs this task
+	Tracked bool   // a row in the store is this task's record, and the message only a copy
+	Tree    string // where the task stands in its tree; only slmq reads it
 	Follows string // for a follow-up, the task whose tree has ended
 	Blob    string // the reference of an offloaded payload, which is then empty
 
@@ -50,7 +51,7 @@ type Message struct {
 	Plan *Plan
 }
 
-// Lane labels the tasks that a limit holds back together.
+// Lane returns the job's name, followed by a line feed and the key if there is one.
 func (m *Message) Lane() string {
 	if m.Key == "" {
 		return m.Job
@@ -58,8 +59,9 @@ func (m *Message) Lane() string {
 	return m.Job + "\n" + m.Key // names hold no control characters
 }
 
-// OtherLanes returns the name under which a [Claim.Quota] bounds all further
-// lanes of the job that a lane belongs to.
+// OtherLanes returns the job's name in a lane, followed by a line feed.
+//
+// Deprecated: it named an entry of [Claim.Quota].
 func OtherLanes(lane string) string {
 	job, _, _ := strings.Cut(lane, "\n")
 	return job + "\n"
@@ -89,6 +91,10 @@ type Plan struct {
 type Node struct {
 	Queue string // as the application names it; never empty
 	Message
+
+	// NotBefore, if set, takes the place of the delay: the task is due then, or when it
+	// is queued if that is later.
+	NotBefore time.Time
 }
 
 // The limits of a tree, follow-ups included.

@@ -1,15 +1,21 @@
 package adapters
 
 import (
-	"cmp"
 	"context"
 	"time"
 )
 
-// Store is a [Broker] that also keeps versioned records, which is all that
-// trees, unique keys, limits and schedules need. Like a driver, it obeys
+// Store is a [Broker] that is a database. It keeps each queue's tasks as rows, which
+// trees, unique keys and limits need, and versioned records, for schedules, live
+// workers and the status of tasks that another broker holds. Like a driver, it obeys
 // deadlines and marks passing failures with [ErrUnreachable].
 type Store interface {
+	// Table returns the rows of one queue. It is quick, and does not wait for the network.
+	Table(queue string, history History) Table
+
+	// Locate returns, for each id, a queue that has a row with that id, or "".
+	Locate(ctx context.Context, ids []string) ([]string, error)
+
 	// Get returns a record for each key, in order, and the time on the store's
 	// clock. Keys of one partition are read at one instant, up to 1,000 of them.
 	Get(ctx context.Context, keys []Key) ([]Record, time.Time, error)
@@ -22,25 +28,17 @@ type Store interface {
 	// Due returns up to max records of an index that are due within the given
 	// time from now, the earliest first.
 	Due(ctx context.Context, index string, within time.Duration, max int) ([]Record, error)
-
-	// Keys returns up to max keys of an index that is [Write.ByKey], in order:
-	// those that follow a key, or from the start if that is zero.
-	Keys(ctx context.Context, index string, after Key, descending bool, max int) ([]Key, error)
-
-	// Count returns the size of each such index, without reading its records.
-	Count(ctx context.Context, indexes []string) ([]int64, error)
 }
 
-// Key names a record. Both parts are any UTF-8 text without NUL.
+// Key names a record. Both parts are any text without NUL.
 type Key struct {
 	Part string // the partition: the unit of atomicity
 	Name string
 }
 
-// Compare orders keys by partition and then by name, byte for byte.
-func (k Key) Compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Part, other.Part), cmp.Compare(k.Name, other.Name))
-}
+// QueuePart starts the name of the partition that a store keeps beside a queue's
+// rows; the queue's name follows. Its records are in no index.
+const QueuePart = "queue/"
 
 // Record is a stored value.
 type Record struct {
@@ -68,14 +66,22 @@ type Write struct {
 	Value  []byte
 	Delete bool
 
+	// Version, if not zero, becomes the record's version, so that its writer can
+	// write again without a read. It is a random number below 2^52.
+	Version int64
+
 	TTL time.Duration // zero keeps it for good; the store frees what expires
 
 	Index string        // if set, [Store.Due] finds the record there
 	Due   time.Duration // from now, on the store's clock
+}
 
-	// ByKey means that the index is for [Store.Keys] and [Store.Count] instead.
-	// All of its records say so, and none has a TTL.
-	ByKey bool
+// Migrator is a [Broker] whose stored format has changed since an earlier release.
+// It migrates by itself at its first call, unless [ConnectOptions.MustExist] is set:
+// then its calls fail with [ErrOutdated].
+type Migrator interface {
+	// Migrate brings what is stored up to date, and tells whether there was anything to do.
+	Migrate(ctx context.Context) (migrated bool, err error)
 }
 
 // DoneLog remembers which tasks have succeeded, so that a second delivery of one

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -13,7 +12,6 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/backoff"
 	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/listing"
 )
 
 // maxRest caps the pause between two chunks.
@@ -83,8 +81,8 @@ type Outcome struct {
 	// Skipped counts the tasks that had gone, or to which the action did not apply.
 	Skipped int
 
-	// Estimated means that the broker emptied the queue, or a large tree, in one
-	// step, and Changed is what it counted before.
+	// Estimated means that the broker emptied the queue in one step,
+	// and Changed is what it counted before.
 	Estimated bool
 }
 
@@ -112,8 +110,7 @@ func (q *Queue) ChangeAll(ctx context.Context, change adapters.Change, filter Fi
 	if change.Action == adapters.Retry && filter.Status == "" {
 		filter.Status = adapters.Failed
 	}
-	everything := change.Action == adapters.Delete && filter == (Filter{})
-	if everything && !q.offers.Lists("") {
+	if change.Action == adapters.Delete && filter == (Filter{}) && !q.offers.Lists("") {
 		return q.purge(ctx)
 	}
 	if err := q.checkChange(change); err != nil {
@@ -126,77 +123,8 @@ func (q *Queue) ChangeAll(ctx context.Context, change adapters.Change, filter Fi
 		return Outcome{}, invalid("cannot %s tasks that are %s", change.Action, filter.Status)
 	}
 	b := bulk{queue: q, change: change, progress: progress}
-	if everything {
-		return b.empty(ctx)
-	}
 	err := b.run(ctx, filter)
 	return b.Outcome, err
-}
-
-// bulk is a change to many tasks that is under way.
-type bulk struct {
-	Outcome
-	queue    *Queue
-	change   adapters.Change
-	progress func(Outcome)
-}
-
-// run reads from the newest task back, so it never meets one that came later. A
-// driver that holds the listing sees to that itself, and to the order.
-func (b *bulk) run(ctx context.Context, filter Filter) error {
-	ctx, session := listing.Begin(ctx)
-	defer session.End()
-	var retries []string
-	for tasks, err := range b.queue.pages(ctx, filter, Newest) {
-		if err != nil {
-			return err
-		}
-		ids := make([]string, len(tasks))
-		for i, task := range tasks {
-			ids[i] = task.ID
-		}
-		if b.change.Action == adapters.Retry && !session.Holding() {
-			retries = append(retries, ids...)
-			ids = nil
-		}
-		if err := b.apply(ctx, ids); err != nil {
-			return err
-		}
-		if len(ids) == 0 {
-			b.report() // a long search is progress too
-		}
-	}
-	slices.Reverse(retries) // they run again in the order of their push
-	return b.apply(ctx, retries)
-}
-
-// empty deletes every task. Descendants go with their root, unread, so only a count
-// from before tells how many a large tree had.
-func (b *bulk) empty(ctx context.Context) (Outcome, error) {
-	before, err := b.queue.estimate(ctx)
-	if err != nil {
-		return Outcome{}, err
-	}
-	if err = b.run(ctx, Filter{}); err == nil && before.Changed > b.Changed+b.Skipped {
-		return before, nil
-	}
-	return b.Outcome, err
-}
-
-func (b *bulk) apply(ctx context.Context, ids []string) error {
-	for part := range slices.Chunk(ids, chunk) {
-		err := b.Add(part, b.queue.apply(ctx, b.change, part))
-		if b.report(); err != nil {
-			return b.queue.named(err)
-		}
-	}
-	return nil
-}
-
-func (b *bulk) report() {
-	if b.progress != nil {
-		b.progress(b.Outcome)
-	}
 }
 
 // purge empties a queue whose broker cannot list it.

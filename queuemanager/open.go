@@ -8,15 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"go.uber.org/zap"
-
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
-	"github.com/slmq/go-slmq/internal/donelog"
-	"github.com/slmq/go-slmq/internal/limits"
-	"github.com/slmq/go-slmq/internal/offload"
 	"github.com/slmq/go-slmq/internal/spelling"
-	"github.com/slmq/go-slmq/internal/tracking"
+	"github.com/slmq/go-slmq/internal/store/tasks"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -26,7 +21,7 @@ type queue struct {
 	slmq.Backend
 	name    string
 	config  QueueConfig
-	tracker *tracking.Driver // nil without a store
+	inStore tasks.Sibling // where the store has its rows, if it has a store
 }
 
 // Resolve implements [slmq.Resolver].
@@ -53,7 +48,7 @@ func (m *Manager) queue(name string) (*queue, error) {
 		config = QueueConfig{URL: config.URL, Name: name, Lease: config.Lease, History: config.History}
 	}
 	q := &queue{name: name, config: config}
-	for _, step := range []func(*queue) error{m.describe, m.connect, m.addOffload, m.addDoneLog, m.addStore, m.addFallback, addShelves} {
+	for _, step := range []func(*queue) error{m.describe, m.connect, m.addStore, m.addFallback} {
 		if err := step(q); err != nil {
 			return nil, misconfigured("queue %q: %w", name, err)
 		}
@@ -110,18 +105,6 @@ func (m *Manager) connect(q *queue) (err error) {
 	return err
 }
 
-func (m *Manager) addOffload(q *queue) error {
-	if q.config.Offload == "" {
-		return nil
-	}
-	store, err := m.blobs(q.config.Offload)
-	if err != nil {
-		return fmt.Errorf("offload: %w", err)
-	}
-	q.Driver = offload.Wrap(q.Driver, store, q.config.URL+" "+q.config.Name)
-	return nil
-}
-
 // Blobs opens a place for offloaded payloads, until the manager is closed.
 func (m *Manager) Blobs(location string) (blobs.Store, error) {
 	m.mu.Lock()
@@ -139,60 +122,6 @@ func (m *Manager) blobs(location string) (blobs.Store, error) {
 		m.closers = append(m.closers, closer)
 	}
 	return store, err
-}
-
-func (m *Manager) addDoneLog(q *queue) error {
-	if m.options.DoneLog != nil && !q.Driver.Capabilities().Records {
-		q.Driver = donelog.Wrap(q.Driver, m.options.DoneLog, q.name)
-	}
-	return nil
-}
-
-func (m *Manager) addStore(q *queue) error {
-	url := q.config.Store
-	if url == "" {
-		url = q.config.URL
-	}
-	broker, err := m.broker(url)
-	if err != nil {
-		return fmt.Errorf("store: %w", err)
-	}
-	store, ok := broker.(adapters.Store)
-	if !ok {
-		if q.config.Store != "" {
-			return adapters.Unsupported("%s cannot be a store; SQLite and Redis can", scheme(url))
-		}
-		if m.config.Queues[q.name].History != (HistoryConfig{}) && !q.Driver.Capabilities().Records {
-			return adapters.Unsupported(`this broker keeps no finished tasks; set "store", or remove "history"`)
-		}
-		return nil
-	}
-	q.tracker = tracking.Wrap(q.Driver, tracking.Config{
-		Queue:   q.name,
-		Store:   store,
-		Format:  q.Format,
-		History: q.config.History.bounds(),
-		Logger:  m.options.Logger.With(zap.String("queue", q.name)),
-		Sibling: func(name string) (*tracking.Driver, error) {
-			sibling, err := m.queue(name)
-			if err != nil {
-				return nil, err
-			} else if sibling.Store != store {
-				return nil, adapters.Unsupported(`queues %q and %q share a tree, so they need the same "store"`, q.name, name)
-			}
-			return sibling.tracker, nil
-		},
-	})
-	q.Driver, q.Store = q.tracker, store
-	return nil
-}
-
-// addShelves comes last, since a worker's limits look for it on top.
-func addShelves(q *queue) error {
-	if q.tracker != nil {
-		q.Driver = limits.WithShelves(q.Driver, q.tracker, q.Store, q.name)
-	}
-	return nil
 }
 
 func (m *Manager) driver(url string, spec adapters.QueueSpec) (adapters.Driver, error) {
@@ -233,9 +162,10 @@ func (m *Manager) broker(url string) (adapters.Broker, error) {
 		return nil, fmt.Errorf("%w (an application registers the adapter of each scheme that it uses)", spelling.Unknown("URL scheme", name, slices.Collect(maps.Keys(served))))
 	}
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{
-		MustExist: m.options.Inspecting,
-		Run:       m.runOffline,
-		Warn:      func(message string) { m.options.Logger.Warn(message) },
+		MustExist:  m.options.Inspecting,
+		Run:        m.runOffline,
+		StoreQueue: func(queue string) string { return m.tableIn(url, queue) },
+		Warn:       func(message string) { m.options.Logger.Warn(message) },
 	})
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/offload"
+	"github.com/slmq/go-slmq/internal/store/tasks"
 )
 
 // catalogTimeout bounds the question of which queues a broker has.
@@ -61,7 +62,8 @@ func (m *Manager) offloadingQueues(ctx context.Context) ([]string, error) {
 	return offloading, nil
 }
 
-// blobsInUse asks the broker's own driver, whose messages hold the references.
+// blobsInUse asks the broker's own driver, whose messages hold the references, and the
+// store, which has the tasks that a limit holds back.
 func (m *Manager) blobsInUse(ctx context.Context, name string) ([]string, error) {
 	config, err := m.config.Queue(name)
 	if err != nil {
@@ -74,9 +76,19 @@ func (m *Manager) blobsInUse(ctx context.Context, name string) ([]string, error)
 	}
 	m.mu.Lock()
 	err = m.connect(q)
+	var store adapters.Store
+	var isBroker bool
+	if err == nil {
+		store, isBroker, err = m.storeOf(q)
+	}
 	m.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
-	return offload.InUse(ctx, q.Driver)
+	inBroker, err := offload.InUse(ctx, q.Driver)
+	if store == nil || isBroker || err != nil && !errors.Is(err, adapters.ErrNotFound) {
+		return inBroker, err
+	}
+	held, err := offload.InUse(ctx, tasks.Open(store, adapters.QueueSpec{Name: name}))
+	return append(inBroker, held...), err
 }

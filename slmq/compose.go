@@ -27,23 +27,23 @@ type composer struct {
 }
 
 func (c *composer) root(task Task, queue string) (*route, adapters.Message, error) {
-	r, m, err := c.compose(task, queue, 1)
+	r, s, err := c.settings(task, queue)
+	var m adapters.Message
+	if err == nil {
+		m, err = c.compose(task, r, s, 1)
+	}
 	if err != nil {
 		return nil, m, pushError(task.job, queue, err)
 	}
 	return r, m, nil
 }
 
-func (c *composer) compose(task Task, queue string, depth int) (r *route, m adapters.Message, err error) {
+func (c *composer) compose(task Task, r *route, s *settings, depth int) (m adapters.Message, err error) {
 	if c.size++; c.size > adapters.MaxTreeSize {
-		return nil, m, treeLimitError{fmt.Errorf("the tree has more than %d tasks; split it", adapters.MaxTreeSize)}
+		return m, treeLimitError{fmt.Errorf("the tree has more than %d tasks; split it", adapters.MaxTreeSize)}
 	}
 	if depth > adapters.MaxTreeDepth {
-		return nil, m, treeLimitError{fmt.Errorf("the tree is more than %d levels deep; split it", adapters.MaxTreeDepth)}
-	}
-	r, s, err := c.settings(task, queue)
-	if err != nil {
-		return nil, m, err
+		return m, treeLimitError{fmt.Errorf("the tree is more than %d levels deep; split it", adapters.MaxTreeDepth)}
 	}
 	c.home = cmp.Or(c.home, r)
 
@@ -52,7 +52,7 @@ func (c *composer) compose(task Task, queue string, depth int) (r *route, m adap
 		m.ID = cmp.Or(c.id, xid.New().String())
 	}
 	if m.Payload, err = c.payload(task, r, s.planned() || depth > 1); err != nil {
-		return nil, m, err
+		return m, err
 	}
 	if c.ctx != nil && r.bus.Push.Heard() {
 		event := &events.Push{Task: r.describe(&m)}
@@ -60,17 +60,17 @@ func (c *composer) compose(task Task, queue string, depth int) (r *route, m adap
 			event.Metadata = map[string]string{}
 		}
 		if err := listen.EmitOrFail(c.ctx, &r.bus.Push, event, c.pusher.config.Logger); err != nil {
-			return nil, m, err
+			return m, err
 		}
 		m.Metadata = event.Metadata
 	}
 	if err := cmp.Or(checkMetadata(m.Metadata), r.honours(s, &m)); err != nil {
-		return nil, m, err
+		return m, err
 	}
 	if s.planned() {
 		m.Plan, err = c.plan(s, r.name, depth)
 	}
-	return r, m, err
+	return m, err
 }
 
 // settings sums the options of a task, and finds its queue.
@@ -227,7 +227,11 @@ func (c *composer) followUp(task *Task, queue string, depth int) (*adapters.Node
 func (c *composer) nodes(role string, tasks []Task, queue string, depth int) ([]adapters.Node, error) {
 	nodes := make([]adapters.Node, 0, min(len(tasks), adapters.MaxTreeSize))
 	for _, task := range tasks {
-		r, m, err := c.compose(task, queue, depth)
+		r, s, err := c.settings(task, queue)
+		var m adapters.Message
+		if err == nil {
+			m, err = c.compose(task, r, s, depth)
+		}
 		if err == nil && !c.home.can.Inline && r.Store != c.home.Store {
 			err = adapters.Unsupported(`queues %q and %q share a tree, so they need the same "store"`, c.home.name, r.name)
 		}
@@ -236,7 +240,7 @@ func (c *composer) nodes(role string, tasks []Task, queue string, depth int) ([]
 		} else if err != nil {
 			return nil, fmt.Errorf("%s %.200q: %w", role, task.job, err)
 		}
-		nodes = append(nodes, adapters.Node{Queue: r.name, Message: m})
+		nodes = append(nodes, adapters.Node{Queue: r.name, Message: m, NotBefore: s.at})
 	}
 	return nodes, nil
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/limits"
+	"github.com/slmq/go-slmq/internal/store/limits"
 	"github.com/slmq/go-slmq/internal/worker"
 )
 
@@ -30,16 +30,16 @@ type Limit struct {
 
 func (l Limit) apply(s *settings) { s.limit = &l }
 
-func (l Limit) values() limits.Limit {
-	return limits.Limit{Running: l.Running, Starts: l.Starts, Period: l.Period}
+func (l Limit) values() adapters.Limit {
+	return adapters.Limit{Running: l.Running, Starts: l.Starts, Period: l.Period}
 }
 
 // rule returns nil for a nil limit.
-func (l *Limit) rule() (*limits.Rule, error) {
+func (l *Limit) rule() (*adapters.Rule, error) {
 	if l == nil {
 		return nil, nil
 	}
-	rule := &limits.Rule{Limit: l.values(), PerKey: l.PerKey, Keys: map[string]limits.Limit{}}
+	rule := &adapters.Rule{Limit: l.values(), PerKey: l.PerKey, Keys: map[string]adapters.Limit{}}
 	for key, own := range l.Keys {
 		if own.PerKey || len(own.Keys) > 0 {
 			return nil, adapters.Unsupported("the limit of key %q cannot be divided by key again", key)
@@ -89,40 +89,47 @@ func (l *Limit) hasRate() bool {
 	return l.Starts > 0
 }
 
-// rules gathers the limits of the queue and of the jobs that the handlers run.
-func (r *route) rules(handlers []Handler) (rules limits.Rules, err error) {
-	rules.Jobs, rules.Aliases = map[string]limits.Rule{}, map[string]string{}
+// limits gathers the limits of the queue and of the jobs that the handlers run. It
+// returns nil if there are none.
+func (r *route) limits(handlers []Handler) (*adapters.Limits, error) {
+	jobs, aliases := map[string]*adapters.Rule{}, map[string]string{}
 	for name, s := range r.jobSettings(handlers) {
 		rule, err := s.limit.rule()
 		if err != nil {
-			return rules, err
+			return nil, err
 		}
 		if rule != nil {
-			rules.Jobs[name] = *rule
+			jobs[name] = rule
 		}
 		for _, alias := range s.aliases {
-			rules.Aliases[alias] = name
+			aliases[alias] = name
 		}
 	}
-	rules.Queue, err = resolve(r.Options).limit.rule()
-	return rules, err
-}
-
-// limited returns the driver that a worker with these handlers takes tasks from.
-func (r *route) limited(handlers []Handler) (adapters.Driver, error) {
-	rules, err := r.rules(handlers)
+	own, err := resolve(r.Options).limit.rule()
 	if err != nil {
 		return nil, err
 	}
-	return limits.Wrap(r.Driver, r.Store, r.name, rules)
+	return limits.New(r.name, own, jobs, aliases)
+}
+
+// workerLimits is limits for a worker, whose queue must be able to keep them.
+func (r *route) workerLimits(handlers []Handler) (*adapters.Limits, error) {
+	l, err := r.limits(handlers)
+	switch {
+	case l == nil || r.can.Limits:
+		return l, err
+	case r.can.Ordered:
+		return nil, adapters.Unsupported("a task that a limit holds back would lose its place on an ordered queue; remove the limit, or use a standard queue")
+	}
+	return nil, adapters.Unsupported(`a limit needs a store; set "store" on the queue`)
 }
 
 // refuseLimited makes the jobs that have a limit fail, for a run inside the push:
 // nothing can hold that back.
 func (r *route) refuseLimited(jobs worker.Jobs, handlers []Handler) error {
-	rules, err := r.rules(handlers)
+	l, err := r.limits(handlers)
 	for name, job := range jobs {
-		if rules.Cover(name) {
+		if l.Cover(name) {
 			job.Execute = func(context.Context, *worker.Run) error {
 				return adapters.Unsupported("a task under a limit cannot run offline; use a broker, or remove the limit")
 			}

@@ -25,6 +25,7 @@ type settings struct {
 
 	queue    string
 	delay    time.Duration
+	at       time.Time // the end of the delay, if it was given as a time
 	priority int32
 	profile  string
 	key      string
@@ -91,14 +92,20 @@ func (s *settings) checkWait(what string, d, least time.Duration) {
 func Delay(d time.Duration) Option {
 	return option(func(s *settings) {
 		s.checkWait("delay", d, 0)
-		s.delay = d
+		s.delay, s.at = d, time.Time{}
 	})
 }
 
 // At keeps the task from running before t, as this machine's clock tells it at
-// the push. A time that has passed is no delay.
+// the push. A time that has passed is no delay. A child or a follow-up runs at t, or
+// when it is queued if that is later.
 func At(t time.Time) Option {
-	return option(func(s *settings) { Delay(max(time.Until(t), 0)).apply(s) })
+	return option(func(s *settings) {
+		Delay(max(time.Until(t), 0)).apply(s)
+		if s.delay > 0 {
+			s.at = t
+		}
+	})
 }
 
 // Priority puts the task before those with a lower one. It is any 32-bit

@@ -55,11 +55,13 @@ func (p *Pusher) Queue(name string) Queue { return Queue{pusher: p, name: name} 
 // route is the way to one queue.
 type route struct {
 	*Backend
-	name   string
-	can    adapters.Capabilities
-	codec  adapters.Codec
-	bus    *events.Bus
-	writer *batch.Combiner[adapters.Message]
+	name  string
+	can   adapters.Capabilities
+	codec adapters.Codec
+	bus   *events.Bus
+
+	// Trees and unique tasks have a writer of their own, so that a store that hangs holds up no plain push.
+	writer, planWriter *batch.Combiner[adapters.Message]
 }
 
 // maxWrite is the most tasks of different pushes that share one write.
@@ -87,7 +89,7 @@ func (p *Pusher) route(name string) (*route, error) {
 		r.codec = c
 	}
 	r.bus, _ = listen.Attach(p.config.Strategies, []listen.Scope{{Queue: name, Strategies: backend.Strategies}})
-	r.writer = batch.New(maxWrite, r.write)
+	r.writer, r.planWriter = batch.New(maxWrite, r.write), batch.New(maxWrite, r.write)
 	p.routes.Store(name, r)
 	return r, nil
 }

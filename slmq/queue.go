@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
@@ -100,7 +101,11 @@ func (r *route) sendShared(ctx context.Context, messages []adapters.Message) []e
 	if err := ctx.Err(); err != nil {
 		return batch.Fail(len(messages), err)
 	}
-	errs := r.writer.Do(ctx, messages)
+	writer := r.writer
+	if slices.ContainsFunc(messages, func(m adapters.Message) bool { return m.Plan != nil }) {
+		writer = r.planWriter
+	}
+	errs := writer.Do(ctx, messages)
 	if errs == nil || ctx.Err() == nil {
 		return errs
 	}

@@ -72,6 +72,7 @@ const (
 func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error) {
 	queue = worker.Queue{
 		Name:        r.name,
+		Driver:      r.Driver,
 		Concurrency: cmp.Or(r.Concurrency, DefaultConcurrency),
 		Prefetch:    r.Prefetch,
 		Lease:       cmp.Or(r.Lease, DefaultLease),
@@ -106,7 +107,7 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 		config.Logger.Warn("prefetch is off, because the queue or one of the worker's jobs has a rate limit",
 			zap.String("queue", r.name))
 	}
-	queue.Driver, err = r.limited(config.Jobs)
+	queue.Limits, err = r.workerLimits(config.Jobs)
 	return queue, err
 }
 

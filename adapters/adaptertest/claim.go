@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -18,8 +16,6 @@ func claimTests() []test {
 		{"TakesTheHighestPriorityFirst", takesTheHighestPriorityFirst},
 		{"RanksATaskThatFellDue", ranksATaskThatFellDue},
 		{"TakesOnlyItsProfiles", takesOnlyItsProfiles},
-		{"KeepsToQuotas", keepsToQuotas},
-		{"SharesAQuotaAmongLanes", sharesAQuotaAmongLanes},
 		{"HoldsBackAGroup", holdsBackAGroup},
 		{"WakesForATaskFromElsewhere", wakesForATaskFromElsewhere},
 		{"StopsWaitingInTime", stopsWaitingInTime},
@@ -74,25 +70,6 @@ func takesOnlyItsProfiles(q *queue) {
 		urgent := q.push(profile("b"), priority(1))
 		q.equal("the first task", idsOf(q.claim(adapters.Claim{Max: 1, Profiles: []string{"a", "b"}})), []string{urgent.ID})
 	}
-}
-
-func keepsToQuotas(q *queue) {
-	q.needs(q.can.Lanes, "lanes")
-	blocked, limited, free := q.fill(1500, lane("job", "a")), q.fill(3, lane("job", "b")), q.fill(2, lane("job", ""))
-	got := q.claim(adapters.Claim{Max: 10, Quota: map[string]int{"job\na": 0, "job\nb": 2}})
-	q.equal("the tasks", idsOf(got), slices.Concat(limited[:2], free))
-	q.equal("the tasks beyond every quota", idsOf(q.claim(adapters.Claim{Max: 10, Quota: map[string]int{"job\na": 0, "job\nb": 0}})), []string(nil))
-	q.equal("the tasks that were passed over", idsOf(q.take(2)), blocked[:2])
-}
-
-func sharesAQuotaAmongLanes(q *queue) {
-	q.needs(q.can.Lanes, "lanes")
-	keys := 0
-	shared := q.fill(1500, func(m *adapters.Message) { keys++; lane("job", strconv.Itoa(keys/2))(m) })
-	own, free := q.fill(2, lane("job", "own")), q.fill(2, lane("other", "1"))
-	quota := map[string]int{adapters.OtherLanes("job"): 2, "job\nown": 1}
-	q.equal("the tasks", idsOf(q.claim(adapters.Claim{Max: 10, Quota: quota})), slices.Concat(shared[:2], own[:1], free))
-	q.equal("the tasks that were passed over", idsOf(q.take(2)), shared[2:4])
 }
 
 func holdsBackAGroup(q *queue) {

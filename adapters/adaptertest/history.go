@@ -27,7 +27,7 @@ func (q *queue) keepsTheLast(n int, ids []string) {
 }
 
 func boundsTheHistoryInBytes(q *queue) {
-	q.needs(q.can.Records && !q.can.Tracking, "a history of the driver's own")
+	q.needs(q.can.Records && q.lists(adapters.Finished), "a history")
 	q = q.another(func(spec *adapters.QueueSpec) { spec.History = adapters.History{Age: time.Hour, Count: 10_000} })
 	spared := []string{
 		q.taskIn(adapters.Failed, large).ID,
@@ -68,7 +68,7 @@ func boundsTheHistoryInBytes(q *queue) {
 
 // countsOnlyTheBytesThatTheHistoryHolds has tasks leave the history in every other way.
 func countsOnlyTheBytesThatTheHistoryHolds(q *queue) {
-	q.needs(q.can.Records && !q.can.Tracking, "a history of the driver's own")
+	q.needs(q.can.Records && q.lists(adapters.Finished), "a history")
 	q = q.another(func(spec *adapters.QueueSpec) {
 		spec.History.Count = 4
 		withRoomForThree(spec)

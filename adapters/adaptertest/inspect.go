@@ -203,7 +203,7 @@ func keepsTheLatestFailures(q *queue) {
 }
 
 func trimsOnlyFinishedTasks(q *queue) {
-	q.needs(q.can.Records && !q.can.Tracking, "a history of the driver's own")
+	q.needs(q.can.Records && q.lists(adapters.Finished), "a history")
 	for _, history := range []adapters.History{{Age: time.Hour, Count: 3}, {Age: 500 * time.Millisecond, Count: 10_000}} {
 		q := q.another(func(spec *adapters.QueueSpec) { spec.History = history })
 		kept := []string{q.taskIn(adapters.Failed).ID, q.taskIn(adapters.Pending).ID, q.taskIn(adapters.Running).ID}

@@ -23,7 +23,7 @@ func RunStore(t *testing.T, open func(t *testing.T) adapters.Store) {
 		"TakesLargeBatches":          takesLargeBatches,
 		"IsolatesConcurrentWriters":  isolatesConcurrentWriters,
 		"ExpiresRecords":             expiresRecords,
-		"ListsAndCountsByKey":        listsAndCountsByKey,
+		"TakesAChosenVersion":        takesAChosenVersion,
 		"FindsWhatIsDue":             findsWhatIsDue,
 		"ReplacesAPlaceInAnIndex":    replacesAPlaceInAnIndex,
 		"RemembersWhichTasksAreDone": remembersWhichTasksAreDone,

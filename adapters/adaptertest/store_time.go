@@ -1,7 +1,6 @@
 package adaptertest
 
 import (
-	"slices"
 	"strconv"
 	"time"
 
@@ -83,25 +82,11 @@ func replacesAPlaceInAnIndex(s *store) {
 	s.hasDue(never, "moved")
 }
 
-func listsAndCountsByKey(s *store) {
-	key := func(part, name string) adapters.Key { return adapters.Key{Part: s.part + part, Name: name} }
-	want := []adapters.Key{key("", "z"), key("a", "1"), key("a", "10"), key("a", "2"), key("b", "1"), key("é", "1")}
-	for _, k := range slices.Backward(append([]adapters.Key{s.key("moved"), s.key("deleted")}, want...)) {
-		s.each("Commit", s.commit(adapters.Txn{Part: k.Part, Writes: []adapters.Write{{Name: k.Name, Value: []byte("v"), Index: s.index, ByKey: true}}}))
-	}
-	s.write(remove("deleted"), adapters.Write{Name: "moved", Value: []byte("v"), Expect: adapters.AnyVersion, Index: s.index + "2", ByKey: true})
-
-	counts, err := s.Count(s.ctx(), []string{s.index, s.index + "2", s.index + "3"})
-	s.ok("Count", err)
-	s.equal("the counts", counts, []int64{6, 1, 0})
-	for _, descending := range []bool{false, true} {
-		var after adapters.Key
-		for page := range slices.Chunk(want, 4) {
-			keys, err := s.Keys(s.ctx(), s.index, after, descending, 4)
-			s.ok("Keys", err)
-			s.equal("a page of keys", keys, page)
-			after = page[len(page)-1]
-		}
-		slices.Reverse(want)
-	}
+func takesAChosenVersion(s *store) {
+	chosen := put("a", "first")
+	chosen.Version = 1<<52 - 1
+	s.write(chosen)
+	s.equal("the version", s.read(s.key("a"))[0].Version, chosen.Version)
+	s.write(expecting(chosen.Version, put("a", "second")))
+	s.each("a write that expects it again", s.commit(adapters.Txn{Part: s.part, Writes: []adapters.Write{expecting(chosen.Version, put("a", "third"))}}), adapters.ErrConflict)
 }

@@ -45,6 +45,7 @@ func (d *driver) Check(ctx context.Context) (adapters.Report, error) {
 			return a.err
 		}
 		if a.stats.number("binlog-current-index") == 0 {
+			report.Volatile = true
 			report.Warnings = append(report.Warnings, "beanstalkd keeps no binlog, so a restart loses every task: start it with -b DIR")
 		}
 		if a.stats.text("draining") == "true" {

@@ -11,16 +11,14 @@
 package redis
 
 import (
-	"context"
 	"errors"
-	"net/url"
-	"slices"
 	"sync"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/internal/store/tasks"
 )
 
 // Adapter serves the schemes redis, rediss, valkey, valkeys and unix.
@@ -55,14 +53,16 @@ func (a Adapter) Connect(rawURL string, _ adapters.ConnectOptions) (adapters.Bro
 	default:
 		b.server = direct{c.newClient(c.addrs[0], c.login, c.db)}
 	}
-	b.alarms = newAlarms(b.server, b.prefix+"wake")
+	b.notifier, b.outboxes = newNotifier(b.server, b.prefix+"wake"), newOutboxes(b)
 	return b, nil
 }
 
 type broker struct {
 	scripts
 	server    server
-	alarms    *alarms
+	notifier  *notifier
+	outboxes  *outboxes
+	listed    sync.Map // by queue, the time.Time at which the catalog last got it
 	prefix    string
 	location  string
 	clustered bool // a script reaches the keys of one hash tag only
@@ -79,33 +79,14 @@ func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
 	if _, own := envelope.Or(spec.Format).(envelope.Format); !own {
 		return nil, adapters.Unsupported(`no other framework reads slmq's Redis keys; remove "format" from the queue`)
 	}
-	// Escaping keeps braces in the name from ending the hash tag.
-	prefix := b.prefix + "{queue:" + url.PathEscape(spec.Name) + "}:"
-	return &driver{broker: b, spec: spec, scope: scope{prefix: prefix, root: prefix + "states"}}, nil
-}
-
-// Queues implements [adapters.Catalog].
-func (b *broker) Queues(ctx context.Context) ([]string, error) {
-	reply, err := b.run(ctx, &b.catalog, b.catalogScope().args(0))
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, name := range array(reply) {
-		names = append(names, text(name))
-	}
-	slices.Sort(names)
-	return names, nil
-}
-
-func (b *broker) catalogScope() scope {
-	return scope{prefix: b.prefix + "{catalog}:", root: b.prefix + "{catalog}:queues"}
+	return tasks.Open(b, spec), nil
 }
 
 // Close implements [adapters.Broker].
 func (b *broker) Close() (err error) {
 	b.closing.Do(func() {
-		b.alarms.close()
+		b.notifier.close()
+		b.outboxes.close()
 		if !b.borrowed {
 			err = b.server.close()
 		}

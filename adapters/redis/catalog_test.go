@@ -27,6 +27,6 @@ func TestAQueueInUseIsListedAgainIfOnlyTheCatalogIsLost(t *testing.T) {
 		if listed := server.RedisCLI("spop", "slmq:{catalog}:queues"); listed != "mail" {
 			t.Fatalf("the catalog has %q", listed)
 		}
-		d.(*driver).listed.Store(new(time.Now().Add(-2 * relist)))
+		b.(*broker).listed.Store("mail", time.Now().Add(-2*relist))
 	}
 }

@@ -15,33 +15,34 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// Check implements [adapters.Driver]. In a Cluster it looks at every primary,
+// Check implements [adapters.Table]. In a Cluster it looks at every primary,
 // since the store's records are spread over them.
-func (d *driver) Check(ctx context.Context) (adapters.Report, error) {
-	report := adapters.Report{Location: d.broker.location}
+func (t *table) Check(ctx context.Context) (adapters.Report, error) {
+	report := adapters.Report{Location: t.broker.location}
 	var nodes []settings
-	err := d.broker.await(ctx, func() (err error) {
-		nodes, err = d.broker.survey(ctx)
+	err := t.broker.await(ctx, func() (err error) {
+		nodes, err = t.broker.survey(ctx)
 		return err
 	})
 	if err != nil {
-		err = d.broker.explain(err, false)
-		d.broker.server.failed(err)
+		err = t.broker.explain(err, false)
+		t.broker.server.failed(err)
 		return report, err
 	}
 	for _, node := range nodes {
-		if err := node.fault(d.broker.clustered); err != nil {
+		if err := node.fault(t.broker.clustered); err != nil {
 			return report, fmt.Errorf("%s: %w", report.Location, err)
 		}
 	}
 	if slices.ContainsFunc(nodes, settings.forgets) {
+		report.Volatile = true
 		report.Warnings = []string{`Redis keeps nothing on disk, so a restart loses every task: set "appendonly yes"`}
 	}
 
-	if _, err := d.Find(ctx, ""); !errors.Is(err, adapters.ErrNotFound) { // a newer format, or a user who may not run scripts
+	if _, err := t.Read(ctx, []string{""}, false); err != nil { // a newer format, or a user who may not run scripts
 		return report, err
 	}
-	d.enlist(ctx)
+	t.broker.enlist(ctx, t.name)
 	return report, nil
 }
 

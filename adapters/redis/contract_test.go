@@ -25,9 +25,9 @@ func meetsContracts(t *testing.T, adapter redis.Adapter, client goredis.Universa
 				// A delivery cannot come between the two, since the test claims afterwards.
 				id := "raw" + rand.Text()
 				openOn(t, connect(t, adapter, address), name, 0).push(1, func(_ int, m *adapters.Message) { m.ID = id })
-				states := "slmq:{queue:" + url.PathEscape(name) + "}:states"
-				state, _, _ := strings.Cut(client.HGet(t.Context(), states, id).Val(), "slmq/1 ")
-				must(t, client.HSet(t.Context(), states, id, state+string(body)).Err())
+				bodies := "slmq:{queue:" + url.PathEscape(name) + "}:bodies"
+				front, _, _ := strings.Cut(client.HGet(t.Context(), bodies, id).Val(), "slmq/1 ")
+				must(t, client.HSet(t.Context(), bodies, id, front+string(body)).Err())
 			},
 		})
 	})

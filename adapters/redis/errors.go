@@ -69,7 +69,7 @@ func (b *broker) explainReply(err error) error {
 			"the server is full: raise maxmemory, shorten the history or let workers catch up: %w", err))
 	case code == "SLMQVERSION":
 		version, _, _ := strings.Cut(detail, " ")
-		return fmt.Errorf("it holds data of format version %.20q, and this slmq reads version 1: upgrade slmq", version)
+		return fmt.Errorf("it holds data of format version %.20q, and this slmq reads version 2: upgrade slmq", version)
 	}
 	for _, known := range remedies {
 		if strings.Contains(text, known.symptom) {

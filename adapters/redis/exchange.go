@@ -4,75 +4,77 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/packed"
 )
 
 // poll is how often a waiting claim looks for itself, in case a wake-up is lost.
 const poll = 2 * time.Second
 
-// held is a delivery with its receipt.
-type held struct {
+// lease is a delivery with its receipt.
+type lease struct {
 	adapters.Delivery
 	id    string
 	token string
-	state state // as claimed
+	order int // its place in its claim
 }
 
-// Exchange implements [adapters.Driver].
-func (d *driver) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
-	var reply adapters.Reply
-	var next time.Duration
-	for first, chunk := range chunks(settles, func(s *adapters.Settle) int { return len(s.Result) + len(s.Error) }) {
-		part := adapters.Claim{Lease: claim.Lease}
+// Exchange implements [adapters.Table].
+func (t *table) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+	var out outcome
+	var errs []error
+	for first, chunk := range chunks(settles, func(s *adapters.Settle) int { return len(s.Result) + len(s.Error) + weighGrowth(s.Growth) }) {
+		part := adapters.Claim{Lease: claim.Lease, Limits: claim.Limits}
 		if first+len(chunk) == len(settles) {
 			part = claim
 		}
-		out, err := d.exchange(ctx, chunk, part)
-		if err != nil {
+		var err error
+		if out, err = t.exchange(ctx, chunk, part); err != nil {
 			return adapters.Reply{}, err
 		}
 		for i, err := range out.Errors {
-			reply.Errors = batch.Set(reply.Errors, len(settles), first+i, err)
+			errs = batch.Set(errs, len(settles), first+i, err)
 		}
-		reply.Deliveries, next = out.Deliveries, out.next
-	}
-	if claim.Max <= 0 || len(reply.Deliveries) > 0 || next > 0 {
-		return reply, nil
 	}
 	var err error
-	reply.Deliveries, err = d.claim(ctx, claim)
-	return reply, err
+	if len(settles) == 0 || claim.Max > 0 && len(out.Deliveries) == 0 && out.next <= 0 {
+		out, err = t.claim(ctx, claim, len(settles) > 0)
+	}
+	out.Errors = errs
+	return out.Reply, err
 }
 
-// claim asks until it gets tasks or the wait is over. While due tasks are still
-// being put in line, an empty answer does not count.
-func (d *driver) claim(ctx context.Context, claim adapters.Claim) ([]*adapters.Delivery, error) {
-	for end := time.Now().Add(claim.Wait); ; {
+// maxSweeps is how many further claims the answers to settles may wait for.
+const maxSweeps = 10
+
+// claim asks until it gets tasks or the wait is over. While tasks are still being put in
+// line or held back, an empty answer does not count.
+func (t *table) claim(ctx context.Context, claim adapters.Claim, hurried bool) (outcome, error) {
+	for end, sweeps := time.Now().Add(claim.Wait), 0; ; sweeps++ {
 		var woken <-chan struct{}
 		if claim.Wait > 0 {
-			woken = d.broker.alarms.next(d.scope.prefix)
+			woken = t.broker.notifier.next(t.scope.prefix)
 		}
-		out, err := d.exchange(ctx, nil, claim)
+		out, err := t.exchange(ctx, nil, claim)
 		left := time.Until(end)
-		if err != nil || len(out.Deliveries) > 0 || left <= 0 && out.next > 0 {
-			return out.Deliveries, err
+		if err != nil || claim.Max <= 0 || len(out.Deliveries) > 0 || left <= 0 && out.next > 0 || hurried && sweeps == maxSweeps {
+			return out, err
 		}
 		select {
 		case <-woken:
 		case <-time.After(min(left, out.next, poll)):
 			if out.next > 0 && time.Now().After(end) {
-				return nil, nil
+				return out, nil
 			}
 		case <-claim.Interrupt:
-			return nil, nil
-		case <-d.broker.alarms.life.Done():
-			return nil, nil
+			return out, nil
+		case <-t.broker.notifier.life.Done():
+			return out, nil
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return outcome{}, ctx.Err()
 		}
 	}
 }
@@ -80,67 +82,94 @@ func (d *driver) claim(ctx context.Context, claim adapters.Claim) ([]*adapters.D
 // outcome is the reply to one script.
 type outcome struct {
 	adapters.Reply
-	next time.Duration // until a delay or a lease may end
+	next time.Duration // until a claim may find more
+	more string        // what the claim's own script has to tell
 }
 
-func (d *driver) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (outcome, error) {
-	if claim.Max <= 0 && !slices.ContainsFunc(settles, func(s adapters.Settle) bool { return s.Verb != adapters.Forget }) {
+// exchange makes one exchange, which is one script unless it has limits in a Cluster.
+func (t *table) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (out outcome, err error) {
+	if claim.Limits == nil && len(settles) > 0 && claim.Max <= 0 &&
+		!slices.ContainsFunc(settles, func(s adapters.Settle) bool { return s.Verb != adapters.Forget }) {
 		return outcome{}, nil
 	}
-	token := string(make(packer, 0, tokenSize).uint(rand.Uint32()).uint(rand.Uint32()))
-	reply, err := d.broker.run(ctx, &d.broker.exchange, d.exchangeArgs(token, settles, claim))
+	claim.Max = min(max(claim.Max, 0), chunkEntries)
+	token := string(make(packed.Writer, 0, tokenSize).Uint(rand.Uint32()).Uint(rand.Uint32()))
+	switch {
+	case claim.Limits == nil && (claim.Max == 0 || !t.hasLanes.Swap(false)):
+		out, err = t.runExchange(ctx, &t.broker.exchangePlain, token, settles, claim)
+		if out.more == "lanes" {
+			t.hasLanes.Store(true)
+			out.next = 0
+		}
+	case t.broker.clustered:
+		out, err = t.exchangeInCluster(ctx, token, settles, claim)
+	default:
+		out, err = t.runExchange(ctx, &t.broker.exchangeLimited, token, settles, claim, t.slotArgs(settles, claim.Limits)...)
+	}
+	out.AtLimit = out.more == "limit"
+	return out, err
+}
+
+// runExchange runs a script that starts with lua/exchange.lua.
+func (t *table) runExchange(ctx context.Context, s *script, token string, settles []adapters.Settle, claim adapters.Claim, more ...any) (outcome, error) {
+	header := append(make(packed.Writer, 0, 64), token...).Count(claim.Max).Duration(claim.Lease).Flag(claim.Wait > 0)
+	if claim.Limits != nil {
+		header = header.Text(claim.Limits.Digest)
+	} else {
+		header = header.Text("")
+	}
+	var profiles packed.Writer
+	for _, profile := range claim.Profiles {
+		profiles = profiles.Text(profile)
+	}
+	args := append(t.broker.writeArgs(t.scope, 8+len(settles)+len(more)), t.bounds, []byte(header), []byte(profiles))
+	reply, err := t.broker.run(ctx, s, append(t.appendSettles(ctx, args, settles), more...))
 	if err != nil {
 		return outcome{}, err
 	}
 
 	fields := array(reply)
-	d.keepListed(ctx, number(fields[6]) == 1)
-	now, ids, states, bodies := number(fields[0]), array(fields[3]), array(fields[4]), array(fields[5])
-	out := outcome{next: time.Duration(min(number(fields[1])-now, poll.Microseconds())) * time.Microsecond}
-	out.Errors, out.Deliveries = refusals(settles, array(fields[2])), make([]*adapters.Delivery, len(ids))
-	for i, id := range ids {
-		h := &held{id: text(id), token: token}
-		if h.state, err = decodeState(text(states[i])); err != nil {
-			return outcome{}, err
-		}
-		var apart any
-		if h.state.size > 0 {
-			apart = text(bodies[i]) // if it is missing, the header must not pass for all of it
-		}
-		h.Message, h.Err = h.state.message(h.id, apart)
-		h.Recovered, h.Lease, h.Receipt = h.state.mark == recovered, claim.Lease, h
-		h.Waited = time.Duration(max(now-h.state.due, 1)) * time.Microsecond
-		out.Deliveries[i] = &h.Delivery
+	now := number(fields[1])
+	out := outcome{next: time.Duration(min(number(fields[2])-now, poll.Microseconds())) * time.Microsecond}
+	out.Paused, out.Errors = number(fields[3]) == 1, refusals(settles, array(fields[4]))
+	if len(fields) > 6 {
+		out.more = text(fields[6])
 	}
-	return out, nil
+	out.Deliveries, err = readDeliveries(array(fields[5]), token, now, claim.Lease)
+
+	busy := t.broker.noteWrite(ctx, t.name, reply)
+	if claim.Max > 0 {
+		t.broker.outboxes.startWatching()
+	}
+	// A worker that has nothing else to do may as well see its signals arrive.
+	idle := len(out.Deliveries) == 0 && !slices.ContainsFunc(settles, func(s adapters.Settle) bool { return s.Verb == adapters.Renew })
+	if t.broker.outboxes.flushAside(ctx, busy, idle) {
+		out.next = 0
+	}
+	return out, err
 }
 
-// exchangeArgs writes what lua/exchange.lua reads.
-func (d *driver) exchangeArgs(token string, settles []adapters.Settle, claim adapters.Claim) []any {
-	args := append(d.scope.args(1+5*len(settles)+len(claim.Profiles)+2*len(claim.Quota)), nil)
-	headerAt := len(args) - 1
-	header := append(make(packer, 0, 64), token...).count(min(max(claim.Max, 0), chunkEntries)).span(claim.Lease).flag(claim.Wait > 0)
-	header = header.span(d.spec.History.Age).float(float64(d.spec.History.Count)).float(float64(d.spec.History.Bytes))
-
-	encoder := settleEncoder{args: args, buffer: make(packer, 0, 128*len(settles))}
-	for _, verbs := range [][]adapters.Verb{{adapters.Done}, {adapters.Renew}, {adapters.Release, adapters.Bury, adapters.Leave}} {
-		n := 0
-		for i := range settles {
-			if slices.Contains(verbs, settles[i].Verb) {
-				encoder.add(&settles[i])
-				n++
-			}
+// readDeliveries reads what contentsOf of lua/claim.lua returns.
+func readDeliveries(contents []any, token string, now int64, length time.Duration) ([]*adapters.Delivery, error) {
+	ids, runs, bodies, payloads := array(contents[0]), array(contents[1]), array(contents[2]), array(contents[3])
+	deliveries := make([]*adapters.Delivery, 0, len(ids))
+	for ; len(runs) > 0; runs = runs[2:] {
+		s, err := decodeState(text(runs[0]))
+		if err != nil {
+			return nil, err
 		}
-		header = header.count(n)
+		for range number(runs[1]) {
+			i := len(deliveries)
+			l, b := &lease{id: text(ids[i]), token: token, order: i}, decodeBody(text(bodies[i]))
+			var payload string
+			if len(payloads) > 0 {
+				payload = text(payloads[i])
+			}
+			l.Message, l.Err = s.message(l.id, b, payload)
+			l.Recovered, l.Lease, l.Receipt = s.mark == recovered, length, l
+			l.Waited = time.Duration(max(now-s.dueTime(b), 1)) * time.Microsecond
+			deliveries = append(deliveries, &l.Delivery)
+		}
 	}
-	args = encoder.args
-	args[headerAt] = []byte(header.count(len(claim.Profiles)))
-
-	for _, profile := range claim.Profiles {
-		args = append(args, profile)
-	}
-	for lane, quota := range claim.Quota {
-		args = append(args, lane, strconv.Itoa(max(quota, 0)))
-	}
-	return args
+	return deliveries, nil
 }

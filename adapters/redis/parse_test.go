@@ -96,15 +96,20 @@ func FuzzParseURL(f *testing.F) {
 	})
 }
 
-func FuzzDecodeState(f *testing.F) {
-	s, _ := split(adapters.Message{Job: "job", Key: "key", Profile: "gpu", Priority: -7, Error: "oops"}, nil)
-	f.Add([]byte(s.appendTo(make(packer, 24))))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		first, err := decodeState(string(data))
+func FuzzStoredTask(f *testing.F) {
+	row := adapters.Row{
+		Message: adapters.Message{Job: "job", Key: "key", Profile: "gpu", Priority: -7, Error: "oops"},
+		Links:   []adapters.Link{{Queue: "a{b}", Prefix: "root", First: 1, Last: 9}}, Counters: adapters.Counters{Open: 9},
+	}
+	body, size, _ := appendBody(make([]byte, 16), &row)
+	f.Add([]byte(appendState(make([]byte, 4), &row, size)), []byte(body), []byte(appendFailures(nil, []adapters.Failure{{Attempt: 1, Error: "oops"}})))
+	f.Fuzz(func(t *testing.T, state, body, failures []byte) {
+		first, err := stored{id: "id", state: string(state), body: string(body), failures: string(failures)}.row("q", 0, true)
 		if err != nil {
 			return
 		}
-		if again, err := decodeState(string(first.appendTo(data[:24:24]))); err != nil || again != first {
+		again, err := stored{id: "id", state: string(appendState(make([]byte, 4), &first, 1)), body: string(body)}.row("q", 0, true)
+		if err != nil || again.Priority != first.Priority || again.Profile != first.Profile || again.Error != first.Error || len(again.Links) != len(first.Links) {
 			t.Fatalf("%+v came back as %+v, %v", first, again, err)
 		}
 	})

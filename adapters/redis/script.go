@@ -6,6 +6,7 @@ import (
 	"embed"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -27,25 +28,47 @@ const (
 // scripts are each made of the files that they use, since Redis runs every
 // definition in a script on every call.
 type scripts struct {
-	send, exchange, change, pause, find, list, stats script
-	get, commit, due, keys, count, catalog           script
+	push, insert, insertOutcomes, update, reserve, pause script
+	exchangePlain, exchangeLimited                       script
+	exchangeOffer, clusterAdmit, clusterAccept           script
+	outboxRead, outboxDeliver, watch                     script
+	read, list, stats, values                            script
+	get, commit, due, catalog                            script
 }
 
 func loadScripts() scripts {
+	writer := []string{"queue", "pages", "state", "place", "rows", "signals"}
+	inserter := slices.Concat(writer, []string{"records", "history", "insert"})
+	exchange := func(limits []string, claim string) script {
+		return assemble(always, slices.Concat(writer, []string{"history", "timers", "settle", "claim"}, limits, []string{"exchange", claim})...)
+	}
 	return scripts{
-		send:     assemble(needsMemory, "queue", "place", "send"),
-		exchange: assemble(always, "queue", "place", "state", "timers", "history", "settle", "claim", "exchange"),
-		change:   assemble(always, "queue", "place", "state", "status", "history", "change"),
-		pause:    assemble(always, "queue", "pause"),
-		find:     assembleReader("queue", "place", "state", "status", "find"),
-		list:     assembleReader("queue", "place", "state", "status", "timers", "list"),
-		stats:    assembleReader("queue", "place", "state", "stats"),
-		get:      assembleReader("store", "store_get"),
-		commit:   assemble(always, "store", "store_commit"),
-		due:      assembleReader("store", "store_due"),
-		keys:     assembleReader("store", "store_keys"),
-		count:    assembleReader("store", "store_count"),
-		catalog:  assembleReader("catalog"),
+		push:           assemble(needsMemory, "queue", "pages", "push"),
+		insert:         assemble(needsMemory, inserter...),
+		insertOutcomes: assemble(always, inserter...),
+		update:         assemble(always, slices.Concat(writer, []string{"settle", "update"})...),
+		reserve:        assemble(always, "queue", "state", "reserve"),
+		pause:          assemble(always, "queue", "pause"),
+
+		exchangePlain:   exchange(nil, "exchange_plain"),
+		exchangeLimited: exchange([]string{"lanes", "limits"}, "exchange_limited"),
+		exchangeOffer:   exchange([]string{"lanes"}, "cluster_offer"),
+		clusterAdmit:    assemble(always, "queue", "limits", "cluster_admit"),
+		clusterAccept:   exchange([]string{"lanes"}, "cluster_accept"),
+
+		outboxRead:    assemble(always, "queue", "outbox_read"),
+		outboxDeliver: assemble(always, slices.Concat(writer, []string{"outbox_deliver"})...),
+		watch:         assemble(always, "watch"),
+
+		read:   assembleReader("queue", "read"),
+		list:   assembleReader("queue", "pages", "state", "list"),
+		stats:  assembleReader("queue", "state", "stats"),
+		values: assembleReader("values"),
+
+		get:     assembleReader("store", "store_get"),
+		commit:  assemble(always, "store", "records", "store_commit"),
+		due:     assembleReader("store", "records", "store_due"),
+		catalog: assembleReader("catalog"),
 	}
 }
 
@@ -125,7 +148,7 @@ func (b *broker) do(ctx context.Context, first []byte, args []any) (any, error) 
 	wire := &tripwire{value: first}
 	args[1] = wire
 	cmd := once{goredis.NewCmd(ctx, args...)}
-	if err := b.await(ctx, func() error { return client.Process(ctx, cmd) }); err != nil {
+	if err := b.await(ctx, func() error { return client.Process(ctx, cmd) }); err != nil && !errors.Is(err, goredis.Nil) {
 		err = b.explain(err, wire.cut())
 		b.server.failed(err)
 		return nil, err
@@ -187,6 +210,14 @@ func array(reply any) []any {
 func text(reply any) string {
 	value, _ := reply.(string)
 	return value
+}
+
+func texts(reply any) []string {
+	var values []string
+	for _, value := range array(reply) {
+		values = append(values, text(value))
+	}
+	return values
 }
 
 func number(reply any) int64 {

@@ -1,59 +1,73 @@
 package redis
 
 import (
+	"bytes"
 	"cmp"
+	"context"
+	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/packed"
 )
 
-// settleEncoder appends the arguments that lua/settle.lua reads.
-type settleEncoder struct {
-	args   []any
-	buffer packer // the arguments share it
+func leaseOf(s *adapters.Settle) *lease {
+	if l, ok := s.Delivery.Receipt.(*lease); ok {
+		return l
+	}
+	return &lease{id: s.Delivery.ID, token: "stranger"} // another driver's matches no task
 }
 
-func (e *settleEncoder) add(settle *adapters.Settle) {
-	h := settle.Delivery.Receipt.(*held)
-	e.args = append(e.args, &h.id, &h.token)
-	if settle.Verb == adapters.Renew {
-		e.args = append(e.args, settle.Progress)
-		return
-	}
+// alike tells whether two settles do the same to their tasks.
+func alike(a, b *adapters.Settle) bool {
+	return a.Verb == b.Verb && a.Tally == b.Tally && a.Delay == b.Delay && a.Progress == b.Progress && a.Error == b.Error &&
+		bytes.Equal(a.Result, b.Result) && a.Growth == nil && b.Growth == nil
+}
 
-	s := h.state
-	s.place, s.mark, s.token = placeAfter(settle.Verb), 0, h.token
-	switch settle.Verb {
-	case adapters.Done:
-		s.tally, s.result = settle.Tally, string(settle.Result)
-		pushed := s.pushed
-		if s.awaited {
-			pushed = -pushed
+// appendSettles appends the number of groups of settles, and what lua/settle.lua reads of
+// each. In the order of their claims, most tasks are next to others of the same state.
+func (t *table) appendSettles(ctx context.Context, args []any, settles []adapters.Settle) []any {
+	type entry struct {
+		*adapters.Settle
+		*lease
+	}
+	entries := make([]entry, 0, len(settles))
+	for i := range settles {
+		if s := &settles[i]; s.Verb != adapters.Forget {
+			entries = append(entries, entry{s, leaseOf(s)})
 		}
-		e.args = append(e.args, e.encode(&s), pushed)
-	case adapters.Leave:
-		e.args = append(e.args, e.encode(&s), 0, false)
-	default:
-		s.tally, s.error = settle.Tally, cmp.Or(settle.Error, s.error)
-		e.args = append(e.args, e.encode(&s), micros(settle.Delay), settle.Error != "")
 	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.token, b.token), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.order, b.order))
+	})
+
+	countAt, groups := len(args), 0
+	args = append(args, nil)
+	for ; len(entries) > 0; groups++ {
+		s, token, n := entries[0].Settle, entries[0].token, 1
+		for n < len(entries) && entries[n].token == token && alike(s, entries[n].Settle) {
+			n++
+		}
+		header := append(append(make(packed.Writer, 0, 64+len(s.Error)+len(s.Result)), byte(s.Verb)).Count(n), token...)
+		header = appendTally(header, s.Tally).Duration(s.Delay).Float(max(s.Progress, 0))
+		args = append(args, []byte(header.Text(errorOf(s)).Text(string(s.Result)).Flag(s.Growth != nil)))
+		for _, e := range entries[:n] {
+			args = append(args, &e.id)
+		}
+		if s.Growth != nil {
+			args = t.appendGrowth(ctx, args, s.Growth)
+		}
+		entries = entries[n:]
+	}
+	args[countAt] = groups
+	return args
 }
 
-func (e *settleEncoder) encode(s *state) []byte {
-	start := len(e.buffer)
-	e.buffer = s.appendTo(e.buffer.float(float64(s.pushed)).float(float64(s.due)))
-	return e.buffer[start:]
-}
-
-func placeAfter(verb adapters.Verb) place {
-	switch verb {
-	case adapters.Done:
-		return finished
-	case adapters.Bury:
-		return failed
-	default:
-		return waiting
+func errorOf(s *adapters.Settle) string {
+	if s.Verb == adapters.Release || s.Verb == adapters.Bury {
+		return s.Error
 	}
+	return ""
 }
 
 // refusals returns the errors of the settles, given the id, token and present
@@ -62,16 +76,16 @@ func refusals(settles []adapters.Settle, refused []any) (errs []error) {
 	if len(refused) == 0 {
 		return nil
 	}
-	type lease struct{ id, token string }
-	states := make(map[lease]string, len(refused))
+	type receipt struct{ id, token string }
+	states := make(map[receipt]string, len(refused))
 	for _, row := range refused {
 		row := array(row)
-		states[lease{text(row[0]), text(row[1])}] = text(row[2])
+		states[receipt{text(row[0]), text(row[1])}] = text(row[2])
 	}
-	for i, settle := range settles {
-		h := settle.Delivery.Receipt.(*held)
-		if state, ok := states[lease{h.id, h.token}]; ok {
-			errs = batch.Set(errs, len(settles), i, refusal(settle.Verb, h.token, state))
+	for i := range settles {
+		l := leaseOf(&settles[i])
+		if state, ok := states[receipt{l.id, l.token}]; ok {
+			errs = batch.Set(errs, len(settles), i, refusal(settles[i].Verb, l.token, state))
 		}
 	}
 	return errs
@@ -81,17 +95,13 @@ func refusals(settles []adapters.Settle, refused []any) (errs []error) {
 // its reply was lost.
 func refusal(verb adapters.Verb, token, encoded string) error {
 	s, err := decodeState(encoded)
-	if s.place == pending {
-		s.place = waiting
-	}
 	switch {
 	case err != nil || s.token != token:
 		return adapters.ErrLeaseLost
 	case s.mark == cancelled:
 		return adapters.ErrCancelled
-	case verb != adapters.Renew && s.place == placeAfter(verb):
-		return nil
-	default:
+	case verb == adapters.Renew, verb == adapters.Done != (s.place >= ran), verb == adapters.Bury != (s.place == buried):
 		return adapters.ErrLeaseLost
 	}
+	return nil
 }

@@ -1,44 +1,51 @@
 package redis
 
 import (
-	"encoding/binary"
 	"errors"
 	"math"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/internal/store/packed"
 )
 
-// state is all of a task that changes, or that a script reads, followed by its body:
-// an envelope with the rest. A body of 1 KiB or more is kept apart and written
-// once. lua/state.lua has the same format.
+// state is all of a task that changes. lua/state.lua has the same format.
 type state struct {
-	ended, pushed, due int64 // Unix microseconds on the server's clock
+	place           place
+	mark            mark
+	awaited, member bool
+	key             keyUse
+	priority        int32
+	size            int // in KiB, rounded up
+	waits           int
+	due, at         int64 // Unix microseconds on the server's clock
+	delay           time.Duration
+	progress        float64
+	token           string
+	tally           adapters.Tally
 
-	place    place
-	priority int32
-	size     int // of the body, in whole KiB
-	profile  string
-	lane     string
-	awaited  bool
-	mark     mark
-	token    string // of the lease that was last settled or cancelled
-	tally    adapters.Tally
-	error    string
-	result   string
-	body     string // of one that is kept apart, the header, which is all that a list needs
+	profile, error, result string
+	links, counters        string // packed
 }
 
-// place is where a task is kept. One that runs is still in the place of those
-// that wait, and has a lease.
+// place is where a task is kept.
 type place byte
 
 const (
-	waiting place = iota + 1
-	pending
-	finished
-	failed
+	dormant place = iota + 1
+	blocked
+	delayed
+	listed
+	sorted
+	held
+	running
+	forwarded
+	buried
+	ran // or any later one
 )
 
 // mark tells how a task last left a holder that did not settle it.
@@ -47,6 +54,14 @@ type mark byte
 const (
 	recovered mark = iota + 1
 	cancelled
+)
+
+// keyUse tells whether a task has a unique key without a period.
+type keyUse byte
+
+const (
+	hasKey keyUse = iota + 1
+	holdsKey
 )
 
 const (
@@ -59,57 +74,138 @@ var errDamaged = errors.New("the task's state in Redis is damaged")
 // rank turns a priority into a number that is lowest for the highest.
 func rank(priority int32) uint32 { return uint32(math.MaxInt32 - int64(priority)) }
 
-// appendTo appends the state without its times.
-func (s *state) appendTo(p packer) packer {
-	p = append(p, byte(s.place)).uint(rank(s.priority)).count(s.size).text(s.profile).text(s.lane).flag(s.awaited)
-	p = append(append(p, byte(s.mark)), s.token...)
-	p = p.count(s.tally.Attempts).count(s.tally.Lost).float(float64(s.tally.Unknown))
-	return append(p.text(s.error).text(s.result), s.body...)
+func appendTally(w packed.Writer, t adapters.Tally) packed.Writer {
+	return w.Count(t.Attempts).Count(t.Lost).Float(float64(t.Unknown))
+}
+
+// appendState appends the state of a new row without its page. The script finds the
+// place of one that is given as listed, or as having run.
+func appendState(w packed.Writer, r *adapters.Row, size int) packed.Writer {
+	at, progress := listed, r.Progress
+	switch r.State {
+	case adapters.StateDormant:
+		at = dormant
+	case adapters.StateForwarded:
+		at = forwarded
+	case adapters.StateBuried:
+		at = buried
+	case adapters.StateRan:
+		at, progress = ran, 1
+	}
+	w = append(w, byte(at), 0).Flag(r.Awaited).Flag(r.Member)
+	w = append(w, byte(keyUseOf(r))).Uint(rank(r.Priority)).Count(size).Count(r.Waits)
+	w = w.Float(microsOf(r.DueAt)).Float(microsOf(r.EndedAt)).Duration(r.Delay).Float(progress)
+	w = appendTally(append(w, noToken...), r.Tally).Text(r.Profile).Text("").Text(r.Error).Text(string(r.Result))
+	return appendCounters(appendLinks(w, r.Links), r.Counters, r.Cause)
+}
+
+func keyUseOf(r *adapters.Row) keyUse {
+	switch {
+	case r.Unique == "" || r.UniqueFor > 0:
+		return 0
+	case r.Status() == adapters.Finished || r.Status() == adapters.Failed:
+		return hasKey
+	}
+	return holdsKey
+}
+
+func microsOf(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.UnixMicro())
+}
+
+func timeOf(micros int64) time.Time {
+	if micros == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros)
+}
+
+// appendLinks names each queue as its keys do.
+func appendLinks(w packed.Writer, links []adapters.Link) packed.Writer {
+	return w.Nest(func(w packed.Writer) packed.Writer {
+		for _, link := range links {
+			link.Queue = escape(link.Queue)
+			w = w.Links([]adapters.Link{link})
+		}
+		return w
+	})
+}
+
+func appendCounters(w packed.Writer, c adapters.Counters, cause adapters.Cause) packed.Writer {
+	return w.Nest(func(w packed.Writer) packed.Writer { return w.Counters(c, cause) })
+}
+
+// escape keeps braces in a queue's name from ending the hash tag.
+func escape(queue string) string { return url.PathEscape(queue) }
+
+func unescape(name string) string {
+	queue, _ := url.PathUnescape(name) // escape wrote it
+	return queue
 }
 
 func decodeState(data string) (state, error) {
-	u := unpacker{data: data}
+	r := packed.Reader{Rest: data}
+	r.Uint() // the page
 	s := state{
-		ended: int64(u.float()), pushed: int64(u.float()), due: int64(u.float()),
-		place: place(u.byte()), priority: int32(math.MaxInt32 - int64(u.uint())), size: int(u.uint()),
-		profile: u.text(), lane: u.text(), awaited: u.byte() == 1, mark: mark(u.byte()), token: u.take(tokenSize),
-		tally: adapters.Tally{Attempts: int(u.uint()), Lost: int(u.uint()), Unknown: time.Duration(u.float())},
-		error: u.text(), result: u.text(),
+		place: place(r.Byte()), mark: mark(r.Byte()), awaited: r.Flag(), member: r.Flag(), key: keyUse(r.Byte()),
+		priority: int32(math.MaxInt32 - int64(r.Uint())), size: r.Count(), waits: r.Count(),
+		due: int64(r.Float()), at: int64(r.Float()), delay: r.Duration(), progress: r.Float(), token: r.Take(tokenSize),
+		tally: adapters.Tally{Attempts: r.Count(), Lost: r.Count(), Unknown: time.Duration(r.Float())}, profile: r.Text(),
 	}
-	s.body = u.data
-	if u.short {
+	r.Text() // the lane
+	s.error, s.result, s.links, s.counters = r.Text(), r.Text(), r.Text(), r.Text()
+	if r.Short {
 		return state{}, errDamaged
 	}
 	return s, nil
 }
 
-// split parts a message into its state and its body, which it appends to bodies.
-func split(m adapters.Message, bodies []byte) (state, []byte) {
-	s := state{
-		place: waiting, priority: m.Priority, profile: m.Profile, lane: m.Lane(),
-		awaited: m.Awaited, token: noToken, tally: m.Tally, error: m.Error,
-	}
-	if m.Delay > 0 {
-		s.place = pending
-	}
-	m.ID, m.Delay, m.Priority, m.Profile, m.Awaited, m.Tally, m.Error = "", 0, 0, "", false, adapters.Tally{}, ""
-
-	start := len(bodies)
-	bodies = envelope.Append(bodies, &m)
-	if s.size = (len(bodies) - start) >> 10; s.size > 0 {
-		s.body = string(bodies[start : len(bodies)-len(m.Payload)])
-	}
-	return s, bodies
+// body is what never changes of a task.
+type body struct {
+	pushed   int64
+	unique   string
+	envelope string // with the payload, unless that is large
 }
 
-// message undoes [split], given the body if that was kept apart. A body that cannot
-// be decoded becomes the payload.
-func (s *state) message(id string, apart any) (adapters.Message, error) {
-	body, found := apart.(string)
-	if !found {
-		body = s.body
+// largeSize is the size from which a payload is kept apart, so that only a claim reads it.
+const largeSize = 1 << 10
+
+// appendBody appends a row's body without its number and its push time. It returns the
+// row's size in KiB, and tells whether it has left the payload out.
+func appendBody(w packed.Writer, r *adapters.Row) (_ packed.Writer, size int, large bool) {
+	w = w.Text(r.Job).Text(r.Key)
+	if keyUseOf(r) != 0 {
+		w = w.Text(r.Unique)
+	} else {
+		w = w.Text("")
 	}
-	raw := []byte(body)
+	m, start := r.Message, len(w)
+	m.ID, m.Payload, m.Delay, m.Priority, m.Profile, m.Awaited, m.Tally, m.Error = "", nil, 0, 0, "", false, adapters.Tally{}, ""
+	w = envelope.Append(w, &m)
+	bytes := len(w) - start + len(r.Payload)
+	if large = bytes >= largeSize; !large {
+		w = append(w, r.Payload...)
+	}
+	return w, (bytes+len(r.Result))>>10 + 1, large && len(r.Payload) > 0
+}
+
+func decodeBody(data string) body {
+	r := packed.Reader{Rest: data}
+	r.Float() // the number
+	b := body{pushed: int64(r.Float())}
+	r.Text() // the job
+	r.Text() // the key
+	b.unique = r.Text()
+	b.envelope = r.Rest
+	return b
+}
+
+// message puts a task together. A body that cannot be decoded becomes the payload.
+func (s *state) message(id string, b body, largePayload string) (adapters.Message, error) {
+	raw := append(append(make([]byte, 0, len(b.envelope)+len(largePayload)), b.envelope...), largePayload...)
 	m, err := envelope.Format{}.Decode(raw)
 	if err != nil {
 		m.Payload = raw
@@ -118,56 +214,75 @@ func (s *state) message(id string, apart any) (adapters.Message, error) {
 	return m, err
 }
 
-// packer appends values as Lua's struct library reads them, big-endian.
-type packer []byte
-
-func (p packer) uint(n uint32) packer   { return binary.BigEndian.AppendUint32(p, n) }
-func (p packer) count(n int) packer     { return p.uint(uint32(n)) }
-func (p packer) text(s string) packer   { return append(p.count(len(s)), s...) }
-func (p packer) float(f float64) packer { return binary.BigEndian.AppendUint64(p, math.Float64bits(f)) }
-
-func (p packer) span(d time.Duration) packer { return p.float(float64(micros(d))) }
-
-func (p packer) flag(set bool) packer {
-	if set {
-		return append(p, 1)
+// dueTime is zero for a task that waits for others and has none yet.
+func (s *state) dueTime(b body) int64 {
+	if s.due == 0 && s.waits == 0 {
+		return b.pushed
 	}
-	return append(p, 0)
+	return s.due
 }
 
-func micros(d time.Duration) int64 { return roundUp(d, time.Microsecond) }
-
-// roundUp counts the units in d, so that no wait is cut short.
-func roundUp(d, unit time.Duration) int64 {
-	if d <= 0 {
-		return int64(d / unit)
+func (s *state) public(now int64) adapters.State {
+	switch s.place {
+	case dormant:
+		return adapters.StateDormant
+	case blocked:
+		return adapters.StateBlocked
+	case delayed:
+		if s.due > now {
+			return adapters.StateDelayed
+		}
+		return adapters.StateReady
+	case listed, sorted, held:
+		return adapters.StateReady
+	case running:
+		return adapters.StateLeased
+	case forwarded:
+		return adapters.StateForwarded
+	case buried:
+		return adapters.StateBuried
+	default:
+		return adapters.StateRan
 	}
-	return int64((d-1)/unit) + 1
 }
 
-// unpacker reads what a packer wrote, and zeros once the data runs short.
-type unpacker struct {
-	data  string
-	short bool
-}
+// stored is a task as a script returns it.
+type stored struct{ id, state, body, payload, failures string }
 
-func (u *unpacker) take(n uint32) (taken string) {
-	if uint64(n) > uint64(len(u.data)) {
-		u.data, u.short = "", true
-		return ""
+// row leaves the payload out unless the row is to be whole, or its body cannot be decoded.
+func (t stored) row(queue string, now int64, whole bool) (adapters.Row, error) {
+	s, err := decodeState(t.state)
+	if err != nil {
+		return adapters.Row{}, err
 	}
-	taken, u.data = u.data[:n], u.data[n:]
-	return taken
-}
-
-func (u *unpacker) bits(size uint32) (n uint64) {
-	for _, b := range []byte(u.take(size)) {
-		n = n<<8 | uint64(b)
+	b := decodeBody(t.body)
+	row := adapters.Row{
+		Queue: queue, State: s.public(now), Waits: s.waits, Links: packed.ReadLinks(s.links), Member: s.member, Unique: b.unique,
+		Progress: s.progress, PushedAt: timeOf(b.pushed), DueAt: timeOf(s.dueTime(b)),
 	}
-	return n
+	for i := range row.Links {
+		row.Links[i].Queue = unescape(row.Links[i].Queue)
+	}
+	row.Counters, row.Cause = packed.ReadCounters(s.counters)
+	row.Cause.Error = strings.ToValidUTF8(row.Cause.Error, "") // the script cuts it anywhere
+	if row.Message, err = s.message(t.id, b, t.payload); err == nil && !whole {
+		row.Payload = nil
+	}
+	if s.result != "" {
+		row.Result = []byte(s.result)
+	}
+	if s.place == buried || s.place >= ran && slices.Contains([]adapters.Status{adapters.Finished, adapters.Failed}, row.Status()) {
+		row.EndedAt = timeOf(s.at)
+	}
+	for r := (packed.Reader{Rest: t.failures}); r.Rest != ""; {
+		row.Failures = append(row.Failures, adapters.Failure{Attempt: r.Count(), At: timeOf(int64(r.Float())), Error: r.Text()})
+	}
+	return row, nil
 }
 
-func (u *unpacker) byte() byte     { return byte(u.bits(1)) }
-func (u *unpacker) uint() uint32   { return uint32(u.bits(4)) }
-func (u *unpacker) float() float64 { return math.Float64frombits(u.bits(8)) }
-func (u *unpacker) text() string   { return u.take(u.uint()) }
+func appendFailures(w packed.Writer, failures []adapters.Failure) packed.Writer {
+	for _, f := range failures {
+		w = w.Count(f.Attempt).Float(microsOf(f.At)).Text(f.Error)
+	}
+	return w
+}

@@ -12,36 +12,58 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/packed"
 )
 
 // shards is how many hash tags the partitions of the store are spread over. It is
 // part of the format.
 const shards = 16
 
-func shardOf(part string) int { return int(crc32.ChecksumIEEE([]byte(part)) % shards) }
-
 func (b *broker) shard(n int) scope {
 	prefix := b.prefix + "{store:" + strconv.Itoa(n) + "}:"
 	return scope{prefix: prefix, root: prefix + "meta"}
 }
 
-// scatter groups n entries by the scope that reaches their shards, and visits the
-// groups at once. A single server reaches them all in one script.
-func (b *broker) scatter(n int, shard func(i int) int, visit func(in scope, entries []int)) {
-	groups := map[int][]int{}
-	for i := range n {
-		group := 0
-		if b.clustered {
-			group = shard(i)
+// scopeOf returns where a partition's records are: beside its queue, or in a shard.
+func (b *broker) scopeOf(part string) scope {
+	if queue, ok := strings.CutPrefix(part, adapters.QueuePart); ok {
+		prefix := b.queueScope(queue).prefix
+		return scope{prefix: prefix, root: prefix + "meta"}
+	}
+	return b.shard(int(crc32.ChecksumIEEE([]byte(part)) % shards))
+}
+
+// scopesOf is scopeOf for n entries, of which most have the partition of the one before.
+func (b *broker) scopesOf(n int, part func(i int) string) []scope {
+	scopes := make([]scope, n)
+	for i := range scopes {
+		if i > 0 && part(i) == part(i-1) {
+			scopes[i] = scopes[i-1]
+		} else {
+			scopes[i] = b.scopeOf(part(i))
 		}
-		groups[group] = append(groups[group], i)
+	}
+	return scopes
+}
+
+func recordName(part, name string) string { return part + "\x00" + name }
+
+// scatter groups entries by the scope that reaches their own, and visits the groups at
+// once. A single server reaches them all in one script.
+func (b *broker) scatter(scopes []scope, visit func(in scope, entries []int)) {
+	groups, first := map[scope][]int{}, b.shard(0)
+	for i, in := range scopes {
+		if !b.clustered {
+			in = first
+		}
+		groups[in] = append(groups[in], i)
 	}
 	var visits sync.WaitGroup
-	for group, entries := range groups {
+	for in, entries := range groups {
 		if len(groups) == 1 {
-			visit(b.shard(group), entries)
+			visit(in, entries)
 		} else {
-			visits.Go(func() { visit(b.shard(group), entries) })
+			visits.Go(func() { visit(in, entries) })
 		}
 	}
 	visits.Wait()
@@ -51,7 +73,7 @@ func (b *broker) scatter(n int, shard func(i int) int, visit func(in scope, entr
 // that has the first key.
 func (b *broker) Get(ctx context.Context, keys []adapters.Key) ([]adapters.Record, time.Time, error) {
 	if len(keys) == 0 {
-		now, err := b.read(ctx, b.shard(0), nil, nil)
+		now, err := b.readRecords(ctx, b.shard(0), nil, nil, nil)
 		return nil, now, err
 	}
 	records, errs := make([]adapters.Record, len(keys)), make([]error, len(keys))
@@ -59,13 +81,14 @@ func (b *broker) Get(ctx context.Context, keys []adapters.Key) ([]adapters.Recor
 		records[i].Key = key
 	}
 	var now time.Time
-	b.scatter(len(keys), func(i int) int { return shardOf(keys[i].Part) }, func(in scope, entries []int) {
+	scopes := b.scopesOf(len(keys), func(i int) string { return keys[i].Part })
+	b.scatter(scopes, func(in scope, entries []int) {
 		first := entries[0]
 		slices.SortStableFunc(entries, func(i, j int) int { return strings.Compare(keys[i].Part, keys[j].Part) })
 		for len(entries) > 0 && errs[first] == nil {
 			n := wholePartitions(keys, entries)
 			var at time.Time
-			if at, errs[first] = b.read(ctx, in, records, entries[:n]); first == 0 {
+			if at, errs[first] = b.readRecords(ctx, in, records, scopes, entries[:n]); first == 0 {
 				now = at
 			}
 			entries = entries[n:]
@@ -87,11 +110,11 @@ func wholePartitions(keys []adapters.Key, entries []int) int {
 	return n
 }
 
-// read fills in some of the records.
-func (b *broker) read(ctx context.Context, in scope, records []adapters.Record, entries []int) (time.Time, error) {
+// readRecords fills in some of the records.
+func (b *broker) readRecords(ctx context.Context, in scope, records []adapters.Record, scopes []scope, entries []int) (time.Time, error) {
 	args := in.args(len(entries))
 	for _, i := range entries {
-		args = append(args, b.shard(shardOf(records[i].Part)).prefix+"record:"+records[i].Part+"\x00"+records[i].Name)
+		args = append(args, scopes[i].prefix+"record:"+recordName(records[i].Part, records[i].Name))
 	}
 	reply, err := b.run(ctx, &b.get, args)
 	if err != nil {
@@ -108,18 +131,19 @@ func decodeRecord(key adapters.Key, stored string) adapters.Record {
 	if stored == "" {
 		return adapters.Record{Key: key}
 	}
-	u := unpacker{data: stored}
-	version, _ := u.float(), u.text() // the index matters only to scripts
-	return adapters.Record{Key: key, Version: int64(version), Value: []byte(u.data)}
+	r := packed.Reader{Rest: stored}
+	version, _ := r.Float(), r.Text() // the index matters only to scripts
+	return adapters.Record{Key: key, Version: int64(version), Value: []byte(r.Rest)}
 }
 
 // Commit implements [adapters.Store].
 func (b *broker) Commit(ctx context.Context, txns []adapters.Txn) []error {
 	errs := make([]error, len(txns))
-	b.scatter(len(txns), func(i int) int { return shardOf(txns[i].Part) }, func(in scope, entries []int) {
+	scopes := b.scopesOf(len(txns), func(i int) string { return txns[i].Part })
+	b.scatter(scopes, func(in scope, entries []int) {
 		outcomes := make([]error, len(entries))
 		for first, chunk := range chunks(entries, func(i *int) int { return weigh(txns[*i]) }) {
-			reply, err := b.run(ctx, &b.commit, b.commitArgs(in, txns, chunk))
+			reply, err := b.run(ctx, &b.commit, commitArgs(in, txns, scopes, chunk))
 			if err != nil {
 				b.abandon(outcomes, first, len(chunk), err)
 				break
@@ -145,18 +169,22 @@ func weigh(txn adapters.Txn) (bytes int) {
 	return bytes
 }
 
-func (b *broker) commitArgs(in scope, txns []adapters.Txn, entries []int) []any {
+func commitArgs(in scope, txns []adapters.Txn, scopes []scope, entries []int) []any {
 	args := in.args(5 * len(entries))
 	for _, i := range entries {
 		txn := txns[i]
-		args = append(args, b.shard(shardOf(txn.Part)).prefix, len(txn.Writes))
+		args = append(args, scopes[i].prefix, len(txn.Writes))
 		for _, w := range txn.Writes {
-			header := make(packer, 0, 32+len(w.Index)).float(float64(w.Expect)).flag(w.Delete)
-			header = header.float(float64(roundUp(w.TTL, time.Millisecond))).span(w.Due).flag(w.ByKey).text(w.Index)
-			args = append(args, txn.Part+"\x00"+w.Name, []byte(header), w.Value)
+			args = append(args, recordName(txn.Part, w.Name), []byte(writeHeader(&w)), w.Value)
 		}
 	}
 	return args
+}
+
+// writeHeader writes what lua/records.lua reads of a write.
+func writeHeader(w *adapters.Write) packed.Writer {
+	header := make(packed.Writer, 0, 40+len(w.Index)).Float(float64(w.Expect)).Float(float64(w.Version)).Flag(w.Delete)
+	return header.Float(float64(packed.RoundUp(w.TTL, time.Millisecond))).Duration(w.Due).Text(w.Index)
 }
 
 // Due implements [adapters.Store].
@@ -165,11 +193,15 @@ func (b *broker) Due(ctx context.Context, index string, within time.Duration, mo
 		return nil, nil
 	}
 	found, errs := make([][]any, shards), make([]error, shards)
-	b.scatter(shards, func(i int) int { return i }, func(in scope, entries []int) {
+	scopes := make([]scope, shards)
+	for n := range scopes {
+		scopes[n] = b.shard(n)
+	}
+	b.scatter(scopes, func(in scope, entries []int) {
 		for again := true; again; {
-			args := append(in.args(3+len(entries)), index, micros(within), most)
+			args := append(in.args(3+len(entries)), index, packed.RoundUp(within, time.Microsecond), most)
 			for _, n := range entries {
-				args = append(args, b.shard(n).prefix)
+				args = append(args, scopes[n].prefix)
 			}
 			reply, err := b.run(ctx, &b.due, args)
 			if err != nil {

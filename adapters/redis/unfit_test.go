@@ -155,8 +155,6 @@ func TestAServerThatCannotSaveIsWaitedForAndCanBeRead(t *testing.T) {
 	equal(t, "queues", queuesOf(t, broker), "mail")
 	must(t, second(q.Find(ctx, id)))
 	must(t, second(q.List(ctx, adapters.Query{Limit: 10})))
-	must(t, second(q.store.Count(ctx, []string{"index"})))
-	must(t, second(q.store.Keys(ctx, "index", adapters.Key{}, false, 1)))
 	must(t, second(q.store.Due(ctx, "index", 0, 1)))
 	_, _, err := q.store.Get(ctx, []adapters.Key{{Part: "a", Name: "b"}})
 	must(t, err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/internal/store/tasks"
 )
 
 // Adapter serves URLs of the form sqlite:PATH.
@@ -72,14 +73,18 @@ func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
 	if spec.Name == "" {
 		return nil, fmt.Errorf("sqlite: a queue in %s needs a name", b.db.path)
 	}
-	return &queue{db: b.db, poll: b.poll, name: spec.Name, history: spec.History}, nil
+	return tasks.Open(b, spec), nil
+}
+
+func (b *broker) Table(queue string, history adapters.History) adapters.Table {
+	return &table{db: b.db, poll: b.poll, name: queue, history: history}
 }
 
 func (b *broker) Queues(ctx context.Context) ([]string, error) {
 	var names []string
 	err := b.db.read(ctx, func(tx *txn) {
 		names = nil
-		for r := range tx.query(`SELECT queue FROM counts UNION SELECT queue FROM pauses ORDER BY 1`) {
+		for r := range tx.query(`SELECT queue FROM task_counts UNION SELECT name FROM queues ORDER BY 1`) {
 			names = append(names, r.text())
 		}
 	})

@@ -2,156 +2,114 @@ package sqlite
 
 import (
 	"cmp"
-	"iter"
 	"math"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/store/limits"
 )
 
-// place is where a task stands among those that wait.
-type place struct {
+// candidate is a task that is near the front of the line.
+type candidate struct {
+	seq      int64
 	priority int64
 	due      instant
-	seq      int64
+	failing  bool
+	limits.Task
 }
 
-func (p place) compare(other place) int {
-	return cmp.Or(cmp.Compare(other.priority, p.priority), cmp.Compare(p.due, other.due), cmp.Compare(p.seq, other.seq))
+func inLineOrder(a, b candidate) int {
+	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.due, b.due), cmp.Compare(a.seq, b.seq))
 }
 
-func (r *row) place() place { return place{r.int(), r.instant(), r.int()} }
-
-// places yields the waiting tasks of a line in order, after the first few.
-func (tx *txn) places(l line, skip int) iter.Seq[place] {
-	return func(yield func(place) bool) {
-		for r := range tx.query(`SELECT priority, due, seq FROM tasks INDEXED BY tasks_in_line
-			WHERE state = 'waiting' AND queue = ? AND profile = ? AND lane = ?
-			ORDER BY priority DESC, due, seq LIMIT -1 OFFSET ? + 0`, l.queue, l.profile, l.lane, skip) {
-			if !yield(r.place()) {
-				return
-			}
-		}
-	}
-}
-
-// front is how far a claim has got in a line.
-type front struct {
-	line
-	next  place
-	taken int
-}
-
-func byPlace(a, b front) int { return a.next.compare(b.next) }
-
-// receipt is the proof of a lease.
+// receipt is the proof of a lease, with what a plain success needs to know of its task.
 type receipt struct {
-	seq, lease int64
-	profile    string
+	seq, lease    int64
+	profile, lane string
+	size          int64
+	awaited       bool
+	hasSlot       bool
+	relations     string
 }
 
-// claim leases the best tasks.
-func (q *queue) claim(tx *txn, c adapters.Claim) []*adapters.Delivery {
-	seqs := choose(tx, q.fronts(tx, c), c)
-	deliveries := make([]*adapters.Delivery, len(seqs))
-	lease := 1 + rand.Int64N(math.MaxInt64)
-
-	sorted := slices.Clone(seqs)
-	loaded := make([]*adapters.Delivery, 0, len(seqs))
-	for first, last := range ranges(sorted) {
-		for r := range tx.query(`SELECT seq, profile, priority, due, recovered, awaited, attempts, lost, unknown, error,
-			id, header, payload FROM tasks LEFT JOIN bodies USING (seq) WHERE tasks.seq BETWEEN ? AND ?`, first, last) {
-			t := task{
-				seq: r.int(), line: line{profile: r.text()}, priority: int32(r.int()), due: r.instant(),
-				recovered: r.bool(), awaited: r.bool(), tally: r.tally(), error: r.text(),
-			}
-			d := &adapters.Delivery{
-				Recovered: t.recovered, Lease: c.Lease, Waited: tx.now.since(t.due),
-				Receipt: receipt{t.seq, lease, t.profile},
-			}
-			d.Message, d.Err = t.message(r.text(), r.bytes(), r.bytes())
-			loaded = append(loaded, d)
-		}
-		tx.exec(`UPDATE OR FAIL tasks SET state = 'running', at = ?, lease = ?, recovered = 0, progress = 0
-			WHERE seq BETWEEN ? AND ?`, tx.now.add(c.Lease), lease, first, last)
+// claim leases the best tasks, and returns when a lane or a limit may let more through.
+func (q *table) claim(tx *txn, s survey, c adapters.Claim, reply *adapters.Reply) instant {
+	if c.Limits != nil || s.laneOpens != never {
+		return q.claimUnderLimits(tx, s, c, reply)
 	}
+	reply.Deliveries = q.lease(tx, q.candidates(tx, c, c.Max), c)
+	return never
+}
+
+// candidates returns the first n waiting tasks of the claim's profiles.
+func (q *table) candidates(tx *txn, c adapters.Claim, n int) (all []candidate) {
+	columns := `SELECT seq, priority, due`
+	if c.Limits != nil {
+		columns += `, failing, profile, lane`
+	}
+	const order = ` ORDER BY priority DESC, due, seq LIMIT ?2 + 0`
+	read := func(sql string, args ...any) {
+		for r := range tx.query(sql, args...) {
+			all = append(all, candidate{r.int(), r.int(), r.instant(), r.bool(), limits.Task{Queue: q.name, Profile: r.text(), Lane: r.text()}})
+		}
+	}
+	profiles := c.Profiles
+	if len(profiles) == 0 {
+		profiles = []string{adapters.DefaultProfile}
+		read(columns+` FROM task_states INDEXED BY states_in_other_lines
+			WHERE state = 'waiting' AND profile <> 'default' AND queue = ?1`+order, q.name, n)
+	}
+	for _, profile := range profiles {
+		read(columns+` FROM task_states INDEXED BY states_in_line
+			WHERE state = 'waiting' AND queue = ?1 AND profile = +?3`+order, q.name, n, profile)
+	}
+	slices.SortFunc(all, inLineOrder)
+	all = slices.CompactFunc(all, func(a, b candidate) bool { return a.seq == b.seq }) // a profile may be named twice
+	return all[:min(n, len(all))]
+}
+
+// lease hands tasks out, in the order given.
+func (q *table) lease(tx *txn, tasks []candidate, c adapters.Claim) []*adapters.Delivery {
+	if len(tasks) == 0 {
+		return nil
+	}
+	seqs := seqsOf(tasks)
+	chosen, lease := setOf(seqs), 1+rand.Int64N(math.MaxInt64)
+	loaded := make([]*adapters.Delivery, 0, len(tasks))
+	for r := range tx.queryOn(chosen, `SELECT seq, profile, priority, due, size, recovered, awaited, attempts, lost, unknown, error,
+		failing, relations, id, header, payload FROM task_states LEFT JOIN task_bodies USING (seq) WHERE task_states.seq IN () ORDER BY 1`) {
+		t := task{
+			seq: r.int(), profile: r.text(), priority: int32(r.int()), due: r.instant(), size: r.int(),
+			recovered: r.bool(), awaited: r.bool(), tally: r.tally(), error: r.text(),
+		}
+		if failing := r.bool(); !failing {
+			tx.move(q.name, t.profile, waiting, running, 1)
+		}
+		d := &adapters.Delivery{
+			Recovered: t.recovered, Lease: c.Lease, Waited: tx.now.since(t.due),
+			Receipt: &receipt{seq: t.seq, lease: lease, profile: t.profile, size: t.size, awaited: t.awaited, relations: r.text()},
+		}
+		d.Message, d.Err = t.message(r.text(), r.bytes(), r.bytes())
+		loaded = append(loaded, d)
+	}
+	tx.execOn(chosen, `UPDATE OR FAIL task_states SET state = 'running', at = ?3, lease = ?4, recovered = 0, progress = 0
+		WHERE seq IN ()`, tx.now.add(c.Lease), lease)
 	if tx.err != nil {
 		return nil
 	}
-	for i, seq := range seqs {
-		at, _ := slices.BinarySearch(sorted, seq)
+	deliveries := make([]*adapters.Delivery, len(tasks))
+	for i, t := range tasks {
+		at, _ := slices.BinarySearch(seqs, t.seq)
 		deliveries[i] = loaded[at]
 	}
 	return deliveries
 }
 
-// fronts returns, best first, every line that the claim might take from.
-func (q *queue) fronts(tx *txn, c adapters.Claim) []front {
-	tx.flush()
-	var fronts []front
-	for r := range tx.query(`SELECT profile FROM counts WHERE queue = ? AND state = 'waiting' AND n > 0`, q.name) {
-		profile := r.text()
-		if len(c.Profiles) > 0 && !slices.Contains(c.Profiles, profile) {
-			continue
-		}
-		found, used := 0, map[string]int{}
-		for r := range tx.query(`SELECT lane, priority, due, seq FROM heads INDEXED BY heads_in_line
-			WHERE queue = ? AND profile = ? ORDER BY priority DESC, due, seq`, q.name, profile) {
-			lane := r.text()
-			if name, limited := quotaOf(c, lane); limited {
-				if used[name]++; used[name] > c.Quota[name] {
-					continue
-				}
-			}
-			fronts = append(fronts, front{line: line{q.name, profile, lane}, next: r.place()})
-			if found++; found == c.Max {
-				break
-			}
-		}
-	}
-	slices.SortFunc(fronts, byPlace)
-	return fronts
-}
-
-// quotaOf names the quota that a lane draws on.
-func quotaOf(c adapters.Claim, lane string) (name string, limited bool) {
-	if _, own := c.Quota[lane]; own || len(c.Quota) == 0 {
-		return lane, own
-	}
-	name = adapters.OtherLanes(lane)
-	_, limited = c.Quota[name]
-	return name, limited
-}
-
-// choose merges the lines, and counts the tasks that it returns as running.
-func choose(tx *txn, fronts []front, c adapters.Claim) []int64 {
-	var seqs []int64
-	used := map[string]int{} // of each quota, which the profiles share
-	for len(fronts) > 0 && len(seqs) < c.Max {
-		f := fronts[0]
-		fronts = fronts[1:]
-		room := c.Max - len(seqs)
-		name, limited := quotaOf(c, f.lane)
-		if limited {
-			room = min(room, c.Quota[name]-used[name])
-		}
-		taken := 0
-		for p := range tx.places(f.line, f.taken) {
-			if taken == room {
-				break
-			}
-			if len(fronts) > 0 && taken > 0 && p.compare(fronts[0].next) > 0 {
-				rest := front{f.line, p, f.taken + taken}
-				at, _ := slices.BinarySearchFunc(fronts, rest, byPlace)
-				fronts = slices.Insert(fronts, at, rest)
-				break
-			}
-			seqs = append(seqs, p.seq)
-			taken++
-		}
-		used[name] += taken
-		tx.move(f.line, waiting, running, int64(taken))
+func seqsOf(tasks []candidate) []int64 {
+	seqs := make([]int64, len(tasks))
+	for i, t := range tasks {
+		seqs[i] = t.seq
 	}
 	return seqs
 }

@@ -169,7 +169,11 @@ func (r *row) float() float64 {
 }
 
 func (r *row) text() string {
-	s, _ := r.next().(string)
+	value := r.next()
+	if b, ok := value.([]byte); ok {
+		return string(b)
+	}
+	s, _ := value.(string)
 	return s
 }
 
@@ -187,6 +191,14 @@ func (r *row) instant() instant { return instant(r.int()) }
 
 // instant is a time as the database keeps it: microseconds since the Unix epoch.
 type instant int64
+
+// instantOr returns the instant of a time, or another if that is zero.
+func instantOr(t time.Time, other instant) instant {
+	if t.IsZero() {
+		return other
+	}
+	return instant(t.UnixMicro())
+}
 
 // add rounds up, so that nothing happens early.
 func (t instant) add(d time.Duration) instant {

@@ -36,7 +36,7 @@ func writeRaw(t *testing.T, url, queue string, body []byte) {
 	m.Delay = time.Hour
 	q := open(t, connect(t, sqlite.Adapter{}, path), queue)
 	q.send(m)
-	execute(t, path, `UPDATE bodies SET header = coalesce(?, x''), payload = NULL WHERE id = ?`, body, m.ID)
+	execute(t, path, `UPDATE task_bodies SET header = coalesce(?, x''), payload = NULL WHERE id = ?`, body, m.ID)
 	q.change(adapters.Change{Action: adapters.Retry}, m.ID)
 }
 

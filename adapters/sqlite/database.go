@@ -23,11 +23,11 @@ var errClosed = errors.New("the broker is closed")
 // all the calls that arrived meanwhile sharing the next.
 type database struct {
 	file
-	clock  func() time.Time
-	space  func(path string) diskSpace
-	warn   func(message string) // may be nil
-	bell   *bell
-	writes *batch.Combiner[*call]
+	clock    func() time.Time
+	space    func(path string) diskSpace
+	warn     func(message string) // may be nil
+	notifier *notifier
+	writes   *batch.Combiner[*call]
 
 	// Each pool holds the slots that are not in use.
 	writer, readers chan *slot
@@ -46,14 +46,14 @@ type database struct {
 type slot struct{ conn *conn }
 
 func newDatabase(f file, clock func() time.Time) *database {
-	db := &database{file: f, clock: clock, space: spaceOf, bell: newBell(f.path), closed: make(chan struct{})}
+	db := &database{file: f, clock: clock, space: spaceOf, notifier: newNotifier(f.path), closed: make(chan struct{})}
 	db.writer, db.readers = newPool(db.slots[:1]), newPool(db.slots[1:])
 	db.writes = batch.New(maxShared, db.writeAll)
 	db.close = sync.OnceValue(func() error {
 		close(db.closed)
 		db.inUse.Lock()
 		defer db.inUse.Unlock()
-		return errors.Join(db.disconnect(), db.bell.close())
+		return errors.Join(db.disconnect(), db.notifier.close())
 	})
 	return db
 }
@@ -166,7 +166,7 @@ func (db *database) commit(c *conn, calls []*call) error {
 	if err := c.end(); err != nil {
 		return err
 	}
-	db.bell.ring(tx.news)
+	db.notifier.notify(tx.news)
 	return nil
 }
 

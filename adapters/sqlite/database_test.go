@@ -11,13 +11,19 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/tasks"
 )
 
 // unpolled opens a queue whose waiting claims never poll.
-func unpolled(t *testing.T, path, name string) *queue {
+func unpolled(t *testing.T, path, name string) queue {
 	db := newDatabase(file{path: path}, time.Now)
 	t.Cleanup(func() { _ = db.close() })
-	return &queue{db: db, poll: time.Hour, name: name}
+	return queue{tasks.Open(&broker{db: db, poll: time.Hour}, adapters.QueueSpec{Name: name}), db}
+}
+
+type queue struct {
+	*tasks.Driver
+	db *database
 }
 
 func sized(id string, size int) []adapters.Message {
@@ -45,7 +51,9 @@ func TestPushThatDoesNotFitFailsAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	push := func(id string, size int) *call {
-		return &call{ctx: t.Context(), done: make(chan error, 1), work: func(tx *txn) { q.insert(tx, sized(id, size)) }}
+		return &call{ctx: t.Context(), done: make(chan error, 1), work: func(tx *txn) {
+			tx.addRows([]*adapters.Row{{Queue: "q", Message: sized(id, size)[0], State: adapters.StateReady}})
+		}}
 	}
 	before, large, after := push("a", 10), push("b", 1<<20), push("c", 10)
 	q.db.writeAll(t.Context(), []*call{before, large, after})
@@ -62,28 +70,28 @@ func TestPushThatDoesNotFitFailsAlone(t *testing.T) {
 	}
 }
 
-func TestBellWakesOnlyTheQueueThatHasNews(t *testing.T) {
+func TestNotifierWakesOnlyTheQueueThatHasNews(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "slmq.db")
 	worker, producer := unpolled(t, path, "busy"), unpolled(t, path, "busy")
 	if _, err := worker.Check(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	busy, idle := worker.db.bell.listen("busy"), worker.db.bell.listen("idle")
+	busy, idle := worker.db.notifier.listen("busy"), worker.db.notifier.listen("idle")
 	if errs := producer.Send(t.Context(), sized("a", 1)); errs != nil {
 		t.Fatal(errs)
 	}
 	select {
 	case <-busy:
 	case <-time.After(time.Minute):
-		t.Fatal("another broker's push did not ring the bell")
+		t.Fatal("another broker's push did not ring the notifier")
 	}
-	if worker.db.bell.listen("idle") != idle {
-		t.Error("the bell rang for a queue that has no news")
+	if worker.db.notifier.listen("idle") != idle {
+		t.Error("the notifier rang for a queue that has no news")
 	}
 }
 
-func TestBellFollowsANewFile(t *testing.T) {
+func TestNotifierFollowsANewFile(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("an open file cannot be deleted")
 	}
@@ -94,16 +102,16 @@ func TestBellFollowsANewFile(t *testing.T) {
 		if _, err := worker.Check(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		rung := worker.db.bell.listen("q")
+		rung := worker.db.notifier.listen("q")
 		if errs := producer.Send(t.Context(), sized("a", 1)); errs != nil {
 			t.Fatal(errs)
 		}
 		select {
 		case <-rung:
 		case <-time.After(time.Minute):
-			t.Fatal("the push did not ring the bell")
+			t.Fatal("the push did not ring the notifier")
 		}
-		for _, suffix := range []string{"", logSuffix, logIndexSuffix, bellSuffix} {
+		for _, suffix := range []string{"", logSuffix, logIndexSuffix, wakeSuffix} {
 			if err := os.Remove(path + suffix); err != nil {
 				t.Fatal(err)
 			}

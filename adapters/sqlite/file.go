@@ -18,7 +18,7 @@ import (
 
 const (
 	applicationID = 0x736c6d71 // "slmq"
-	schemaVersion = 1
+	schemaVersion = 2
 
 	logSuffix      = "-wal"
 	logIndexSuffix = "-shm"
@@ -91,7 +91,7 @@ func (f file) options() (url.Values, error) {
 	}
 	// Closing a descriptor of the database would drop every lock that this
 	// process holds on it. So SQLite creates it, with the mode of another file.
-	model, err := os.OpenFile(f.path+bellSuffix, os.O_CREATE|os.O_RDWR, 0o600)
+	model, err := os.OpenFile(f.path+wakeSuffix, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("cannot create the database; its directory must exist and be writable: %w", errors.Unwrap(err))
 	}

@@ -137,8 +137,8 @@ func TestFileLevelsOffUnderAShortHistory(t *testing.T) {
 		_, err := q.Exchange(t.Context(), retries, adapters.Claim{})
 		must(t, err)
 		q.drain(500, adapters.Claim{Max: 50})
-		must(t, db.QueryRow(`SELECT (SELECT count(*) FROM tasks) + (SELECT count(*) FROM bodies) + (SELECT count(*) FROM heads)
-			+ (SELECT count(*) FROM failures), page_count FROM pragma_page_count`).Scan(&rows[round], &pages[round]))
+		must(t, db.QueryRow(`SELECT (SELECT count(*) FROM task_states) + (SELECT count(*) FROM task_bodies)
+			+ (SELECT count(*) FROM task_failures), page_count FROM pragma_page_count`).Scan(&rows[round], &pages[round]))
 	}
 	if rows != [4]int{20, 20, 20, 20} || pages[3] > pages[1]+pages[1]/20 {
 		t.Errorf("after each round there were %v rows and %v pages", rows, pages)

@@ -1,57 +1,36 @@
 package sqlite
 
-// The size of a queue's history is a row of the counts table. It is stored negated,
-// because readers of that table take every positive row for a number of tasks. While
-// the row is absent nothing is counted, and the next trim measures the history anew.
-const sizeRow = `queue = ?1 AND state = 'history-bytes'`
-
-const taskSize = `octet_length(header) + coalesce(octet_length(payload), 0) + coalesce(octet_length(result), 0)`
-
-// countBytes adds the finished tasks in a range to the size of the history, or with
-// a sign of -1 subtracts them.
-func (tx *txn) countBytes(queue string, first, last int64, sign int) {
-	tx.exec(`UPDATE OR FAIL counts SET n = n - ?4 * (SELECT coalesce(sum(`+taskSize+`), 0) FROM tasks JOIN bodies USING (seq)
-		WHERE tasks.seq BETWEEN ?2 AND ?3 AND +state = 'finished') WHERE `+sizeRow, queue, first, last, sign)
+// trim deletes a chunk of the retired tasks that are too many, too large or too old,
+// and more if many have just been added. A tree counts as one task, and goes whole.
+func (q *table) trim(tx *txn, s survey, added int) {
+	most, cutoff := chunk+added, tx.now-instant(q.history.Age.Microseconds())
+	var excess totals
+	if count := int64(q.history.Count); s.history.tasks > count {
+		// Trimming a little more than is needed spares most commits the pages it dirties.
+		excess.tasks = s.history.tasks - count + count/64
+	}
+	if q.history.Bytes > 0 && s.history.bytes > q.history.Bytes {
+		excess.bytes = s.history.bytes - q.history.Bytes + q.history.Bytes/64
+	}
+	if excess != (totals{}) || s.oldestFinished <= cutoff {
+		q.trimState(tx, finished, cutoff, excess, most)
+	}
+	if cutoff := tx.now - instant(q.history.AwaitedAge().Microseconds()); s.oldestAwaited <= cutoff {
+		q.trimState(tx, awaited, cutoff, totals{}, most)
+	}
+	tx.propagate()
 }
 
-func (tx *txn) forgetBytes(queue string) { tx.exec(`DELETE FROM counts WHERE `+sizeRow, queue) }
-
-const inHistory = ` FROM tasks INDEXED BY tasks_by_time JOIN bodies USING (seq)
-	WHERE state <> 'waiting' AND tasks.queue = ?1 AND state = 'finished'`
-
-func (tx *txn) historyBytes(queue string) int64 {
-	r, found := tx.first(`SELECT -n FROM counts WHERE `+sizeRow, queue)
-	if size := r.int(); found && size >= 0 {
-		return size
-	}
-	size := tx.number(`SELECT sum(`+taskSize+`)`+inHistory, queue)
-	tx.exec(`INSERT OR REPLACE INTO counts VALUES (?, 'history-bytes', '', ?)`, queue, -size)
-	return size
-}
-
-// trimBytes deletes the oldest finished tasks, up to a number, until the rest fit.
-func (q *queue) trimBytes(tx *txn, most int64) {
-	if q.history.Bytes <= 0 {
-		return
-	}
-	excess := tx.historyBytes(q.name) - q.history.Bytes
-	if excess <= 0 {
-		return
-	}
-	excess += q.history.Bytes / 64 // as with the count, so that most commits need not trim
-	var n int64
-	for r := range tx.query(`SELECT `+taskSize+inHistory+` ORDER BY at`, q.name) {
-		n++
-		excess -= r.int()
-		if excess <= 0 || n == most {
-			q.trim(tx, finished, never, n)
-			return
+func (q *table) trimState(tx *txn, s state, cutoff instant, excess totals, most int) {
+	var tasks []task
+	for r := range tx.query(`SELECT at, seq, profile, size, relations`+upTo, q.name, s, never, most) {
+		ended := r.instant()
+		if most <= 0 || ended > cutoff && excess.tasks <= 0 && excess.bytes <= 0 {
+			break
 		}
+		t := task{queue: q.name, state: s, seq: r.int(), profile: r.text(), size: r.int(), relations: decodeRelations(r.text())}
+		tasks = append(tasks, t)
+		excess, most = totals{excess.tasks - 1, excess.bytes - t.size - t.Bytes}, most-1-t.Size
 	}
-	// Even the whole history is not enough. It is one huge task, or the size is too
-	// high because a worker that does not count bytes has trimmed.
-	tx.forgetBytes(q.name)
-	if tx.historyBytes(q.name) > q.history.Bytes {
-		q.trim(tx, finished, never, n)
-	}
+	tx.remove(tasks)
 }

@@ -49,7 +49,7 @@ func (db *database) followReplacement() {
 	db.discardStaleLog()
 	// SQLite notices that its database has moved, and leaves the new one's log alone.
 	_ = db.disconnect()
-	_ = db.bell.reset()
+	_ = db.notifier.reset()
 	if db.warn != nil {
 		db.warn("the database " + db.path + " or its log was deleted or replaced; using what is at that path from now on")
 	}

@@ -1,27 +1,30 @@
--- Times are microseconds since the Unix epoch.
+-- Times are microseconds since the Unix epoch. No table has the name that one had
+-- in version 1, so every statement of a program that still uses that version fails.
 
 -- What never changes about a task. It stands apart from the task's state so
 -- that a claim or a settle rewrites no payload.
-CREATE TABLE bodies (
-    seq     INTEGER PRIMARY KEY, -- the order of pushing
-    queue   TEXT NOT NULL,
-    id      TEXT NOT NULL,
-    pushed  INTEGER NOT NULL,
-    header  BLOB NOT NULL,       -- an envelope with the fields that have no column
-    payload BLOB
+CREATE TABLE task_bodies (
+    seq        INTEGER PRIMARY KEY, -- the order of pushing
+    queue      TEXT NOT NULL,
+    id         TEXT NOT NULL,
+    pushed     INTEGER NOT NULL,
+    unique_key TEXT,
+    header     BLOB NOT NULL,       -- an envelope with the fields that have no column
+    payload    BLOB
 );
 -- Ids grow with time, so with the id first every queue appends to one page.
-CREATE UNIQUE INDEX bodies_by_id ON bodies (id, queue);
+CREATE UNIQUE INDEX task_bodies_by_id ON task_bodies (id, queue);
 
-CREATE TABLE tasks (
-    seq       INTEGER PRIMARY KEY, -- as in bodies
+CREATE TABLE task_states (
+    seq       INTEGER PRIMARY KEY, -- as in task_bodies
     queue     TEXT NOT NULL,
-    state     TEXT NOT NULL,       -- pending, waiting, running, finished, kept or failed
+    state     TEXT NOT NULL,       -- task.go lists them
     profile   TEXT NOT NULL,
     lane      TEXT NOT NULL,       -- the job, then a newline and the key if there is one
     priority  INTEGER NOT NULL,
     due       INTEGER NOT NULL,
     at        INTEGER NOT NULL,    -- when it falls due, its lease runs out, or it ended
+    size      INTEGER NOT NULL,    -- in bytes: its header, payload and result
     lease     INTEGER NOT NULL DEFAULT 0, -- the last holder's token; negated by a cancellation
     recovered INTEGER NOT NULL DEFAULT 0,
     awaited   INTEGER NOT NULL DEFAULT 0,
@@ -30,26 +33,22 @@ CREATE TABLE tasks (
     unknown   INTEGER NOT NULL DEFAULT 0, -- nanoseconds
     progress  REAL NOT NULL DEFAULT 0,
     error     TEXT NOT NULL DEFAULT '',
+    waits     INTEGER NOT NULL DEFAULT 0, -- for so many signals
+    delay     INTEGER NOT NULL DEFAULT 0, -- nanoseconds from the last of them until it is due
+    failing   INTEGER NOT NULL DEFAULT 0, -- it counts as failed, through another task
+    held_in   TEXT,                       -- the lane in which a limit holds it back
+    relations BLOB,                       -- its links and counters; see relations.go
     result    BLOB
 );
--- A task is in exactly one of these two.
-CREATE INDEX tasks_in_line ON tasks (queue, profile, lane, priority DESC, due) WHERE state = 'waiting';
-CREATE INDEX tasks_by_time ON tasks (queue, state, at, profile) WHERE state <> 'waiting';
+-- A task is in exactly one of the first two. A claim for all profiles merges the
+-- default profile's part of the first with the third.
+CREATE INDEX states_in_line ON task_states (queue, profile, priority DESC, due) WHERE state = 'waiting';
+CREATE INDEX states_by_time ON task_states (queue, state, at, profile, failing) WHERE state <> 'waiting';
+CREATE INDEX states_in_other_lines ON task_states (queue, priority DESC, due) WHERE state = 'waiting' AND profile <> 'default';
+CREATE INDEX states_in_lane ON task_states (queue, held_in, priority DESC, due) WHERE held_in IS NOT NULL;
+CREATE INDEX states_failing ON task_states (queue) WHERE failing;
 
--- The first waiting task of each lane. A claim merges the best few lanes, and
--- never looks at the others or into one that is held back.
-CREATE TABLE heads (
-    queue    TEXT NOT NULL,
-    profile  TEXT NOT NULL,
-    lane     TEXT NOT NULL,
-    priority INTEGER NOT NULL,
-    due      INTEGER NOT NULL,
-    seq      INTEGER NOT NULL,
-    PRIMARY KEY (queue, profile, lane)
-) WITHOUT ROWID;
-CREATE INDEX heads_in_line ON heads (queue, profile, priority DESC, due, seq);
-
-CREATE TABLE counts (
+CREATE TABLE task_counts (
     queue   TEXT NOT NULL,
     state   TEXT NOT NULL,
     profile TEXT NOT NULL,
@@ -57,28 +56,74 @@ CREATE TABLE counts (
     PRIMARY KEY (queue, state, profile)
 ) WITHOUT ROWID;
 
-CREATE TABLE failures (
+CREATE TABLE task_failures (
     n       INTEGER PRIMARY KEY,
     seq     INTEGER NOT NULL,
     attempt INTEGER NOT NULL,
     at      INTEGER NOT NULL,
     error   TEXT NOT NULL
 );
-CREATE INDEX failures_by_task ON failures (seq);
+CREATE INDEX task_failures_by_task ON task_failures (seq);
 
-CREATE TABLE pauses (queue TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE queues (
+    name          TEXT PRIMARY KEY,
+    paused        INTEGER NOT NULL DEFAULT 0,
+    history_tasks INTEGER NOT NULL DEFAULT 0,
+    history_bytes INTEGER NOT NULL DEFAULT 0,
+    limits        TEXT NOT NULL DEFAULT '',  -- the digest of those under which the lanes were closed
+    reopened      INTEGER NOT NULL DEFAULT 0 -- when a worker with other limits last opened them all
+) WITHOUT ROWID;
 
--- The store. A write replaces the row, and AUTOINCREMENT never repeats a number.
-CREATE TABLE records (
-    version INTEGER PRIMARY KEY AUTOINCREMENT,
+-- A key is held until the task with that number ends, or else until a time.
+CREATE TABLE unique_keys (
+    queue   TEXT NOT NULL,
+    key     TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    seq     INTEGER,
+    expires INTEGER,
+    PRIMARY KEY (queue, key)
+) WITHOUT ROWID;
+CREATE INDEX unique_keys_by_task ON unique_keys (seq) WHERE seq IS NOT NULL;
+CREATE INDEX unique_keys_by_expiry ON unique_keys (expires) WHERE expires IS NOT NULL;
+
+-- The lanes in which limits hold tasks back, and when to look at each again.
+CREATE TABLE lanes (
+    queue TEXT NOT NULL,
+    name  TEXT NOT NULL,
+    opens INTEGER NOT NULL,
+    PRIMARY KEY (queue, name)
+) WITHOUT ROWID;
+CREATE INDEX lanes_by_time ON lanes (queue, opens);
+
+-- The jobs that run under a limit. A cancelled one keeps its slot until its worker has stopped it.
+CREATE TABLE limit_slots (
+    lease   INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    queue   TEXT NOT NULL,
+    profile TEXT NOT NULL,
+    lane    TEXT NOT NULL,
+    PRIMARY KEY (lease, seq)
+) WITHOUT ROWID;
+
+CREATE TABLE limit_usage (
+    scope   TEXT PRIMARY KEY,
+    expires INTEGER NOT NULL,
+    usage   TEXT NOT NULL -- JSON
+) WITHOUT ROWID;
+CREATE INDEX limit_usage_by_expiry ON limit_usage (expires);
+
+-- A write replaces the record, and AUTOINCREMENT never repeats a number.
+CREATE TABLE store_records (
+    n       INTEGER PRIMARY KEY AUTOINCREMENT,
     part    TEXT NOT NULL,
     name    TEXT NOT NULL,
+    version INTEGER, -- n, unless the writer chose one
     expires INTEGER,
     idx     TEXT,
     due     INTEGER NOT NULL,
     value   BLOB
 );
-CREATE UNIQUE INDEX records_by_key ON records (part, name);
-CREATE INDEX records_by_expiry ON records (expires) WHERE expires IS NOT NULL;
-CREATE INDEX records_by_due ON records (idx, due) WHERE idx IS NOT NULL;
-CREATE INDEX records_in_order ON records (idx, part, name) WHERE due = -1; -- indexes that go by key
+CREATE UNIQUE INDEX store_records_by_key ON store_records (part, name);
+CREATE INDEX store_records_by_expiry ON store_records (expires) WHERE expires IS NOT NULL;
+CREATE INDEX store_records_by_due ON store_records (idx, due) WHERE idx IS NOT NULL;

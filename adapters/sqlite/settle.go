@@ -9,89 +9,135 @@ import (
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
-// held is a settle with its receipt and its position in the exchange.
-type held struct {
+// settle is a settle with its receipt and its position in the exchange.
+type settle struct {
 	*adapters.Settle
-	receipt
+	*receipt
 	index int
+
+	// finishesAs is set for the success of a task that has no counters. Most settles
+	// are such, and need not read their tasks.
+	finishesAs state
+	relations  relations
 }
 
-// plain tells whether the settle is a success with nothing to store.
-func (h *held) plain() bool { return h.Verb == adapters.Done && len(h.Result) == 0 }
-
-func settleAll(tx *txn, queue string, settles []adapters.Settle, lease time.Duration) (errs []error) {
-	all := make([]held, 0, len(settles))
-	for i := range settles {
-		if s := &settles[i]; s.Verb != adapters.Forget {
-			r, _ := s.Delivery.Receipt.(receipt) // another driver's matches no task
-			all = append(all, held{s, r, i})
-		}
+func newSettle(s *adapters.Settle, index int) settle {
+	r, ok := s.Delivery.Receipt.(*receipt)
+	if !ok {
+		r = new(receipt) // another driver's matches no task
 	}
-	slices.SortFunc(all, func(a, b held) int { return cmp.Compare(a.seq, b.seq) })
-	for run := range runs(all, func(a, b *held) bool {
-		return a.plain() && b.plain() && a.seq+1 == b.seq && a.lease == b.lease && a.profile == b.profile && a.Tally == b.Tally
+	result := settle{Settle: s, receipt: r, index: index, relations: decodeRelations(r.relations)}
+	if s.Verb == adapters.Done && s.Growth == nil && result.relations.Counters == (adapters.Counters{}) {
+		t := task{state: success, awaited: r.awaited, relations: result.relations}
+		t.classify()
+		result.finishesAs = t.state
+	}
+	return result
+}
+
+func setOfSettles(settles []settle) set {
+	seqs := make([]int64, len(settles))
+	for i := range settles {
+		seqs[i] = settles[i].seq
+	}
+	return setOf(seqs)
+}
+
+func (q *table) settleAll(tx *txn, settles []adapters.Settle, c adapters.Claim) (errs []error) {
+	if len(settles) == 0 {
+		return nil
+	}
+	all := make([]settle, len(settles))
+	for i := range settles {
+		all[i] = newSettle(&settles[i], i)
+	}
+	slices.SortFunc(all, func(a, b settle) int { return cmp.Or(cmp.Compare(a.lease, b.lease), cmp.Compare(a.seq, b.seq)) })
+	q.settleSlots(tx, all, c)
+	for run := range runs(all, func(a, b *settle) bool {
+		return a.finishesAs == b.finishesAs && a.lease == b.lease && a.profile == b.profile && a.awaited == b.awaited && a.Tally == b.Tally
 	}) {
-		if run[0].plain() && finishRun(tx, queue, run) {
+		if run[0].finishesAs != "" && q.finishTogether(tx, run) {
 			continue
 		}
-		for _, h := range run {
-			errs = batch.Set(errs, len(settles), h.index, settle(tx, h, lease))
+		for _, s := range run {
+			errs = batch.Set(errs, len(settles), s.index, s.apply(tx, c.Lease))
 		}
 	}
+	tx.propagate()
 	return errs
 }
 
-// finishRun is the short way for plain successes, and tells whether it served all.
-func finishRun(tx *txn, queue string, run []held) bool {
-	h := run[0]
-	n := tx.exec(`UPDATE OR FAIL tasks SET state = 'finished', at = ?, attempts = ?, lost = ?, unknown = ?, progress = 1
-		WHERE seq BETWEEN ? AND ? AND lease = ? AND state = 'running' AND NOT awaited`,
-		tx.now, h.Tally.Attempts, h.Tally.Lost, h.Tally.Unknown, h.seq, run[len(run)-1].seq, h.lease)
-	tx.move(line{queue: queue, profile: h.profile}, running, finished, n)
-	all := n == int64(len(run))
-	if all {
-		tx.countBytes(queue, h.seq, run[len(run)-1].seq, 1)
-	} else if n > 0 {
-		tx.forgetBytes(queue)
+// finishTogether finishes tasks in one statement if all are as they were claimed, and
+// tells whether they were.
+func (q *table) finishTogether(tx *txn, run []settle) bool {
+	first, n := run[0], int64(len(run))
+	if n != tx.execOn(setOfSettles(run), `UPDATE OR FAIL task_states SET state = ?3, at = ?4, attempts = ?5, lost = ?6, unknown = ?7, progress = 1
+		WHERE seq IN () AND ?8 = (SELECT count(*) FROM task_states WHERE seq IN () AND lease = ?9 AND +state = 'running' AND awaited = ?10)`,
+		first.finishesAs, tx.now, first.Tally.Attempts, first.Tally.Lost, first.Tally.Unknown, n, first.lease, first.awaited) {
+		return false
 	}
-	return all
+	tx.move(q.name, first.profile, running, first.finishesAs, n)
+
+	happened := events{adapters.OnRan: true, adapters.OnFinished: true, adapters.OnRetired: first.finishesAs.hasRetired()}
+	var holders []int64
+	var total int64
+	for siblings := range runs(run, func(a, b *settle) bool { return a.receipt.relations == b.receipt.relations }) {
+		from := sender{tasks: len(siblings)}
+		for _, s := range siblings {
+			from.bytes += s.size + int64(len(s.Result))
+			if len(s.Result) > 0 {
+				tx.exec(`UPDATE OR FAIL task_states SET result = ?, size = size + ? WHERE seq = ?`, s.Result, len(s.Result), s.seq)
+			}
+			if s.relations.unique {
+				holders = append(holders, s.seq)
+			}
+		}
+		tx.send(siblings[0].relations.links, happened, from)
+		total += from.bytes
+	}
+	tx.freeKeys(holders...)
+	if first.finishesAs == finished {
+		tx.addToHistory(q.name, n, total)
+	}
+	return true
 }
 
-// settle accepts a lease that has run out as long as no claim has noticed: the
+// apply accepts a lease that has run out as long as no claim has noticed: the
 // task has had no other holder.
-func settle(tx *txn, h held, lease time.Duration) error {
-	old, found := tx.load(h.seq)
+func (s *settle) apply(tx *txn, lease time.Duration) error {
+	if s.Verb == adapters.Forget {
+		return nil
+	}
+	old, found := tx.load(s.seq)
 	switch {
-	case found && old.lease == -h.lease:
+	case found && old.lease == -s.lease:
 		return adapters.ErrCancelled
-	case !found || old.lease != h.lease, old.state != running && h.Verb == adapters.Renew:
+	case !found || old.lease != s.lease, old.state != running && s.Verb == adapters.Renew:
 		return adapters.ErrLeaseLost
 	case old.state != running:
 		return nil // a repeat
 	}
 
 	t := old
-	switch h.Verb {
+	switch s.Verb {
 	case adapters.Renew:
 		t.at = tx.now.add(lease)
-		if h.Progress >= 0 { // SQLite has no NaN
-			t.progress = h.Progress
+		if s.Progress >= 0 { // SQLite has no NaN
+			t.progress = s.Progress
 		}
 	case adapters.Done:
-		t.state, t.at, t.tally, t.progress = finished, tx.now, h.Tally, 1
-		if t.awaited {
-			t.state = kept
-		}
-		tx.exec(`UPDATE OR FAIL tasks SET result = ? WHERE seq = ?`, h.Result, t.seq)
+		t.tally = s.Tally
+		tx.succeed(&t, s.Result, s.Growth)
 	case adapters.Release:
-		t.state, t.tally, t.progress = waiting, h.Tally, 0
-		if h.Delay > 0 {
-			t.schedule(tx.now, h.Delay)
+		t.tally, t.progress = s.Tally, 0
+		if s.Delay > 0 {
+			t.due = tx.now.add(s.Delay)
 		}
-		noteFailure(tx, &t, h.Error)
+		t.enqueue(tx.now)
+		tx.noteFailure(&t, s.Error)
 	case adapters.Bury:
-		t.state, t.at, t.tally = failed, tx.now, h.Tally
-		noteFailure(tx, &t, h.Error)
+		t.state, t.at, t.tally = failed, tx.now, s.Tally
+		tx.noteFailure(&t, s.Error)
 	default:
 		t.state, t.progress = waiting, 0
 	}
@@ -99,12 +145,25 @@ func settle(tx *txn, h held, lease time.Duration) error {
 	return nil
 }
 
-func noteFailure(tx *txn, t *task, text string) {
+// succeed records that a task's job has run. The caller saves the task.
+func (tx *txn) succeed(t *task, result []byte, growth *adapters.Growth) {
+	t.state, t.progress, t.size = success, 1, t.size+int64(len(result))
+	if len(result) > 0 {
+		tx.exec(`UPDATE OR FAIL task_states SET result = ? WHERE seq = ?`, result, t.seq)
+	}
+	tx.grow(t, growth)
+}
+
+func (tx *txn) noteFailure(t *task, text string) {
 	if text == "" {
 		return
 	}
 	t.error = text
-	tx.exec(`INSERT OR FAIL INTO failures (seq, attempt, at, error) VALUES (?, ?, ?, ?)`, t.seq, t.tally.Attempts, tx.now, text)
-	tx.exec(`DELETE FROM failures WHERE seq = ?1 AND n <= (
-		SELECT n FROM failures WHERE seq = ?1 ORDER BY n DESC LIMIT 1 OFFSET ?2 + 0)`, t.seq, adapters.MaxFailures)
+	tx.addFailure(t.seq, adapters.Failure{Attempt: t.tally.Attempts, At: tx.now.time(), Error: text})
+	tx.exec(`DELETE FROM task_failures WHERE seq = ?1 AND n <= (
+		SELECT n FROM task_failures WHERE seq = ?1 ORDER BY n DESC LIMIT 1 OFFSET ?2 + 0)`, t.seq, adapters.MaxFailures)
+}
+
+func (tx *txn) addFailure(seq int64, f adapters.Failure) {
+	tx.exec(`INSERT OR FAIL INTO task_failures (seq, attempt, at, error) VALUES (?, ?, ?, ?)`, seq, f.Attempt, f.At.UnixMicro(), f.Error)
 }

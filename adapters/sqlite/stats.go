@@ -2,82 +2,70 @@ package sqlite
 
 import (
 	"context"
+	"math"
 
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// maxPriorities bounds the search for the oldest task behind the heads of lanes.
+// maxPriorities bounds the search for the oldest waiting task.
 const maxPriorities = 2000
 
-func (s state) status() adapters.Status {
-	if s == kept {
-		return adapters.Finished
-	}
-	return adapters.Status(s)
-}
-
-func (q *queue) Stats(ctx context.Context) (adapters.Stats, error) {
+func (q *table) Stats(ctx context.Context) (adapters.Stats, error) {
 	var stats adapters.Stats
 	err := q.db.read(ctx, func(tx *txn) {
-		stats = adapters.Stats{Counts: noCounts(), Profiles: map[string]adapters.Counts{}}
-		stats.Paused = tx.number(`SELECT 1 FROM pauses WHERE queue = ?`, q.name) != 0
-		add := func(profile string, status adapters.Status, n int64) {
-			if stats.Profiles[profile] == nil {
-				stats.Profiles[profile] = noCounts()
+		stats = adapters.NewStats()
+		stats.Paused = tx.number(`SELECT paused FROM queues WHERE name = ?`, q.name) != 0
+		for r := range tx.query(`SELECT profile, state, n FROM task_counts WHERE queue = ? AND n > 0`, q.name) {
+			profile, status := r.text(), state(r.text()).status()
+			if status != "" {
+				stats.Add(profile, status, r.int())
 			}
-			stats.Profiles[profile][status] += n
-			stats.Counts[status] += n
 		}
-		oldest := q.oldestWaiting(tx)
-		for r := range tx.query(`SELECT profile, state, n FROM counts WHERE queue = ? AND n > 0`, q.name) {
-			profile, s, n := r.text(), state(r.text()), r.int()
-			if s == pending || s == running {
-				overdue, since := q.overdue(tx, profile, s)
-				add(profile, adapters.Waiting, overdue)
-				n, oldest = n-overdue, min(oldest, since)
-			}
-			add(profile, s.status(), n)
-		}
-		stats.Oldest = tx.now.since(oldest)
+		stats.Oldest = tx.now.since(min(q.oldestWaiting(tx), q.countOverdue(tx, &stats, delayed), q.countOverdue(tx, &stats, running)))
 	})
 	return stats, err
 }
 
-func noCounts() adapters.Counts {
-	counts := adapters.Counts{}
-	for _, status := range adapters.Statuses() {
-		counts[status] = 0
+// countOverdue counts as waiting the tasks whose delay or lease has run out since a
+// worker last looked, and tells when the first did.
+func (q *table) countOverdue(tx *txn, stats *adapters.Stats, s state) instant {
+	const overdue = ` FROM task_states INDEXED BY states_by_time
+		WHERE state <> 'waiting' AND queue = ?1 AND state = +?2 AND at <= ?3 AND NOT failing`
+	r, _ := tx.first(`SELECT count(*), coalesce(min(at), ?3)`+overdue+` AND profile = 'default'`, q.name, s, tx.now)
+	n, oldest := r.int(), r.instant()
+	move := func(profile string, n int64) {
+		stats.Add(profile, s.status(), -n)
+		stats.Add(profile, adapters.Waiting, n)
 	}
-	return counts
-}
-
-// overdue counts the tasks whose delay or lease has run out since a worker last
-// looked, and tells when the first did.
-func (q *queue) overdue(tx *txn, profile string, s state) (n int64, since instant) {
-	const tasks = ` FROM tasks INDEXED BY tasks_by_time
-		WHERE state <> 'waiting' AND queue = ?1 AND state = +?2 AND at <= ?3 AND profile = ?4`
-	r, _ := tx.first(`SELECT (SELECT count(*)`+tasks+`), coalesce((SELECT at`+tasks+` ORDER BY at LIMIT 1), ?3)`,
-		q.name, s, tx.now, profile)
-	return r.int(), r.instant()
-}
-
-// oldestWaiting returns the earliest due time of a waiting task. Within a lane
-// and a priority that is the first task's, so it hops from one to the next.
-func (q *queue) oldestWaiting(tx *txn) instant {
-	const lower = ` FROM tasks INDEXED BY tasks_in_line
-		WHERE state = 'waiting' AND tasks.queue = ?1 AND tasks.profile = `
-	oldest, hops := tx.now, 0
-	for r := range tx.query(`SELECT due, profile, lane, priority,
-		EXISTS (SELECT 1`+lower+`heads.profile AND tasks.lane = heads.lane AND tasks.priority < heads.priority)
-		FROM heads WHERE queue = ?1`, q.name) {
+	if n > 0 {
+		move(adapters.DefaultProfile, n)
+	}
+	if _, onlyDefault := stats.Profiles[adapters.DefaultProfile]; onlyDefault && len(stats.Profiles) == 1 {
+		return oldest // grouping is slow
+	}
+	for r := range tx.query(`SELECT profile, count(*), min(at)`+overdue+` AND profile <> 'default' GROUP BY profile`, q.name, s, tx.now) {
+		move(r.text(), r.int())
 		oldest = min(oldest, r.instant())
-		profile, lane, priority, more := r.text(), r.text(), r.int(), r.bool()
-		for ; more && hops < maxPriorities; hops++ {
-			var next *row
-			if next, more = tx.first(`SELECT priority, due`+lower+`?2 AND lane = ?3 AND priority < ?4 ORDER BY priority DESC, due`,
-				q.name, profile, lane, priority); more {
-				priority, oldest = next.int(), min(oldest, next.instant())
+	}
+	return oldest
+}
+
+// oldestWaiting returns the earliest due time of a task that is in line or held back.
+// Within a priority that is the first task's, so it hops from one to the next.
+func (q *table) oldestWaiting(tx *txn) instant {
+	oldest := tx.now
+	if r, found := tx.first(`SELECT at`+upTo, q.name, held, never, 1); found {
+		oldest = r.instant()
+	}
+	for _, line := range []string{`states_in_line WHERE profile = 'default'`, `states_in_other_lines WHERE profile <> 'default'`} {
+		priority := int64(math.MaxInt64)
+		for range maxPriorities {
+			r, found := tx.first(`SELECT priority, due FROM task_states INDEXED BY `+line+`
+				AND state = 'waiting' AND queue = ? AND priority < ? ORDER BY priority DESC, due`, q.name, priority)
+			if !found {
+				break
 			}
+			priority, oldest = r.int(), min(oldest, r.instant())
 		}
 	}
 	return oldest

@@ -1,73 +1,210 @@
 package sqlite
 
 import (
-	"slices"
+	"iter"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/envelope"
 )
 
-// task is a row of the tasks table, without its result.
+// state is where a task stands in the database.
+type state string
+
+const (
+	dormant   state = "dormant"
+	blocked   state = "blocked"
+	delayed   state = "delayed"
+	waiting   state = "waiting"
+	held      state = "held" // by a limit
+	running   state = "running"
+	forwarded state = "forwarded"
+	failed    state = "failed"
+
+	// A task that has run is in one of these.
+	success  state = "success"  // it has not finished
+	kept     state = "kept"     // it has finished, and has not retired
+	awaited  state = "awaited"  // it has retired, and only its age counts against the history
+	finished state = "finished" // it has retired
+)
+
+// public returns the state as the contract has it.
+func (s state) public() adapters.State {
+	switch s {
+	case dormant:
+		return adapters.StateDormant
+	case blocked:
+		return adapters.StateBlocked
+	case delayed:
+		return adapters.StateDelayed
+	case waiting, held:
+		return adapters.StateReady
+	case running:
+		return adapters.StateLeased
+	case forwarded:
+		return adapters.StateForwarded
+	case failed:
+		return adapters.StateBuried
+	default:
+		return adapters.StateRan
+	}
+}
+
+func (s state) hasRun() bool      { return s == success || s.hasFinished() }
+func (s state) hasFinished() bool { return s == kept || s.hasRetired() }
+func (s state) hasRetired() bool  { return s == awaited || s == finished }
+
+// status returns "" for a state that is not counted.
+func (s state) status() adapters.Status {
+	switch s {
+	case dormant, forwarded:
+		return ""
+	case success:
+		return adapters.Success
+	}
+	return (&adapters.Row{State: s.public()}).Status()
+}
+
+// task is a row of task_states, without its result.
 type task struct {
-	line
-	seq       int64
-	state     state
-	priority  int32
-	due, at   instant
-	lease     int64
-	recovered bool
-	awaited   bool
-	tally     adapters.Tally
-	progress  float64
-	error     string
+	seq                  int64
+	queue, profile, lane string
+	state                state
+	priority             int32
+	due, at              instant
+	size                 int64
+	lease                int64
+	recovered, awaited   bool
+	tally                adapters.Tally
+	progress             float64
+	error                string
+	waits                int
+	delay                time.Duration
+	heldIn               string
+	relations
+}
+
+const taskColumns = `seq, task_states.queue, profile, lane, state, priority, due, at, size, lease, recovered, awaited,
+	attempts, lost, unknown, progress, error, waits, delay, held_in, relations`
+
+func (r *row) task() task {
+	return task{
+		seq: r.int(), queue: r.text(), profile: r.text(), lane: r.text(), state: state(r.text()), priority: int32(r.int()),
+		due: r.instant(), at: r.instant(), size: r.int(), lease: r.int(), recovered: r.bool(), awaited: r.bool(),
+		tally: r.tally(), progress: r.float(), error: r.text(),
+		waits: int(r.int()), delay: time.Duration(r.int()), heldIn: r.text(), relations: decodeRelations(r.text()),
+	}
+}
+
+func (r *row) tally() adapters.Tally {
+	return adapters.Tally{Attempts: int(r.int()), Lost: int(r.int()), Unknown: time.Duration(r.int())}
 }
 
 func (tx *txn) load(seq int64) (t task, found bool) {
-	r, found := tx.first(`SELECT queue, profile, lane, state, priority, due, at, lease, recovered, awaited,
-		attempts, lost, unknown, progress, error FROM tasks WHERE seq = ?`, seq)
-	return task{
-		seq: seq, line: line{r.text(), r.text(), r.text()}, state: state(r.text()), priority: int32(r.int()),
-		due: r.instant(), at: r.instant(), lease: r.int(), recovered: r.bool(), awaited: r.bool(),
-		tally: r.tally(), progress: r.float(), error: r.text(),
-	}, found
+	r, found := tx.first(`SELECT `+taskColumns+` FROM task_states WHERE seq = ?`, seq)
+	return r.task(), found
 }
 
 func (tx *txn) find(queue, id string) (t task, found bool) {
-	r, found := tx.first(`SELECT seq FROM bodies WHERE id = ? AND queue = ?`, id, queue)
-	if !found {
-		return task{}, false
-	}
-	return tx.load(r.int())
+	r, found := tx.first(`SELECT `+taskColumns+` FROM task_bodies JOIN task_states USING (seq)
+		WHERE id = ? AND task_bodies.queue = ?`, id, queue)
+	return r.task(), found
 }
 
-// save replaces a task that was loaded as old.
+// withIDs selects the tasks of queue ?1 whose ids are in the list ?2.
+const withIDs = ` FROM json_each(?2) AS ids CROSS JOIN task_bodies ON task_bodies.id = ids.value AND task_bodies.queue = ?1
+	CROSS JOIN task_states USING (seq)`
+
+// findAll yields those of some tasks that exist, by their ids. The caller may change them meanwhile.
+func (tx *txn) findAll(queue string, ids []string) iter.Seq2[string, task] {
+	return func(yield func(string, task) bool) {
+		var found []string
+		var tasks []task
+		for r := range tx.query(`SELECT task_bodies.id, `+taskColumns+withIDs, queue, textList(ids)) {
+			found, tasks = append(found, r.text()), append(tasks, r.task())
+		}
+		for i, t := range tasks {
+			if !yield(found[i], t) {
+				return
+			}
+		}
+	}
+}
+
+// save replaces a task that was loaded as old, and sends the signals that follow.
 func (tx *txn) save(old, t task) {
-	if old.state == finished {
-		tx.countBytes(t.queue, t.seq, t.seq, -1)
+	t.classify()
+	if t.state.hasRun() && (!old.state.hasRun() || t.hasEnded() != old.hasEnded()) {
+		t.at = tx.now
 	}
-	tx.exec(`UPDATE OR FAIL tasks SET profile = ?, state = ?, priority = ?, due = ?, at = ?, lease = ?, recovered = ?,
-		awaited = ?, attempts = ?, lost = ?, unknown = ?, progress = ?, error = ? WHERE seq = ?`,
-		t.profile, t.state, t.priority, t.due, t.at, t.lease, t.recovered,
-		t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error, t.seq)
-	tx.count(old.line, old.state, -1)
-	tx.count(t.line, t.state, 1)
-	if t.state == finished {
-		tx.countBytes(t.queue, t.seq, t.seq, 1)
+	var heldIn any // NULL keeps a task out of the index of lanes
+	if t.state == held {
+		heldIn = t.heldIn
+	}
+	tx.exec(`UPDATE OR FAIL task_states SET profile = ?, state = ?, priority = ?, due = ?, at = ?, size = ?, lease = ?,
+		recovered = ?, awaited = ?, attempts = ?, lost = ?, unknown = ?, progress = ?, error = ?,
+		waits = ?, delay = ?, failing = ?, held_in = ?, relations = ? WHERE seq = ?`,
+		t.profile, t.state, t.priority, t.due, t.at, t.size, t.lease,
+		t.recovered, t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error,
+		t.waits, t.delay, t.Failed > 0, heldIn, t.relations.encode(), t.seq)
+	tx.count(&old, -1)
+	tx.count(&t, 1)
+
+	switch {
+	case t.unique && t.hasEnded() && !old.hasEnded():
+		tx.freeKeys(t.seq)
+	case t.unique && old.hasEnded() && !t.hasEnded():
+		tx.retakeKey(&t)
+	}
+	tx.announce(&old, &t)
+}
+
+// classify puts a task that has run in the state that its counters call for.
+func (t *task) classify() {
+	switch {
+	case !t.state.hasRun():
+	case t.Open > 0 || t.Failed > 0:
+		t.state = success
+	case t.member || t.Holds > 0:
+		t.state = kept
+	case t.awaited:
+		t.state = awaited
+	default:
+		t.state = finished
 	}
 }
 
-// schedule makes the task due after a delay.
-func (t *task) schedule(now instant, delay time.Duration) {
-	t.state, t.due, t.at = waiting, now, now
-	if delay > 0 {
-		t.state, t.due, t.at = pending, now.add(delay), now.add(delay)
+func (t *task) hasFailed() bool { return t.state == failed || t.Failed > 0 }
+func (t *task) hasEnded() bool  { return t.hasFailed() || t.state.hasFinished() }
+
+// counted returns the state under which the task is counted.
+func (t *task) counted() state {
+	if t.Failed > 0 && t.state.status() != "" {
+		return failed
 	}
+	return t.state
+}
+
+// enqueue has the task wait for whatever it has to: other tasks, its due time, or a worker.
+func (t *task) enqueue(now instant) {
+	t.at = t.due
+	switch {
+	case t.waits > 0:
+		t.state = blocked
+	case t.due > now:
+		t.state = delayed
+	default:
+		t.state = waiting
+	}
+}
+
+// release starts the delay of a task that waits for no other.
+func (t *task) release(now instant) {
+	t.due, t.delay = max(t.due, now.add(t.delay)), 0
 }
 
 // catchUp makes the task wait if its delay or its lease has run out.
 func (t *task) catchUp(now instant) {
-	if t.state != pending && t.state != running || t.at > now {
+	if t.state != delayed && t.state != running || t.at > now {
 		return
 	}
 	if t.state == running {
@@ -75,30 +212,4 @@ func (t *task) catchUp(now instant) {
 		t.recovered, t.lease, t.progress = true, 0, 0
 	}
 	t.state = waiting
-}
-
-func (r *row) tally() adapters.Tally {
-	return adapters.Tally{Attempts: int(r.int()), Lost: int(r.int()), Unknown: time.Duration(r.int())}
-}
-
-// appendHeader appends the fields of a message that have no column.
-func appendHeader(dst []byte, m adapters.Message) []byte {
-	m.ID, m.Payload, m.Delay, m.Priority, m.Profile = "", nil, 0, 0, adapters.DefaultProfile
-	m.Awaited, m.Tally, m.Error = false, adapters.Tally{}, ""
-	return envelope.Append(dst, &m)
-}
-
-// message puts a task together with its body. If the body cannot be decoded, all
-// of it is the payload.
-func (t *task) message(id string, header, payload []byte) (adapters.Message, error) {
-	m, err := envelope.Format{}.Decode(header)
-	switch {
-	case err != nil:
-		m.Payload = slices.Concat(header, payload)
-	case len(m.Payload) == 0:
-		m.Payload = payload
-	}
-	m.ID, m.Priority, m.Profile = id, t.priority, t.profile
-	m.Awaited, m.Tally, m.Error = t.awaited, t.tally, t.error
-	return m, err
 }

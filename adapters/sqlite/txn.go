@@ -1,125 +1,79 @@
 package sqlite
 
-import (
-	"iter"
-	"slices"
-)
-
-// state is where a task stands in the database.
-type state string
-
-const (
-	pending  state = "pending"
-	waiting  state = "waiting"
-	running  state = "running"
-	finished state = "finished"
-	kept     state = "kept" // finished and awaited, so not counted against the history
-	failed   state = "failed"
-)
-
-// line is the tasks that are claimed strictly in order: one lane of one profile.
-type line struct{ queue, profile, lane string }
+import "github.com/slmq/go-slmq/adapters"
 
 type counter struct {
 	queue, profile string
 	state          state
 }
 
+// totals is the size of a queue's history.
+type totals struct{ tasks, bytes int64 }
+
 // txn is a transaction. It notes which tasks enter and leave each state, and
-// brings the counts and the heads of the lanes up to date once, not once a task.
+// brings the counts up to date once, not once a task.
 type txn struct {
 	*conn
 	now instant
 
 	counts  map[counter]int64
-	changed map[line]bool
-	news    map[string]bool // the queues whose waiting claims should look again
+	history map[string]totals // by queue
+	news    map[string]bool   // the queues whose waiting claims should look again
+	waves   map[string]*wave  // by queue
+
+	lastLinks   string
+	lastDecoded []adapters.Link
 }
 
 func (db *database) newTxn(c *conn) *txn {
 	return &txn{
 		conn: c, now: instant(db.clock().UnixMicro()),
-		counts: map[counter]int64{}, changed: map[line]bool{}, news: map[string]bool{},
+		counts: map[counter]int64{}, history: map[string]totals{}, news: map[string]bool{}, waves: map[string]*wave{},
 	}
 }
 
-// count notes that n tasks of a line have entered a state, or left it if n is negative.
-func (tx *txn) count(l line, s state, n int64) {
-	tx.counts[counter{l.queue, l.profile, s}] += n
-	if s == waiting {
-		tx.changed[l] = true
-	}
-	if n > 0 && (s == waiting || s == pending) {
-		tx.news[l.queue] = true
+// count notes that n tasks like t have entered its state, or left it if n is negative.
+func (tx *txn) count(t *task, n int64) {
+	tx.counts[counter{t.queue, t.profile, t.counted()}] += n
+	switch {
+	case t.state == finished:
+		tx.addToHistory(t.queue, n, n*(t.size+t.Bytes))
+	case n > 0 && (t.state == waiting || t.state == delayed):
+		tx.news[t.queue] = true
 	}
 }
 
-func (tx *txn) move(l line, from, to state, n int64) {
-	tx.count(l, from, -n)
-	tx.count(l, to, n)
+// move counts tasks that are not failing, and leaves the history to the caller.
+func (tx *txn) move(queue, profile string, from, to state, n int64) {
+	tx.counts[counter{queue, profile, from}] -= n
+	tx.counts[counter{queue, profile, to}] += n
+	if to == waiting {
+		tx.news[queue] = true
+	}
 }
 
-// flush writes what count has noted.
+func (tx *txn) addToHistory(queue string, tasks, bytes int64) {
+	sum := tx.history[queue]
+	tx.history[queue] = totals{sum.tasks + tasks, sum.bytes + bytes}
+}
+
+// flush writes the counts.
 func (tx *txn) flush() {
 	for c, n := range tx.counts {
-		if n != 0 {
-			tx.exec(`INSERT OR FAIL INTO counts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n`,
-				c.queue, c.state, c.profile, n)
+		if n == 0 {
+			continue
+		}
+		tx.exec(`INSERT OR FAIL INTO task_counts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n`,
+			c.queue, c.state, c.profile, n)
+		if n < 0 && c.profile != adapters.DefaultProfile {
+			tx.exec(`DELETE FROM task_counts WHERE queue = ? AND state = ? AND profile = ? AND n = 0`, c.queue, c.state, c.profile)
 		}
 	}
-	for l := range tx.changed {
-		tx.updateHead(l)
+	for queue, change := range tx.history {
+		tx.exec(`INSERT OR FAIL INTO queues (name, history_tasks, history_bytes) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+			SET history_tasks = history_tasks + excluded.history_tasks, history_bytes = history_bytes + excluded.history_bytes`,
+			queue, change.tasks, change.bytes)
 	}
 	clear(tx.counts)
-	clear(tx.changed)
-}
-
-func (tx *txn) updateHead(l line) {
-	for head := range tx.places(l, 0) {
-		// An unchanged head must dirty no page: that is every push to a backlog.
-		tx.exec(`INSERT OR FAIL INTO heads VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-			SET priority = excluded.priority, due = excluded.due, seq = excluded.seq
-			WHERE (priority, due, seq) <> (excluded.priority, excluded.due, excluded.seq)`,
-			l.queue, l.profile, l.lane, head.priority, head.due, head.seq)
-		return
-	}
-	tx.exec(`DELETE FROM heads WHERE queue = ? AND profile = ? AND lane = ?`, l.queue, l.profile, l.lane)
-}
-
-// remove deletes tasks, which the caller counts.
-func (tx *txn) remove(queue string, seqs []int64) {
-	for first, last := range ranges(seqs) {
-		tx.countBytes(queue, first, last, -1)
-		tx.exec(`DELETE FROM tasks WHERE seq BETWEEN ? AND ?`, first, last)
-		tx.exec(`DELETE FROM bodies WHERE seq BETWEEN ? AND ?`, first, last)
-		tx.exec(`DELETE FROM failures WHERE seq BETWEEN ? AND ?`, first, last)
-	}
-}
-
-// ranges sorts numbers, and yields the ends of each stretch of consecutive ones.
-// Tasks mostly travel in the order of their push, so one statement serves many.
-func ranges(seqs []int64) iter.Seq2[int64, int64] {
-	slices.Sort(seqs)
-	return func(yield func(first, last int64) bool) {
-		for run := range runs(seqs, func(a, b *int64) bool { return *a+1 == *b }) {
-			if !yield(run[0], run[len(run)-1]) {
-				return
-			}
-		}
-	}
-}
-
-// runs cuts items wherever one does not go together with the next.
-func runs[T any](items []T, together func(a, b *T) bool) iter.Seq[[]T] {
-	return func(yield func([]T) bool) {
-		start := 0
-		for i := range items {
-			if i+1 == len(items) || !together(&items[i], &items[i+1]) {
-				if !yield(items[start : i+1]) {
-					return
-				}
-				start = i + 1
-			}
-		}
-	}
+	clear(tx.history)
 }

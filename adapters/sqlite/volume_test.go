@@ -24,7 +24,7 @@ func TestTasksThatFallDueTogetherMoveInChunks(t *testing.T) {
 
 	q.exchange(nil, adapters.Claim{Max: 1})
 	var unmoved int
-	must(t, outsider(t, path).QueryRow(`SELECT count(*) FROM tasks WHERE state = 'pending'`).Scan(&unmoved))
+	must(t, outsider(t, path).QueryRow(`SELECT count(*) FROM task_states WHERE state = 'delayed'`).Scan(&unmoved))
 	if waiting := q.stats().Counts[adapters.Waiting]; unmoved != tasks-1000 || waiting != tasks-1 {
 		t.Errorf("%d tasks are left to move and %d count as waiting", unmoved, waiting)
 	}

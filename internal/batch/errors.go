@@ -50,3 +50,28 @@ func Part(errs []error, first, n int) []error {
 	}
 	return errs[first : first+n : first+n]
 }
+
+// Merge returns the result of a batch of which only the entries without an error in
+// first went on, with rest as their result.
+func Merge(first, rest []error) []error {
+	if first == nil {
+		return rest
+	}
+	n := 0
+	for i := range first {
+		if first[i] == nil {
+			first[i] = At(rest, n)
+			n++
+		}
+	}
+	return first
+}
+
+// Pick returns the entries at these positions.
+func Pick[T any](entries []T, positions []int) []T {
+	picked := make([]T, len(positions))
+	for i, position := range positions {
+		picked[i] = entries[position]
+	}
+	return picked
+}

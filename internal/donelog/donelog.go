@@ -66,8 +66,7 @@ func (d *driver) write(ctx context.Context, settles []adapters.Settle) (errs []e
 	return errs
 }
 
-// succeeded is false for a Done with an error, which removes a message unrun.
-func succeeded(s adapters.Settle) bool { return s.Verb == adapters.Done && s.Error == "" }
+func succeeded(s adapters.Settle) bool { return s.Verb == adapters.Done && !s.Unrun }
 
 // screen returns the deliveries that may run, and settles the others.
 func (d *driver) screen(ctx context.Context, deliveries []*adapters.Delivery, claim adapters.Claim) (fresh []*adapters.Delivery, err error) {
@@ -78,7 +77,7 @@ func (d *driver) screen(ctx context.Context, deliveries []*adapters.Delivery, cl
 	var diverted []adapters.Settle
 	for i, delivery := range deliveries {
 		switch {
-		case delivery.Tracked: // its record knows whether it ran, and what it still owes
+		case delivery.Tracked: // its row knows whether it ran
 			fresh = append(fresh, delivery)
 		case err != nil:
 			diverted = append(diverted, relay.Postpone(delivery))

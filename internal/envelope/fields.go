@@ -31,6 +31,8 @@ func setField(m *adapters.Message, key, escaped string) (known bool, err error) 
 		m.Dedup = value
 	case "profile":
 		m.Profile = value
+	case "tree":
+		m.Tree = value
 	case "follows":
 		m.Follows = value
 	case "blob":

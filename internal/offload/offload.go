@@ -39,10 +39,6 @@ type driver struct {
 //
 // Queue goes into the names of the blobs, as a hash, so that a deletion need not
 // list those of other queues. The broker's URL with the queue's name there will do.
-//
-// Done deletes the blob that the delivery names at that moment. A layer that
-// keeps the message elsewhere and settles the original as done must first clear
-// the delivery's Blob.
 func Wrap(inner adapters.Driver, store blobs.Store, queue string) adapters.Driver {
 	d := &driver{Driver: inner, Inspector: adapters.Inspect(inner), store: store, queue: queue, inner: inner.Capabilities()}
 	d.inner.MaxPayload = cmp.Or(d.inner.MaxPayload, adapters.MaxPayload)
@@ -69,7 +65,7 @@ func (d *driver) Exchange(ctx context.Context, settles []adapters.Settle, claim 
 
 	var spent blobNames
 	for i, s := range settles {
-		if s.Verb == adapters.Done && batch.At(reply.Errors, i) == nil {
+		if s.Verb == adapters.Done && !s.Moved && batch.At(reply.Errors, i) == nil {
 			spent.add(s.Delivery.Message)
 		}
 	}

@@ -30,6 +30,8 @@ type node struct {
 	Queue    string `json:"queue"`
 	Envelope []byte `json:"envelope"`
 	Plan     *plan  `json:"plan,omitempty"`
+
+	NotBefore time.Time `json:"not_before,omitzero"`
 }
 
 func pack(m adapters.Message, pushed time.Time) adapters.Message {
@@ -56,7 +58,7 @@ func packNode(n *adapters.Node) *node {
 	if n == nil {
 		return nil
 	}
-	return &node{Queue: n.Queue, Envelope: envelope.Append(nil, &n.Message), Plan: packPlan(n.Plan)}
+	return &node{Queue: n.Queue, Envelope: envelope.Append(nil, &n.Message), Plan: packPlan(n.Plan), NotBefore: n.NotBefore}
 }
 
 // unpack returns the real message, with what is left of its delay.
@@ -93,5 +95,5 @@ func (n *node) unpack(err *error) *adapters.Node {
 			}
 		}
 	}
-	return &adapters.Node{Queue: n.Queue, Message: m}
+	return &adapters.Node{Queue: n.Queue, Message: m, NotBefore: n.NotBefore}
 }

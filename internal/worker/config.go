@@ -32,6 +32,7 @@ type Queue struct {
 	Prefetch    int
 	Lease       time.Duration
 	Profiles    []string
+	Limits      *adapters.Limits // nil for none
 	Strategies  []events.Strategy
 	Jobs        Jobs
 

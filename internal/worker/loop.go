@@ -87,6 +87,9 @@ func (l *loop) check() bool {
 		ctx, cancel := context.WithTimeout(l.worker.stopping, callTimeout)
 		report, err := l.Driver.Check(ctx)
 		cancel()
+		if err == nil && l.Limits != nil {
+			err = report.NoLimits
+		}
 		switch {
 		case l.worker.stopping.reached():
 		case err == nil:

@@ -60,6 +60,7 @@ func (l *loop) exchange(letters []letter, claim adapters.Claim) ([]*adapters.Del
 func (l *loop) call(settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
 	ctx, cancel := context.WithTimeout(l.calls, callTimeout+claim.Wait+transferTime(settles))
 	defer cancel()
+	claim.Limits = l.Limits
 	reply, err := l.Driver.Exchange(ctx, settles, claim)
 	if err != nil {
 		reply.Errors = batch.Fail(len(settles), err)

@@ -1,117 +1,124 @@
--- Claiming merges the best lines, reading from each little more than it takes.
+-- Taking tasks from the front of the line.
 
 local REPLY_KIB = 8192 -- a reply ends with the task that takes it past this
 
-local function before(a, b)
-  return a.rank < b.rank or a.rank == b.rank and a.due < b.due
+local function inLineOrder(a, b)
+  if a.rank ~= b.rank then
+    return a.rank < b.rank
+  end
+  return a.due < b.due or a.due == b.due and a.seq < b.seq
 end
 
--- addLines adds the best lines of a profile that the quotas leave open. Each
--- notes the name of the quota that it draws on.
-local function addLines(lines, profile, want)
-  local quota, used, enough = want.quota, {}, #lines + want.max
-  local from, size = 0, want.max + want.closed
-  repeat
-    local heads = call('ZRANGE', base .. 'heads:' .. profile, from, from + size - 1)
-    for _, head in ipairs(heads) do
-      local rank, due, at = unpackFrom('>I4d', head)
-      local lane = head:sub(at)
-      local name = (quota[lane] or not next(quota)) and lane or lane:match('^[^\n]*') .. '\n'
-      if quota[name] then
-        used[name] = (used[name] or 0) + 1
-      end
-      if not quota[name] or used[name] <= quota[name] then
-        lines[#lines + 1] = {profile = profile, lane = lane, quota = name, head = head, rank = rank, due = due, taken = 0}
-      end
-    end
-    local ended = #heads < size
-    from, size = from + size, CHUNK
-  until ended or #lines >= enough
+local function readTickets(tickets, into)
+  for _, ticket in ipairs(tickets) do
+    local rank, due, seq, at = unpackFrom('>I4dd', ticket)
+    into[#into + 1] = {rank = rank, due = due, seq = seq, id = ticket:sub(at)}
+  end
+  return into
 end
 
--- bestLines returns the lines that may hold the next tasks, the best first.
-local function bestLines(want)
-  local lines = {}
-  for profile in pairs(want.profiles or queue.waiting) do
-    if queue.waiting[profile] then
-      addLines(lines, profile, want)
-    end
+-- candidates returns the ids of the first n waiting tasks that a claim may take, and leaves
+-- them where they are. It also tells whether it stopped short of some.
+local function candidates(q, claim, n)
+  local listed, unfinished = {}, false
+  if not claim.profiles or claim.profiles[q.meta.profile or ''] then
+    listed, unfinished = front(q, LISTED, n)
   end
-  if next(queue.waiting, (next(queue.waiting))) then -- the heads of one profile are in order
-    table.sort(lines, before)
+  if not q.meta.sorted then
+    return listed, unfinished
   end
-  return lines
-end
 
--- advance looks at a line's next ticket, and tells whether there is one. If it
--- has to read, it reads some tickets ahead.
-local function advance(line, ahead)
-  local ticket = line.tickets and line.tickets[line.taken - line.offset + 1]
-  if not ticket and not line.short then
-    line.tickets = call('ZRANGE', lineKey(line.profile, line.lane), line.taken, line.taken + ahead)
-    line.offset, line.short, ticket = line.taken, #line.tickets <= ahead, line.tickets[1]
+  local sorted = {}
+  for profile in pairs(claim.profiles or {}) do
+    readTickets(call('ZRANGE', q.base .. 'sorted:' .. profile, '0', n - 1), sorted)
   end
-  if ticket then
-    line.rank, line.due, line.size, line.id = unpackFrom(TICKET, ticket)
+  if claim.profiles then
+    table.sort(sorted, inLineOrder)
   else
-    line.id = nil
+    readTickets(call('ZRANGE', q.base .. 'sorted', '0', n - 1), sorted)
   end
-  return ticket
-end
-
--- leave removes from a line the tickets that were taken.
-local function leave(line)
-  local heads = base .. 'heads:' .. line.profile
-  call('ZREMRANGEBYRANK', lineKey(line.profile, line.lane), '0', line.taken - 1)
-  local head = line.id and pack(HEAD, line.rank, line.due, line.lane)
-  if head ~= line.head then
-    if head then
-      call('ZADD', heads, '0', head) -- first, or Redis would free the set and make it again
-    end
-    call('ZREM', heads, line.head)
+  local inList = {}
+  for _, run in ipairs(listed[1] and load(q, listed) or listed) do
+    readTickets(ticketsOf(q, run), inList)
   end
-  count(queue.waiting, line.profile, -line.taken)
-end
 
--- sink moves the first line back to where its next ticket belongs.
-local function sink(lines)
-  local line, at = table.remove(lines, 1), #lines
-  while at > 0 and before(line, lines[at]) do
-    at = at - 1
-  end
-  table.insert(lines, at + 1, line)
-end
-
--- claim leases tasks, and returns their ids and the KiB of their bodies kept apart.
-local function claim(want)
-  local lines, quota = bestLines(want), want.quota
-  local share = math.ceil(want.max / math.max(#lines, 1))
-  local ids, leases, used, n, size = {}, {}, {}, 0, 0
-  while lines[1] and n < want.max and size < REPLY_KIB do
-    local line = lines[1]
-    local allowed = quota[line.quota]
-    if allowed ~= 0 then
-      if line.taken == 0 then
-        advance(line, share)
-        line.lease, used[#used + 1] = newLease(want.token, 0, now + want.lease, 0, line.profile), line
-      end
-      n, size, line.taken = n + 1, size + line.size, line.taken + 1
-      ids[n], leases[2 * n - 1], leases[2 * n] = line.id, line.id, line.lease
-      quota[line.quota] = allowed and allowed - 1
-    end
-    if allowed == 0 or not advance(line, line.taken) then
-      table.remove(lines, 1)
-    elseif lines[2] and before(lines[2], line) then
-      sink(lines)
+  local ids, s, l = {}, 1, 1
+  while #ids < n and (sorted[s] or inList[l]) do
+    if sorted[s] and (not inList[l] or inLineOrder(sorted[s], inList[l])) then
+      ids[#ids + 1], s = sorted[s].id, s + 1
+    else
+      ids[#ids + 1], l = inList[l].id, l + 1
     end
   end
+  return ids, unfinished
+end
 
-  for _, line in ipairs(used) do
-    leave(line)
+-- newReply returns what a claim hands out: the ids, each run's state with its length, and the size.
+local function newReply()
+  return {ids = {}, runs = {}, size = 0}
+end
+
+-- fitting returns how many of some tasks the reply has room for.
+local function fitting(reply, states)
+  local total, size = reply.size, 0
+  for i, state in ipairs(states) do
+    if state ~= states[i - 1] then
+      size = unpackFrom('>I4', state, 14)
+    end
+    total = total + size
+    if total >= REPLY_KIB then
+      return i
+    end
   end
-  if n > 0 then
-    call('HSET', LEASES, unpack(leases))
-    queue.expiry = math.min(queue.expiry or NEVER, now + want.lease)
+  return #states
+end
+
+local function lease(q, run, claim)
+  run.place, run.token, run.at, run.progress = RUNNING, claim.token, now + claim.lease, 0
+  put(q, run)
+end
+
+-- handOut leases a lifted run, and adds it to the reply with the state that it had.
+local function handOut(q, run, state, claim, reply)
+  local ids, n = reply.ids, #reply.ids
+  for i, id in ipairs(run.ids) do
+    ids[n + i] = id
   end
-  return ids, size
+  reply.runs[#reply.runs + 1], reply.runs[#reply.runs + 2] = state, #run.ids
+  reply.size, reply.large, run.mark = reply.size + run.size * #run.ids, reply.large or run.size > 1, 0
+  lease(q, run, claim)
+end
+
+-- take lifts the first n candidates, and passes each run to what puts it.
+local function take(q, ids, states, n, labels, place)
+  local cut = 0
+  for _, run in ipairs(group(ids, states, n, labels)) do
+    cut = cut + (run.place == LISTED and #run.ids or 0)
+    lift(q, run, true)
+    place(run, run.first)
+  end
+  if cut > 0 then
+    cutFront(q, LISTED, cut)
+  end
+end
+
+local function contentsOf(q, reply)
+  local ids = reply.ids
+  return {
+    ids, reply.runs, ids[1] and bodiesOf(q, ids) or ids,
+    reply.large and call('HMGET', q.base .. 'payloads', unpack(ids)) or {},
+  }
+end
+
+-- readClaim reads a claim's header, and its profiles from a text of their own.
+local function readClaim(header, profiles)
+  local token, max, length, waits, digest = unpackFrom('>c8I4dBI4c0', header)
+  local claim, at = {token = token, max = max, lease = length, waits = waits == 1, digest = digest}, 1
+  while at <= #profiles do
+    local profile
+    profile, at = unpackFrom('>I4c0', profiles, at)
+    claim.profiles = claim.profiles or {}
+    claim.profiles[profile] = true
+  end
+  return claim
 end

@@ -1,77 +1,56 @@
--- Finished tasks are kept by the time at which they ended: in "awaited" if
--- someone reads their outcome, else in "history", which alone has a length.
+-- Retired tasks are kept in the order in which they retired: in the list "awaited" if
+-- someone reads their outcome, else in "history", which alone has a length and a size.
 
-local HISTORY, AWAITED = base .. 'history', base .. 'awaited'
-
-local SIZE_AT = 30 -- where a state says how many KiB the task has in "bodies"
-
-local function sizeOf(state)
-  return state and #state + 1024 * unpackFrom('>I4', state, SIZE_AT) or 0
-end
-
-local function sumSizes(ids)
-  local sum = 0
-  for _, state in ipairs(call('HMGET', STATES, unpack(ids))) do
-    sum = sum + sizeOf(state)
-  end
-  return sum
-end
-
-local function countBytes(change)
-  queue.bytes = queue.bytes and queue.bytes + change
-end
-
--- drop deletes the first tasks of one of the two.
-local function drop(key, ids)
-  if ids[1] then
-    if key == HISTORY then
-      countBytes(-sumSizes(ids))
+-- drop deletes a chunk of a list's first tasks: those that ended by the cutoff, and as many
+-- more as it takes to be rid of so many tasks and bytes. A tree counts as one task.
+local function drop(q, place, cutoff, tasks, bytes)
+  local endedAt, room, window = LISTS[place] .. 'At', CHUNK, math.max(tasks + 1, 16)
+  while room > 0 do
+    local ids, unfinished = front(q, place, math.min(window, CHUNK))
+    if not ids[1] then
+      q.meta[endedAt] = unfinished and q.meta[endedAt] or nil
+      return
     end
-    call('ZREMRANGEBYRANK', key, '0', #ids - 1)
-    call('ZREM', base .. 'finished', unpack(ids))
-    erase(ids)
+    local cut, rest = 0, nil
+    for _, run in ipairs(load(q, ids)) do
+      local n, each = #run.ids, 1 + run.counters.size
+      local wanted = run.at <= cutoff and n or math.max(tasks, math.ceil(bytes / weight(run)))
+      local going = math.min(n, wanted, math.ceil(room / each))
+      if going > 0 then
+        run.ids = {unpack(run.ids, 1, going)}
+        lift(q, run, true)
+        erase(q, run)
+        cut, room, tasks, bytes = cut + going, room - going * each, tasks - going, bytes - going * weight(run)
+      end
+      if going < n then
+        rest = run.at
+        break
+      end
+    end
+    cutFront(q, place, cut)
+    if rest or not q.meta[LISTS[place]] then
+      q.meta[endedAt] = rest
+      return
+    end
+    window = 4 * window
   end
-  return #ids
 end
 
--- trim deletes a chunk of the finished tasks that are too many or too old. It makes
--- room for a few more, so that most calls need not trim.
-local function trim(age, most)
-  local excess = (queue.kept or 0) - most
-  if excess > 0 then
-    queue.kept = queue.kept - drop(HISTORY, call('ZRANGE', HISTORY, '0', math.min(excess + math.floor(most / 50), CHUNK) - 1))
+-- trim takes the bounds of the history: its age, that of awaited tasks, its count, and its
+-- bytes or zero. It makes room for a few more tasks, so that most calls need not trim.
+local function trim(q, bounds)
+  local age, awaitedAge, most, mostBytes = unpackFrom('>dddd', bounds)
+  local meta, tasks, bytes = q.meta, 0, 0
+  if (meta.history or 0) > most then
+    tasks = meta.history - most + math.floor(most / 50)
   end
-
-  local limit = now - age
-  if (queue.ended or NEVER) <= limit then
-    queue.kept = queue.kept - drop(HISTORY, call('ZRANGE', HISTORY, '-inf', limit, 'BYSCORE', 'LIMIT', '0', CHUNK))
-    drop(AWAITED, call('ZRANGE', AWAITED, '-inf', limit, 'BYSCORE', 'LIMIT', '0', CHUNK))
-    queue.ended = math.min(earliest(HISTORY), earliest(AWAITED))
+  if mostBytes > 0 and (meta.bytes or 0) > mostBytes then
+    bytes = meta.bytes - mostBytes + math.floor(mostBytes / 50)
   end
-end
-
--- trimBytes deletes the oldest finished tasks, up to a chunk, until the rest fit.
-local function trimBytes(most)
-  if most <= 0 then
-    return
+  if tasks > 0 or bytes > 0 or (meta.historyAt or NEVER) <= now - age then
+    drop(q, HISTORY, now - age, tasks, bytes)
   end
-  -- A worker that does not count bytes leaves the sum wrong, which shows at either end.
-  if not queue.bytes or queue.bytes < 0 or (queue.kept or 0) == 0 then
-    queue.bytes = 0
-    for first = 0, (queue.kept or 0) - 1, CHUNK do
-      local ids = call('ZRANGE', HISTORY, first, first + CHUNK - 1)
-      countBytes(ids[1] and sumSizes(ids) or 0)
-    end
+  if (meta.awaitedAt or NEVER) <= now - awaitedAge then
+    drop(q, AWAITED, now - awaitedAge, 0, 0)
   end
-  if queue.bytes <= most then
-    return
-  end
-  local excess, ids = queue.bytes - most + most / 50, {}
-  for i, id in ipairs(call('ZRANGE', HISTORY, '0', CHUNK - 1)) do
-    ids[i], excess = id, excess - sizeOf(call('HGET', STATES, id))
-    if excess <= 0 then
-      break
-    end
-  end
-  queue.kept = queue.kept - drop(HISTORY, ids)
 end

@@ -1,87 +1,92 @@
--- Returns a cursor and a page of tasks in the order of their push times, each as
--- its status, id, state and lease.
+-- Returns the time; a cursor, or -1 at the end; and a page of tasks in the order of their
+-- push, each as its id, state and body.
 --
--- ARGV: status, job, profile, whether the newest come first, limit and cursor.
+-- ARGV: status, job, profile, whether the newest come first, limit, the number of the last
+-- task that an earlier page covered, and the start of the ids for the listing of progress.
 
 local status, job, profile = ARGV[1], ARGV[2], ARGV[3]
-local newest, limit, cursor = ARGV[4] == '1', tonumber(ARGV[5]), tonumber(ARGV[6])
+local newest, limit, cursor, prefix = ARGV[4] == '1', tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[7]
 
-local REPLY_BYTES = 8 * 1024 * 1024
+local MAX_PAGES = 64 -- that one call reads
+local REPLY_BYTES = 8 * 2 ^ 20
+
+local q = openOwn(call('HGET', KEYS[2], SELF))
 
 local function inOrder(a, b)
+  return newest and a > b or not newest and a < b
+end
+
+local function matches(run)
+  if prefix ~= '' then
+    return run.progress > 0
+  end
+  return (status == '' and run.place ~= DORMANT or statusNow(run) == status) and (profile == '' or run.profile == profile)
+end
+
+-- collect adds to found, by their numbers, those of some tasks that the query selects. It
+-- returns the statuses under which they are counted.
+local function collect(ids, found, firstNumber)
+  local states, statuses = call('HMGET', q.states, unpack(ids)), {}
+  for _, run in ipairs(group(ids, states, #ids)) do
+    statuses[statusOf(run)] = true
+    for i, body in ipairs(matches(run) and bodiesOf(q, run.ids) or {}) do
+      local seq, _, own = unpackFrom('>ddI4c0', body)
+      local pushedAgain = firstNumber and seq ~= firstNumber + run.first + i - 2
+      if not pushedAgain and (job == '' or own == job) and (not cursor or inOrder(cursor, seq)) then
+        found[#found + 1] = {seq, run.ids[i], states[run.first], body}
+      end
+    end
+  end
+  return statuses
+end
+
+local function pagesIn(index)
+  local from = cursor and math.floor(cursor / PAGE) or newest and '+inf' or '-inf'
   if newest then
-    return a > b
+    return call('ZRANGE', q.base .. index, from, '-inf', 'BYSCORE', 'REV', 'LIMIT', '0', MAX_PAGES + 1)
   end
-  return a < b
+  return call('ZRANGE', q.base .. index, from, '+inf', 'BYSCORE', 'LIMIT', '0', MAX_PAGES + 1)
 end
 
--- The tasks to consider: their push times, and their ids by those.
-local times, ids = {}, {}
-
-local function consider(pushed, id)
-  times[#times + 1], ids[pushed] = pushed, id
-end
-
-local function considerIndex(name)
-  local from, found = cursor and '(' .. ARGV[6], nil
-  if newest then
-    found = call('ZRANGE', base .. name, from or '+inf', '-inf', 'BYSCORE', 'REV', 'LIMIT', '0', CHUNK + 1, 'WITHSCORES')
-  else
-    found = call('ZRANGE', base .. name, from or '-inf', '+inf', 'BYSCORE', 'LIMIT', '0', CHUNK + 1, 'WITHSCORES')
+-- collectPages returns the last number that it has covered, unless that is the end.
+local function collectPages(found)
+  local index, pages, seen = status == '' and 'pages' or 'pages:' .. status, {}, {}
+  for _, name in ipairs({index, status == 'waiting' and (q.meta.due or NEVER) <= now and 'pages:pending' or nil}) do
+    for _, page in ipairs(pagesIn(name)) do
+      pages[#pages + 1], seen[page] = not seen[page] and tonumber(page) or nil, true
+    end
   end
-  for i = 1, #found, 2 do
-    consider(tonumber(found[i + 1]), found[i])
-  end
-end
-
-local function considerRunning()
-  for _, id in ipairs(call('HKEYS', LEASES)) do
-    local pushed = tonumber(call('ZSCORE', base .. 'live', id))
-    if not cursor or inOrder(cursor, pushed) then
-      consider(pushed, id)
+  table.sort(pages, inOrder)
+  for i, page in ipairs(pages) do
+    if i > MAX_PAGES or #found > limit then
+      return pages[i - 1] * PAGE + (newest and 0 or PAGE - 1)
+    end
+    local ids = call('LRANGE', q.base .. 'page:' .. ('%d'):format(page), '0', '-1')
+    if not collect(ids, found, page * PAGE)[status] and status ~= '' and #ids == PAGE then
+      redis.pcall('ZREM', q.base .. index, page) -- it is noted again if need be; a server that cannot write goes without
     end
   end
 end
 
-local function matches(task, found)
-  return (status == '' or found == status) and (profile == '' or task.profile == profile) and
-    (job == '' or task.lane:match('^[^\n]*') == job)
-end
-
-open(call('HGET', STATES, SELF))
-promote() -- so that a few due tasks need not be sought among all the delayed
-
-if status == '' then
-  for _, name in ipairs({'live', 'pending', 'finished', 'failed'}) do
-    considerIndex(name)
+local found, covered = {}, nil
+if status == 'running' or prefix ~= '' then
+  local ids = {}
+  for _, id in ipairs(call('SMEMBERS', q.base .. 'running')) do
+    ids[#ids + 1] = id:sub(1, #prefix) == prefix and id or nil
   end
-elseif status == 'running' then
-  considerRunning()
-elseif status == 'waiting' then
-  considerIndex('live')
-  if (queue.due or NEVER) <= now then
-    considerIndex('pending')
+  for first = 1, #ids, CHUNK do
+    collect({unpack(ids, first, math.min(first + CHUNK - 1, #ids))}, found)
   end
 else
-  considerIndex(status)
+  covered = collectPages(found)
 end
-table.sort(times, inOrder)
+table.sort(found, function(a, b) return inOrder(a[1], b[1]) end)
 
 local page, bytes = {}, 0
-for i, pushed in ipairs(times) do
-  if i > CHUNK or bytes > REPLY_BYTES then
-    return {times[i - 1], page}
+for i, task in ipairs(found) do
+  if prefix == '' and (i > limit or bytes > REPLY_BYTES) then
+    return {now, found[i - 1][1], page}
   end
-  local id = ids[pushed]
-  local state, lease = call('HGET', STATES, id), call('HGET', LEASES, id)
-  local task = decode(id, state)
-  local found = statusOf(task, lease)
-  bytes = bytes + #state
-  if matches(task, found) then
-    if #page == limit then
-      return {times[i - 1], page}
-    end
-    page[#page + 1] = {found, id, state, lease, false}
-  end
+  page[i], bytes = {task[2], task[3], task[4]}, bytes + #task[3] + #task[4]
 end
-return {0, page}
+return {now, covered or -1, page}

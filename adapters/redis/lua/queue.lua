@@ -3,51 +3,56 @@
 -- format a number. docs/redis.md lists the keys.
 
 local call, pack, unpackFrom = redis.call, struct.pack, struct.unpack
-local base, STATES = KEYS[1], KEYS[2]
 
-local VERSION = 1
+local VERSION = 2
 local NEVER = 2 ^ 62
 local CHUNK = 1000 -- the most tasks that one step moves
 
--- The queue's own record is a field of the hash of states, under a name that no
+-- A queue's own record is a field of the hash of states, under a name that no
 -- task has, so a push reads and writes both with the same two calls.
 local SELF = ''
 
 local time = call('TIME')
 local now = time[1] * 1e6 + time[2]
 
-local queue
-
--- open reads the queue's record. It comes before any write.
-local function open(record)
-  queue = record and cmsgpack.unpack(record) or {
+-- newQueue takes the prefix of a queue's keys, and its record if it has one. It returns
+-- nothing but the version if that is another.
+local function newQueue(base, record)
+  local meta = record and cmsgpack.unpack(record) or {
     version = VERSION,
-    clock = 0,    -- the latest push time; no two tasks have the same
-    waiting = {}, -- by profile, how many tasks stand in line
+    seq = 0, -- the number of the next task
     -- These are absent until they have something to say:
-    -- delayed    by profile, how many tasks are put off
-    -- due        no delayed task is due before this
-    -- expiry     no lease ends before this
-    -- ended      no finished task ended before this
-    -- kept       how many finished tasks count against the history
-    -- bytes      their size; while it is absent nothing is counted, and the next trim measures it
-    -- paused     nothing may be claimed
-    -- idle       a worker wants to hear of new work
+    -- line, history, awaited  how many tasks each of these lists has
+    -- lineGaps, ...           how many of its entries are of tasks that have left it
+    -- rank, profile           those of the tasks in the list "line"
+    -- sorted                  how many waiting tasks are not in that list
+    -- bytes                   the size of the history
+    -- due, expiry, opens      no delay or lease ends, and no lane opens, before this
+    -- historyAt, awaitedAt    when the first task of that list ended
+    -- limits, reopened        see lanes.lua
+    -- outbox, sent            how many entries the outbox has, and the last one's number
+    -- paused                  nothing may be claimed
+    -- idle                    a worker wants to hear of new work
   }
-  if queue.version ~= VERSION then
-    error(redis.error_reply('SLMQVERSION ' .. tostring(queue.version)))
+  if meta.version ~= VERSION then
+    return nil, meta.version
   end
+  return {base = base, states = base .. 'states', meta = meta, record = record}
 end
 
-local function count(counts, profile, change)
-  local sum = (counts[profile] or 0) + change
-  counts[profile] = sum > 0 and sum or nil
+-- openOwn returns the queue that the script was called on. It comes before any write.
+local function openOwn(record)
+  local q, version = newQueue(KEYS[1], record)
+  if not q then
+    error(redis.error_reply('SLMQVERSION ' .. tostring(version)))
+  end
+  return q
 end
 
 -- wake is only a hint, so a user who may not publish goes without.
-local function wake()
-  if queue.idle then
-    queue.idle = nil
-    redis.pcall('PUBLISH', base:match('^[^{]*') .. 'wake', base)
+local function wake(q)
+  if q.meta.idle then
+    q.meta.idle = nil
+    redis.pcall('PUBLISH', q.base:match('^[^{]*') .. 'wake', q.base)
   end
 end

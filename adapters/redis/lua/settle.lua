@@ -1,115 +1,72 @@
--- Settling deliveries. The caller has the state from its claim and sends the new
--- one, without the end time in front. Nobody else can have changed it meanwhile
--- but to await the task, which the lease then says.
+-- Settling deliveries.
 
+local RENEW, DONE, RELEASE, BURY = 0, 1, 2, 3 -- as in adapters.Verb; the last is Leave
 local MAX_FAILURES = 25
-local AWAITED_BYTE, MINUS = 9, ('-'):byte()
-local stamp = pack('>d', now)
+local FAILURE = '>I4dI4c0' -- attempt, time, error
 
--- refused has the id, token and present state of each settle whose lease is gone.
-local refused = {}
+-- Settles that are alike: the verb, their number, the token, the tally, the delay, the
+-- progress, the error, the result, and whether a growth follows their ids.
+local SETTLES = '>BI4c8c16ddI4c0I4c0B'
 
--- fence returns the leases of n settles that start at ARGV[first], each with an
--- id and a token: false for those that are no longer the caller's.
-local function fence(first, n, width)
-  local ids = {}
-  for i = 1, n do
-    ids[i] = ARGV[first + (i - 1) * width]
+local function recordFailure(q, run, text)
+  if text == '' then
+    return
   end
-  local leases = call('HMGET', LEASES, unpack(ids))
-  for i = 1, n do
-    local at = first + (i - 1) * width
-    if not leases[i] or leases[i]:sub(1, 8) ~= ARGV[at + 1] then
-      leases[i] = false
-      refused[#refused + 1] = {ids[i], ARGV[at + 1], call('HGET', STATES, ids[i]) or ''}
+  run.error = text
+  for _, id in ipairs(run.ids) do
+    local failures, at, starts = call('HGET', q.base .. 'failures', id) or '', 1, {}
+    while at <= #failures do
+      starts[#starts + 1] = at
+      at = select(4, unpackFrom(FAILURE, failures, at))
     end
+    failures = failures:sub(starts[#starts - MAX_FAILURES + 2] or 1)
+    call('HSET', q.base .. 'failures', id, failures .. pack(FAILURE, (unpackFrom(TALLY, run.tally)), now, #text, text))
   end
-  return leases
 end
 
-local function finishAwaited(id, state)
-  local task = decode(id, state)
-  task.awaited = 1
-  call('ZADD', AWAITED, now, id)
-  return encode(task)
+-- succeed records that the job of a lifted run has run.
+local function succeed(run, result)
+  run.place, run.progress, run.result = RAN, 1, result
+  run.size = run.size + math.floor(#result / 1024 + 0.5)
 end
 
--- finish settles successes: id, token, state, push time (negative if awaited).
-local function finish(batch, first, n)
-  local leases, ended = fence(first, n, 4), ('%.0f'):format(now)
-  local ids, finished, history, states, k, h = {}, {}, {}, batch.states, 0, 0
-  for i = 1, n do
-    if leases[i] then
-      local at = first + (i - 1) * 4
-      local id, state, pushed = ARGV[at], stamp .. ARGV[at + 2], ARGV[at + 3]
-      if leases[i]:byte(AWAITED_BYTE) == 1 or pushed:byte() == MINUS then
-        state, pushed = finishAwaited(id, state), math.abs(pushed)
+-- settle applies the settles that ARGV has at a position. It adds the id and the present
+-- state of each whose lease is gone to refused, and returns the next position.
+local function settle(q, at, lease, refused)
+  local verb, n, token, tally, delay, progress, failure, result, grows = unpackFrom(SETTLES, ARGV[at])
+  local ids = {unpack(ARGV, at + 1, at + n)}
+  local states, accepted = call('HMGET', q.states, unpack(ids)), {}
+  local after = at + n + 1
+  for _, run in ipairs(group(ids, states, n)) do
+    if run.place == RUNNING and run.token == token then
+      accepted[states[run.first]] = true
+      if verb == RENEW then
+        run.at, run.progress = now + lease, progress
+        q.meta.expiry = math.min(q.meta.expiry, run.at)
+        save(q, run)
       else
-        history[h + 1], history[h + 2], h = ended, id, h + 2
-        countBytes(sizeOf(state))
-      end
-      k = k + 1
-      ids[k] = id
-      finished[2 * k - 1], finished[2 * k] = pushed, id
-      states[2 * k - 1], states[2 * k] = id, state
-    end
-  end
-  if k > 0 then
-    call('HDEL', LEASES, unpack(ids))
-    call('ZREM', base .. 'live', unpack(ids))
-    call('ZADD', base .. 'finished', unpack(finished))
-    queue.kept = (queue.kept or 0) + (h > 0 and call('ZADD', HISTORY, unpack(history)) or 0)
-    queue.ended = math.min(queue.ended or NEVER, now)
-  end
-end
-
--- renew extends leases: id, token, progress.
-local function renew(first, n, length)
-  local renewed = {}
-  for i, lease in ipairs(fence(first, n, 3)) do
-    if lease then
-      local at = first + (i - 1) * 3
-      local token, awaited, _, _, profile = unpackFrom(LEASE, lease)
-      renewed[#renewed + 1] = ARGV[at]
-      renewed[#renewed + 1] = newLease(token, awaited, now + length, ARGV[at + 2], profile)
-    end
-  end
-  if renewed[1] then
-    call('HSET', LEASES, unpack(renewed))
-    queue.expiry = math.min(queue.expiry, now + length)
-  end
-end
-
-local function recordFailure(task)
-  local record = call('HGET', FAILURES, task.id)
-  local failures = record and cmsgpack.unpack(record) or {}
-  if #failures == MAX_FAILURES then
-    table.remove(failures, 1)
-  end
-  failures[#failures + 1] = {task.attempts, now, task.error}
-  call('HSET', FAILURES, task.id, cmsgpack.pack(failures))
-end
-
--- giveUp releases or buries tasks: id, token, state, delay, whether the state's
--- error is a new one.
-local function giveUp(batch, first, n)
-  for i, lease in ipairs(fence(first, n, 5)) do
-    if lease then
-      local at = first + (i - 1) * 5
-      local task, delay = decode(ARGV[at], stamp .. ARGV[at + 2]), tonumber(ARGV[at + 3])
-      task.awaited, task.ended = math.max(task.awaited, lease:byte(AWAITED_BYTE)), 0
-      if ARGV[at + 4] == '1' then
-        recordFailure(task)
-      end
-      call('HDEL', LEASES, task.id)
-      call('ZREM', base .. 'live', task.id)
-      if task.status == FAILED then
-        bury(task)
-      elseif delay > 0 then
-        schedule(batch, task, delay)
-      else
-        place(batch, task, encode(task))
+        lift(q, run)
+        run.tally, run.progress = verb <= BURY and tally or run.tally, 0
+        if verb == DONE then
+          succeed(run, result)
+        elseif verb == BURY then
+          run.place, run.at = BURIED, now
+        else
+          run.due = delay > 0 and now + delay or run.due
+          enqueue(q, run)
+        end
+        if grows == 1 then
+          after, grows = grow(q, run, after), 0
+        end
+        recordFailure(q, run, failure)
+        put(q, run)
       end
     end
   end
+  for i = 1, n do
+    if not accepted[states[i]] then
+      refused[#refused + 1] = {ids[i], token, states[i]}
+    end
+  end
+  return grows == 1 and grow(q, nil, after) or after
 end

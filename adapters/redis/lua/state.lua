@@ -1,59 +1,112 @@
--- A task's state and lease, in the formats that state.go also reads.
+-- A task has a body, which never changes, and a state; state.go reads the same formats.
+-- Nothing in a state is particular to one task unless it has to be. So tasks that travel
+-- together have equal states, and scripts deal with such a run of them at once.
 
-local FINISHED, FAILED = 3, 4
-local RECOVERED, CANCELLED = 1, 2
-local BODIES, LEASES, FAILURES = base .. 'bodies', base .. 'leases', base .. 'failures'
+-- The places where a task can be.
+local DORMANT, BLOCKED, DELAYED = 1, 2, 3
+local LISTED, SORTED, HELD = 4, 5, 6 -- it is ready: in the list "line", in "sorted", or in a lane
+local RUNNING, FORWARDED, BURIED = 7, 8, 9
+local RAN, KEPT, AWAITED, HISTORY = 10, 11, 12, 13 -- from KEPT on it has finished, and from AWAITED on retired
 
-local STATE = '>dddBI4I4I4c0I4c0BBc8I4I4dI4c0'
-local LEASE = '>c8BddI4c0' -- token, awaited since the claim, expiry, progress, profile
+local STATUSES = {
+  false, 'pending', 'pending', 'waiting', 'waiting', 'waiting', 'running', false, 'failed',
+  'success', 'finished', 'finished', 'finished',
+}
 
-local function decode(id, state)
-  local t, at = {id = id}, nil
-  t.ended, t.pushed, t.due, t.status, t.rank, t.size, t.profile, t.lane,
-    t.awaited, t.mark, t.token, t.attempts, t.lost, t.unknown, t.error, at = unpackFrom(STATE, state)
-  t.rest = state:sub(at)
-  return t
-end
+local RECOVERED, CANCELLED = 1, 2 -- how a task last left a holder that did not settle it
+local HAS_KEY, HOLDS_KEY = 1, 2
+local NO_TOKEN = '\0\0\0\0\0\0\0\0'
 
-local function encode(t)
-  return pack(STATE, t.ended, t.pushed, t.due, t.status, t.rank, t.size, #t.profile, t.profile, #t.lane, t.lane,
-    t.awaited, t.mark, t.token, t.attempts, t.lost, t.unknown, #t.error, t.error) .. t.rest
-end
+local STATE = '>I4BBBBBI4I4I4ddddc8c16I4c0I4c0I4c0I4c0I4c0I4c0'
+local COUNTERS = '>I4I4I4I4I4I4dI4c0I4c0'
+local TALLY = '>I4I4d'
+local BODY = '>ddI4c0I4c0I4c0' -- number, push time, job, key, unique key; the envelope follows
 
--- load returns a task, or nil.
-local function load(id)
-  local state = id ~= SELF and call('HGET', STATES, id)
-  return state and decode(id, state) or nil
-end
-
--- Redis searches a small hash from its start, unless a value has over 64 bytes.
-local PADDING = '                                    '
-
-local function newLease(token, awaited, expiry, progress, profile)
-  return pack(LEASE, token, awaited, expiry, progress, #profile, profile) .. PADDING
-end
-
--- schedule adds a task to a batch, due after the delay.
-local function schedule(batch, task, delay)
-  task.status, task.due, task.ended = delay > 0 and PENDING or WAITING, now + delay, 0
-  place(batch, task, encode(task))
-end
-
-local function bury(task)
-  task.status, task.ended = FAILED, now
-  call('HSET', STATES, task.id, encode(task))
-  call('ZADD', base .. 'failed', task.pushed, task.id)
-end
-
-local function erase(ids)
-  call('HDEL', STATES, unpack(ids))
-  if call('EXISTS', BODIES, FAILURES) > 0 then
-    call('HDEL', BODIES, unpack(ids))
-    call('HDEL', FAILURES, unpack(ids))
+local function decodeCounters(text)
+  local open, failed, holds, size, runs, last, bytes, causeID, causeError = 0, 0, 0, 0, 0, 0, 0, '', ''
+  if text ~= '' then
+    open, failed, holds, size, runs, last, bytes, causeID, causeError = unpackFrom(COUNTERS, text)
   end
+  return {open = open, failed = failed, holds = holds, size = size, runs = runs, last = last, bytes = bytes, causeID = causeID, causeError = causeError}
 end
 
--- earliest returns the lowest score of a sorted set, or NEVER.
-local function earliest(key)
-  return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]) or NEVER
+-- Runs without counters share these, until one gets its own from countersOf.
+local NO_COUNTERS = decodeCounters('')
+
+local function countersOf(run)
+  if run.counters == NO_COUNTERS then
+    run.counters = decodeCounters('')
+  end
+  return run.counters
+end
+
+-- decode returns a run: a state, and the ids of tasks that have it. A due time of zero is
+-- the push time. At is when the lease ends, or when the task did. Size is in KiB.
+local function decode(state, ids)
+  local page, place, mark, awaited, member, key, rank, size, waits, due, at, delay, progress, token, tally,
+    profile, lane, failure, result, links, counters = unpackFrom(STATE, state)
+  return {
+    ids = ids, page = page, place = place, mark = mark, awaited = awaited, member = member, key = key,
+    rank = rank, size = size, waits = waits, due = due, at = at, delay = delay, progress = progress,
+    token = token, tally = tally, profile = profile, lane = lane, error = failure, result = result, links = links,
+    counters = counters == '' and NO_COUNTERS or decodeCounters(counters),
+  }
+end
+
+local function encode(r)
+  local c, counters = r.counters, ''
+  if c ~= NO_COUNTERS then
+    counters = pack(COUNTERS, c.open, c.failed, c.holds, c.size, c.runs, c.last, c.bytes, #c.causeID, c.causeID, #c.causeError, c.causeError)
+  end
+  return pack(STATE, r.page, r.place, r.mark, r.awaited, r.member, r.key, r.rank, r.size, r.waits, r.due, r.at, r.delay,
+    r.progress, r.token, r.tally, #r.profile, r.profile, #r.lane, r.lane, #r.error, r.error, #r.result, r.result,
+    #r.links, r.links, #counters, counters)
+end
+
+local function placeOf(state)
+  return state:byte(5)
+end
+
+-- group cuts the first n of some tasks into runs, and leaves out those without a state.
+-- Tasks with different labels, if there are any, are in different runs.
+local function group(ids, states, n, labels)
+  local runs, first = {}, 1
+  for i = 1, n do
+    if i == n or states[i + 1] ~= states[i] or labels and labels[i + 1] ~= labels[i] then
+      if states[i] then
+        local run = decode(states[i], {unpack(ids, first, i)})
+        run.first, runs[#runs + 1] = first, run
+      end
+      first = i + 1
+    end
+  end
+  return runs
+end
+
+local function load(q, ids)
+  return group(ids, call('HMGET', q.states, unpack(ids)), #ids)
+end
+
+local function loadOne(q, id)
+  local state = id ~= SELF and call('HGET', q.states, id)
+  return state and decode(state, {id})
+end
+
+local function bodiesOf(q, ids)
+  return call('HMGET', q.base .. 'bodies', unpack(ids))
+end
+
+local function hasFailed(run)
+  return run.place == BURIED or run.counters.failed > 0
+end
+
+-- statusOf returns the status under which a run is counted, or false.
+local function statusOf(run)
+  return STATUSES[run.place] and (run.counters.failed > 0 and 'failed' or STATUSES[run.place])
+end
+
+-- statusNow also knows that a delay may have run out.
+local function statusNow(run)
+  local status = statusOf(run)
+  return status == 'pending' and run.place == DELAYED and run.due <= now and 'waiting' or status
 end

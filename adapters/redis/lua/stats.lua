@@ -1,45 +1,49 @@
--- Returns whether the queue is paused, how long the longest-waiting task has
--- been due, and rows of a profile (empty if not known), a status and a count.
+-- Returns whether the queue is paused, how long the longest-waiting task has been due,
+-- whether the outbox has entries, and pairs of a status with a profile and a count.
 
-open(call('HGET', STATES, SELF))
+local MAX_RANKS, MAX_LANES = 2000, 1000 -- that the search for the oldest task looks at
 
-local rows = {{'', 'finished', call('ZCARD', base .. 'finished')}, {'', 'failed', call('ZCARD', base .. 'failed')}}
-local oldest = now
+local q = openOwn(call('HGET', KEYS[2], SELF))
+local meta, counts, oldest = q.meta, call('HGETALL', q.base .. 'counts'), now
 
-for profile, n in pairs(queue.waiting) do
-  rows[#rows + 1] = {profile, 'waiting', n}
-  local _, due = unpackFrom('>I4d', call('ZRANGE', base .. 'heads:' .. profile, '0', '0')[1])
-  oldest = math.min(oldest, due)
+local function addCount(field, n)
+  counts[#counts + 1], counts[#counts + 2] = field, tostring(n)
 end
 
-for profile, n in pairs(queue.delayed or {}) do
-  local key = base .. 'delayed:' .. profile
-  local due = call('ZCOUNT', key, '-inf', now)
-  rows[#rows + 1] = {profile, 'waiting', due}
-  rows[#rows + 1] = {profile, 'pending', n - due}
-  oldest = math.min(oldest, earliest(key))
-end
-
-local running, leases, held = {}, call('HGETALL', LEASES), {}
-for i = 1, #leases, 2 do
-  local _, _, _, _, profile = unpackFrom(LEASE, leases[i + 1])
-  count(running, profile, 1)
-  held[leases[i]] = true
-end
-for profile, n in pairs(running) do
-  rows[#rows + 1] = {profile, 'running', n}
-end
-
--- A task of lower priority may have waited longer than any head. None is due
--- before it is pushed, so the search ends at the first that was pushed later.
-for _, id in ipairs(call('ZRANGE', base .. 'live', '-inf', oldest, 'BYSCORE', 'LIMIT', '0', #leases / 2 + CHUNK)) do
-  if not held[id] then
-    local task = load(id)
-    if task.pushed >= oldest then
+if meta.line then
+  addCount('waiting\n' .. meta.profile, meta.line)
+  local ids = call('LRANGE', q.base .. 'line', '0', meta.lineGaps and CHUNK - 1 or 0)
+  for _, run in ipairs(load(q, ids)) do
+    if run.place == LISTED then
+      oldest = run.due > 0 and run.due or select(2, unpackFrom('>dd', bodiesOf(q, {run.ids[1]})[1]))
       break
     end
-    oldest = math.min(oldest, task.due)
   end
 end
 
-return {queue.paused and 1 or 0, now - oldest, rows}
+for _, timer in ipairs((meta.due or NEVER) <= now and call('ZRANGE', q.base .. 'timers', '-inf', now, 'BYSCORE') or {}) do
+  local key, profile = q.base .. 'delayed:' .. timer, timer:match('^pending\n(.*)')
+  local due = profile and call('ZCOUNT', key, '-inf', now) or 0
+  if due > 0 then
+    addCount(timer, -due)
+    addCount('waiting\n' .. profile, due)
+    oldest = math.min(oldest, tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]))
+  end
+end
+
+-- Within a rank the first task is the oldest, so the search hops from one to the next.
+local from = '-'
+for _ = 1, meta.sorted and MAX_RANKS or 0 do
+  local ticket = call('ZRANGE', q.base .. 'sorted', from, '+', 'BYLEX', 'LIMIT', '0', '1')[1]
+  if not ticket then
+    break
+  end
+  oldest, from = math.min(oldest, (unpackFrom('>d', ticket, 5))), '(' .. ticket:sub(1, 4) .. '\255'
+end
+
+for _, lane in ipairs(meta.opens and call('ZRANGE', q.base .. 'lanes', '0', MAX_LANES - 1) or {}) do
+  local ticket = call('ZRANGE', q.base .. 'lane:' .. lane, '0', '0')[1]
+  oldest = math.min(oldest, ticket and unpackFrom('>d', ticket, 5) or now)
+end
+
+return {meta.paused and 1 or 0, now - oldest, meta.outbox and 1 or 0, counts}

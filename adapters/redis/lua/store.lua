@@ -1,13 +1,9 @@
--- Every script of the store starts with this file. Times are microseconds on the
--- server's clock.
---
--- A record is a string under its shard's prefix, "record:" and its name. An index
--- is a sorted set of such names by due time, one in each shard.
+-- Every script of the store's records starts with this file. Times are microseconds on
+-- the server's clock.
 
 local call, META = redis.call, KEYS[2]
 
-local VERSION = '1'
-local RECORD = '>dI4c0' -- version and index; the value follows
+local VERSION = '2'
 
 local time = call('TIME')
 local now = time[1] * 1e6 + time[2]

@@ -1,54 +1,62 @@
 -- What happens to tasks as time passes. The queue's record says when to look,
 -- so on most calls none of this costs anything.
+--
+-- Delayed tasks are in a sorted set for each status and profile, by due time. The sorted
+-- set "timers" has a time for each of those, before which none of its tasks is due.
+
+-- earliest returns the lowest score of a sorted set, or nothing.
+local function earliest(key)
+  return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2])
+end
 
 -- promote puts a chunk of the delayed tasks that have fallen due in line.
-local function promote()
-  if (queue.due or NEVER) > now then
+local function promote(q)
+  if (q.meta.due or NEVER) > now then
     return
   end
-  local batch, room = newBatch(), CHUNK
-  queue.due = NEVER
-  for profile in pairs(queue.delayed) do
-    local key = base .. 'delayed:' .. profile
+  local timers, room = q.base .. 'timers', CHUNK
+  for _, timer in ipairs(call('ZRANGE', timers, '-inf', now, 'BYSCORE', 'LIMIT', '0', CHUNK)) do
+    local key = q.base .. 'delayed:' .. timer
     local ids = call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', '0', room)
-    if ids[1] then
-      call('ZREMRANGEBYRANK', key, '0', #ids - 1)
-      call('ZREM', base .. 'pending', unpack(ids))
-      for i, state in ipairs(call('HMGET', STATES, unpack(ids))) do
-        local task = decode(ids[i], state)
-        task.status = WAITING
-        place(batch, task, encode(task))
-      end
-      count(queue.delayed, profile, -#ids)
-      room = room - #ids
+    for _, run in ipairs(ids[1] and load(q, ids) or ids) do
+      lift(q, run)
+      run.place = SORTED
+      put(q, run)
     end
-    queue.due = math.min(queue.due, earliest(key))
+    local due = earliest(key)
+    if due then
+      call('ZADD', timers, due, timer)
+    else
+      call('ZREM', timers, timer)
+    end
+    room = room - #ids
+    if room == 0 then
+      break
+    end
   end
-  write(batch)
+  q.meta.due = earliest(timers)
 end
 
 -- recover puts a chunk of the tasks whose leases have run out back in their old
 -- places. It reads every lease, but only about once in the length of one, which
 -- is cheaper than keeping them sorted.
-local function recover()
-  if (queue.expiry or NEVER) > now then
+local function recover(q)
+  if (q.meta.expiry or NEVER) > now then
     return
   end
-  local batch, ids, leases = newBatch(), {}, call('HGETALL', LEASES)
-  queue.expiry = NEVER
-  for i = 1, #leases, 2 do
-    local _, _, expiry = unpackFrom('>c8Bd', leases[i + 1])
-    if expiry <= now and #ids < CHUNK then
-      ids[#ids + 1] = leases[i]
-    elseif expiry < queue.expiry then
-      queue.expiry = expiry
+  local ids, room, expiry = call('SMEMBERS', q.base .. 'running'), CHUNK, NEVER
+  for first = 1, #ids, CHUNK do
+    for _, run in ipairs(load(q, {unpack(ids, first, math.min(first + CHUNK - 1, #ids))})) do
+      if run.at <= now and room > 0 then
+        local attempts, lost, unknown = unpackFrom(TALLY, run.tally)
+        lift(q, run)
+        run.place, run.mark, run.token, run.progress = SORTED, RECOVERED, NO_TOKEN, 0
+        run.tally, room = pack(TALLY, attempts, lost + 1, unknown), room - #run.ids
+        put(q, run)
+      else
+        expiry = math.min(expiry, run.at)
+      end
     end
   end
-  for _, id in ipairs(ids) do
-    local task = load(id)
-    task.lost, task.mark = task.lost + 1, RECOVERED
-    place(batch, task, encode(task))
-    call('HDEL', LEASES, id)
-  end
-  write(batch)
+  q.meta.expiry = expiry < NEVER and expiry or nil
 end

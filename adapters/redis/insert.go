@@ -1,0 +1,207 @@
+package redis
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/packed"
+)
+
+// Insert implements [adapters.Table].
+func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) (errs []error) {
+	if slices.ContainsFunc(insertions, func(in adapters.Insertion) bool { return in.Rows[0].ID == "" || in.Rows[0].Profile == "" }) {
+		return batch.Fail(len(insertions), errors.New("every message needs an id and a profile"))
+	}
+	for first, chunk := range chunks(insertions, func(in *adapters.Insertion) int { return weighRows(in.Rows) }) {
+		refusals, pushed, err := t.push(ctx, chunk)
+		if err == nil && !pushed {
+			refusals, err = t.insert(ctx, chunk)
+		}
+		if err != nil {
+			if errs == nil {
+				errs = make([]error, len(insertions))
+			}
+			return t.broker.abandon(errs, first, len(chunk), err)
+		}
+		for n := 0; n < len(refusals); n += 2 {
+			i, holder := first+int(number(refusals[n])), text(refusals[n+1])
+			var refusal error = &adapters.DuplicateError{Key: insertions[i].Rows[0].Unique, ID: holder}
+			if holder == "" {
+				refusal = adapters.ErrConflict
+			}
+			errs = batch.Set(errs, len(insertions), i, refusal)
+		}
+	}
+	return errs
+}
+
+// isSimple tells whether an insertion is of one small task with the usual priority and
+// profile, which is due at once.
+func isSimple(in *adapters.Insertion) bool {
+	r := &in.Rows[0]
+	return len(in.Rows) == 1 && in.Record == nil && r.State == adapters.StateReady && len(r.Payload) < largeSize &&
+		r.Priority == 0 && r.Profile == adapters.DefaultProfile && r.Delay == 0 && r.Waits == 0 && r.UniqueFor == 0 &&
+		r.DueAt.IsZero() && r.PushedAt.IsZero() && r.Failed == 0 && len(r.Failures) == 0
+}
+
+// push tries lua/push.lua, and tells whether that could serve.
+func (t *table) push(ctx context.Context, insertions []adapters.Insertion) (refusals []any, pushed bool, err error) {
+	n, size := len(insertions), 0
+	for i := range insertions {
+		if !isSimple(&insertions[i]) {
+			return nil, false, nil
+		}
+		size += len(insertions[i].Rows[0].Payload) + 96
+	}
+	first := &insertions[0].Rows[0]
+	columns := 2
+	if first.Unique != "" {
+		columns++
+	}
+	template := appendState(make(packed.Writer, 0, 256), first, 1)
+	command := append(t.scope.args(4+columns*n), []byte(template), rank(0), adapters.DefaultProfile, n)
+	args := command[len(command) : len(command)+columns*n]
+
+	buffer, scratch := make(packed.Writer, 0, size), template[len(template):]
+	for i := range insertions {
+		r, start := &insertions[i].Rows[0], len(buffer)
+		buffer, size, _ = appendBody(buffer, r)
+		if scratch = appendState(scratch[:0], r, size); !bytes.Equal(scratch, template) {
+			return nil, false, nil
+		}
+		args[i], args[n+i] = &r.ID, []byte(buffer[start:])
+		if columns == 3 {
+			args[2*n+i] = t.scope.prefix + "unique:" + r.Unique
+		}
+	}
+	reply, err := t.broker.run(ctx, &t.broker.push, command[:len(command)+len(args)])
+	fields := array(reply)
+	if err != nil || len(fields) == 0 {
+		return nil, false, err
+	}
+	t.broker.keepListed(ctx, t.name, number(fields[0]) == 1)
+	return fields[1:], true, nil
+}
+
+// insert runs lua/insert.lua.
+func (t *table) insert(ctx context.Context, insertions []adapters.Insertion) (refusals []any, err error) {
+	script, bounds := &t.broker.insertOutcomes, t.bounds
+	var header packed.Writer
+	rows := rowsEncoder{own: t.name}
+	for i, in := range insertions {
+		if !in.Outcome {
+			script, bounds = &t.broker.insert, nil
+		}
+		first := &in.Rows[0]
+		key := first.Unique
+		if keyUseOf(first) == hasKey {
+			key = ""
+		}
+		header = header.Text(first.ID).Text(key).Float(float64(packed.RoundUp(first.UniqueFor, time.Millisecond)))
+		if w := in.Record; w != nil {
+			header = header.Text(recordName(adapters.QueuePart+t.name, w.Name)).Text(string(writeHeader(w))).Text(string(w.Value))
+		} else {
+			header = header.Text("").Text("").Text("")
+		}
+		rows.add(i+1, in.Rows)
+	}
+	t.broker.keepAllListed(ctx, rows.queues())
+
+	reply, err := t.broker.run(ctx, script, rows.appendTo(append(t.broker.writeArgs(t.scope, 8), bounds, []byte(header))))
+	if err != nil {
+		return nil, err
+	}
+	t.broker.outboxes.flush(ctx, t.broker.noteWrite(ctx, t.name, reply))
+	return array(array(reply)[1]), nil
+}
+
+// rowsEncoder writes what readRows of lua/rows.lua reads. It gathers rows in parts, each
+// of one queue and small enough for one step, and keeps the order within a queue.
+type rowsEncoder struct {
+	own   string // the queue whose rows go first
+	parts []*rowsPart
+	open  map[string]*rowsPart
+	state packed.Writer
+	body  packed.Writer
+}
+
+type rowsPart struct {
+	queue       string
+	count, size int
+	rows        packed.Writer
+	lastState   []byte
+	payloads    []any
+}
+
+func (e *rowsEncoder) add(insertion int, rows []adapters.Row) {
+	for i := range rows {
+		r := &rows[i]
+		p := e.partFor(r.Queue)
+		var size int
+		var large bool
+		e.body, size, large = appendBody(e.body[:0], r)
+		e.state = appendState(e.state[:0], r, size)
+
+		p.rows = p.rows.Count(insertion).Text(r.ID)
+		if bytes.Equal(e.state, p.lastState) {
+			p.rows = p.rows.Count(0)
+		} else {
+			p.rows, p.lastState = append(p.rows.Count(len(e.state)), e.state...), append(p.lastState[:0], e.state...)
+		}
+		p.rows = append(p.rows.Count(len(e.body)), e.body...).Float(microsOf(r.PushedAt))
+		p.rows = p.rows.Nest(func(w packed.Writer) packed.Writer { return appendFailures(w, r.Failures) })
+		if large {
+			p.payloads = append(p.payloads, r.Payload)
+			p.rows = p.rows.Count(len(p.payloads))
+		} else {
+			p.rows = p.rows.Count(0)
+		}
+		p.count, p.size = p.count+1, p.size+size<<10
+	}
+}
+
+func (e *rowsEncoder) partFor(queue string) *rowsPart {
+	p := e.open[queue]
+	if p == nil || p.count == chunkEntries || p.size >= chunkBytes {
+		if e.open == nil {
+			e.open = map[string]*rowsPart{}
+		}
+		p = &rowsPart{queue: queue}
+		e.open[queue], e.parts = p, append(e.parts, p)
+	}
+	return p
+}
+
+// queues returns the other queues that it has rows of.
+func (e *rowsEncoder) queues() (queues []string) {
+	for queue := range e.open {
+		if queue != e.own {
+			queues = append(queues, queue)
+		}
+	}
+	return queues
+}
+
+func (e *rowsEncoder) appendTo(args []any) []any {
+	for _, p := range e.parts {
+		header := packed.Writer(nil).Text(escape(p.queue)).Count(p.count).Count(len(p.payloads))
+		args = append(append(args, []byte(header), []byte(p.rows)), p.payloads...)
+	}
+	return args
+}
+
+// appendGrowth appends what grow of lua/signals.lua reads.
+func (t *table) appendGrowth(ctx context.Context, args []any, g *adapters.Growth) []any {
+	rows := rowsEncoder{own: t.name}
+	rows.add(0, g.Rows)
+	t.broker.keepAllListed(ctx, rows.queues())
+	header := appendLinks(appendCounters(nil, g.Own.Counters, adapters.Cause{}), g.Own.Links)
+	header = header.Text(escape(g.Top.Queue)).Text(g.Top.ID)
+	header = appendLinks(appendCounters(header, g.Top.Counters, adapters.Cause{}), g.Top.Links).Count(len(rows.parts))
+	return rows.appendTo(append(args, []byte(header)))
+}

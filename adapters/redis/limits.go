@@ -1,0 +1,121 @@
+package redis
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/store/packed"
+)
+
+// encodedLimits is limits with their JSON, as lua/limits.lua reads it.
+type encodedLimits struct {
+	limits *adapters.Limits
+	json   []byte
+}
+
+type limitJSON struct {
+	Running int   `json:"running"`
+	Starts  int   `json:"starts"`
+	Period  int64 `json:"period"` // in microseconds
+}
+
+type ruleJSON struct {
+	limitJSON
+	Name   string               `json:"name"`
+	PerKey bool                 `json:"perKey"`
+	Whole  bool                 `json:"whole"` // it counts all of its tasks together
+	Keys   map[string]limitJSON `json:"keys"`
+}
+
+func encodeRule(r *adapters.Rule) *ruleJSON {
+	if r == nil {
+		return nil
+	}
+	encode := func(l adapters.Limit) limitJSON { return limitJSON{l.Running, l.Starts, l.Period.Microseconds()} }
+	rule := &ruleJSON{encode(r.Limit), r.Name, r.PerKey, !r.PerKey && len(r.Keys) == 0, map[string]limitJSON{}}
+	for key, limit := range r.Keys {
+		rule.Keys[key] = encode(limit)
+	}
+	return rule
+}
+
+// encodeLimits remembers its last answer, since a worker always has the same limits.
+func (t *table) encodeLimits(limits *adapters.Limits) []byte {
+	if last := t.rules.Load(); last != nil && last.limits == limits {
+		return last.json
+	}
+	rules := struct {
+		Queue *ruleJSON            `json:"queue,omitempty"`
+		Jobs  map[string]*ruleJSON `json:"jobs"`
+	}{Jobs: map[string]*ruleJSON{}}
+	if limits != nil {
+		rules.Queue = encodeRule(limits.Queue)
+		for job, rule := range limits.Jobs {
+			rules.Jobs[job] = encodeRule(rule)
+		}
+	}
+	encoded, _ := json.Marshal(rules) // numbers and strings always encode
+	t.rules.Store(&encodedLimits{limits, encoded})
+	return encoded
+}
+
+// slotArgs returns what settleSlots of lua/limits.lua reads. A job that has ended needs
+// no slot, whatever becomes of its settle.
+func (t *table) slotArgs(settles []adapters.Settle, limits *adapters.Limits) []any {
+	args := append(make([]any, 0, 2+len(settles)), t.encodeLimits(limits), nil)
+	var counts packed.Writer
+	for _, renewals := range []bool{false, true} {
+		before := len(args)
+		for i := range settles {
+			if l := leaseOf(&settles[i]); settles[i].Verb == adapters.Renew == renewals {
+				args = append(args, l.token+l.id)
+			}
+		}
+		counts = counts.Count(len(args) - before)
+	}
+	args[1] = []byte(counts)
+	return args
+}
+
+// giveBackTime bounds the return of an offer, which goes ahead even if its call has run out of time.
+const giveBackTime = 2 * time.Second
+
+// sweepSize is how many tasks an offer has once an earlier one was held back whole.
+const sweepSize = 256
+
+// exchangeInCluster takes three scripts, since a job's limit counts the tasks of queues
+// in other slots: the queue offers tasks, the limits' slot decides, and the queue acts on that.
+func (t *table) exchangeInCluster(ctx context.Context, token string, settles []adapters.Settle, claim adapters.Claim) (outcome, error) {
+	b, wide := t.broker, claim
+	if claim.Max > 0 && t.sweeping.Swap(false) {
+		wide.Max = max(claim.Max, sweepSize)
+	}
+	offered, err := t.runExchange(ctx, &b.exchangeOffer, token, settles, wide)
+	if err != nil {
+		return outcome{}, err
+	}
+	limitsScope := scope{prefix: b.prefix + "{limits}:", root: b.prefix + "{limits}:slots"}
+	header := append(packed.Writer(nil), token...).Count(claim.Max).Duration(claim.Lease)
+	args := append(append(limitsScope.args(4+len(settles)), offered.more, []byte(header)), t.slotArgs(settles, claim.Limits)...)
+	decision, failure := b.run(ctx, &b.clusterAdmit, args)
+	if failure == nil && decision == nil {
+		offered.more = ""
+		return offered, nil
+	}
+	if failure != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), giveBackTime)
+		defer cancel()
+	}
+	accepted, err := t.runExchange(ctx, &b.clusterAccept, token, nil, claim, offered.more, text(decision))
+	if failure != nil {
+		return outcome{}, failure
+	}
+	accepted.Errors = offered.Errors
+	if claim.Max > 0 {
+		t.sweeping.Store(len(accepted.Deliveries) == 0 && accepted.next <= 0)
+	}
+	return accepted, err
+}

@@ -1,0 +1,35 @@
+-- Carries out the decision of cluster_admit.lua, and answers as an exchange does.
+--
+-- ARGV goes on with the offer, and the decision or, if none could be had, nothing.
+
+local offer = cmsgpack.unpack(ARGV[at])
+local decision = ARGV[at + 1] ~= '' and cmsgpack.unpack(ARGV[at + 1]) or {verdicts = {}}
+local again = decision.atLimit or NEVER
+
+if offer.ids[1] then
+  local states = call('HMGET', own.states, unpack(offer.ids))
+  for _, run in ipairs(group(offer.ids, states, #offer.ids, decision.verdicts)) do
+    if run.place == RUNNING and run.token == claim.token then
+      local verdict = decision.verdicts[run.first]
+      lift(own, run)
+      if verdict == true then
+        handOut(own, run, states[run.first], claim, reply)
+      elseif verdict then
+        hold(own, run, verdict, decision.opens[verdict], claim.digest)
+        again = now -- tasks that may run can lie behind it
+      else
+        run.place, run.quiet = SORTED, decision.atLimit -- or idle workers would keep waking each other
+        put(own, run)
+      end
+    end
+  end
+end
+if decision.openings and offer.lanes[1] then
+  reopen(own, offer.lanes, decision.openings)
+  again = own.meta.sorted and not decision.atLimit and now or again
+end
+if decision.ended then
+  openNow(own, decision.freed or {})
+  wake(own)
+end
+return conclude(math.min(again, claiming and nextOpening(own, claim.digest) or NEVER), decision.atLimit and 'limit')

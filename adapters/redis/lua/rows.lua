@@ -1,0 +1,82 @@
+-- Adding tasks.
+
+-- For each task: its insertion, its id, its state without the page (empty to repeat the
+-- last), its body without the number and the push time, its push time (zero for now), its
+-- failures, and the position of a payload that is kept apart (zero for none).
+local ROW = '>I4I4c0I4c0I4c0dI4c0I4'
+
+-- readRows reads some tasks of one queue from ARGV[at] on: their queue with their number and
+-- that of their large payloads, then the tasks, then those payloads. It returns a job for
+-- signals.lua, and the next position.
+local function readRows(at)
+  local queue, n, large = unpackFrom('>I4c0I4I4', ARGV[at])
+  local job = {kind = 'rows', queue = queue, weight = n, rows = ARGV[at + 1], payloads = {unpack(ARGV, at + 2, at + 1 + large)}}
+  return job, at + 2 + large
+end
+
+local function enterNew(q, run)
+  if run.place >= RAN then
+    classify(run)
+  elseif run.place == LISTED then
+    local justDue = run.due == 0 and run.delay == 0
+    if run.waits == 0 and run.delay > 0 then
+      release(run)
+    end
+    enqueue(q, run, justDue)
+  end
+  if run.place >= BURIED and run.at == 0 then
+    run.at = now
+  end
+  enter(q, run)
+  save(q, run)
+end
+
+-- addRows stores tasks, but for those that the queue has, or whose insertions are in job.skip.
+local function addRows(q, job)
+  local ids, states, bodies, times, failures, payloads = {}, {}, {}, {}, {}, {}
+  local at, n, state = 1, 0, nil
+  for _ = 1, job.weight do
+    local insertion, id, own, body, pushed, failed, payload
+    insertion, id, own, body, pushed, failed, payload, at = unpackFrom(ROW, job.rows, at)
+    state = own ~= '' and own or state
+    if not (job.skip and job.skip[insertion]) then
+      n = n + 1
+      ids[n], states[n], bodies[n], times[n] = id, state, body, pushed > 0 and pushed or now
+      failures[id], payloads[id] = failed ~= '' and failed or nil, job.payloads[payload]
+    end
+  end
+  if n == 0 then
+    return
+  end
+
+  local known, added, fields = call('HMGET', q.states, unpack(ids)), 0, {}
+  for i = 1, n do
+    local id = ids[i]
+    if not known[i] then
+      added = added + 1
+      ids[added], states[added] = id, states[i]
+      fields[2 * added - 1], fields[2 * added] = id, pack('>ddc0', q.meta.seq + added - 1, times[i], bodies[i])
+      if payloads[id] then
+        call('HSET', q.base .. 'payloads', id, payloads[id])
+      end
+      if failures[id] then
+        call('HSET', q.base .. 'failures', id, failures[id])
+      end
+    end
+  end
+  if added == 0 then
+    return
+  end
+  call('HSET', q.base .. 'bodies', unpack(fields))
+
+  local first = 1
+  while first <= added do
+    local page, _, last = number(q, ids, first, added)
+    for i = first, last do
+      if i == last or states[i + 1] ~= states[i] then
+        enterNew(q, decode(pack('>I4c0', page, states[i]), {unpack(ids, first, i)}))
+        first = i + 1
+      end
+    end
+  end
+end

@@ -1,0 +1,210 @@
+-- What one task does to others, and the outbox.
+--
+-- A job is a signal to a range of tasks, some tasks to add, or an addition to one. A script
+-- does it at once if it can. If the target is in another slot of a Cluster, or the script
+-- has done enough, the job goes to the outbox of the queue that it came from, and outbox.go
+-- passes it on. No signal overtakes what is in its queue's outbox.
+--
+-- ARGV[1] of every script that has this file is 1 in a Cluster.
+
+local UNBLOCK, SUBTRACT_OPEN, ADD_FAILED, SUBTRACT_FAILED, SUBTRACT_HOLD, ADD_RUN, REMOVE, REMOVE_DORMANT = 1, 2, 3, 4, 5, 6, 7, 8
+local LINK = '>I4c0I4c0I4I4c7' -- queue, prefix, first, last, the signal for each event
+local MAX_CAUSE = 200
+
+local budget = 2 * CHUNK -- how many more tasks the jobs of this script may touch
+local queues = {}        -- those that it has opened, by their names as keys have them
+
+local function track(q, name)
+  q.name, q.counts, q.noted, q.erased = name, {}, {}, {}
+  queues[name] = q
+  return q
+end
+
+local own = track(openOwn(call('HGET', KEYS[2], SELF)), KEYS[1]:match('{queue:(.*)}:$'))
+
+-- reach returns a queue, unless this script cannot write to it.
+local function reach(name)
+  if queues[name] or ARGV[1] == '1' then
+    return queues[name]
+  end
+  local base = KEYS[1]:match('^[^{]*') .. '{queue:' .. name .. '}:'
+  local q = newQueue(base, call('HGET', base .. 'states', SELF))
+  return q and track(q, name)
+end
+
+local function addCounters(run, counters, links)
+  local sum, more = countersOf(run), decodeCounters(counters)
+  for _, field in ipairs({'open', 'holds', 'size', 'last'}) do
+    sum[field] = sum[field] + more[field]
+  end
+  run.links = run.links .. links
+end
+
+-- receive applies signals to a run that was lifted, and has it put or erased.
+local function receive(q, run, job)
+  local n = job.tasks
+  for i = 1, #job.signals do
+    local signal = job.signals:byte(i)
+    if signal == REMOVE or signal == REMOVE_DORMANT then
+      return erase(q, run)
+    elseif signal == UNBLOCK then
+      run.waits = math.max(run.waits - n, 0)
+      if run.waits == 0 and run.place <= BLOCKED then
+        release(run)
+        enqueue(q, run, true)
+      end
+    else
+      local c = countersOf(run)
+      if signal == SUBTRACT_OPEN then
+        c.open = c.open - n
+      elseif signal == SUBTRACT_HOLD then
+        c.holds = c.holds - n
+      elseif signal == ADD_RUN then
+        c.runs, c.bytes = c.runs + n, c.bytes + job.bytes
+      elseif signal == ADD_FAILED then
+        c.failed, c.causeID, c.causeError = c.failed + n, job.causeID, job.causeError
+      else
+        c.failed, c.causeID, c.causeError = c.failed - n, '', ''
+      end
+    end
+  end
+  if run.wasPlace == LISTED or run.wasPlace == HELD then
+    run.place = SORTED
+  end
+  put(q, run)
+end
+
+local function signal(q, job)
+  local ids = {}
+  for n = job.first, job.last do
+    ids[#ids + 1] = n == 0 and job.prefix or job.prefix .. ('.%d'):format(n)
+  end
+  local first = job.signals:byte(1)
+  for _, run in ipairs(load(q, ids)) do
+    -- A follow-up that has been called for is left as it is.
+    if not (first == REMOVE_DORMANT and run.place ~= DORMANT or first == UNBLOCK and run.waits == 0) then
+      lift(q, run)
+      receive(q, run, job)
+    end
+  end
+end
+
+local function perform(q, job)
+  budget = budget - job.weight
+  if job.kind == 'signal' then
+    signal(q, job)
+  elseif job.kind == 'rows' then
+    addRows(q, job)
+  else
+    local run = loadOne(q, job.id)
+    if run then -- neither its status nor its place changes, as it has a descendant that is running
+      addCounters(run, job.counters, job.links)
+      save(q, run)
+    end
+  end
+end
+
+-- dispatch does a job that comes from a queue, or leaves it in that queue's outbox.
+local function dispatch(from, job)
+  local meta, target = from.meta, reach(job.queue)
+  if target and budget > 0 and (job.kind == 'rows' or not meta.outbox) then
+    return perform(target, job)
+  end
+  -- Numbers follow the clock, so none comes twice even if the server loses its data.
+  meta.sent, meta.outbox = math.max((meta.sent or 0) + 1, now), (meta.outbox or 0) + 1
+  call('RPUSH', from.base .. 'outbox', pack('>dI4I4c0', meta.sent, job.weight, #job.queue, job.queue) .. cmsgpack.pack(job))
+end
+
+-- send dispatches the signals of one announcement.
+local function send(from, run, events)
+  local causeID, causeError = run.counters.causeID, run.counters.causeError
+  if events[ON_ABANDONED] then
+    causeID, causeError = run.ids[1], ''
+  elseif run.place == BURIED then
+    causeID, causeError = run.ids[1], run.error:sub(1, MAX_CAUSE)
+  end
+  local at = 1
+  while at <= #run.links do
+    local queue, prefix, first, last, onEvent
+    queue, prefix, first, last, onEvent, at = unpackFrom(LINK, run.links, at)
+    local signals = ''
+    for event = ON_RAN, ON_RETIRED do
+      if events[event] and onEvent:byte(event) ~= 0 then
+        signals = signals .. onEvent:sub(event, event)
+      end
+    end
+    for start = first, signals ~= '' and last or -1, CHUNK do
+      local stop = math.min(start + CHUNK - 1, last)
+      dispatch(from, {
+        kind = 'signal', queue = queue, weight = stop - start + 1, prefix = prefix, first = start, last = stop, signals = signals,
+        tasks = #run.ids, bytes = #run.ids * run.size * 1024, causeID = causeID, causeError = causeError,
+      })
+    end
+  end
+end
+
+-- propagate sends the signals of what has happened so far, and of what follows from them.
+local announced = 0
+local function propagate()
+  while announcements[announced + 1] do
+    announced = announced + 1
+    local a = announcements[announced]
+    announcements[announced] = false
+    send(a.q, a.run, a.events)
+  end
+end
+
+-- grow adds to a run's tree what ARGV has from a position on: a header, and then so many
+-- times what readRows reads. Without a run it only reads. It returns the next position.
+local function grow(q, run, at)
+  local counters, links, topQueue, topID, topCounters, topLinks, parts = unpackFrom('>I4c0I4c0I4c0I4c0I4c0I4c0I4', ARGV[at])
+  if run then
+    addCounters(run, counters, links)
+  end
+  if run and topID ~= '' then
+    dispatch(q, {kind = 'add', queue = topQueue, weight = 1, id = topID, counters = topCounters, links = topLinks})
+  end
+  at = at + 1
+  for _ = 1, parts do
+    local job
+    job, at = readRows(at)
+    if run then
+      dispatch(q, job)
+    end
+  end
+  return at
+end
+
+local function writeCounts(q)
+  for field, change in pairs(q.counts) do
+    if change ~= 0 and call('HINCRBY', q.base .. 'counts', field, change) == 0 then
+      call('HDEL', q.base .. 'counts', field)
+    end
+  end
+  for page, n in pairs(q.erased) do
+    if call('HINCRBY', q.base .. 'erased', page, n) == PAGE then
+      call('HDEL', q.base .. 'erased', page)
+      call('DEL', q.base .. 'page:' .. page)
+      for _, index in ipairs({'', ':pending', ':waiting', ':success', ':finished', ':failed'}) do
+        call('ZREM', q.base .. 'pages' .. index, page)
+      end
+    end
+  end
+end
+
+-- finish writes what the script has gathered. It returns the names of the queues that are
+-- new, and of those whose outboxes are not empty.
+local function finish()
+  propagate()
+  local new, busy = {}, {}
+  for name, q in pairs(queues) do
+    writeCounts(q)
+    local record = cmsgpack.pack(q.meta)
+    if record ~= q.record and (q.record or q.meta.seq > 0 or q.meta.idle) then
+      call('HSET', q.states, SELF, record)
+      new[#new + 1] = not q.record and name or nil
+    end
+    busy[#busy + 1] = q.meta.outbox and name or nil
+  end
+  return {new, busy}
+end

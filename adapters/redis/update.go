@@ -1,0 +1,113 @@
+package redis
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/packed"
+)
+
+// Update implements [adapters.Table].
+func (t *table) Update(ctx context.Context, updates []adapters.Update) []error {
+	if len(updates) == 0 {
+		return nil
+	}
+	errs, err := t.checkDistantKeys(ctx, updates)
+	if err != nil {
+		return batch.Fail(len(updates), err)
+	}
+	args := t.broker.writeArgs(t.scope, len(updates))
+	var sent []*adapters.Update
+	for i := range updates {
+		if u := &updates[i]; batch.At(errs, i) == nil {
+			args, sent = append(args, []byte(t.encodeUpdate(u))), append(sent, u)
+			if u.Growth != nil {
+				args = t.appendGrowth(ctx, args, u.Growth)
+			}
+		}
+	}
+	reply, err := t.broker.run(ctx, &t.broker.update, args)
+	if err != nil {
+		return batch.Merge(errs, batch.Fail(len(sent), err))
+	}
+	t.broker.outboxes.flush(ctx, t.broker.noteWrite(ctx, "", reply))
+
+	var answers []error
+	for i, outcome := range array(array(reply)[1]) {
+		switch outcome, holder, _ := strings.Cut(text(outcome), " "); outcome {
+		case "missing":
+			answers = batch.Set(answers, len(sent), i, adapters.ErrNotFound)
+		case "status":
+			answers = batch.Set(answers, len(sent), i, adapters.ErrWrongStatus)
+		case "key":
+			answers = batch.Set(answers, len(sent), i, error(&adapters.DuplicateError{Key: sent[i].NeedsKey.Key, ID: holder}))
+		}
+	}
+	return batch.Merge(errs, answers)
+}
+
+// reaches tells whether a script of this queue can read the keys of another.
+func (t *table) reaches(queue string) bool { return !t.broker.clustered || queue == t.name }
+
+// checkDistantKeys refuses the updates that need a key which is held in another slot.
+func (t *table) checkDistantKeys(ctx context.Context, updates []adapters.Update) (errs []error, err error) {
+	holders := map[adapters.UniqueKey]string{}
+	for i, u := range updates {
+		if u.NeedsKey == nil || t.reaches(u.NeedsKey.Queue) {
+			continue
+		}
+		holder, known := holders[*u.NeedsKey]
+		if !known {
+			in := t.broker.queueScope(u.NeedsKey.Queue)
+			reply, err := t.broker.run(ctx, &t.broker.values, append(in.args(1), in.prefix+"unique:"+u.NeedsKey.Key))
+			if err != nil {
+				return nil, err
+			}
+			holder = text(array(reply)[0])
+			holders[*u.NeedsKey] = holder
+		}
+		if holder != "" && holder != u.NeedsKey.ID {
+			errs = batch.Set(errs, len(updates), i, error(&adapters.DuplicateError{Key: u.NeedsKey.Key, ID: holder}))
+		}
+	}
+	return errs, nil
+}
+
+// encodeUpdate writes what lua/update.lua reads.
+func (t *table) encodeUpdate(u *adapters.Update) packed.Writer {
+	w := append(make(packed.Writer, 0, 128).Text(u.ID), byte(u.From), byte(u.To)).Text(string(u.Status))
+	w = w.Flag(u.Delete).Flag(u.Await).Flag(u.Growth != nil)
+	delay, newRank, profile := -time.Microsecond, -1.0, ""
+	if u.Delay != nil {
+		delay = *u.Delay
+	}
+	if u.Priority != nil {
+		newRank = float64(rank(*u.Priority))
+	}
+	if u.Profile != nil {
+		profile = *u.Profile
+	}
+	w = w.Duration(delay).Float(newRank).Text(profile).Nest(func(w packed.Writer) packed.Writer {
+		if u.Tally == nil {
+			return w
+		}
+		return appendTally(w, *u.Tally)
+	})
+	w = w.Text(u.Error).Nest(func(w packed.Writer) packed.Writer {
+		if len(u.Failures) == 0 {
+			return w
+		}
+		return appendFailures(append(w, 1), u.Failures)
+	})
+	var needs, holder, frees string
+	if key := u.NeedsKey; key != nil && t.reaches(key.Queue) {
+		needs, holder = t.broker.queueScope(key.Queue).prefix+"unique:"+key.Key, key.ID
+	}
+	if u.FreeKey != "" {
+		frees = t.scope.prefix + "unique:" + u.FreeKey
+	}
+	return w.Text(string(u.Result)).Text(needs).Text(holder).Text(frees)
+}

@@ -1,0 +1,172 @@
+package adapters
+
+import (
+	"strconv"
+	"time"
+)
+
+// Row is the one record of a task in a [Table].
+type Row struct {
+	Queue string // as the store names it
+
+	// Message.Delay counts from the insertion or, if the row waits for others, from
+	// its release.
+	Message
+
+	State State
+
+	// Waits is how many [Unblock] signals the row needs before it may run.
+	Waits int
+
+	Counters
+	Links []Link
+
+	// Member means that the row never retires: it stays until a signal removes it.
+	Member bool
+
+	// Unique is a key that the row holds while it is neither finished nor failed, and
+	// takes again, if it is free, when the row reopens. With UniqueFor, the key is
+	// instead held for that long from the insertion, and the row does not keep it.
+	Unique    string
+	UniqueFor time.Duration
+
+	// Cause is the failure that the last [AddFailed] signal told of, until a
+	// [SubtractFailed] comes.
+	Cause Cause
+
+	Progress float64
+	Result   []byte
+	Failures []Failure
+
+	// The table sets those that an inserted row lacks. A row is never due before the
+	// DueAt that it was inserted with.
+	PushedAt, DueAt, EndedAt time.Time
+}
+
+// State is where a task itself stands, whatever the rows that it is linked to do.
+type State uint8
+
+// A row that is given [StateReady] takes [StateBlocked] or [StateDelayed] instead if
+// that is what it is. A delay or a lease that has run out reads as ready.
+const (
+	StateDormant   State = iota + 1 // blocked, and not counted or listed, since it may never run
+	StateBlocked                    // it waits for other rows
+	StateDelayed                    // it waits for its due time
+	StateReady                      // it waits for a worker, or for room under a limit
+	StateLeased                     // a worker holds it
+	StateForwarded                  // its message is at another broker, which counts it
+	StateRan                        // its job succeeded
+	StateBuried                     // its job failed for good, or it was cancelled
+)
+
+// Counters are a row's sums over other rows.
+type Counters struct {
+	Open   int // rows that must finish before this one has
+	Failed int // while this is above zero, the row counts as failed
+	Holds  int // rows that must retire before this one does
+
+	Size  int   // rows that report their runs to this one
+	Runs  int   // those of them that have run
+	Bytes int64 // of those that have run; they count against the history with this row
+
+	LastNumber int // see [Table.Reserve]
+}
+
+// Add adds other counters to these.
+func (c *Counters) Add(other Counters) {
+	c.Open += other.Open
+	c.Failed += other.Failed
+	c.Holds += other.Holds
+	c.Size += other.Size
+	c.Runs += other.Runs
+	c.Bytes += other.Bytes
+	c.LastNumber += other.LastNumber
+}
+
+// Cause names a row that was buried, with the first [MaxCause] bytes of its error,
+// or a row that was abandoned, with none. A row that fails through another passes
+// that one's cause on.
+type Cause struct{ ID, Error string }
+
+// MaxCause bounds [Cause.Error].
+const MaxCause = 200
+
+// Status returns the status that people see.
+func (r *Row) Status() Status {
+	if r.Failed > 0 {
+		return Failed
+	}
+	return r.OwnStatus()
+}
+
+// OwnStatus is the status, but for the failures of other rows.
+func (r *Row) OwnStatus() Status {
+	switch r.State {
+	case StateReady, StateForwarded:
+		return Waiting
+	case StateLeased:
+		return Running
+	case StateBuried:
+		return Failed
+	case StateRan:
+		if r.Open > 0 {
+			return Success
+		}
+		return Finished
+	default:
+		return Pending
+	}
+}
+
+// Link says what happens to other rows when something happens to this one. A signal
+// for a row that is missing is dropped.
+type Link struct {
+	// The rows are Prefix.First to Prefix.Last in the queue. Number zero stands
+	// for the id Prefix itself.
+	Queue, Prefix string
+	First, Last   int
+
+	On [EventCount]Signal // by [Event]
+}
+
+// ID returns the id of the row with this number.
+func (l *Link) ID(number int) string {
+	if number == 0 {
+		return l.Prefix
+	}
+	return l.Prefix + "." + strconv.Itoa(number)
+}
+
+// Event is something that happens to a row. Several may come at once, in this order.
+type Event uint8
+
+// The events.
+const (
+	OnRan       Event = iota // it took [StateRan]
+	OnFinished               // its status became [Finished]
+	OnFailed                 // its status became [Failed]
+	OnReopened               // its status ceased to be [Failed], other than by its deletion
+	OnAbandoned              // it was deleted while neither finished nor failed
+	OnDeleted                // it was deleted, or trimmed from the history
+
+	// OnRetired is for a row that has finished and has no holds, which then joins the
+	// history; or that is deleted before that.
+	OnRetired
+
+	EventCount
+)
+
+// Signal is what a link does to each of its rows.
+type Signal uint8
+
+// The signals. Zero does nothing.
+const (
+	Unblock        Signal = iota + 1 // one less in Waits; at zero a blocked or dormant row is released
+	SubtractOpen                     // one less in Open
+	AddFailed                        // one more in Failed, and the sender's cause
+	SubtractFailed                   // one less in Failed
+	SubtractHold                     // one less in Holds
+	AddRun                           // one more in Runs, and the sender's size in Bytes
+	Remove                           // delete the row
+	RemoveDormant                    // delete the row if it is dormant
+)

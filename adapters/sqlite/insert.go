@@ -1,0 +1,224 @@
+package sqlite
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/internal/store/packed"
+)
+
+// bodiesAtOnce is how many rows the wide form of the insert has.
+const bodiesAtOnce = 16
+
+const insertBody = `INSERT OR IGNORE INTO task_bodies (queue, pushed, id, unique_key, header, payload) VALUES (?1, ?2, ?, ?, ?, ?)`
+
+var insertBodies = insertBody + strings.Repeat(`, (?1, ?2, ?, ?, ?, ?)`, bodiesAtOnce-1)
+
+func (q *table) Insert(ctx context.Context, insertions []adapters.Insertion) []error {
+	write := q.db.push
+	outcomes := !slices.ContainsFunc(insertions, func(in adapters.Insertion) bool { return !in.Outcome })
+	if outcomes {
+		write = q.db.write
+	}
+	var errs []error
+	err := write(ctx, func(tx *txn) {
+		errs = q.insert(tx, insertions)
+		if outcomes {
+			q.trim(tx, q.survey(tx), len(insertions))
+		}
+	})
+	if err != nil {
+		return batch.Fail(len(insertions), err)
+	}
+	return errs
+}
+
+func (q *table) insert(tx *txn, insertions []adapters.Insertion) (errs []error) {
+	rows := make([]*adapters.Row, 0, len(insertions))
+	var holders map[string]string // of the keys that are yet to be written
+	for i, in := range insertions {
+		first := &in.Rows[0]
+		if in.Record != nil && !tx.expects(adapters.QueuePart+q.name, in.Record) {
+			errs = batch.Set(errs, len(insertions), i, adapters.ErrConflict)
+			continue
+		}
+		// A lone row that the table has is left out as it is written, at no cost.
+		repeat := (len(in.Rows) > 1 || first.Unique != "") && q.has(tx, first.ID)
+		if first.Unique != "" && !repeat && (first.UniqueFor > 0 || isOpen(first)) {
+			holder := holders[first.Unique]
+			if holder == "" {
+				holder = tx.holder(q.name, first.Unique)
+			}
+			if holder != "" {
+				errs = batch.Set(errs, len(insertions), i, error(&adapters.DuplicateError{Key: first.Unique, ID: holder}))
+				continue
+			}
+			if holders == nil {
+				holders = map[string]string{}
+			}
+			holders[first.Unique] = first.ID
+			if first.UniqueFor > 0 {
+				tx.takeKeyFor(first)
+			}
+		}
+		if in.Record != nil {
+			tx.writeRecord(adapters.QueuePart+q.name, in.Record)
+		}
+		for n := 0; n < len(in.Rows) && !repeat; n++ {
+			rows = append(rows, &in.Rows[n])
+		}
+	}
+	tx.addRows(rows)
+	return errs
+}
+
+func isOpen(r *adapters.Row) bool {
+	status := r.Status()
+	return status != adapters.Finished && status != adapters.Failed
+}
+
+func (q *table) has(tx *txn, id string) bool {
+	return tx.number(`SELECT 1 FROM task_bodies WHERE id = ? AND queue = ?`, id, q.name) == 1
+}
+
+// addRows stores rows, but for those whose ids their queues have.
+func (tx *txn) addRows(rows []*adapters.Row) {
+	for run := range runs(rows, alike) {
+		t := tx.newTask(run[0])
+		added := tx.insertBodies(run)
+		if added.size == 0 {
+			continue
+		}
+		tx.execOn(added, `INSERT OR FAIL INTO task_states (seq, queue, profile, lane, state, priority, due, at, size,
+			awaited, attempts, lost, unknown, progress, error, waits, delay, failing, relations, result)
+			SELECT seq, queue, ?3, ?4, ?5, ?6, ?7, ?8, ?9 + length(header) + coalesce(length(payload), 0),
+			?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20 FROM task_bodies WHERE seq IN ()`,
+			t.profile, t.lane, t.state, t.priority, t.due, t.at, len(run[0].Result),
+			t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error,
+			t.waits, t.delay, t.Failed > 0, t.relations.encode(), run[0].Result)
+		tx.count(&t, int64(added.size))
+		if t.state == finished {
+			for r := range tx.queryOn(added, `SELECT sum(size) FROM task_states WHERE seq IN ()`) {
+				tx.addToHistory(t.queue, 0, r.int())
+			}
+		}
+		if t.unique && !t.hasEnded() {
+			tx.takeKeys(added)
+		}
+		for _, failure := range run[0].Failures {
+			tx.addFailure(added.first, failure)
+		}
+	}
+}
+
+// alike tells whether two rows have the same state, and differ only in their bodies.
+func alike(first, second **adapters.Row) bool {
+	a, b := *first, *second
+	return a.Queue == b.Queue && a.Job == b.Job && a.Key == b.Key && a.Profile == b.Profile && a.Priority == b.Priority &&
+		a.Delay == b.Delay && a.Awaited == b.Awaited && a.Tally == b.Tally && a.Error == b.Error &&
+		a.State == b.State && a.Waits == b.Waits && a.Member == b.Member && a.Counters == b.Counters && a.Cause == b.Cause &&
+		keepsKey(a) == keepsKey(b) && a.Progress == b.Progress && slices.Equal(a.Links, b.Links) &&
+		a.PushedAt == b.PushedAt && a.DueAt == b.DueAt && a.EndedAt == b.EndedAt &&
+		len(a.Result)+len(b.Result)+len(a.Failures)+len(b.Failures) == 0
+}
+
+func keepsKey(r *adapters.Row) bool { return r.Unique != "" && r.UniqueFor == 0 }
+
+// newTask returns the state of a new row, without its number and its size.
+func (tx *txn) newTask(r *adapters.Row) task {
+	t := task{
+		queue: r.Queue, profile: r.Profile, lane: r.Lane(), priority: r.Priority, awaited: r.Awaited, tally: r.Tally,
+		progress: r.Progress, error: r.Error, waits: r.Waits, delay: r.Delay, due: instantOr(r.DueAt, 0),
+		relations: relations{r.Member, keepsKey(r), r.Counters, r.Cause, string(packed.Writer(nil).Links(r.Links))},
+	}
+	if t.waits == 0 && (t.due == 0 || t.delay > 0) {
+		t.release(tx.now)
+	}
+	switch r.State {
+	case adapters.StateDormant:
+		t.state = dormant
+	case adapters.StateForwarded:
+		t.state = forwarded
+	case adapters.StateBuried:
+		t.state, t.at = failed, instantOr(r.EndedAt, tx.now)
+	case adapters.StateRan:
+		t.state, t.at, t.progress = success, instantOr(r.EndedAt, tx.now), 1
+		t.classify()
+	default:
+		t.enqueue(tx.now)
+	}
+	return t
+}
+
+// insertBodies skips ids that the queue has. The rest get consecutive numbers.
+func (tx *txn) insertBodies(rows []*adapters.Row) (added set) {
+	args := append(make([]any, 0, 2+4*min(len(rows), bodiesAtOnce)), rows[0].Queue, instantOr(rows[0].PushedAt, tx.now))
+	var headers []byte
+	for len(rows) > 0 {
+		sql, n := insertBody, 1
+		if len(rows) >= bodiesAtOnce {
+			sql, n = insertBodies, bodiesAtOnce
+		}
+		args, headers = args[:2], headers[:0]
+		for _, r := range rows[:n] {
+			var key any
+			if keepsKey(r) {
+				key = r.Unique
+			}
+			start := len(headers)
+			headers = appendHeader(headers, r.Message)
+			args = append(args, r.ID, key, headers[start:], r.Payload)
+		}
+		if changed, seq := tx.insert(sql, args...); changed > 0 {
+			added.size, added.last = added.size+int(changed), seq
+		}
+		rows = rows[n:]
+	}
+	added.first = added.last - int64(added.size) + 1
+	return added
+}
+
+// appendHeader appends the fields of a message that have no column.
+func appendHeader(dst []byte, m adapters.Message) []byte {
+	m.ID, m.Payload, m.Delay, m.Priority, m.Profile = "", nil, 0, 0, adapters.DefaultProfile
+	m.Awaited, m.Tally, m.Error = false, adapters.Tally{}, ""
+	return envelope.Append(dst, &m)
+}
+
+// message undoes appendHeader. If the header cannot be decoded, it is part of the payload.
+func (t *task) message(id string, header, payload []byte) (adapters.Message, error) {
+	m, err := envelope.Format{}.Decode(header)
+	switch {
+	case err != nil:
+		m.Payload = slices.Concat(header, payload)
+	case len(m.Payload) == 0:
+		m.Payload = payload
+	}
+	m.ID, m.Priority, m.Profile = id, t.priority, t.profile
+	m.Awaited, m.Tally, m.Error = t.awaited, t.tally, t.error
+	return m, err
+}
+
+// grow adds what a task's job has added to its tree. The caller saves the task.
+func (tx *txn) grow(t *task, g *adapters.Growth) {
+	if g == nil {
+		return
+	}
+	t.add(&g.Own)
+	if g.Top.ID != "" {
+		if old, found := tx.find(g.Top.Queue, g.Top.ID); found {
+			top := old
+			top.add(&g.Top)
+			tx.save(old, top)
+		}
+	}
+	rows := make([]*adapters.Row, len(g.Rows))
+	for i := range rows {
+		rows[i] = &g.Rows[i]
+	}
+	tx.addRows(rows)
+}

@@ -1,0 +1,309 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/relay"
+)
+
+const (
+	// earliness is how far ahead of its record an ordered queue may find a task due,
+	// as their clocks do not tick alike. To put the task back there uses an attempt.
+	earliness = 100 * time.Millisecond
+
+	// tries is how often a step is decided afresh on a task that others keep changing.
+	tries = 4
+
+	noRow = "the store has no record of this task: either its tree was deleted or has expired, " +
+		"or this worker's store is not the one that the task was pushed with"
+)
+
+// admission is the store's answer to a delivery. With no settle, the task runs.
+type admission struct {
+	step
+	settle *adapters.Settle
+	lease  *lease
+
+	attempts  int
+	recovered bool
+
+	// waitsFor is set for a copy that is put back until another's lease has run out.
+	waitsFor time.Duration
+}
+
+// mayHaveRow tells whether a delivery may be a mere copy. A task that lost its lease may
+// have become a row just before, which only a record would tell.
+func (s *source) mayHaveRow(d *adapters.Delivery) bool {
+	return d.Tracked || s.can.Records && !s.can.Tracking && d.Tally.Lost > 0
+}
+
+// admit returns the deliveries that may run, and settles the others. The store may have less time than the source.
+func (d *Driver) admit(ctx, storeCtx context.Context, from *source, deliveries []*adapters.Delivery, claim adapters.Claim) []*adapters.Delivery {
+	var admitted, open []*adapters.Delivery
+	for _, delivery := range deliveries {
+		if delivery.Err == nil && (!from.can.Records || from.mayHaveRow(delivery) || from == d.broker && claim.Limits.Cover(delivery.Job)) {
+			open = append(open, delivery)
+		} else {
+			d.leases.add(delivery, &lease{source: from})
+		}
+	}
+	diverted := d.decideAll(storeCtx, from, open, claim)
+	d.divert(ctx, from, diverted, claim.Lease)
+	for _, delivery := range deliveries {
+		if d.leases.has(delivery) {
+			admitted = append(admitted, delivery)
+		}
+	}
+	return admitted
+}
+
+// decideAll enters the leases of the deliveries that may run, and returns the settles of the others.
+func (d *Driver) decideAll(ctx context.Context, from *source, open []*adapters.Delivery, claim adapters.Claim) (diverted []adapters.Settle) {
+	if len(open) == 0 {
+		return nil
+	}
+	ctx, cancel := relay.Half(ctx)
+	defer cancel()
+	var failure error
+	for try := 0; try < tries && len(open) > 0 && failure == nil; try++ {
+		var sightings []sighting
+		if sightings, failure = d.look(ctx, open, from.mayHaveRow); failure != nil {
+			break
+		}
+		answers, steps := make([]admission, len(open)), make([]step, len(open))
+		for i, delivery := range open {
+			answers[i] = d.decide(from, delivery, &sightings[i], claim)
+			steps[i] = answers[i].step
+		}
+		var again []*adapters.Delivery
+		for i, err := range d.commit(ctx, steps) {
+			switch a := answers[i]; {
+			case err != nil:
+				again = append(again, open[i])
+				if !isRace(err) {
+					failure = err
+				}
+			case a.settle != nil:
+				diverted = append(diverted, *a.settle)
+			default:
+				open[i].Tally.Attempts, open[i].Recovered = a.attempts, a.recovered
+				d.leases.add(open[i], a.lease)
+			}
+		}
+		d.noteWaitingCopies(ctx, answers)
+		open = again
+	}
+	d.warn("cannot check tasks against the store; they wait", failure)
+	for _, delivery := range open {
+		diverted = append(diverted, relay.Postpone(delivery))
+	}
+	return diverted
+}
+
+// isRace tells whether a step failed because someone else changed its task first.
+func isRace(err error) bool {
+	return errors.Is(err, adapters.ErrConflict) || errors.Is(err, adapters.ErrWrongStatus) || errors.Is(err, adapters.ErrNotFound)
+}
+
+func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *sighting, claim adapters.Claim) admission {
+	if a, refused := d.checkRow(from, delivery, s); refused {
+		return a
+	}
+	length, r := cmp.Or(delivery.Lease, claim.Lease), &s.record
+	// Where the row is the task's record, it has the last word.
+	if r.State == "" || delivery.Tracked && (r.State == Deleted || r.State == Done || r.State == Failed) {
+		fresh := newRecord(delivery.Message, s.now)
+		fresh.version = r.version
+		*r = fresh
+	}
+	if !from.can.Records {
+		if a, refused := d.checkRecord(delivery, s); refused {
+			return a
+		}
+	}
+	if from == d.broker && claim.Limits.Cover(delivery.Job) {
+		return d.move(delivery, s, length)
+	}
+	if from.can.Records {
+		return admission{lease: &lease{source: from}, attempts: delivery.Tally.Attempts, recovered: delivery.Recovered}
+	}
+
+	// A copy that had to wait out its dead holder's lease has lost the mark.
+	a := admission{recovered: delivery.Recovered || r.State == Running && delivery.Tally.Lost > 0}
+	a.attempts = max(r.Message.Tally.Attempts, delivery.Tally.Attempts)
+	r.State, r.CopyBuried, r.Holder, r.LeaseEnd, r.Progress = Running, false, newToken(), after(s.now, length), 0
+	r.Message.Tally = delivery.Tally
+	r.Message.Tally.Attempts = a.attempts
+	a.record = d.write(r, s.now, length)
+	a.lease = &lease{source: from, record: *r, clock: newClock(s.now)}
+	return a
+}
+
+// checkRow turns away a copy of a task whose row does not expect it.
+func (d *Driver) checkRow(from *source, delivery *adapters.Delivery, s *sighting) (a admission, refused bool) {
+	switch row := &s.row; {
+	case row.State == 0 && !delivery.Tracked:
+		return a, false
+	case row.State == 0 && s.record.State == "" && from == d.broker:
+		a.settle = &adapters.Settle{Delivery: delivery, Verb: adapters.Bury, Tally: delivery.Tally, Error: noRow}
+		return a, true
+	case row.State == 0:
+		a.settle = new(drop(delivery))
+		return a, true
+	case row.Queue != d.outbox: // a worker claims such a row itself
+		a.settle = new(moved(delivery))
+		if delivery.Tracked {
+			a.settle = new(drop(delivery))
+		}
+		if row.State == adapters.StateForwarded {
+			a.update, a.table = &adapters.Update{ID: row.ID, From: row.State, To: adapters.StateReady}, row.Queue
+		}
+		return a, true
+	case !expectsOutcome(row):
+		a.settle = new(drop(delivery))
+		if row.State == adapters.StateBuried {
+			a.record = erase(delivery.ID) // a retry starts afresh
+		}
+		return a, true
+	}
+	d.rows.Announce(s.row.Tree)
+	return a, false
+}
+
+// expectsOutcome tells whether a row of the outbox may have been sent. Its message can
+// arrive before the row is marked as forwarded.
+func expectsOutcome(row *adapters.Row) bool {
+	return row.State == adapters.StateForwarded || row.State == adapters.StateLeased ||
+		row.State == adapters.StateReady || row.State == adapters.StateDelayed
+}
+
+// checkRecord turns away a copy that may not run now.
+func (d *Driver) checkRecord(delivery *adapters.Delivery, s *sighting) (a admission, refused bool) {
+	switch r := &s.record; {
+	case r.State == Moved:
+		a.settle = new(moved(delivery))
+	case r.isOver():
+		a.settle = new(drop(delivery))
+	case r.State == Failed && r.CopyBuried && !r.Cancelled && r.retriedAs(delivery):
+		r.revive(s.now)
+	case r.State == Failed:
+		if delivery.Recovered { // so that retriedAs knows this copy again
+			r.Message.Tally.Lost = delivery.Tally.Lost
+		}
+		a.settle = new(r.buryCopy(delivery))
+		a.record = d.write(r, s.now, 0)
+	case r.State == Running && r.LeaseEnd > s.now:
+		// Another copy runs, or its worker has died. This one may be the last, so it stays.
+		a.waitsFor = until(s.now, r.LeaseEnd)
+		a.settle = new(putBack(delivery, a.waitsFor))
+	case r.State == Queued && d.premature(r, s.now):
+		a.settle = new(putBack(delivery, until(s.now, r.DueAt))) // a second copy does not cut a backoff short
+	}
+	return a, a.settle != nil
+}
+
+// retriedAs tells whether a delivery is the buried task, which someone has retried
+// with the broker's own tools. That keeps or resets its tally, while of two copies
+// that a fault has left, the older has lost one more lease.
+func (r *Record) retriedAs(d *adapters.Delivery) bool {
+	return !d.Recovered && (d.Tally.Lost == r.Message.Tally.Lost || d.Tally == adapters.Tally{})
+}
+
+func (r *Record) revive(now int64) {
+	r.State, r.Cancelled, r.Holder, r.DueAt, r.EndedAt = Queued, false, 0, now, 0
+	r.Message.Tally = adapters.Tally{}
+}
+
+// buryCopy has the broker bury its copy of a failed task.
+func (r *Record) buryCopy(d *adapters.Delivery) adapters.Settle {
+	r.CopyBuried = true
+	return adapters.Settle{Delivery: d, Verb: adapters.Bury, Tally: r.Message.Tally, Error: r.Message.Error}
+}
+
+// premature tells whether a delivery has come before its record is due. Until a task
+// has been leased, that time is by its producer's clock, and only informs.
+func (d *Driver) premature(r *Record, now int64) bool {
+	wait := until(now, r.DueAt)
+	return r.Holder != 0 && (wait > earliness || wait > 0 && !d.broker.can.Ordered)
+}
+
+// move makes a row of a task that is under a limit, since only a store can pass over
+// the tasks that have no room. A copy of a forwarded row stays a copy.
+func (d *Driver) move(delivery *adapters.Delivery, s *sighting, lease time.Duration) admission {
+	r := &s.record
+	row := adapters.Row{
+		Queue: d.config.Queue, Message: delivery.Message, State: adapters.StateReady,
+		PushedAt: timeOf(r.PushedAt), Failures: r.failures(),
+	}
+	row.Awaited, row.Tally.Attempts = row.Awaited || r.Message.Awaited, max(row.Tally.Attempts, r.Message.Tally.Attempts)
+	a := admission{step: step{insertion: &adapters.Insertion{Rows: []adapters.Row{row}}}, settle: new(moved(delivery))}
+	if !d.broker.can.Records {
+		r.end(Moved, nil)
+		a.record = d.write(r, s.now, lease)
+	}
+	return a
+}
+
+func putBack(d *adapters.Delivery, delay time.Duration) adapters.Settle {
+	return adapters.Settle{Delivery: d, Verb: adapters.Release, Tally: d.Tally, Delay: delay}
+}
+
+// drop removes a copy of a task that is over.
+func drop(d *adapters.Delivery) adapters.Settle {
+	return adapters.Settle{Delivery: d, Verb: adapters.Done, Tally: d.Tally, Unrun: true}
+}
+
+// moved removes a copy of a task that is a row now.
+func moved(d *adapters.Delivery) adapters.Settle {
+	s := drop(d)
+	s.Moved = true
+	return s
+}
+
+// divert settles deliveries that the worker never sees.
+func (d *Driver) divert(ctx context.Context, from *source, settles []adapters.Settle, lease time.Duration) {
+	from.deleteCopies(ctx, settles)
+	from.relay.Divert(ctx, settles, lease)
+}
+
+// deleteCopies keeps a source that has a history from taking dropped copies for finished
+// tasks. It deletes them, and leaves their settles nothing to do but to free a slot.
+func (s *source) deleteCopies(ctx context.Context, settles []adapters.Settle) {
+	if !s.can.Records {
+		return
+	}
+	for inspector, isMoved := range map[*adapters.Inspector]bool{&s.inspector: false, &s.bare: true} {
+		var ids []string
+		for i := range settles {
+			if settle := &settles[i]; settle.Unrun && settle.Moved == isMoved {
+				ids, settle.Verb = append(ids, settle.Delivery.ID), adapters.Forget
+			}
+		}
+		if len(ids) > 0 { // a copy that stays comes back, and is turned away again
+			_ = (*inspector).Change(ctx, adapters.Change{Action: adapters.Delete}, ids)
+		}
+	}
+}
+
+// waitingCopies names the partition and the index of the notes that noteWaitingCopies writes.
+func (d *Driver) waitingCopies() string { return "waiting copies/" + d.config.Queue }
+
+// noteWaitingCopies has Stats count as running the copies that wait out a lease, which the
+// broker calls pending. The notes only inform, and expire soon after.
+func (d *Driver) noteWaitingCopies(ctx context.Context, answers []admission) {
+	const rounding = 2 * time.Second // of the delay, by the broker
+	var txns []adapters.Txn
+	for _, a := range answers {
+		if a.waitsFor > 0 {
+			note := adapters.Write{Name: recordName(a.settle.Delivery.ID), Expect: adapters.AnyVersion, TTL: a.waitsFor + rounding, Index: d.waitingCopies()}
+			txns = append(txns, adapters.Txn{Part: d.waitingCopies(), Writes: []adapters.Write{note}})
+		}
+	}
+	if len(txns) > 0 {
+		_ = d.config.Store.Commit(ctx, txns)
+	}
+}

@@ -1,0 +1,213 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+// Change implements [adapters.Inspector]. It acts on a task's row if there is one, and
+// else on its record and its message.
+func (d *Driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
+	errs := d.changeRows(ctx, change, ids)
+	var plain []int
+	for i, err := range errs {
+		if errors.Is(err, adapters.ErrNotFound) {
+			plain = append(plain, i)
+		}
+	}
+	if len(plain) == 0 {
+		return errs
+	}
+	answers := d.changePlain(ctx, change, batch.Pick(ids, plain))
+	for n, i := range plain {
+		errs[i] = batch.At(answers, n)
+	}
+	return batch.Part(errs, 0, len(ids))
+}
+
+func (d *Driver) changeRows(ctx context.Context, change adapters.Change, ids []string) []error {
+	errs := d.inspector.Change(ctx, change, ids)
+	switch {
+	case change.Action == adapters.Retry:
+		d.flush(ctx)
+	case change.Action == adapters.Delete && !d.broker.can.Records:
+		// The done log would still show those that had finished.
+		var deleted []string
+		for i, id := range ids {
+			if batch.At(errs, i) == nil {
+				deleted = append(deleted, id)
+			}
+		}
+		d.changeRecords(ctx, adapters.Change{Action: adapters.Delete}, deleted)
+	}
+	return errs
+}
+
+// errAskBroker means that the broker has to act, as the record alone cannot.
+var errAskBroker = errors.New("the broker has to act")
+
+func (d *Driver) changePlain(ctx context.Context, change adapters.Change, ids []string) []error {
+	if d.broker.can.Records {
+		return d.broker.inspector.Change(ctx, change, ids)
+	}
+	errs := d.changeRecords(ctx, change, ids)
+	var positions []int
+	for i, err := range errs {
+		if errors.Is(err, errAskBroker) || errors.Is(err, adapters.ErrNotFound) {
+			positions = append(positions, i)
+		}
+	}
+	if len(positions) == 0 {
+		return errs
+	}
+	answers := d.broker.inspector.Change(ctx, change, batch.Pick(ids, positions))
+	var refused []string
+	for n, i := range positions {
+		switch err, recorded := batch.At(answers, n), errors.Is(errs[i], errAskBroker); {
+		case recorded && change.Action == adapters.Delete && (errors.Is(err, adapters.ErrNotFound) || errors.Is(err, errors.ErrUnsupported)):
+			errs[i] = nil
+		case recorded && change.Action == adapters.Retry && err != nil:
+			errs[i], refused = err, append(refused, ids[i])
+		case recorded || !errors.Is(err, errors.ErrUnsupported): // an action that only the store offers finds no task without a record
+			errs[i] = err
+		}
+	}
+	d.warn("cannot record that a retry failed; the task is shown as waiting until it is retried again",
+		batch.First(d.editRecords(ctx, refused, undoRetry)))
+	return errs
+}
+
+func (d *Driver) changeRecords(ctx context.Context, change adapters.Change, ids []string) []error {
+	return d.editRecords(ctx, ids, func(r *Record, now int64) error { return r.change(change, now) })
+}
+
+// editRecords applies edit to each record that there is, and returns an entry for each id.
+// It writes a record unless the error is another than errAskBroker.
+func (d *Driver) editRecords(ctx context.Context, ids []string, edit func(r *Record, now int64) error) []error {
+	errs, positions := make([]error, len(ids)), make([]int, len(ids))
+	for i := range positions {
+		positions[i] = i
+	}
+	for try := 0; try < 2*tries && len(positions) > 0; try++ {
+		records, now, failure := d.readLiveRecords(ctx, batch.Pick(ids, positions))
+		steps := make([]step, len(positions))
+		for n, i := range positions {
+			switch {
+			case failure != nil:
+				errs[i] = failure
+			case records[n].State == "":
+				errs[i] = adapters.ErrNotFound
+			default:
+				if errs[i] = edit(&records[n], now); errs[i] == nil || errors.Is(errs[i], errAskBroker) {
+					steps[n].record = d.write(&records[n], now, 0)
+				}
+			}
+		}
+		var again []int
+		for n, err := range d.commit(ctx, steps) {
+			if err != nil {
+				errs[positions[n]] = err
+			}
+			if errors.Is(err, adapters.ErrConflict) {
+				again = append(again, positions[n])
+			}
+		}
+		positions = again
+	}
+	return errs
+}
+
+// change applies an action to a record. A copy that is not buried meets the record when it is delivered.
+func (r *Record) change(change adapters.Change, now int64) error {
+	status := r.status(now)
+	switch action := change.Action; {
+	case r.State == Deleted || r.State == Moved:
+		return adapters.ErrNotFound
+	case change.Status != "" && change.Status != status:
+		return fmt.Errorf("%w: task %q is %s by now", adapters.ErrWrongStatus, r.Message.ID, status)
+	case action == adapters.Await:
+		r.Message.Awaited = true
+		return nil
+	case action == adapters.Delete:
+		buried := r.CopyBuried
+		if r.end(Deleted, nil); buried {
+			return errAskBroker
+		}
+		return nil
+	case action == adapters.Cancel && status != adapters.Failed && status != adapters.Finished:
+		r.State, r.Cancelled, r.EndedAt, r.Progress, r.Message.Error = Failed, true, now, 0, "cancelled"
+		return nil
+	case action == adapters.Edit && status != adapters.Running && status != adapters.Finished:
+		return errAskBroker
+	case action == adapters.Retry && (r.State == Failed || r.State == Queued && r.CopyBuried): // the latter stopped half-way
+		if r.revive(now); r.CopyBuried {
+			return errAskBroker
+		}
+		return nil
+	case action == adapters.Retry && status == adapters.Pending:
+		return adapters.Unsupported("this broker cannot cut a delay short; SQLite and Redis can")
+	}
+	return fmt.Errorf("%w: cannot %s task %q, which is %s", adapters.ErrWrongStatus, change.Action, r.Message.ID, status)
+}
+
+// undoRetry fails again a task whose copy the broker left buried.
+func undoRetry(r *Record, now int64) error {
+	if r.State == Queued && r.CopyBuried {
+		r.State, r.EndedAt = Failed, now
+	}
+	return nil
+}
+
+// purgedName is the record of when the queue was last purged. Records that are older
+// are of tasks that are gone, and are left to expire.
+const purgedName = "purged"
+
+// Purge implements [adapters.Inspector]. Rows go first, and parents before their children,
+// so that nothing is released or called for meanwhile.
+func (d *Driver) Purge(ctx context.Context) error {
+	for _, table := range d.tables {
+		if err := d.purgeTable(ctx, table.Table()); err != nil && !errors.Is(err, adapters.ErrNotFound) {
+			return err
+		}
+	}
+	if err := d.broker.inspector.Purge(ctx); err != nil {
+		return err
+	}
+	_, now, err := d.config.Store.Get(ctx, nil)
+	if err == nil {
+		mark := &adapters.Write{Name: purgedName, Expect: adapters.AnyVersion, Value: strconv.AppendInt(nil, now.UnixMilli(), 10)}
+		err = d.commit(ctx, []step{{record: mark}})[0]
+	}
+	if errors.Is(err, adapters.ErrNotFound) {
+		return nil // nobody has used the store yet
+	}
+	return err
+}
+
+func (d *Driver) purgeTable(ctx context.Context, table adapters.Table) error {
+	_, start, err := d.config.Store.Get(ctx, nil)
+	for query := (adapters.Query{Limit: adapters.MaxPage / 2}); err == nil; {
+		var rows []adapters.Row
+		if rows, query.Cursor, err = table.List(ctx, query); err != nil {
+			break
+		}
+		ids := make([]string, len(rows))
+		for i := range rows {
+			ids[i] = rows[i].ID
+		}
+		for _, failure := range d.changeRows(ctx, adapters.Change{Action: adapters.Delete}, ids) {
+			if failure != nil && !errors.Is(failure, adapters.ErrNotFound) {
+				return failure
+			}
+		}
+		if query.Cursor == "" || len(rows) > 0 && rows[len(rows)-1].PushedAt.After(start) {
+			break
+		}
+	}
+	return err
+}

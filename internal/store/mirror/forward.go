@@ -1,0 +1,188 @@
+package mirror
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/backoff"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/limits"
+)
+
+const (
+	// pushTime is how long a pusher has to send its root before a forwarder does.
+	pushTime = 10 * time.Second
+
+	forwardBatch = 100
+	forwardLease = 15 * time.Second
+	forwardWait  = 5 * time.Second
+)
+
+// copyOf returns the message that stands for a row at the broker.
+func (d *Driver) copyOf(m adapters.Message) adapters.Message {
+	if m.Error != "" && d.broker.can.Ordered {
+		m.Dedup = rand.Text() // or an ordered queue would drop a retry as a repeat
+	}
+	m.Tracked, m.Plan, m.Tree, m.Tally = true, nil, "", adapters.Tally{}
+	return m
+}
+
+// sendThroughOutbox stores the planned messages as rows, and then sends all messages in
+// their order. A root that the broker does not take is deleted again.
+func (d *Driver) sendThroughOutbox(ctx context.Context, messages []adapters.Message, planned []int) (errs []error) {
+	stored := batch.Pick(messages, planned)
+	for n := range stored {
+		stored[n].Delay = max(stored[n].Delay, pushTime)
+	}
+	for n, err := range d.rows.Send(ctx, stored) {
+		errs = batch.Set(errs, len(messages), planned[n], err)
+	}
+	var copies []adapters.Message
+	for i, m := range messages {
+		if batch.At(errs, i) != nil {
+			continue
+		}
+		if m.Plan != nil {
+			m = d.copyOf(m)
+		}
+		copies = append(copies, m)
+	}
+	if len(copies) == 0 {
+		return errs
+	}
+	planned = slices.DeleteFunc(planned, func(i int) bool { return batch.At(errs, i) != nil })
+	errs = batch.Merge(errs, d.sendPlain(ctx, copies))
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterSend)
+	defer cancel()
+	updates := make([]adapters.Update, len(planned))
+	for n, i := range planned {
+		m := &messages[i]
+		updates[n] = adapters.Update{ID: m.ID, From: adapters.StateDelayed, To: adapters.StateForwarded, Delay: &m.Delay}
+		if batch.At(errs, i) != nil {
+			updates[n] = adapters.Update{ID: m.ID, From: adapters.StateDelayed, Delete: true, FreeKey: m.Plan.Unique}
+		}
+	}
+	d.markUndone(ctx, updates)
+	for n, failure := range d.rows.Table().Update(ctx, updates) {
+		switch err := batch.At(errs, planned[n]); {
+		case err == nil || failure == nil:
+		case errors.Is(failure, adapters.ErrWrongStatus): // it was sent before, or has run
+			errs[planned[n]] = nil
+		default:
+			// Not wrapped, since neither a refusal nor "nothing was sent" is sure now.
+			errs[planned[n]] = fmt.Errorf("%w: the task may yet run, as the store cannot be told that its push failed: %s", adapters.ErrUnreachable, err.Error())
+		}
+	}
+	return batch.Part(errs, 0, len(messages))
+}
+
+// markUndone gives the roots that are about to be deleted a record, so that a copy that did
+// reach the broker is dropped, and not buried as a stranger.
+func (d *Driver) markUndone(ctx context.Context, updates []adapters.Update) {
+	var steps []step
+	for _, u := range updates {
+		if u.Delete {
+			r := Record{Message: adapters.Message{ID: u.ID}, State: Deleted}
+			steps = append(steps, step{record: d.write(&r, 0, 0)})
+		}
+	}
+	d.commit(ctx, steps)
+}
+
+// forwarder sends the outbox's rows to the broker as they become ready. Any number of
+// processes may run one.
+type forwarder struct {
+	driver *Driver
+	stop   context.CancelFunc
+	done   chan struct{}
+}
+
+// StartForwarding has this process forward the queue's outbox, if it has one, until the driver is closed.
+func (d *Driver) StartForwarding() {
+	if d.outbox == "" {
+		return
+	}
+	stopped, stop := context.WithCancel(d.life)
+	d.forwarder = &forwarder{driver: d, stop: stop, done: make(chan struct{})}
+	go func() {
+		defer close(d.forwarder.done)
+		for failures := 0; stopped.Err() == nil; {
+			ctx, cancel := context.WithTimeout(d.life, forwardWait+forwardLease)
+			_, err := d.forward(ctx, adapters.Claim{Wait: forwardWait, Interrupt: stopped.Done()})
+			cancel()
+			if failures++; err == nil {
+				failures = 0
+			} else {
+				d.warn("cannot forward tasks from the store to the broker; trying again", err)
+				backoff.Sleep(stopped, backoff.Reconnect(failures))
+			}
+		}
+	}()
+}
+
+// close also forwards what this process has just released, since no other may be running.
+func (f *forwarder) close() {
+	ctx, cancel := context.WithTimeout(f.driver.life, afterSend)
+	defer cancel()
+	f.stop()
+	select {
+	case <-f.done:
+		f.driver.flush(ctx)
+	case <-ctx.Done():
+		f.driver.stop()
+		<-f.done
+	}
+}
+
+// flush forwards all that is ready. What is left goes with the next forwarder.
+func (d *Driver) flush(ctx context.Context) {
+	for d.outbox != "" {
+		if n, err := d.forward(ctx, adapters.Claim{}); n == 0 || err != nil {
+			return
+		}
+	}
+}
+
+// forward sends one batch, and returns its size.
+func (d *Driver) forward(ctx context.Context, claim adapters.Claim) (int, error) {
+	// The limit lets one batch be under way at a time, which keeps the order.
+	claim.Limits, _ = limits.New(d.outbox, &adapters.Rule{Limit: adapters.Limit{Running: forwardBatch}}, nil, nil) // the rule is valid
+	claim.Max, claim.Lease = forwardBatch, forwardLease
+	table := d.rows.Table()
+	reply, err := table.Exchange(ctx, nil, claim)
+	if err != nil || len(reply.Deliveries) == 0 {
+		return 0, err
+	}
+	copies := make([]adapters.Message, len(reply.Deliveries))
+	for i, delivery := range reply.Deliveries {
+		copies[i] = d.copyOf(delivery.Message)
+	}
+	errs := d.sendPlain(ctx, copies)
+
+	var updates []adapters.Update
+	var settles []adapters.Settle
+	for i, delivery := range reply.Deliveries {
+		settle := forget(delivery)
+		switch failure := batch.At(errs, i); {
+		case failure == nil:
+			updates = append(updates, adapters.Update{ID: delivery.ID, From: adapters.StateLeased, To: adapters.StateForwarded})
+		case errors.Is(failure, adapters.ErrUnreachable) || ctx.Err() != nil:
+			settle, err = putBack(delivery, 0), failure
+		default:
+			settle.Verb, settle.Error = adapters.Bury, fmt.Sprintf("queue %q refused the task: %v", d.config.Queue, failure)
+		}
+		settles = append(settles, settle)
+	}
+	// A row that stays leased is sent again when its lease runs out, and runs once.
+	ctx, cancel := context.WithTimeout(d.life, afterSend)
+	defer cancel()
+	_ = table.Update(ctx, updates)
+	_, failure := table.Exchange(ctx, settles, adapters.Claim{Lease: forwardLease, Limits: claim.Limits})
+	return len(copies), errors.Join(err, failure)
+}

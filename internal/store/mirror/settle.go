@@ -1,0 +1,247 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+// outcome is a settle on its way through the store.
+type outcome struct {
+	asked adapters.Settle
+	lease *lease
+
+	passed  adapters.Settle // what the source is to hear
+	err     error           // why the store has not heard
+	refusal error           // why the worker no longer holds the task
+	stored  bool            // the store has the task's end, whatever the source says
+}
+
+// isMirrored tells whether the store must hear of a settle before its source does.
+func (o *outcome) isMirrored() bool {
+	founds := o.asked.Verb == adapters.Done && len(o.asked.Children) > 0 && !o.lease.source.can.Tracking
+	return o.asked.Verb != adapters.Forget && (o.lease.record.State != "" || o.asked.Delivery.Tracked || founds)
+}
+
+// store tells the store of settles. The first try trusts each lease's copy of its record,
+// and so needs no read.
+func (d *Driver) store(ctx context.Context, outcomes []*outcome, length time.Duration) {
+	outcomes = d.fence(ctx, outcomes, length)
+	for try := 0; try < tries && len(outcomes) > 0; try++ {
+		sightings, err := d.sight(ctx, outcomes, try > 0)
+		steps := make([]step, len(outcomes))
+		for i := 0; i < len(outcomes) && err == nil; i++ {
+			steps[i], err = d.settle(ctx, outcomes[i], &sightings[i], length)
+		}
+		errs := batch.Fail(len(outcomes), err)
+		if err == nil {
+			errs = d.commit(ctx, steps)
+		}
+		var again []*outcome
+		for i, o := range outcomes {
+			switch o.err = errs[i]; {
+			case o.err == nil && o.lease.record.State != "" && o.refusal == nil:
+				o.lease.record = sightings[i].record
+			case isRace(o.err):
+				again, o.err = append(again, o), fmt.Errorf("%w: the task's record keeps changing", adapters.ErrUnreachable)
+			}
+		}
+		outcomes = again
+	}
+}
+
+// fence has a source with records confirm that it still leases the tasks that are about
+// to end in the store, and returns those outcomes that may go on.
+func (d *Driver) fence(ctx context.Context, outcomes []*outcome, length time.Duration) (confirmed []*outcome) {
+	for _, from := range []*source{d.broker, d.local} {
+		var renewals []adapters.Settle
+		var ending []*outcome
+		for _, o := range outcomes {
+			switch {
+			case o.lease.source != from:
+			case from.can.Records && (o.asked.Verb == adapters.Done || o.asked.Verb == adapters.Bury):
+				renewals, ending = append(renewals, adapters.Settle{Delivery: o.asked.Delivery, Verb: adapters.Renew}), append(ending, o)
+			default:
+				confirmed = append(confirmed, o)
+			}
+		}
+		if len(renewals) == 0 {
+			continue
+		}
+		reply, err := from.Exchange(ctx, renewals, adapters.Claim{Lease: length})
+		for i, o := range ending {
+			switch o.err = errors.Join(err, batch.At(reply.Errors, i)); {
+			case o.err == nil:
+				confirmed = append(confirmed, o)
+			case errors.Is(o.err, adapters.ErrLeaseLost):
+				o.refuse(forget(o.asked.Delivery), o.err)
+				o.err = nil
+			}
+		}
+	}
+	return confirmed
+}
+
+func forget(d *adapters.Delivery) adapters.Settle {
+	return adapters.Settle{Delivery: d, Verb: adapters.Forget}
+}
+
+func (o *outcome) refuse(passed adapters.Settle, reason error) {
+	o.passed, o.refusal, o.stored = passed, reason, false
+}
+
+// sight returns what the store has of each task: from the lease, unless it is a row or has changed.
+func (d *Driver) sight(ctx context.Context, outcomes []*outcome, changed bool) ([]sighting, error) {
+	sightings := make([]sighting, len(outcomes))
+	var deliveries []*adapters.Delivery
+	var positions []int
+	for i, o := range outcomes {
+		sightings[i] = sighting{record: o.lease.record, now: o.lease.clock.now()}
+		if changed || o.asked.Delivery.Tracked {
+			deliveries, positions = append(deliveries, o.asked.Delivery), append(positions, i)
+		}
+	}
+	if len(deliveries) == 0 {
+		return sightings, nil
+	}
+	read, err := d.look(ctx, deliveries, func(d *adapters.Delivery) bool { return d.Tracked })
+	for n, s := range read {
+		sightings[positions[n]] = s
+	}
+	return sightings, err
+}
+
+// settle decides what a settle changes in the store, and what its source is to hear.
+// A repeat changes nothing, and gives the same answer.
+func (d *Driver) settle(ctx context.Context, o *outcome, s *sighting, length time.Duration) (step, error) {
+	o.passed, o.refusal, o.stored = o.asked, nil, false
+	o.passed.Children = nil
+	delivery, r, mirrored := o.asked.Delivery, &s.record, o.lease.record.State != ""
+	if mirrored && r.State == "" { // it has expired, or the store has lost it
+		*r = o.lease.record
+		r.version = 0
+	}
+
+	switch row := &s.row; {
+	case delivery.Tracked && row.State == adapters.StateRan && o.asked.Verb == adapters.Done,
+		delivery.Tracked && row.State == adapters.StateBuried && o.asked.Verb == adapters.Bury:
+		o.passed, o.stored = drop(delivery), true
+	case delivery.Tracked && row.State == adapters.StateRan:
+		o.refuse(drop(delivery), adapters.ErrLeaseLost)
+	case delivery.Tracked && !expectsOutcome(row):
+		o.refuse(drop(delivery), adapters.ErrCancelled)
+		return step{record: erase(delivery.ID)}, nil
+	case !mirrored:
+		return d.apply(ctx, o, s, length)
+	case r.State == Deleted:
+		o.refuse(drop(delivery), adapters.ErrCancelled)
+	case r.Cancelled:
+		o.refuse(r.buryCopy(delivery), adapters.ErrCancelled)
+		return step{record: d.write(r, s.now, length)}, nil
+	case r.isOver() && o.asked.Verb == adapters.Done:
+		o.stored = true
+	case r.isOver() || r.Holder != o.lease.record.Holder:
+		o.refuse(forget(delivery), adapters.ErrLeaseLost)
+	case r.State == Failed:
+		o.passed = r.buryCopy(delivery)
+	case r.State == Running:
+		return d.apply(ctx, o, s, length)
+	}
+	return step{}, nil
+}
+
+// apply is settle for a task that is still the worker's.
+func (d *Driver) apply(ctx context.Context, o *outcome, s *sighting, length time.Duration) (result step, err error) {
+	asked, r := o.asked, &s.record
+	switch {
+	case asked.Verb != adapters.Done && asked.Verb != adapters.Bury:
+	case asked.Delivery.Tracked:
+		return d.endRow(ctx, o, s, length)
+	case asked.Verb == adapters.Done:
+		if result.insertion = d.finish(&asked, s); result.insertion == nil {
+			o.passed = asked // its children were refused
+		}
+	}
+	if o.lease.record.State == "" {
+		if o.stored = result.insertion != nil; o.stored {
+			o.passed = drop(asked.Delivery)
+		}
+		return result, nil
+	}
+
+	if asked.Verb != adapters.Renew && asked.Verb != adapters.Leave {
+		r.Message.Tally = asked.Tally
+	}
+	switch asked.Verb {
+	case adapters.Renew:
+		r.LeaseEnd = after(s.now, max(length, asked.Delivery.Lease))
+		if asked.Progress > 0 { // also false for NaN
+			r.Progress = min(asked.Progress, 1)
+		}
+	case adapters.Done:
+		o.stored = true
+		if r.end(Done, asked.Result); len(asked.Children) > 0 {
+			r.end(Moved, nil)
+		}
+	case adapters.Bury:
+		r.addFailure(s.now, asked.Error)
+		r.State, r.EndedAt, r.Progress, r.CopyBuried = Failed, s.now, 0, true
+	case adapters.Leave: // another framework runs it, and will not say so
+		return step{record: erase(r.Message.ID)}, nil
+	default:
+		r.addFailure(s.now, asked.Error)
+		r.State, r.DueAt, r.Progress = Queued, after(s.now, asked.Delay), 0
+	}
+	result.record = d.write(r, s.now, length)
+	return result, nil
+}
+
+// finish returns the row that a plain task has in the history, with any children that its
+// job added. If those are refused, it turns the settle into a burial and returns nil.
+func (d *Driver) finish(settle *adapters.Settle, s *sighting) *adapters.Insertion {
+	r := &s.record
+	if r.State == "" {
+		*r = newRecord(settle.Delivery.Message, 0)
+	}
+	row := adapters.Row{Message: r.Message, PushedAt: timeOf(r.PushedAt), DueAt: timeOf(r.DueAt), Failures: r.failures()}
+	row.Delay, row.Tree = 0, ""
+	rows := d.tables[0].OutcomeRows(row, settle)
+	if rows == nil {
+		d.logRefusal(settle)
+		return nil
+	}
+	return &adapters.Insertion{Rows: rows, Outcome: true}
+}
+
+func (d *Driver) logRefusal(s *adapters.Settle) {
+	d.config.Logger.Error("task buried although its job succeeded", zap.String("id", s.Delivery.ID), zap.String("error", s.Error))
+}
+
+// endRow brings the end of a forwarded task back to its row. The copy is of no more use.
+func (d *Driver) endRow(ctx context.Context, o *outcome, s *sighting, length time.Duration) (step, error) {
+	grown, err := d.rows.WithGrowth(ctx, []adapters.Settle{o.asked})
+	if err != nil {
+		return step{}, err
+	}
+	settle, r := grown[0], &s.record
+	r.Message.ID, r.Message.Tally = s.row.ID, settle.Tally
+	r.addFailure(s.now, settle.Error)
+	u := &adapters.Update{ID: s.row.ID, From: s.row.State, Tally: &settle.Tally, Error: r.Message.Error}
+	u.Failures = r.failures()
+	o.passed, o.stored = drop(settle.Delivery), true
+	if settle.Verb == adapters.Bury {
+		u.To = adapters.StateBuried
+		return step{update: u, table: s.row.Queue, record: erase(s.row.ID)}, nil
+	}
+	u.To, u.Result, u.Growth = adapters.StateRan, settle.Result, settle.Growth
+	r.end(Done, nil)
+	record := d.write(r, s.now, length)
+	record.Expect = adapters.AnyVersion
+	return step{update: u, table: s.row.Queue, record: record}, nil
+}

@@ -1,0 +1,167 @@
+package queuemanager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/donelog"
+	"github.com/slmq/go-slmq/internal/offload"
+	"github.com/slmq/go-slmq/internal/store/mirror"
+	"github.com/slmq/go-slmq/internal/store/tasks"
+)
+
+// addStore gives the broker's driver what the queue has of a store, offloading and a done log.
+func (m *Manager) addStore(q *queue) error {
+	withOffload, err := m.offloading(q)
+	if err != nil {
+		return err
+	}
+	store, isBroker, err := m.storeOf(q)
+	if err != nil {
+		return err
+	}
+	can, doneLog := q.Driver.Capabilities(), m.options.DoneLog
+	if can.Records {
+		doneLog = nil
+	}
+	sibling := func(name string) (tasks.Sibling, error) { return m.sibling(q, name) }
+
+	switch q.Store = store; {
+	case store == nil:
+		if q.Driver = withOffload(q.Driver); doneLog != nil {
+			q.Driver = donelog.Wrap(q.Driver, doneLog, q.name)
+		}
+	case isBroker:
+		q.inStore = tasks.Sibling{Table: q.config.Name, Capabilities: can}
+		q.Driver = withOffload(tasks.New(tasks.Config{
+			Store: store, Queue: q.name, Table: q.config.Name, History: q.config.History.bounds(), Sibling: sibling,
+		}))
+	default:
+		q.inStore = tasks.Sibling{Capabilities: can}
+		q.inStore.Table, q.inStore.Forwarded = mirror.TableOf(q.name, can, q.Format)
+		mirrored := mirror.New(mirror.Config{
+			Broker: q.Driver, Format: q.Format, Store: store, Queue: q.name, History: q.config.History.bounds(), Sibling: sibling,
+			Logger: m.options.Logger.With(zap.String("queue", q.name)), Offload: withOffload, DoneLog: doneLog,
+		})
+		if !m.options.Inspecting {
+			mirrored.StartForwarding()
+		}
+		q.Driver, m.forwarders = mirrored, append(m.forwarders, mirrored)
+	}
+	return nil
+}
+
+// offloading returns what wraps a driver of the queue in its "offload", if it has one.
+func (m *Manager) offloading(q *queue) (func(adapters.Driver) adapters.Driver, error) {
+	if q.config.Offload == "" {
+		return func(d adapters.Driver) adapters.Driver { return d }, nil
+	}
+	store, err := m.blobs(q.config.Offload)
+	if err != nil {
+		return nil, fmt.Errorf("offload: %w", err)
+	}
+	return func(d adapters.Driver) adapters.Driver { return offload.Wrap(d, store, q.config.URL+" "+q.config.Name) }, nil
+}
+
+// storeOf returns the queue's store, or nil, and tells whether that is its broker too.
+func (m *Manager) storeOf(q *queue) (store adapters.Store, isBroker bool, err error) {
+	url := cmp.Or(q.config.Store, q.config.URL)
+	broker, err := m.broker(url)
+	if err != nil {
+		return nil, false, fmt.Errorf("store: %w", err)
+	}
+	store, ok := broker.(adapters.Store)
+	switch {
+	case ok:
+		own, err := m.broker(q.config.URL)
+		return store, own == broker, err
+	case q.config.Store != "":
+		return nil, false, adapters.Unsupported("%s cannot be a store; SQLite and Redis can", scheme(url))
+	case m.config.Queues[q.name].History != (HistoryConfig{}) && !q.Driver.Capabilities().Records:
+		return nil, false, adapters.Unsupported(`this broker keeps no finished tasks; set "store", or remove "history"`)
+	}
+	return nil, false, nil
+}
+
+// sibling returns where another queue of a tree has its rows.
+func (m *Manager) sibling(q *queue, name string) (tasks.Sibling, error) {
+	other, err := m.queue(name)
+	if err != nil {
+		return tasks.Sibling{}, err
+	}
+	if other.Store != q.Store {
+		return tasks.Sibling{}, adapters.Unsupported(`queues %q and %q share a tree, so they need the same "store"`, q.name, name)
+	}
+	return other.inStore, nil
+}
+
+// tableIn returns the table that has a queue's rows in the store at a URL. A queue that this
+// configuration does not put there is taken to have a table of its own name.
+func (m *Manager) tableIn(url, name string) string {
+	q, err := m.queue(name)
+	m.mu.Lock()
+	store, _ := m.brokers[url].(adapters.Store)
+	m.mu.Unlock()
+	if err != nil || q.Store == nil || q.Store != store {
+		return name
+	}
+	return q.inStore.Table
+}
+
+// Migration is what [Manager.Migrate] did at one place.
+type Migration struct {
+	Location string // the setting and the queue that name it
+	Migrated bool   // or else it was up to date
+}
+
+// Migrate brings the stored data of every broker, store and spool of the configuration
+// up to date. A worker or a push does that by itself. It creates nothing.
+func (m *Manager) Migrate(ctx context.Context) (done []Migration, err error) {
+	type place struct{ setting, url string }
+	var places []place
+	add := func(prefix string, c QueueConfig) {
+		places = append(places, place{prefix + "url", c.URL}, place{prefix + "store", c.Store}, place{prefix + "fallback", c.Fallback})
+	}
+	if common := m.config.common(); len(m.config.Queues) == 0 {
+		common.URL = cmp.Or(common.URL, DefaultURL)
+		add("", common)
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.config.Queues)) {
+		config, err := m.config.Queue(name)
+		if err != nil {
+			return nil, err
+		}
+		add(fmt.Sprintf("queue %q, ", name), config)
+	}
+
+	seen := map[adapters.Broker]bool{}
+	for _, p := range places {
+		if p.url == "" || scheme(p.url) == offlineScheme {
+			continue
+		}
+		m.mu.Lock()
+		broker, err := m.broker(p.url)
+		m.mu.Unlock()
+		if err != nil {
+			return done, misconfigured("%s: %w", p.setting, err)
+		}
+		migrator, ok := broker.(adapters.Migrator)
+		if !ok || seen[broker] {
+			continue
+		}
+		seen[broker] = true
+		migrated, err := migrator.Migrate(ctx)
+		if err != nil && !errors.Is(err, adapters.ErrNotFound) {
+			return done, fmt.Errorf("%s: %w", p.setting, err)
+		}
+		done = append(done, Migration{p.setting, migrated})
+	}
+	return done, nil
+}
