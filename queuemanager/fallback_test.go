@@ -11,6 +11,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/envelope"
 	"github.com/slmq/go-slmq/internal/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
@@ -93,13 +94,17 @@ func TestOfflineFallbackRunsOnlyWhatSurelyWasNotSent(t *testing.T) {
 }
 
 func spooling(t *testing.T, config queuemanager.Config, broker *rig.Faulty) *rig.Rig {
-	return rig.New(t, config, queuemanager.Options{Adapters: []adapters.Adapter{broker}})
+	other := queuemanager.FormatPlugin{Name: "other", New: func(string, queuemanager.Setting) (adapters.Format, error) {
+		return envelope.Format{}, nil
+	}}
+	return rig.New(t, config, queuemanager.Options{Adapters: []adapters.Adapter{broker}, Formats: []queuemanager.FormatPlugin{other}})
 }
 
 func TestAnotherProcessForwardsTheSpool(t *testing.T) {
 	t.Parallel()
 	broker := &rig.Faulty{}
-	config := queuemanager.Config{Store: rig.SQLite(t), Defaults: queuemanager.QueueConfig{Fallback: rig.SQLite(t)}}
+	// With another format, trees and unique tasks need the broker too.
+	config := queuemanager.Config{Store: rig.SQLite(t), Defaults: queuemanager.QueueConfig{Fallback: rig.SQLite(t), Format: "other"}}
 	broker.Fail(adapters.ErrUnreachable)
 	producer, pushed := spooling(t, config, broker), time.Now()
 	ids := append(producer.Push("a", 150), producer.Push("b", 1, slmq.Delay(2*time.Second))...)

@@ -5,13 +5,14 @@ package chaos
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
-// bug is a planted bug. Each afflicts its own share of the plain tasks.
+// bug is a planted bug. Each afflicts its own share of the tasks that are pushed, and spares their descendants.
 type bug int
 
 const (
@@ -39,7 +40,7 @@ var bugs = map[bug]struct {
 func bugOf(name string) bug { return bug(rootOf(name)) % (noBug + 1) }
 
 func afflicts(m *adapters.Message) bug {
-	if m.Tracked {
+	if strings.Contains(m.Metadata[nameKey], ".") {
 		return noBug
 	}
 	return bugOf(m.Metadata[nameKey])
@@ -82,19 +83,16 @@ type buggyBroker struct {
 	adapters.Store
 }
 
-func (b buggyBroker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
-	driver, err := b.Broker.Open(spec)
-	return buggyDriver{driver, adapters.Inspect(driver)}, err
+func (b buggyBroker) Table(queue string, history adapters.History) adapters.Table {
+	return buggyTable{b.Store.Table(queue, history)}
 }
 
-type buggyDriver struct {
-	adapters.Driver
-	adapters.Inspector
-}
+type buggyTable struct{ adapters.Table }
 
-func (d buggyDriver) Send(ctx context.Context, messages []adapters.Message) (errs []error) {
-	for i, m := range messages {
-		switch afflicts(&m) {
+func (t buggyTable) Insert(ctx context.Context, insertions []adapters.Insertion) (errs []error) {
+	for i, insertion := range insertions {
+		insertion.Rows = slices.Clone(insertion.Rows)
+		switch m := &insertion.Rows[0].Message; afflicts(m) {
 		case dropsPush:
 			continue
 		case ignoresDelay:
@@ -103,12 +101,12 @@ func (d buggyDriver) Send(ctx context.Context, messages []adapters.Message) (err
 			m.Payload = slices.Clone(m.Payload)
 			m.Payload[0] ^= 1
 		}
-		errs = batch.Set(errs, len(messages), i, batch.First(d.Driver.Send(ctx, []adapters.Message{m})))
+		errs = batch.Set(errs, len(insertions), i, batch.First(t.Table.Insert(ctx, []adapters.Insertion{insertion})))
 	}
 	return errs
 }
 
-func (d buggyDriver) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+func (t buggyTable) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
 	const mark = "once" // left as the task's error, so that it is mistreated only once
 	settles = slices.Clone(settles)
 	var disowned []int
@@ -120,7 +118,7 @@ func (d buggyDriver) Exchange(ctx context.Context, settles []adapters.Settle, cl
 			}
 		}
 	}
-	reply, err := d.Driver.Exchange(ctx, settles, claim)
+	reply, err := t.Table.Exchange(ctx, settles, claim)
 	for _, i := range disowned {
 		reply.Errors = batch.Set(reply.Errors, len(settles), i, adapters.ErrLeaseLost)
 	}
@@ -128,7 +126,7 @@ func (d buggyDriver) Exchange(ctx context.Context, settles []adapters.Settle, cl
 		if afflicts(&delivery.Message) != acksUnrun {
 			return false
 		}
-		_, err := d.Driver.Exchange(ctx, []adapters.Settle{{Delivery: delivery, Verb: adapters.Done}}, adapters.Claim{Lease: claim.Lease})
+		_, err := t.Table.Exchange(ctx, []adapters.Settle{{Delivery: delivery, Verb: adapters.Done}}, adapters.Claim{Lease: claim.Lease})
 		return err == nil
 	})
 	return reply, err

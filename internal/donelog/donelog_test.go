@@ -97,7 +97,7 @@ func TestLoggedTaskIsAcknowledgedWithoutRunning(t *testing.T) {
 
 func TestOnlySuccessIsLogged(t *testing.T) {
 	onQueue(t, func(q queue) {
-		for _, s := range []adapters.Settle{{Verb: adapters.Bury}, {Verb: adapters.Done, Error: "parked"}, {Verb: adapters.Release}} {
+		for _, s := range []adapters.Settle{{Verb: adapters.Bury}, {Verb: adapters.Done, Unrun: true}, {Verb: adapters.Release}} {
 			q.send(adapters.Message{ID: "task"})
 			s.Delivery = q.take()
 			q.settle(s, nil)

@@ -73,6 +73,7 @@ func (a *app) run() (err error) {
 	}
 	manager, err := queuemanager.New(a.Config, queuemanager.Options{
 		Adapters:   allAdapters(),
+		Formats:    allFormats(),
 		Strategies: []events.Strategy{strategies.Interrupt(), a.vitalsOnSignal()},
 		Logger:     log,
 	})

@@ -12,7 +12,9 @@ import (
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/adapters/sqs"
+	"github.com/slmq/go-slmq/formats/slmqueue"
 	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/queuemanager"
 )
 
 // broker is what the scenarios know of one kind of broker.
@@ -36,6 +38,8 @@ type broker struct {
 func allAdapters() []adapters.Adapter {
 	return []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}, fatalAdapter{}}
 }
+
+func allFormats() []queuemanager.FormatPlugin { return []queuemanager.FormatPlugin{slmqueue.Plugin()} }
 
 func (b broker) newURL(t *testing.T) string { return b.urlAt(b.locate(t)) }
 

@@ -49,14 +49,11 @@ func aUniqueKeyIsFreedHoweverItsTaskEnds(s *site) {
 	expect(s, "the runs", len(s.journal(started)), 2)
 }
 
-// failAPush makes a push that the broker refuses, though the store may not.
+// failAPush makes a push that is too large for any store.
 func (s *site) failAPush(options ...slmq.Option) {
 	s.Helper()
-	size := adapters.MaxPayload
-	if s.store != nil {
-		size = 2 << 20
-	}
-	_, err := s.handle().PushTask(s.Context(), obey.Task(order{Label: "too large", Ballast: strings.Repeat("x", size)}, options...))
+	tooLarge := order{Label: "too large", Ballast: strings.Repeat("x", adapters.MaxPayload)}
+	_, err := s.handle().PushTask(s.Context(), obey.Task(tooLarge, options...))
 	if _, ok := errors.AsType[*slmq.TooLargeError](err); !ok {
 		s.Fatalf("got %v, want a TooLargeError", err)
 	}

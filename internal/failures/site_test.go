@@ -90,7 +90,7 @@ func (s *site) connect(settings ...setting) *queuemanager.Manager {
 	for _, set := range settings {
 		set(a)
 	}
-	manager, err := queuemanager.New(a.Config, queuemanager.Options{Adapters: allAdapters()})
+	manager, err := queuemanager.New(a.Config, queuemanager.Options{Adapters: allAdapters(), Formats: allFormats()})
 	s.must(err)
 	s.Cleanup(func() { s.must(manager.Close()) })
 	return manager

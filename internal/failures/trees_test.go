@@ -4,6 +4,7 @@ package failures
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -120,10 +121,17 @@ func aCrashBeforeTheChildrenLosesNone(s *site) {
 	s.useStore()
 	s.useShortLease()
 	children := s.queue + "-children"
+	// Only a queue with another format has its children sent, after their parent's success is stored.
+	s.config.Queues = map[string]queuemanager.QueueConfig{
+		s.queue:  {},
+		children: {URL: beanstalkBroker().newURL(s.T), Store: s.storeURL(), Format: "slmqueue"},
+	}
 	child := obey.Task(order{Label: "child"}, slmq.InQueue(children))
 	root := s.pushTree("tree", child, child, child)
+	s.must(s.manager.Close()) // or this process would send them
+	s.manager = nil
 
-	doomed := s.launch(working(s.queue), s.fatalFor(children))
+	doomed := s.launch(working(s.queue), fatalFor(children))
 	expect(s, "the exit status", doomed.status(), crashStatus)
 	expect(s, "the tree after the crash", s.status(root).Status, slmq.StatusSuccess)
 
@@ -137,8 +145,11 @@ func aCrashBeforeTheChildrenLosesNone(s *site) {
 }
 
 // fatalFor makes a process crash as it is about to send to the queue.
-func (s *site) fatalFor(queue string) setting {
+func fatalFor(queue string) setting {
 	return func(a *app) {
-		a.Config.Queues = map[string]queuemanager.QueueConfig{s.queue: {}, queue: {URL: "fatal:", Store: s.storeURL()}}
+		config := a.Config.Queues[queue]
+		config.URL = "fatal:"
+		a.Config.Queues = maps.Clone(a.Config.Queues)
+		a.Config.Queues[queue] = config
 	}
 }
