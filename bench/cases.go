@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/slmq/go-slmq/bench/internal/load"
@@ -123,10 +125,9 @@ var moreSet = []benchmark{
 		tasks: drainTasks, rows: rateOf("4 worker processes")},
 
 	feature("failing", "10% fail once", drainTasks, load.Features{Failing: true}),
-	feature("tree10k", "A tree of 10,000", counts{"": 10_000}, load.Features{Tree: true, StoredIn: redis}),
-	feature("tree100k", "A tree of 100,000", counts{"": 100_000}, load.Features{Tree: true, StoredIn: redis}),
 	feature("limit", "A limit of 16 running", counts{"": 20_000}, load.Features{Running: 16, StoredIn: redis}),
-	feature("limit-keys", "A limit of 2 running for each of 100 keys", counts{"": 20_000}, load.Features{Running: 2, Keys: 100, StoredIn: redis}),
+	feature("trees-beanstalkd", "Trees of 10", counts{"": 20_000}, load.Features{Tree: 10, StoredIn: redis}, beanstalkd),
+	feature("keys-beanstalkd", "A limit of 2 running for each of 100 keys", counts{"": 20_000}, load.Features{Running: 2, Keys: 100, StoredIn: redis}, beanstalkd),
 	feature("queues", "50 queues on one worker, concurrency 16 each", drainTasks, load.Features{Queues: 50}),
 	feature("store-redis", "With a Redis store", counts{"": 20_000}, load.Features{StoredIn: redis}, beanstalkd),
 	feature("store-sqlite", "With a SQLite store", counts{"": 20_000}, load.Features{StoredIn: sqlite}, beanstalkd),
@@ -136,6 +137,48 @@ var moreSet = []benchmark{
 		rows: []row{{"`slmq push --file`, 1,000,000 lines", rate, nil}, {"Its memory", memory, nil}}},
 	{name: "cli-command", measure: commandJobs, cli: true, load: load.Spec{Concurrency: 16}, rivals: xargs, tasks: counts{"": 1000}, rows: rateOf("Command jobs, 16 at once")},
 	{name: "cli-http", measure: httpJobs, cli: true, load: load.Spec{Concurrency: 16}, tasks: counts{"": 15_000}, rows: rateOf("HTTP jobs, 16 at once")},
+}
+
+// storeSet has what trees, unique tasks and limits cost, beside plain tasks and beside the peers that have them.
+var storeSet = slices.Concat(storeFeatures(16), storeFeatures(128), []benchmark{
+	{
+		name: "flows", measure: drain, load: load.Spec{Concurrency: 128, Features: load.Features{Tree: 10}},
+		brokers: []string{redis}, rivals: map[string][]string{redis: {"bullmq"}}, tasks: wideTasks,
+		rows: []row{{"Drain of trees of 10, concurrency 128", rate, targets{"": {times: 2}}}},
+	},
+	besideAsynq("unique-drain", "Drain of unique tasks, concurrency 16", drain, 16, drainTasks, 2),
+	besideAsynq("unique-push64", "Unique push from 64 goroutines", push, 64, counts{"": 100_000, "asynq": 50_000}, 1.2),
+	besideAsynq("unique-push1", "Unique push from one goroutine", push, 1, counts{"": 18_000}, 0.8),
+})
+
+func storeFeatures(concurrency int) (set []benchmark) {
+	for _, f := range []struct {
+		name, title string
+		load.Features
+		times float64
+	}{
+		{"trees10", "Trees of 10", load.Features{Tree: 10}, 0.6},
+		{"trees1k", "Trees of 1,000", load.Features{Tree: 1000}, 0.6},
+		{"tree100k", "A tree of 100,000", load.Features{Tree: 100_000}, 0.6},
+		{"unique", "Unique tasks", load.Features{Unique: true}, 0.6},
+		{"keys", "A limit of 2 running for each of 100 keys", load.Features{Running: 2, Keys: 100}, 0.6},
+		{"held", "With 50,000 keys held back", load.Features{HeldKeys: 50_000}, 0.67},
+	} {
+		set = append(set, benchmark{
+			name: fmt.Sprintf("%s-%d", f.name, concurrency), measure: drain, load: load.Spec{Concurrency: concurrency, Features: f.Features},
+			brokers: []string{redis, sqlite}, rivals: itself, tasks: counts{"": max(f.Tree, 50_000)},
+			rows: []row{{fmt.Sprintf("%s, concurrency %d", f.title, concurrency), rate, targets{"": {times: f.times}}}},
+		})
+	}
+	return set
+}
+
+func besideAsynq(name, title string, measure func(*trial) (figures, error), concurrency int, tasks counts, times float64) benchmark {
+	return benchmark{
+		name: name, measure: measure, load: load.Spec{Concurrency: concurrency, Features: load.Features{Unique: true}},
+		brokers: []string{redis}, rivals: map[string][]string{redis: {"asynq"}}, tasks: tasks,
+		rows: []row{{title, rate, targets{"": {times: times}}}},
+	}
 }
 
 func rateOf(title string) []row { return []row{{title, rate, nil}} }

@@ -40,7 +40,7 @@ type options struct {
 func main() {
 	log.SetFlags(0)
 	var o options
-	flag.StringVar(&o.cases, "cases", "main", "a `list` of sets and cases:\nmain = "+names(mainSet)+"\nmore = "+names(moreSet))
+	flag.StringVar(&o.cases, "cases", "main", "a `list` of sets and cases:\nmain = "+names(mainSet)+"\nstore = "+names(storeSet)+"\nmore = "+names(moreSet))
 	flag.StringVar(&o.brokers, "brokers", strings.Join(brokers, ","), "a `list` of brokers")
 	flag.StringVar(&o.systems, "systems", strings.Join(allSystems, ","), "a `list` of systems; plain is slmq without a case's feature")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often to measure each")
@@ -120,8 +120,12 @@ type contest struct {
 var allSystems = []string{slmq, "asynq", "bullmq", "river", "goqite", "go-beanstalk", plain, "xargs"}
 
 func (o options) plan() (contests []*contest, err error) {
-	all := slices.Concat(mainSet, moreSet)
-	cases, err1 := choose(strings.NewReplacer("main", names(mainSet), "more", names(moreSet)).Replace(o.cases), strings.Split(names(all), ","))
+	all := slices.Concat(mainSet, storeSet, moreSet)
+	sets, list := map[string][]benchmark{"main": mainSet, "store": storeSet, "more": moreSet}, strings.Split(o.cases, ",")
+	for i, name := range list {
+		list[i] = cmp.Or(names(sets[name]), name)
+	}
+	cases, err1 := choose(strings.Join(list, ","), strings.Split(names(all), ","))
 	onBrokers, err2 := choose(o.brokers, brokers)
 	wanted, err3 := choose(o.systems, allSystems)
 	if err := cmp.Or(err1, err2, err3); err != nil {

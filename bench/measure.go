@@ -29,8 +29,8 @@ func (t *trial) pushed(spec load.Spec) (figures, error) {
 func (t *trial) fill() (figures, error) {
 	spec := t.Spec
 	spec.Profile, spec.WarmUp, spec.Concurrency, spec.Batch = "", 0, 1, min(1000, (8<<20)/spec.Bytes)
-	if spec.Tree {
-		spec.Batch = spec.Tasks
+	if spec.Tree > 0 {
+		spec.Batch = max(spec.Batch, spec.Tree)
 	} else if spec.System != slmq && !slices.Contains(bulkPeers[spec.Broker], spec.System) {
 		spec.Concurrency, spec.Batch = 64, 0
 	}

@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Queue, Worker } from "bullmq";
+import { FlowProducer, Queue, Worker } from "bullmq";
 
 const now = () => Number(process.hrtime.bigint() / 1000n); // one clock for all processes
 const letter = (id, sent, body) => ({ id, sent, to: "ann@example.com", subject: "Your order", body });
@@ -38,7 +38,8 @@ class Run {
   }
 
   async push() {
-    const { Tasks, Batch, Paced, Concurrency } = this.spec;
+    const { Tasks, Batch, Paced, Concurrency, Tree } = this.spec;
+    const flows = Tree && new FlowProducer({ connection: this.connection });
     const data = (id) => letter(id, Paced ? now() : 0, this.body);
     let next = 0;
     const produce = async () => {
@@ -46,14 +47,27 @@ class Run {
         const first = next, length = Math.min(Batch || 1, Tasks - first);
         next += length;
         if (Paced) await sleep(10 + Math.random() * 20);
-        if (Batch) await this.queue.addBulk(Array.from({ length }, (_, i) => ({ name: "send-letter", data: data(first + i) })));
+        if (Tree) await flows.addBulk(this.trees(first, length, data));
+        else if (Batch) await this.queue.addBulk(Array.from({ length }, (_, i) => ({ name: "send-letter", data: data(first + i) })));
         else await this.queue.add("send-letter", data(first));
       }
     };
     this.startClocks();
     await Promise.all(Array.from({ length: Concurrency }, produce));
     this.stopClocks();
+    if (flows) await flows.close();
     if (!Paced) await this.expectLeft(Tasks);
+  }
+
+  // In a flow the children run first, and then their parent.
+  trees(first, length, data) {
+    const task = (id) => ({ name: "send-letter", queueName: this.queue.name, data: data(id), opts: { removeOnComplete: true } });
+    const trees = [];
+    for (let root = first; root < first + length; root += this.spec.Tree) {
+      const size = Math.min(this.spec.Tree, first + length - root);
+      trees.push({ ...task(root), children: Array.from({ length: size - 1 }, (_, i) => task(root + 1 + i)) });
+    }
+    return trees;
   }
 
   async work() {
@@ -95,7 +109,7 @@ class Run {
   }
 
   left() {
-    return this.queue.getJobCountByTypes("waiting", "active", "failed");
+    return this.queue.getJobCountByTypes("waiting", "waiting-children", "active", "failed");
   }
 
   async expectLeft(want) {
@@ -106,7 +120,7 @@ class Run {
 
 // A span of a second would otherwise go largely to code that is not yet compiled.
 async function warmUp(spec) {
-  const small = { Tasks: spec.WarmUp, Bytes: 200, Concurrency: 64, Paced: false, Sleep: false, Idle: 0, Processes: 1 };
+  const small = { Tasks: spec.WarmUp, Bytes: 200, Concurrency: 64, Paced: false, Sleep: false, Idle: 0, Processes: 1, Batch: spec.Tree ? 100 : spec.Batch };
   const run = new Run(`warm-up-${process.pid}`, { ...spec, ...small });
   await run.push();
   if (spec.Work) await run.work();

@@ -32,11 +32,14 @@ type Spec struct {
 	Features
 }
 
-// Features are the parts of a load that only slmq is given.
+// Features are the parts of a load beyond plain tasks. Of the peers, BullMQ has trees and
+// asynq unique tasks.
 type Features struct {
 	Backlog  int  // this many more tasks wait, and as many are delayed
 	Failing  bool // a tenth of the tasks fail once
-	Tree     bool // the tasks are one root, its children and its follow-up
+	Tree     int  // the tasks form trees of this size, each a root with children
+	Unique   bool // each task has a key of its own
+	HeldKeys int  // a rate holds back a task of another job for each of this many keys
 	Running  int  // a limit on running tasks
 	Keys     int  // the limit is for each of this many keys
 	Queues   int

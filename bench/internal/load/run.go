@@ -84,7 +84,7 @@ func (r *run) push(ctx context.Context) (err error) {
 		}
 		return group.Wait()
 	})
-	if err != nil || r.Paced || r.Tree { // the worker checks those
+	if err != nil || r.Paced { // the worker checks those
 		return err
 	}
 	return ExpectLeft(ctx, r.system, total)

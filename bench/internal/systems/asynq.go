@@ -24,10 +24,14 @@ func openAsynq(spec load.Spec) load.System {
 
 func (s asynqSystem) Producer() (load.Push, error) {
 	client := asynq.NewClientFromRedisClient(s.redis)
+	var options []asynq.Option
+	if s.Unique {
+		options = append(options, asynq.Unique(time.Hour)) // by the payload, which has the letter's id
+	}
 	return func(ctx context.Context, letters []load.Letter) error {
 		payload, err := json.Marshal(letters[0])
 		if err == nil {
-			_, err = client.EnqueueContext(ctx, asynq.NewTask(Job, payload))
+			_, err = client.EnqueueContext(ctx, asynq.NewTask(Job, payload), options...)
 		}
 		return err
 	}, nil

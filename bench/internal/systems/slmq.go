@@ -2,6 +2,7 @@ package systems
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -68,18 +69,54 @@ func (s *Slmq) Producer() (load.Push, error) {
 		for i, letter := range letters {
 			tasks[i] = s.task(letter)
 		}
-		if last := len(tasks) - 1; s.Tree {
-			tasks = []slmq.Task{tasks[0].With(slmq.Children(tasks[1:last]...), slmq.OnFinished(tasks[last]))}
+		if s.Tree > 0 {
+			var roots []slmq.Task
+			for tree := range slices.Chunk(tasks, s.Tree) {
+				roots = append(roots, tree[0].With(slmq.Children(tree[1:]...)))
+			}
+			tasks = roots
 		}
 		_, err = queue.PushTasks(ctx, tasks...)
 		return err
-	}, nil
+	}, s.holdKeysBack(context.Background())
+}
+
+// heldJob has a rate that lets one task of each key start.
+var heldJob = slmq.Define[bool]("held", slmq.Limit{Starts: 1, Period: time.Hour, PerKey: true})
+
+// holdKeysBack pushes two tasks for each of the keys that are to be held back, and works
+// the queue until it has passed over all the second ones.
+func (s *Slmq) holdKeysBack(ctx context.Context) error {
+	if s.HeldKeys == 0 {
+		return nil
+	}
+	var tasks []slmq.Task
+	for i := range 2 * s.HeldKeys {
+		tasks = append(tasks, heldJob.Task(false, slmq.Key(strconv.Itoa(i%s.HeldKeys))))
+	}
+	if _, err := s.manager.Pusher().Queue(Queue).PushTasks(ctx, append(tasks, heldJob.Task(true))...); err != nil {
+		return err
+	}
+	ctx, passed := context.WithCancel(ctx)
+	defer passed()
+	worker, err := s.manager.Worker([]slmq.Handler{slmq.Handle(heldJob, slmq.JobFunc[bool](func(_ context.Context, last bool) error {
+		if last {
+			passed()
+		}
+		return nil
+	}))}, Queue)
+	if err != nil {
+		return err
+	}
+	return worker.Run(ctx)
 }
 
 func (s *Slmq) task(letter load.Letter) slmq.Task {
 	switch {
 	case letter.ID >= s.Tasks+s.Backlog:
 		return s.job.Task(letter, slmq.Delay(time.Hour+time.Duration(letter.ID)*time.Millisecond))
+	case s.Unique:
+		return s.job.Task(letter, slmq.Unique("letter:"+strconv.Itoa(letter.ID)))
 	case s.Keys > 0:
 		return s.job.Task(letter, slmq.Key(strconv.Itoa(letter.ID%s.Keys)))
 	case s.Queues > 0:
@@ -91,7 +128,11 @@ func (s *Slmq) task(letter load.Letter) slmq.Task {
 // Start implements [load.System].
 func (s *Slmq) Start(ctx context.Context, job func(load.Letter) error) (func() error, error) {
 	execute := slmq.JobFunc[load.Letter](func(_ context.Context, letter load.Letter) error { return job(letter) })
-	worker, err := s.manager.Worker([]slmq.Handler{slmq.Handle(s.job, execute)}, s.queues...)
+	jobs := []slmq.Handler{slmq.Handle(s.job, execute)}
+	if s.HeldKeys > 0 {
+		jobs = append(jobs, slmq.Handle(heldJob, slmq.JobFunc[bool](func(context.Context, bool) error { return nil })))
+	}
+	worker, err := s.manager.Worker(jobs, s.queues...)
 	if err != nil {
 		return nil, err
 	}
@@ -113,5 +154,6 @@ func (s *Slmq) Count(ctx context.Context) (counts load.Counts, err error) {
 		counts.Queued += int(n[slmq.StatusPending] + n[slmq.StatusWaiting] + n[slmq.StatusSuccess] + n[slmq.StatusFailed])
 		counts.Running += int(n[slmq.StatusRunning])
 	}
+	counts.Queued -= s.HeldKeys
 	return counts, nil
 }
