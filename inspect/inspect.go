@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/presence"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/schedules"
 )
@@ -124,20 +123,6 @@ func (o Offers) Allows(action adapters.Action, status adapters.Status) bool {
 	return slices.Contains(o.Actions, action) && (status == "" || slices.Contains(from, status))
 }
 
-type (
-	// Worker is what a live worker last said of its work on a queue: its ID, Host
-	// and PID, when it Started and was last Seen, its Concurrency and Profiles,
-	// how many jobs are Running, and its [Runs] so far.
-	Worker = presence.Worker
-
-	// Runs counts the runs that Succeeded, and those that Failed, whether or not
-	// attempts were left.
-	Runs = presence.Runs
-
-	// Minute holds the [Runs] that ended in the minute from its Start.
-	Minute = presence.Minute
-)
-
 // Stats describes a queue.
 type Stats struct {
 	adapters.Stats
@@ -152,24 +137,9 @@ func (q *Queue) Stats(ctx context.Context) (stats Stats, err error) {
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
 	if stats.Stats, err = q.broker.Stats(ctx); err == nil && q.store != nil {
-		stats.Workers, err = presence.Workers(ctx, q.store, q.name)
+		stats.Workers, err = q.workers(ctx)
 	}
 	return stats, q.named(err)
-}
-
-// Throughput returns each minute of the last period, of at most a day. The last
-// minute is still under way.
-func (q *Queue) Throughput(ctx context.Context, period time.Duration) ([]Minute, error) {
-	if q.store == nil {
-		return nil, q.named(adapters.Unsupported(`runs are counted in a store; set "store" on the queue`))
-	}
-	if period < time.Minute || period > presence.History {
-		return nil, invalid("the period is %v; it must be from a minute to a day", period)
-	}
-	ctx, cancel := context.WithTimeout(ctx, quickCall)
-	defer cancel()
-	minutes, err := presence.Minutes(ctx, q.store, q.name, int(period/time.Minute))
-	return minutes, q.named(err)
 }
 
 // Pause stops every worker from taking the queue's tasks. Running jobs go on.

@@ -14,7 +14,7 @@ import (
 type Order string
 
 // A broker lists by the time of the push. For the other orders every selected
-// task is read first, so they take at most [MaxSorted] tasks.
+// task is read first, so they take at most 100,000 tasks.
 const (
 	Oldest     Order = "oldest"
 	Newest     Order = "newest"
@@ -24,8 +24,8 @@ const (
 	ByJob      Order = "job"
 )
 
-// MaxSorted is the most tasks that are put in an order that the broker lacks.
-const MaxSorted = 100_000
+// maxSorted is the most tasks that are put in an order that the broker lacks.
+const maxSorted = 100_000
 
 // Orders lists every order.
 func Orders() []Order { return []Order{Oldest, Newest, ByPriority, ByDue, ByAttempts, ByJob} }
@@ -63,8 +63,8 @@ func (q *Queue) sorted(ctx context.Context, filter Filter, order Order) ([]adapt
 		for i := range tasks {
 			found = append(found, &tasks[i])
 		}
-		if len(found) > MaxSorted {
-			return nil, invalid("more than %d tasks are selected, too many to sort by %s; narrow the filter, or list the oldest or newest first", MaxSorted, order)
+		if len(found) > maxSorted {
+			return nil, invalid("more than %d tasks are selected, too many to sort by %s; narrow the filter, or list the oldest or newest first", maxSorted, order)
 		}
 	}
 	slices.SortStableFunc(found, order.compare)

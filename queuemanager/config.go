@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/spelling"
@@ -157,8 +160,12 @@ func without(strategies, others map[string]Setting) map[string]Setting {
 // Setting is the value of a plugin's setting, as YAML: "100", "512MiB", "[a, b]".
 type Setting string
 
-// KeepYAML is how a file's reader fills the setting.
-func (s *Setting) KeepYAML(text string) { *s = Setting(text) }
+// UnmarshalYAML implements [yaml.Unmarshaler]. It keeps the YAML for the plugin to decode.
+func (s *Setting) UnmarshalYAML(node *yaml.Node) error {
+	text, err := yaml.Marshal(node)
+	*s = Setting(strings.TrimSuffix(string(text), "\n"))
+	return err
+}
 
 // Decode reads the setting into the value that target points to, by the rules of
 // the file itself. An empty setting changes nothing.

@@ -42,18 +42,18 @@ func (q Queue) PushTask(ctx context.Context, task Task) (string, error) {
 // same order, which each queue gets its tasks in too. If some fail, the error is a [*BatchError] and their ids are empty;
 // the others are pushed all the same.
 func (q Queue) PushTasks(ctx context.Context, tasks ...Task) ([]string, error) {
-	s := &shipment{pusher: q.pusher, ctx: ctx, ids: make([]string, len(tasks))}
+	b := &bulkPush{pusher: q.pusher, ctx: ctx, ids: make([]string, len(tasks))}
 	for entry, task := range tasks {
 		if r, m, err := (&composer{pusher: q.pusher, ctx: ctx}).root(task, q.name); err != nil {
-			s.record(entry, "", err)
+			b.record(entry, "", err)
 		} else {
-			s.add(entry, r, m)
+			b.add(entry, r, m)
 		}
 	}
-	if s.finish(); s.errs != nil {
-		return s.ids, &BatchError{Errors: s.errs}
+	if b.finish(); b.errs != nil {
+		return b.ids, &BatchError{Errors: b.errs}
 	}
-	return s.ids, nil
+	return b.ids, nil
 }
 
 // Check returns the error that pushing the task would, as far as that can be

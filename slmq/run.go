@@ -117,10 +117,16 @@ func (r *Run) Tree(ctx context.Context) ([]TaskInfo, error) {
 	if r.run.Follows == "" {
 		return nil, errors.New("this task is no follow-up, so it has no tree to read")
 	}
-	if r.run.Tree != nil {
-		return r.run.Tree, nil
-	}
 	var tasks []TaskInfo
+	add := func(found []adapters.Task) {
+		for _, task := range found {
+			tasks = append(tasks, newTaskInfo(task))
+		}
+	}
+	if r.run.Followed != nil {
+		add(r.run.Followed)
+		return tasks, nil
+	}
 	query := adapters.Query{Tree: r.run.Follows, Limit: adapters.MaxPage}
 	for {
 		look, cancel := context.WithTimeout(ctx, lookTimeout)
@@ -129,7 +135,8 @@ func (r *Run) Tree(ctx context.Context) ([]TaskInfo, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading the tree of task %s: %w", query.Tree, err)
 		}
-		if tasks = append(tasks, page.Tasks...); page.Next == "" {
+		add(page.Tasks)
+		if page.Next == "" {
 			return tasks, nil
 		}
 		query.Cursor = page.Next

@@ -8,10 +8,6 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// TaskInfo is what is known of a task: its status, progress, error and result
-// among the rest. The result is JSON, or the bytes that the job saved.
-type TaskInfo = adapters.Task
-
 // Status is where a task stands.
 type Status = adapters.Status
 
@@ -30,12 +26,17 @@ const lookTimeout = 30 * time.Second
 
 // Status returns a task by its id, or [ErrNotFound]. It needs a store.
 func (q Queue) Status(ctx context.Context, id string) (TaskInfo, error) {
+	task, err := q.find(ctx, id)
+	return newTaskInfo(task), err
+}
+
+func (q Queue) find(ctx context.Context, id string) (adapters.Task, error) {
 	r, err := q.pusher.route(q.name)
 	if err != nil {
-		return TaskInfo{}, err
+		return adapters.Task{}, err
 	}
 	if !r.can.Records {
-		return TaskInfo{}, r.needsStore("statuses and results")
+		return adapters.Task{}, r.needsStore("statuses and results")
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()

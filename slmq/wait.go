@@ -94,13 +94,14 @@ func (q Queue) poll(ctx context.Context, id string) (task TaskInfo, ended bool, 
 	if ctx.Err() != nil {
 		return task, true, ctx.Err()
 	}
-	task, err = q.Status(ctx, id)
+	found, err := q.find(ctx, id)
+	task = newTaskInfo(found)
 	switch {
 	case err == nil && task.Status == StatusFinished:
 		return task, true, nil
 	case err == nil && task.Status == StatusFailed:
 		return task, true, fmt.Errorf("%w: %s", ErrTaskFailed, task.Error)
-	case err == nil && !task.Awaited:
+	case err == nil && !found.Awaited:
 		err = q.keep(ctx, []string{id})
 	}
 	return task, err != nil && !errors.Is(err, ErrUnreachable), err

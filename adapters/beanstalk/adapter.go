@@ -3,7 +3,7 @@
 //
 // A queue is the tube of its name, and each further profile is a tube
 // "queue;profile". A stored job cannot change, so a retry is a copy that replaces
-// it, and the error of a buried job is a note in the tube "queue;;buried".
+// it, and the error of a buried job is an index entry in the tube "queue;;buried".
 package beanstalk
 
 import (

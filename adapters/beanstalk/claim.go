@@ -94,7 +94,7 @@ func (f *fetch) reserve() {
 		if a.err != nil {
 			return
 		}
-		f.h.witness.observe(a.stats)
+		f.h.redeliveries.observe(a.stats)
 		for _, l := range f.leases[before:] {
 			f.identify(l)
 		}
@@ -140,7 +140,7 @@ func (f *fetch) identify(l *lease) {
 	if f.format == nil && l.delivery.Err == nil {
 		var err error
 		l.place, err = f.placeFor(&l.delivery.Message, stampOf(l.body))
-		if err == nil && l.ttr > 0 && f.h.witness.clears(&l.job) {
+		if err == nil && l.ttr > 0 && f.h.redeliveries.clears(&l.job) {
 			l.delivery.Lease = l.ttr
 			return
 		}
@@ -151,7 +151,7 @@ func (f *fetch) identify(l *lease) {
 			return
 		}
 		f.locate(&l.job, &l.delivery.Message, a.stats)
-		f.h.witness.learn(&l.job, a.stats)
+		f.h.redeliveries.learn(&l.job, a.stats)
 		l.lost, l.delivery.Recovered = lostLeases(a.stats)
 		l.delivery.Tally.Lost += l.lost
 		l.delivery.Lease, l.delivery.Waited = l.ttr, a.stats.waited()

@@ -24,7 +24,7 @@ type driver struct {
 	ttr    time.Duration
 
 	holders holders
-	buried  graveyard
+	buried  buriedCache
 }
 
 func (d *driver) Capabilities() adapters.Capabilities {

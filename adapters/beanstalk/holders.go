@@ -19,11 +19,11 @@ type holder struct {
 	bell string // the tube that ends its wait
 
 	// These belong to the call whose turn it is.
-	turn    chan struct{}
-	tubes   []string // all of the queue's, when last listed
-	listed  time.Time
-	guess   int // how many reserves are likely to find a job
-	witness witness
+	turn         chan struct{}
+	tubes        []string // all of the queue's, when last listed
+	listed       time.Time
+	guess        int // how many reserves are likely to find a job
+	redeliveries redeliveryDetector
 
 	// These are guarded by the mutex of holders.
 	users   int // jobs held and claims under way

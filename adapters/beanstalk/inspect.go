@@ -13,15 +13,15 @@ import (
 var errNotBuried = fmt.Errorf("%w among the buried tasks, the only ones that beanstalkd can look up", adapters.ErrNotFound)
 
 func (d *driver) Find(ctx context.Context, id string) (task adapters.Task, err error) {
-	err = d.withNotes(ctx, func(c *conn) error {
-		graves, err := d.find(ctx, c, []string{id})
+	err = d.withIndex(ctx, func(c *conn) error {
+		buriedJobs, err := d.find(ctx, c, []string{id})
 		if err != nil {
 			return err
 		}
-		if len(graves[id]) == 0 {
+		if len(buriedJobs[id]) == 0 {
 			return errNotBuried
 		}
-		task = graves[id][0].task
+		task = buriedJobs[id][0].task
 		return nil
 	})
 	return task, err
@@ -29,18 +29,18 @@ func (d *driver) Find(ctx context.Context, id string) (task adapters.Task, err e
 
 // find returns the buried jobs of some tasks. A task has several if a push or a
 // retry was repeated.
-func (d *driver) find(ctx context.Context, c *conn, ids []string) (map[string][]*grave, error) {
-	wanted, graves := map[string]bool{}, map[string][]*grave{}
+func (d *driver) find(ctx context.Context, c *conn, ids []string) (map[string][]*buriedJob, error) {
+	wanted, buriedJobs := map[string]bool{}, map[string][]*buriedJob{}
 	for _, id := range ids {
 		wanted[id] = true
 	}
-	search := func(notes []note) error {
-		clear(graves)
-		for _, n := range notes {
+	search := func(entries []indexEntry) error {
+		clear(buriedJobs)
+		for _, n := range entries {
 			if wanted[n.task] {
-				d.visit(c, n, func(g *grave) {
+				d.visit(c, n, func(g *buriedJob) {
 					if g != nil {
-						graves[n.task] = append(graves[n.task], g)
+						buriedJobs[n.task] = append(buriedJobs[n.task], g)
 					}
 				})
 			}
@@ -48,31 +48,31 @@ func (d *driver) find(ctx context.Context, c *conn, ids []string) (map[string][]
 		return c.flush(ctx)
 	}
 	if last := d.buried.last.Load(); last != nil {
-		if err := search(*last); err != nil || len(graves) == len(wanted) {
-			return graves, err
+		if err := search(*last); err != nil || len(buriedJobs) == len(wanted) {
+			return buriedJobs, err
 		}
 	}
-	notes, err := d.survey(ctx, c)
+	entries, err := d.survey(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	return graves, search(notes)
+	return buriedJobs, search(entries)
 }
 
 func (d *driver) List(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
 	if query.Status != adapters.Failed || query.Parent != "" || query.Tree != "" {
 		return page, adapters.Unsupported(`beanstalkd can list only the tasks whose status is "failed"; SQLite and Redis can list all`)
 	}
-	err = d.withNotes(ctx, func(c *conn) error {
-		notes, err := d.notesFrom(ctx, c, query)
+	err = d.withIndex(ctx, func(c *conn) error {
+		entries, err := d.entriesFrom(ctx, c, query)
 		if err != nil {
 			return err
 		}
-		if limit := min(max(query.Limit, 1), adapters.MaxPage); len(notes) > limit {
-			notes, page.Next = notes[:limit], strconv.FormatUint(notes[limit].job, 10)
+		if limit := min(max(query.Limit, 1), adapters.MaxPage); len(entries) > limit {
+			entries, page.Next = entries[:limit], strconv.FormatUint(entries[limit].job, 10)
 		}
-		for _, n := range notes {
-			d.visit(c, n, func(g *grave) {
+		for _, n := range entries {
+			d.visit(c, n, func(g *buriedJob) {
 				if g == nil || query.Job != "" && query.Job != g.task.Job || query.Profile != "" && query.Profile != g.task.Profile {
 					return
 				}
@@ -87,26 +87,26 @@ func (d *driver) List(ctx context.Context, query adapters.Query) (page adapters.
 	return page, err
 }
 
-// notesFrom returns the notes from a query's cursor on, in its order.
-func (d *driver) notesFrom(ctx context.Context, c *conn, query adapters.Query) (notes []note, err error) {
+// entriesFrom returns the entries from a query's cursor on, in its order.
+func (d *driver) entriesFrom(ctx context.Context, c *conn, query adapters.Query) (entries []indexEntry, err error) {
 	if last := d.buried.last.Load(); last != nil && query.Cursor != "" {
-		notes = *last
-	} else if notes, err = d.survey(ctx, c); err != nil {
+		entries = *last
+	} else if entries, err = d.survey(ctx, c); err != nil {
 		return nil, err
 	}
-	notes = slices.Clone(notes)
+	entries = slices.Clone(entries)
 	newest := query.Order == adapters.Newest
 	if newest {
-		slices.Reverse(notes)
+		slices.Reverse(entries)
 	}
 	if query.Cursor == "" {
-		return notes, nil
+		return entries, nil
 	}
 	from, err := strconv.ParseUint(query.Cursor, 10, 64)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not the cursor of a page", query.Cursor)
 	}
-	return slices.DeleteFunc(notes, func(n note) bool { return n.job != from && (n.job > from) == newest }), nil
+	return slices.DeleteFunc(entries, func(n indexEntry) bool { return n.job != from && (n.job > from) == newest }), nil
 }
 
 func (d *driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
@@ -122,22 +122,22 @@ func (d *driver) DeleteAndReport(ctx context.Context, ids []string, deleted func
 }
 
 func (d *driver) change(ctx context.Context, action adapters.Action, ids []string, deleted func(adapters.Message)) (errs []error) {
-	err := d.withNotes(ctx, func(c *conn) error {
-		graves, err := d.find(ctx, c, ids)
+	err := d.withIndex(ctx, func(c *conn) error {
+		buriedJobs, err := d.find(ctx, c, ids)
 		if err != nil {
 			return err
 		}
 		for i, id := range ids {
 			report := func(err error) { errs = batch.Set(errs, len(ids), i, c.explain(err)) }
 			switch {
-			case len(graves[id]) == 0:
+			case len(buriedJobs[id]) == 0:
 				errs = batch.Set(errs, len(ids), i, errNotBuried)
 			case action == adapters.Retry:
-				d.retry(c, graves[id], report)
+				d.retry(c, buriedJobs[id], report)
 			default:
-				c.removeGraves(graves[id], report, deleted)
+				c.removeGraves(buriedJobs[id], report, deleted)
 			}
-			delete(graves, id)
+			delete(buriedJobs, id)
 		}
 		_ = c.flush(ctx) // each task gets the failure
 		return nil
@@ -149,29 +149,29 @@ func (d *driver) change(ctx context.Context, action adapters.Action, ids []strin
 }
 
 // retry puts a copy, since a kick would keep the tally and the server's counts.
-func (d *driver) retry(c *conn, graves []*grave, report func(error)) {
-	g := graves[0]
+func (d *driver) retry(c *conn, buriedJobs []*buriedJob, report func(error)) {
+	g := buriedJobs[0]
 	body, err := d.writer(c, g.ttr).Settle(g.body, adapters.Settle{Delivery: &adapters.Delivery{Message: g.task.Message}, Error: g.task.Error})
 	if err != nil {
 		body = g.body // too large to have been copied before, so it has no tally
 	}
 	c.ask(put(g.place, body, 0), func(a answer) {
 		if report(a.err); a.err == nil {
-			c.removeGraves(graves, report, func(adapters.Message) {})
+			c.removeGraves(buriedJobs, report, func(adapters.Message) {})
 		}
 	})
 }
 
-func (c *conn) removeGraves(graves []*grave, report func(error), deleted func(adapters.Message)) {
-	for _, g := range graves {
+func (c *conn) removeGraves(buriedJobs []*buriedJob, report func(error), deleted func(adapters.Message)) {
+	for _, g := range buriedJobs {
 		c.ask(remove(g.id), func(a answer) {
 			report(a.err)
 			if a.err == nil {
 				deleted(g.task.Message)
 			}
 		})
-		if g.note != 0 {
-			c.ask(remove(g.note), nil)
+		if g.entry != 0 {
+			c.ask(remove(g.entry), nil)
 		}
 	}
 }

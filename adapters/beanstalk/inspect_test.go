@@ -65,7 +65,7 @@ func TestFollowsWhatOtherClientsBuryAndKick(t *testing.T) {
 	equal(t, "tasks", len(got), 3)
 	equal(t, "what tells them apart", fmt.Sprintln(got[0].Error, string(got[1].Payload), got[2].ID), "second not an envelope theirs\n")
 	must(t, batch.First(q.Change(t.Context(), adapters.Change{Action: adapters.Delete}, []string{got[0].ID, got[1].ID, got[2].ID})))
-	equal(t, "jobs and notes left", other.count("current-jobs-buried")+other.count("current-jobs-ready")+other.count("current-jobs-reserved"), 0)
+	equal(t, "jobs and entries left", other.count("current-jobs-buried")+other.count("current-jobs-ready")+other.count("current-jobs-reserved"), 0)
 }
 
 func TestKeepsErrorsAcrossARestart(t *testing.T) {

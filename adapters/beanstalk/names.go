@@ -69,4 +69,4 @@ func (q queueName) among(listed []string) []string {
 	return tubes
 }
 
-func (q queueName) notes() string { return string(q) + notesSuffix }
+func (q queueName) buriedIndex() string { return string(q) + notesSuffix }

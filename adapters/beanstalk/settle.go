@@ -88,7 +88,7 @@ func (s *settlement) putCopy(body []byte) {
 }
 
 // bury buries the job itself, so that it keeps its bytes and other tools see it.
-// A note that cannot be put costs only the error.
+// An index entry that cannot be put costs only the error.
 func (s *settlement) bury() {
 	h := s.lease.holder
 	h.ask(bury(&s.lease.job), func(a answer) {
@@ -96,8 +96,8 @@ func (s *settlement) bury() {
 			return
 		}
 		s.end()
-		if body, err := writeNote(h.conn, &s.lease.job, s.Settle); err == nil {
-			h.ask(put(place{tube: s.driver.name.notes(), priority: normalPriority, ttr: noteTTR}, body, 0), nil)
+		if body, err := writeEntry(h.conn, &s.lease.job, s.Settle); err == nil {
+			h.ask(put(place{tube: s.driver.name.buriedIndex(), priority: normalPriority, ttr: entryTTR}, body, 0), nil)
 		}
 	})
 }

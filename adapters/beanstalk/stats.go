@@ -82,8 +82,8 @@ func (d *driver) PurgeAndReport(ctx context.Context, deleted func(adapters.Messa
 	if err != nil {
 		return err
 	}
-	return d.withNotes(ctx, func(c *conn) error {
-		_, err := d.survey(ctx, c) // deletes the notes
+	return d.withIndex(ctx, func(c *conn) error {
+		_, err := d.survey(ctx, c) // deletes the entries
 		return err
 	})
 }

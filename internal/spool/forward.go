@@ -19,16 +19,16 @@ const (
 	// forwardBatch is how many tasks are on their way at once.
 	forwardBatch = 100
 
-	// forwardPatience is longer than a push's, since nobody waits for it and a send
+	// forwardTimeout is longer than a push's, since nobody waits for it and a send
 	// that is given up on may arrive twice.
-	forwardPatience = 10 * time.Second
+	forwardTimeout = 10 * time.Second
 )
 
 // Forward empties the spool into the broker until it is closed. It is an ordinary
 // worker whose one job is to send, so any number of processes can do it at once.
 func (d *Driver) Forward(queue string) (io.Closer, error) {
 	writer := batch.New(forwardBatch, func(ctx context.Context, messages []adapters.Message) []error {
-		return d.try(ctx, messages, forwardPatience)
+		return d.try(ctx, messages, forwardTimeout)
 	})
 	send := &worker.Job{Attempts: 1, Execute: func(ctx context.Context, run *worker.Run) error {
 		m, err := unpack(run.Message)

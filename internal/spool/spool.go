@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// patience is how long a push waits for a broker that does not answer.
-	patience = 2 * time.Second
+	// pushTimeout is how long a push waits for a broker that does not answer.
+	pushTimeout = 2 * time.Second
 
-	// shun is how long pushes skip a broker after a failure. The forwarder's own
+	// skipBrokerFor is how long pushes skip a broker after a failure. The forwarder's own
 	// tries renew it, or end it early.
-	shun = 20 * time.Second
+	skipBrokerFor = 20 * time.Second
 )
 
 // Driver is a driver whose sends survive an outage.
@@ -44,8 +44,8 @@ func Wrap(inner, spool adapters.Driver, log *zap.Logger) *Driver {
 func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error {
 	pushed := time.Now()
 	errs := batch.Fail(len(messages), adapters.ErrNotSent)
-	if failed := d.failedAt.Load(); failed == nil || time.Since(*failed) > shun || hasUnique(messages) {
-		errs = d.try(ctx, messages, patience)
+	if failed := d.failedAt.Load(); failed == nil || time.Since(*failed) > skipBrokerFor || hasUnique(messages) {
+		errs = d.try(ctx, messages, pushTimeout)
 	}
 
 	var (
@@ -88,7 +88,7 @@ func (d *Driver) try(ctx context.Context, messages []adapters.Message, timeout t
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		left := time.Until(deadline)
-		timeout = min(timeout, left-min(left/2, patience)) // the spool needs its share
+		timeout = min(timeout, left-min(left/2, pushTimeout)) // the spool needs its share
 	}
 	brief, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -9,7 +9,7 @@ import (
 	"github.com/slmq/go-slmq/internal/batch"
 )
 
-// admit enters the tasks of a claim in the ledger, and passes them to the slots.
+// admit enters the tasks of a claim in the lease table, and passes them to the slots.
 // A lease counts from the sending of the claim, since the broker may have granted
 // it at any time after that.
 func (l *loop) admit(deliveries []*adapters.Delivery, sent time.Time) {
@@ -24,7 +24,7 @@ func (l *loop) admit(deliveries []*adapters.Delivery, sent time.Time) {
 	if took := time.Since(sent); slices.ContainsFunc(runs, func(run *Run) bool { return took > run.Lease/3 }) {
 		l.refresh(runs)
 	}
-	l.ledger.open(runs)
+	l.leases.open(runs)
 	for _, run := range l.quarantine(runs) {
 		l.runs <- run
 	}

@@ -18,21 +18,21 @@ func batchFor(capacity int, can adapters.Capabilities) int {
 	return max(can.Batch, 1)
 }
 
-func (g *ledger) awaitBatch(ctx context.Context) {
-	if g.batch == 1 {
+func (t *leaseTable) awaitBatch(ctx context.Context) {
+	if t.batch == 1 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, linger)
 	defer cancel()
-	for g.room() < g.batch && g.freed.receive(ctx) {
+	for t.room() < t.batch && t.freed.receive(ctx) {
 	}
 }
 
 // roomInBatches is the room that whole batches fill, or all of it if none fits.
-func (g *ledger) roomInBatches() int {
-	room := g.room()
-	if room < g.batch {
+func (t *leaseTable) roomInBatches() int {
+	room := t.room()
+	if room < t.batch {
 		return room
 	}
-	return room - room%g.batch
+	return room - room%t.batch
 }

@@ -2,7 +2,7 @@
 //
 // Each queue has a loop of its own. Its fetcher settles what has ended and
 // claims as many, in one exchange; a pool of goroutines runs the jobs; and a
-// ledger of leases ties the two together. While the fetcher waits for work, a
+// table of leases ties the two together. While the fetcher waits for work, a
 // settler sends outcomes in its place, and a heartbeat asks for renewals.
 package worker
 

@@ -28,7 +28,7 @@ func (l *loop) execute() {
 	for run := range l.runs {
 		job, unrun := l.triage(run)
 		if job == nil {
-			l.ledger.end(run, unrun)
+			l.leases.end(run, unrun)
 		} else if !l.process(run, job) {
 			return
 		}
@@ -42,7 +42,7 @@ func (l *loop) process(run *Run, job *Job) bool {
 		event := &events.ProcessJob{Worker: l.worker, Task: run.describe(), Waited: run.Waited, Execute: execute}
 		panicked := listen.EmitOrFail(run.ctx, &l.bus.ProcessJob, event, l.worker.log)
 		if event.HandBack || run.ctx.Err() != nil {
-			l.ledger.end(run, run.handBack(0))
+			l.leases.end(run, run.handBack(0))
 			return true
 		}
 		execute = event.Execute
@@ -59,7 +59,7 @@ func (l *loop) process(run *Run, job *Job) bool {
 		var cancel context.CancelFunc
 		ctx, cancel = withTimeout(ctx, timeout)
 		defer cancel()
-		defer time.AfterFunc(timeout+Patience, func() { l.abandon(run, fmt.Errorf("%w; %w", context.Cause(ctx), errStuck)) }).Stop()
+		defer time.AfterFunc(timeout+StuckTimeout, func() { l.abandon(run, fmt.Errorf("%w; %w", context.Cause(ctx), errStuck)) }).Stop()
 	}
 	return l.conclude(run, run.guard(ctx, execute))
 }
@@ -111,9 +111,9 @@ func (r *Run) guard(ctx context.Context, execute func(context.Context) error) (e
 }
 
 // cancel ends a job's context, and gives up on the job if it does not return.
-func (l *loop) cancel(run *Run, cause error, patience time.Duration) {
+func (l *loop) cancel(run *Run, cause error, timeout time.Duration) {
 	run.cancel(cause)
-	time.AfterFunc(patience, func() { l.abandon(run, errStuck) })
+	time.AfterFunc(timeout, func() { l.abandon(run, errStuck) })
 }
 
 // abandon reports on a job that will not, and gives its slot a new goroutine.
@@ -142,7 +142,7 @@ func (l *loop) conclude(run *Run, err error) bool {
 			Released: outcome.Tally.Attempts == run.Tally.Attempts,
 		}, l.worker.onPanic)
 	}
-	l.ledger.end(run, outcome)
+	l.leases.end(run, outcome)
 	return true
 }
 

@@ -28,19 +28,19 @@ func (l *loop) fetch() {
 	var err error
 	var silence time.Duration // how long waiting claims have found nothing, with no task in hand
 	for l.awaitRoom() {
-		claim := adapters.Claim{Max: l.announce(l.ledger.roomInBatches(), err), Profiles: l.Profiles, Lease: l.Lease}
+		claim := adapters.Claim{Max: l.announce(l.leases.roomInBatches(), err), Profiles: l.Profiles, Lease: l.Lease}
 		if claim.Max <= 0 || l.worker.stopping.reached() {
-			l.whileAway(func() { backoff.Sleep(l.worker.stopping, heldOff) })
+			l.whileBlocked(func() { backoff.Sleep(l.worker.stopping, heldOff) })
 			continue
 		}
 
 		var deliveries []*adapters.Delivery
-		sent, busy := time.Now(), l.ledger.size() > 0
+		sent, busy := time.Now(), l.leases.size() > 0
 		if l.idle.Load() {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
-			l.whileAway(func() { deliveries, err = l.exchange(nil, claim) })
+			l.whileBlocked(func() { deliveries, err = l.exchange(nil, claim) })
 		} else {
-			deliveries, err = l.exchange(l.ledger.take(l.ledger.batch), claim)
+			deliveries, err = l.exchange(l.leases.take(l.leases.batch), claim)
 		}
 		idle := err == nil && len(deliveries) == 0
 		l.idle.Store(idle)
@@ -56,9 +56,9 @@ func (l *loop) fetch() {
 
 		switch {
 		case err != nil:
-			l.whileAway(func() { l.outage.sitOut(l.worker.stopping) })
+			l.whileBlocked(func() { l.outage.backOff(l.worker.stopping) })
 		case idle && l.bus.ProcessIdle.Heard():
-			l.whileAway(func() {
+			l.whileBlocked(func() {
 				l.bus.ProcessIdle.Emit(l.worker.stopping, &events.ProcessIdle{Worker: l.worker, Queue: l.Name}, l.worker.onPanic)
 			})
 		}
@@ -67,11 +67,11 @@ func (l *loop) fetch() {
 
 // awaitRoom waits for a free slot, and tells whether to go on fetching.
 func (l *loop) awaitRoom() bool {
-	l.ledger.awaitRoom(l.worker.stopping)
+	l.leases.awaitRoom(l.worker.stopping)
 	l.gather()
-	l.ledger.awaitBatch(l.worker.stopping)
+	l.leases.awaitBatch(l.worker.stopping)
 	if l.yield.Swap(false) {
-		l.whileAway(func() { backoff.Sleep(l.worker.stopping, yieldPause) })
+		l.whileBlocked(func() { backoff.Sleep(l.worker.stopping, yieldPause) })
 	}
 	return !l.worker.stopping.reached()
 }
@@ -80,10 +80,10 @@ func (l *loop) awaitRoom() bool {
 // It yields for as long as they keep ending, and so needs no timer.
 func (l *loop) gather() {
 	const tries = 32
-	room := l.ledger.room()
-	for left := tries; left > 0 && room < l.ledger.capacity; left-- {
+	room := l.leases.room()
+	for left := tries; left > 0 && room < l.leases.capacity; left-- {
 		runtime.Gosched()
-		if now := l.ledger.room(); now > room {
+		if now := l.leases.room(); now > room {
 			room, left = now, tries
 		}
 	}
@@ -96,23 +96,23 @@ func (l *loop) announce(room int, previous error) int {
 		return room
 	}
 	// Outcomes ride with the fetch, unless a listener holds it up.
-	away := make(chan struct{})
+	blocked := make(chan struct{})
 	timer := time.AfterFunc(2*time.Millisecond, func() {
-		l.ledger.setAway(true)
-		close(away)
+		l.leases.setFetcherBlocked(true)
+		close(blocked)
 	})
 	event := &events.ProcessQueue{Worker: l.worker, Queue: l.Name, Max: room, Err: previous}
 	l.bus.ProcessQueue.Emit(l.worker.stopping, event, l.worker.onPanic)
 	if !timer.Stop() {
-		<-away
-		l.ledger.setAway(false)
+		<-blocked
+		l.leases.setFetcherBlocked(false)
 	}
 	return min(event.Max, room)
 }
 
-// whileAway leaves outcomes to the settler for as long as wait runs.
-func (l *loop) whileAway(wait func()) {
-	l.ledger.setAway(true)
-	defer l.ledger.setAway(false)
+// whileBlocked leaves outcomes to the settler for as long as wait runs.
+func (l *loop) whileBlocked(wait func()) {
+	l.leases.setFetcherBlocked(true)
+	defer l.leases.setFetcherBlocked(false)
 	wait()
 }

@@ -21,9 +21,9 @@ var errOverdue = fmt.Errorf("%w: it could not be renewed in time", adapters.ErrL
 // it still notices an overdue lease while a call hangs.
 func (l *loop) heartbeat() {
 	tick := min(l.Lease/20, 100*time.Millisecond)
-	for l.ledger.awaitWork(l.calls) && backoff.Sleep(l.calls, tick) {
+	for l.leases.awaitWork(l.calls) && backoff.Sleep(l.calls, tick) {
 		now := time.Now()
-		for _, run := range l.ledger.review(now, l.renewAfter, l.outage.retryDue(now, l.Lease/6)) {
+		for _, run := range l.leases.review(now, l.renewAfter, l.outage.retryDue(now, l.Lease/6)) {
 			l.lose(run, errOverdue)
 		}
 	}
@@ -38,7 +38,7 @@ func (l *loop) renewAfter(lease time.Duration) time.Duration {
 
 // lose cancels a job whose task is no longer the worker's.
 func (l *loop) lose(run *Run, reason error) {
-	if !l.ledger.lose(run) {
+	if !l.leases.lose(run) {
 		return
 	}
 	if errors.Is(reason, adapters.ErrCancelled) {
@@ -46,5 +46,5 @@ func (l *loop) lose(run *Run, reason error) {
 	} else {
 		run.Logger().Warn("cancelling the job", zap.Error(reason))
 	}
-	l.cancel(run, reason, Patience)
+	l.cancel(run, reason, StuckTimeout)
 }

@@ -88,7 +88,7 @@ func (t *inlineTree) execute(ctx context.Context, node adapters.Node, follows []
 
 	node.MaxAttempts = 1
 	run := newRun(ctx, &adapters.Delivery{Message: node.Message}, node.Queue, t.Logger.With(zap.String("queue", node.Queue)))
-	run.Tree = follows
+	run.Followed = follows
 	defer run.cancel(nil)
 	ctx = run.ctx
 	if timeout := run.TimeLimit(job); timeout > 0 {

@@ -24,7 +24,7 @@ type loop struct {
 	bus    *events.Bus
 	log    *zap.Logger
 
-	ledger *ledger
+	leases *leaseTable
 	runs   chan *Run // claimed and not yet started
 	outage *outage
 
@@ -46,7 +46,7 @@ func newLoop(w *Worker, queue Queue, bus *events.Bus) *loop {
 		can:     queue.Driver.Capabilities(),
 		bus:     bus,
 		log:     log,
-		ledger:  newLedger(capacity, batchFor(capacity, queue.Driver.Capabilities())),
+		leases:  newLeaseTable(capacity, batchFor(capacity, queue.Driver.Capabilities())),
 		runs:    make(chan *Run, capacity),
 		outage:  &outage{log: log},
 		checked: newStage(w.stopping),
@@ -62,21 +62,21 @@ func (l *loop) run() {
 		go l.execute()
 	}
 	go l.giveUp()
-	var keepers sync.WaitGroup
-	keepers.Go(l.settle)
-	keepers.Go(l.heartbeat)
+	var background sync.WaitGroup
+	background.Go(l.settle)
+	background.Go(l.heartbeat)
 
 	l.fetch()
 
-	l.ledger.setAway(true)
+	l.leases.setFetcherBlocked(true)
 	close(l.runs)
 	for run := range l.runs {
-		l.ledger.end(run, run.handBack(0))
+		l.leases.end(run, run.handBack(0))
 	}
-	l.ledger.await(l.calls, func() bool { return len(l.ledger.held) == 0 })
+	l.leases.await(l.calls, func() bool { return len(l.leases.held) == 0 })
 	l.calls.reach()
-	keepers.Wait()
-	if n := l.ledger.size(); n > 0 {
+	background.Wait()
+	if n := l.leases.size(); n > 0 {
 		l.log.Warn("stopped before the broker heard of some tasks; they return when their leases run out", zap.Int("tasks", n))
 	}
 }
@@ -103,7 +103,7 @@ func (l *loop) check() bool {
 		case errors.Is(err, adapters.ErrUnreachable), errors.Is(err, context.DeadlineExceeded):
 			l.outage.note(err)
 			l.checked.reach()
-			l.outage.sitOut(l.worker.stopping)
+			l.outage.backOff(l.worker.stopping)
 			l.announce(0, err)
 		default:
 			l.worker.fail(queueError(l.Name, err))
@@ -135,6 +135,6 @@ func (l *loop) backlog(ctx context.Context) (events.Backlog, error) {
 	if !l.drained.Load() {
 		backlog.Waiting = max(backlog.Waiting, 1)
 	}
-	backlog.Running = max(backlog.Running, int64(l.ledger.size()))
+	backlog.Running = max(backlog.Running, int64(l.leases.size()))
 	return backlog, nil
 }

@@ -51,7 +51,7 @@ func (o *outage) pause() (wait time.Duration, last time.Time) {
 	return backoff.Reconnect(o.failures), o.last
 }
 
-func (o *outage) sitOut(ctx context.Context) {
+func (o *outage) backOff(ctx context.Context) {
 	wait, _ := o.pause()
 	backoff.Sleep(ctx, wait)
 }

@@ -25,12 +25,12 @@ func (l *loop) quarantine(runs []*Run) []*Run {
 	runs = slices.DeleteFunc(runs, func(run *Run) bool {
 		delay := l.putOff(run)
 		if delay > 0 {
-			l.ledger.end(run, run.handBack(delay))
+			l.leases.end(run, run.handBack(delay))
 		}
 		return delay > 0
 	})
 	if len(runs) < claimed {
-		_, _ = l.exchange(l.ledger.take(1), adapters.Claim{Lease: l.Lease}) // the heartbeat posts what failed again
+		_, _ = l.exchange(l.leases.take(1), adapters.Claim{Lease: l.Lease}) // the heartbeat queues what failed again
 	}
 	return runs
 }

@@ -18,8 +18,8 @@ type Run struct {
 	*adapters.Delivery
 	Queue string
 
-	// Tree, on a follow-up that runs inline, holds the tasks that it follows.
-	Tree []adapters.Task
+	// Followed, on a follow-up that runs inline, holds the tasks that it follows.
+	Followed []adapters.Task
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc

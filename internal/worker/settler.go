@@ -16,9 +16,9 @@ import (
 func (l *loop) settle() {
 	for {
 		select {
-		case <-l.ledger.urgent:
-			if letters := l.ledger.take(1); len(letters) > 0 {
-				_, _ = l.exchange(letters, adapters.Claim{Lease: l.Lease}) // the heartbeat posts what failed again
+		case <-l.leases.urgent:
+			if pending := l.leases.take(1); len(pending) > 0 {
+				_, _ = l.exchange(pending, adapters.Claim{Lease: l.Lease}) // the heartbeat queues what failed again
 			}
 		case <-l.calls.Done():
 			return
@@ -26,11 +26,11 @@ func (l *loop) settle() {
 	}
 }
 
-// exchange makes one call to the broker, and enters its answers in the ledger.
-func (l *loop) exchange(letters []letter, claim adapters.Claim) ([]*adapters.Delivery, error) {
-	settles := make([]adapters.Settle, len(letters))
-	for i, letter := range letters {
-		settles[i] = letter.Settle
+// exchange makes one call to the broker, and enters its answers in the lease table.
+func (l *loop) exchange(pending []pendingSettle, claim adapters.Claim) ([]*adapters.Delivery, error) {
+	settles := make([]adapters.Settle, len(pending))
+	for i, p := range pending {
+		settles[i] = p.Settle
 	}
 	sent := time.Now()
 	reply, err := l.call(settles, claim)
@@ -39,18 +39,18 @@ func (l *loop) exchange(letters []letter, claim adapters.Claim) ([]*adapters.Del
 	for i, refusal := range reply.Errors {
 		switch {
 		case errors.Is(refusal, adapters.ErrLeaseLost):
-			l.refused(letters[i], refusal)
+			l.refused(pending[i], refusal)
 		case refusal != nil:
 			trouble = refusal
 		}
 	}
-	l.ledger.confirm(letters, reply.Errors, sent)
+	l.leases.confirm(pending, reply.Errors, sent)
 	if !l.calls.reached() {
 		l.outage.note(trouble)
 	}
-	for _, letter := range letters {
-		if letter.Verb == adapters.Forget && !errors.Is(context.Cause(letter.run.ctx), adapters.ErrCancelled) {
-			l.refused(letter, adapters.ErrLeaseLost)
+	for _, p := range pending {
+		if p.Verb == adapters.Forget && !errors.Is(context.Cause(p.run.ctx), adapters.ErrCancelled) {
+			l.refused(p, adapters.ErrLeaseLost)
 		}
 	}
 	return reply.Deliveries, err
@@ -82,12 +82,12 @@ func transferTime(settles []adapters.Settle) time.Duration {
 	return allowance
 }
 
-func (l *loop) refused(letter letter, reason error) {
-	if letter.Verb == adapters.Renew {
-		l.lose(letter.run, reason)
+func (l *loop) refused(p pendingSettle, reason error) {
+	if p.Verb == adapters.Renew {
+		l.lose(p.run, reason)
 		return
 	}
-	letter.run.Logger().Warn("late result refused", zap.Error(reason))
+	p.run.Logger().Warn("late result refused", zap.Error(reason))
 }
 
 func queueError(queue string, err error) error {

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// Patience is how long a job has to return once its context is cancelled.
+	// StuckTimeout is how long a job has to return once its context is cancelled.
 	// After that it is stuck, and the worker goes on without it.
-	Patience = 3 * time.Second
+	StuckTimeout = 3 * time.Second
 
 	// lastCall is how long an interrupted worker with no job left keeps trying to
 	// reach its broker.
@@ -35,9 +35,9 @@ func (w *Worker) Stop(reason string) {
 func (w *Worker) Interrupt(reason string) {
 	w.interrupt(reason)
 	if w.insisting.Swap(true) {
-		w.cancelJobs(Patience)
+		w.cancelJobs(StuckTimeout)
 	} else {
-		go w.cancelJobsAfter(w.grace, Patience)
+		go w.cancelJobsAfter(w.grace, StuckTimeout)
 	}
 }
 
@@ -58,33 +58,33 @@ func (w *Worker) Shutdown(ctx context.Context, reason string) error {
 		return nil
 	}
 
-	grace, patience := w.grace, Patience
+	grace, timeout := w.grace, StuckTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		left := time.Until(deadline)
 		reserve := min(left/2, 5*time.Second)
-		grace, patience = min(grace, left-reserve), min(patience, reserve/2)
+		grace, timeout = min(grace, left-reserve), min(timeout, reserve/2)
 		defer time.AfterFunc(left-reserve/5, w.over.reach).Stop()
 	}
-	go w.cancelJobsAfter(grace, patience)
+	go w.cancelJobsAfter(grace, timeout)
 
 	select {
 	case <-w.done:
 		return w.failure()
 	case <-ctx.Done():
-		w.cancelJobs(patience)
+		w.cancelJobs(timeout)
 		return ctx.Err()
 	}
 }
 
-func (w *Worker) cancelJobsAfter(grace, patience time.Duration) {
+func (w *Worker) cancelJobsAfter(grace, timeout time.Duration) {
 	backoff.Sleep(w.over, grace)
-	w.cancelJobs(patience)
+	w.cancelJobs(timeout)
 }
 
-func (w *Worker) cancelJobs(patience time.Duration) {
+func (w *Worker) cancelJobs(timeout time.Duration) {
 	for _, l := range w.loops {
-		for _, run := range l.ledger.unended() {
-			l.cancel(run, errShutdown, patience)
+		for _, run := range l.leases.unended() {
+			l.cancel(run, errShutdown, timeout)
 		}
 	}
 }
@@ -93,7 +93,7 @@ func (w *Worker) cancelJobs(patience time.Duration) {
 // waiting. What is unsettled then comes back when its lease runs out.
 func (l *loop) giveUp() {
 	<-l.worker.interrupted.Done()
-	l.ledger.await(l.calls, func() bool { return l.ledger.running == 0 })
+	l.leases.await(l.calls, func() bool { return l.leases.running == 0 })
 	backoff.Sleep(l.calls, l.can.LongPoll+lastCall)
 	l.calls.reach()
 }

@@ -24,7 +24,7 @@ func (l *loop) triage(run *Run) (*Job, adapters.Settle) {
 		return nil, run.handBack(0)
 	}
 	if run.Err != nil {
-		return hopeless(fmt.Errorf("unreadable message: %w", run.Err)), adapters.Settle{}
+		return burialJob(fmt.Errorf("unreadable message: %w", run.Err)), adapters.Settle{}
 	}
 	job := l.Jobs.find(run.Job)
 	switch {
@@ -39,7 +39,7 @@ func (l *loop) triage(run *Run) (*Job, adapters.Settle) {
 	case run.Blob != "" && run.Load == nil:
 		return l.leaveToAnother(run, `the payload is offloaded, and this worker's queue has no "offload"`)
 	case run.Tally.Lost >= lostToBury:
-		return hopeless(fmt.Errorf("lost its lease %d times: the job may be crashing or freezing its worker", run.Tally.Lost)), adapters.Settle{}
+		return burialJob(fmt.Errorf("lost its lease %d times: the job may be crashing or freezing its worker", run.Tally.Lost)), adapters.Settle{}
 	}
 	return job, adapters.Settle{}
 }
@@ -47,7 +47,7 @@ func (l *loop) triage(run *Run) (*Job, adapters.Settle) {
 // leaveToAnother puts a task back for a newer or better configured worker.
 func (l *loop) leaveToAnother(run *Run, why string) (*Job, adapters.Settle) {
 	if run.Tally.Unknown >= unknownToBury {
-		return hopeless(errors.New("no worker could run the task for a day: " + why)), adapters.Settle{}
+		return burialJob(errors.New("no worker could run the task for a day: " + why)), adapters.Settle{}
 	}
 	l.unknown.warn(run, why+"; putting the task back for another")
 	s := run.handBack(min(time.Second+run.Tally.Unknown/4, 5*time.Minute))
@@ -55,8 +55,8 @@ func (l *loop) leaveToAnother(run *Run, why string) (*Job, adapters.Settle) {
 	return nil, s
 }
 
-// hopeless returns a job that buries its task, so that listeners hear of it.
-func hopeless(reason error) *Job {
+// burialJob returns a job that buries its task, so that listeners hear of it.
+func burialJob(reason error) *Job {
 	return &Job{Attempts: 1, Execute: func(context.Context, *Run) error { return &BuryError{Err: reason} }}
 }
 

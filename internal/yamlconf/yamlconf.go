@@ -24,12 +24,6 @@ import (
 	"github.com/slmq/go-slmq/internal/spelling"
 )
 
-// Verbatim is a value that keeps its part of the document as YAML, to be decoded
-// later by whoever knows its type.
-type Verbatim interface {
-	KeepYAML(text string)
-}
-
 // Decode reads a document into the value that target points to. With a nil
 // lookup, ${VAR} stays as it is.
 func Decode(data []byte, lookup func(name string) (string, bool), target any) error {
@@ -90,10 +84,8 @@ func decode(node *yaml.Node, v reflect.Value) error {
 	if isNull(node) {
 		return nil
 	}
-	if keeper, ok := v.Addr().Interface().(Verbatim); ok {
-		text, err := yaml.Marshal(node)
-		keeper.KeepYAML(strings.TrimSuffix(string(text), "\n"))
-		return at(node, err)
+	if own, ok := v.Addr().Interface().(yaml.Unmarshaler); ok {
+		return at(node, own.UnmarshalYAML(node))
 	}
 	_, textual := v.Addr().Interface().(encoding.TextUnmarshaler)
 	switch kind := v.Kind(); {

@@ -1,6 +1,6 @@
 package beanstalk
 
-// witness proves that jobs have never lost a lease, which otherwise takes a
+// redeliveryDetector proves that jobs have never lost a lease, which otherwise takes a
 // stats-job for each: a third of the server's work, and a second round trip.
 //
 // Suppose that we were the first to reserve job w, and that it was never delayed.
@@ -9,7 +9,7 @@ package beanstalk
 // job that was held can have become ready only through a closed connection, a
 // timeout or a release, and the server counts all three. While those counts
 // stand still, every younger job that we get is therefore clean.
-type witness struct {
+type redeliveryDetector struct {
 	counts returns
 	steady bool              // the counts did not move during the last reserves
 	oldest map[string]uint64 // by tube: such a job w
@@ -19,28 +19,28 @@ type witness struct {
 type returns struct{ closed, timeouts, releases int64 }
 
 // observe takes the server's stats from just after some reserves.
-func (w *witness) observe(server stats) {
+func (r *redeliveryDetector) observe(server stats) {
 	counts := returns{
 		closed:   server.number("total-connections") - server.number("current-connections"),
 		timeouts: server.number("job-timeouts"),
 		releases: server.number("cmd-release"),
 	}
-	w.steady = w.oldest != nil && counts == w.counts
-	if !w.steady {
-		w.counts, w.oldest = counts, map[string]uint64{}
+	r.steady = r.oldest != nil && counts == r.counts
+	if !r.steady {
+		r.counts, r.oldest = counts, map[string]uint64{}
 	}
 }
 
 // learn takes the stats of a job from those reserves.
-func (w *witness) learn(j *job, s stats) {
+func (r *redeliveryDetector) learn(j *job, s stats) {
 	first := s.number("reserves") == 1 && s.number("delay")+s.number("releases")+s.number("kicks") == 0
-	if w.steady && first && !w.clears(j) {
-		w.oldest[j.tube] = j.id
+	if r.steady && first && !r.clears(j) {
+		r.oldest[j.tube] = j.id
 	}
 }
 
-func (w *witness) clears(j *job) bool {
-	oldest, ok := w.oldest[j.tube]
+func (r *redeliveryDetector) clears(j *job) bool {
+	oldest, ok := r.oldest[j.tube]
 	return ok && j.id > oldest
 }
 

@@ -17,35 +17,35 @@ import (
 // job, a survey looks for those that another client buried.
 const strayReach = 10_000
 
-// graveyard remembers the last survey, so that going through the pages of a list
-// and acting on them does not read all notes each time. It only says where to
+// buriedCache remembers the last survey, so that going through the pages of a list
+// and acting on them does not read all entries each time. It only says where to
 // look: a job is checked whenever it is used.
-type graveyard struct {
-	last atomic.Pointer[[]note]
+type buriedCache struct {
+	last atomic.Pointer[[]indexEntry]
 }
 
-// grave is a buried job that has just been seen.
-type grave struct {
+// buriedJob is a buried job that has just been seen.
+type buriedJob struct {
 	job
-	note uint64 // zero if it has none
-	task adapters.Task
-	err  error // why the body cannot be decoded
+	entry uint64 // zero if it has none
+	task       adapters.Task
+	err        error // why the body cannot be decoded
 }
 
-// survey returns a note for each buried job, by job number. It deletes the notes
+// survey returns an index entry for each buried job, by job number. It deletes the entries
 // of jobs that another client has kicked or deleted.
-func (d *driver) survey(ctx context.Context, c *conn) ([]note, error) {
-	written, err := d.readNotes(ctx, c)
+func (d *driver) survey(ctx context.Context, c *conn) ([]indexEntry, error) {
+	written, err := d.readIndex(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	notes := map[uint64]note{}
+	entries := map[uint64]indexEntry{}
 	for chunk := range slices.Chunk(written, pipelineDepth) {
 		for _, n := range chunk {
-			d.visit(c, n, func(g *grave) {
+			d.visit(c, n, func(g *buriedJob) {
 				stale := n
 				if g != nil {
-					stale, notes[n.job] = notes[n.job], n
+					stale, entries[n.job] = entries[n.job], n
 				}
 				if stale.id != 0 {
 					c.ask(remove(stale.id), nil)
@@ -56,16 +56,16 @@ func (d *driver) survey(ctx context.Context, c *conn) ([]note, error) {
 			return nil, err
 		}
 	}
-	if err := d.addStrays(ctx, c, notes); err != nil {
+	if err := d.addStrays(ctx, c, entries); err != nil {
 		return nil, err
 	}
-	sorted := slices.SortedFunc(maps.Values(notes), func(a, b note) int { return cmp.Compare(a.job, b.job) })
+	sorted := slices.SortedFunc(maps.Values(entries), func(a, b indexEntry) int { return cmp.Compare(a.job, b.job) })
 	d.buried.last.Store(&sorted)
 	return sorted, nil
 }
 
-// addStrays makes up notes for buried jobs that have none, by trying numbers.
-func (d *driver) addStrays(ctx context.Context, c *conn, notes map[uint64]note) error {
+// addStrays makes up entries for buried jobs that have none, by trying numbers.
+func (d *driver) addStrays(ctx context.Context, c *conn, entries map[uint64]indexEntry) error {
 	var buried int
 	var firsts []uint64
 	d.eachTube(c, func(tube string, s stats) {
@@ -77,17 +77,17 @@ func (d *driver) addStrays(ctx context.Context, c *conn, notes map[uint64]note) 
 		})
 	})
 	try := func(id uint64) {
-		if _, known := notes[id]; known {
+		if _, known := entries[id]; known {
 			return
 		}
-		d.visit(c, note{job: id}, func(g *grave) {
+		d.visit(c, indexEntry{job: id}, func(g *buriedJob) {
 			if g != nil {
-				notes[id] = note{job: id, sum: crc32.ChecksumIEEE(g.body), task: g.task.ID}
+				entries[id] = indexEntry{job: id, sum: crc32.ChecksumIEEE(g.body), task: g.task.ID}
 			}
 		})
 	}
 	err := c.flush(ctx)
-	for from := uint64(0); err == nil && len(notes) < buried && from < strayReach; from += pipelineDepth {
+	for from := uint64(0); err == nil && len(entries) < buried && from < strayReach; from += pipelineDepth {
 		for _, first := range firsts {
 			for distance := from; distance < from+pipelineDepth; distance++ {
 				try(first + distance)
@@ -101,9 +101,9 @@ func (d *driver) addStrays(ctx context.Context, c *conn, notes map[uint64]note) 
 	return err
 }
 
-// visit looks at the job of a note. Then gets nil if it is not a buried job of
-// this queue, or not the one that the note is about.
-func (d *driver) visit(c *conn, n note, then func(*grave)) {
+// visit looks at the job of an index entry. Then gets nil if it is not a buried job of
+// this queue, or not the one that the entry is about.
+func (d *driver) visit(c *conn, n indexEntry, then func(*buriedJob)) {
 	c.ask(statsJob(n.job), func(status answer) {
 		if _, ours := d.name.profile(status.stats.text("tube")); !ours || status.stats.text("state") != "buried" {
 			then(nil)
@@ -114,13 +114,13 @@ func (d *driver) visit(c *conn, n note, then func(*grave)) {
 				then(nil)
 				return
 			}
-			then(d.newGrave(c, n, a.body, status.stats))
+			then(d.newBuriedJob(c, n, a.body, status.stats))
 		})
 	})
 }
 
-func (d *driver) newGrave(c *conn, n note, body []byte, s stats) *grave {
-	g := &grave{job: job{id: n.job, body: body}, note: n.id, task: adapters.Task{Status: adapters.Failed}}
+func (d *driver) newBuriedJob(c *conn, n indexEntry, body []byte, s stats) *buriedJob {
+	g := &buriedJob{job: job{id: n.job, body: body}, entry: n.id, task: adapters.Task{Status: adapters.Failed}}
 	m := &g.task.Message
 	*m, g.err = d.decode(c, &g.job)
 	d.locate(&g.job, m, s)

@@ -1,0 +1,51 @@
+package slmq
+
+import (
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// TaskInfo is what is known of a task. Unknown times are zero.
+type TaskInfo struct {
+	ID       string
+	Job      string
+	Queue    string // set for a task in a tree, which may span queues
+	Payload  []byte // [Run.Tree] leaves it out
+	Metadata map[string]string
+
+	Priority int32
+	Profile  string
+	Key      string
+	Group    string
+	Dedup    string
+
+	// Zero leaves each of these to the worker.
+	MaxAttempts int
+	Timeout     time.Duration
+	Backoff     time.Duration // the first wait
+
+	Status   Status
+	Progress float64 // from 0 to 1; for a tree, the mean over its tasks
+	Result   []byte  // JSON, or the bytes that the job saved
+
+	Tally    adapters.Tally     // its attempts and its lost leases
+	Error    string             // of the last failed attempt, or of the descendant that failed
+	Failures []adapters.Failure // the latest, oldest first; [Run.Tree] leaves them out
+
+	PushedAt, DueAt, EndedAt time.Time
+
+	Parent   string // its id
+	Children int    // how many
+	Follows  string // for a follow-up, the id of the task that it follows
+}
+
+func newTaskInfo(t adapters.Task) TaskInfo {
+	return TaskInfo{
+		ID: t.ID, Job: t.Job, Queue: t.Queue, Payload: t.Payload, Metadata: t.Metadata,
+		Priority: t.Priority, Profile: t.Profile, Key: t.Key, Group: t.Group, Dedup: t.Dedup,
+		MaxAttempts: t.MaxAttempts, Timeout: t.Timeout, Backoff: t.Backoff,
+		Status: t.Status, Progress: t.Progress, Result: t.Result, Tally: t.Tally, Error: t.Error, Failures: t.Failures,
+		PushedAt: t.PushedAt, DueAt: t.DueAt, EndedAt: t.EndedAt, Parent: t.Parent, Children: t.Children, Follows: t.Follows,
+	}
+}
