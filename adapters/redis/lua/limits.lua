@@ -5,9 +5,9 @@
 -- runs under a limit, so that its slot is returned once, or when its lease runs out.
 
 local UNLIMITED, STEPS, POLL, TURN_TIME = 2 ^ 31 - 1, 100, 200e3, 1e6
-local USAGE = '>I4ddI4c0I4c0' -- running, the end of the turn, the next turn, the last party, the turn's; starts follow
-local STARTS = '>I4d'         -- how many, and until when they count
-local SLOT = '>dI4c0I4c0I4c0' -- its end, the profile, the queue's scope, the job's
+local USAGE = '>I4dddI4c0I4c0' -- running, the period, the turn's end, the next turn, the last party, the turn's; starts follow
+local STARTS = '>I4d'          -- how many, and until when they count
+local SLOT = '>dI4c0I4c0I4c0'  -- its end, the profile, the queue's scope, the job's
 local NO_LIMIT = {running = 0, starts = 0}
 
 local LIMITS = KEYS[1]:match('^[^{]*') .. '{limits}:'
@@ -20,7 +20,7 @@ local usages, unread = {}, {}
 local function usageOf(scope)
   local u = usages[scope]
   if not u and scope ~= '' then
-    u = {key = USAGES .. scope, stored = false, running = 0, turnUntil = 0, nextTurn = 0, last = '', turn = '', starts = false}
+    u = {key = USAGES .. scope, stored = false, running = 0, period = 0, turnUntil = 0, nextTurn = 0, last = '', turn = '', starts = false}
     usages[scope], unread[#unread + 1] = u, u
   end
   return u
@@ -36,7 +36,7 @@ local function readUsages()
       if stored then
         local u, at = unread[first + i - 1], nil
         u.stored = stored
-        u.running, u.turnUntil, u.nextTurn, u.last, u.turn, at = unpackFrom(USAGE, stored)
+        u.running, u.period, u.turnUntil, u.nextTurn, u.last, u.turn, at = unpackFrom(USAGE, stored)
         u.turn = u.turnUntil > now and u.turn or ''
         while at <= #stored do
           local n, lapses
@@ -57,7 +57,7 @@ local function writeUsages()
   for _, u in pairs(usages) do
     local expiry = math.max(u.turnUntil, u.nextTurn, u.starts and u.starts[#u.starts][2] or 0)
     if u.running > 0 or expiry > now then
-      local value = pack(USAGE, u.running, u.turnUntil, u.nextTurn, #u.last, u.last, #u.turn, u.turn)
+      local value = pack(USAGE, u.running, u.period, u.turnUntil, u.nextTurn, #u.last, u.last, #u.turn, u.turn)
       for i = 1, u.starts and #u.starts or 0 do
         value = value .. pack(STARTS, u.starts[i][1], u.starts[i][2])
       end
@@ -128,11 +128,24 @@ local function gatesOf(queue, tasks)
   return gates
 end
 
+-- setPeriod makes the starts count for the period of a limit that has changed.
+local function setPeriod(u, period)
+  local counting = {}
+  for _, starts in ipairs(u.starts or counting) do
+    starts[2] = starts[2] - u.period + period
+    counting[#counting + 1] = starts[2] > now and starts or nil
+  end
+  u.period, u.starts = period, counting[1] and counting or false
+end
+
 -- room returns how many more tasks of a party may start. If the rate allows none, it
 -- also returns until when.
 local function room(u, limit, party)
   if not u then
     return UNLIMITED
+  end
+  if limit.starts > 0 and limit.period ~= u.period then
+    setPeriod(u, limit.period)
   end
   local n = limit.starts > 0 and limit.starts or UNLIMITED
   for i = limit.starts > 0 and u.starts and #u.starts or 0, 1, -1 do

@@ -107,22 +107,23 @@ func (l *Limiter) gates(tasks []Task) []gate {
 }
 
 func (l *Limiter) load(scopes ...scope) {
-	var missing []string
+	var missing []scope
+	var names []string
 	for _, s := range scopes {
 		if s.name != "" && l.usage[s.name] == nil {
 			l.usage[s.name] = new(Usage)
-			missing = append(missing, s.name)
+			missing, names = append(missing, s), append(names, s.name)
 		}
 	}
 	if len(missing) == 0 {
 		return
 	}
-	stored := l.read(missing)
-	for _, name := range missing {
-		u := l.usage[name]
-		*u = stored[name]
-		u.expire(l.now)
-		if running, ok := l.running[name]; ok {
+	stored := l.read(names)
+	for _, s := range missing {
+		u := l.usage[s.name]
+		*u = stored[s.name]
+		u.expire(s.Limit, l.now)
+		if running, ok := l.running[s.name]; ok {
 			u.running, u.Last = running.running, running.Last
 		}
 	}

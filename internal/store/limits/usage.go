@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -23,6 +24,7 @@ const (
 // Usage is what a store keeps of a scope. Times are Unix microseconds on its clock.
 type Usage struct {
 	Starts []Starts `json:"starts,omitempty"` // the first to lapse come first
+	Period int64    `json:"period,omitempty"` // for how long each of them counts
 
 	// A worker takes up at once the room that it makes, so of the parties that share
 	// a limit, the busy one would keep it. Another may therefore ask for a turn,
@@ -51,7 +53,14 @@ func (u *Usage) Expiry() int64 {
 	return expiry
 }
 
-func (u *Usage) expire(now int64) {
+// expire drops what no longer counts under a limit, whose period may have changed.
+func (u *Usage) expire(l adapters.Limit, now int64) {
+	if period := l.Period.Microseconds(); period > 0 && period != u.Period {
+		for i := range u.Starts {
+			u.Starts[i].Until += period - cmp.Or(u.Period, period)
+		}
+		u.Period, u.changed = period, len(u.Starts) > 0
+	}
 	u.Starts = slices.DeleteFunc(u.Starts, func(s Starts) bool { return s.Until <= now })
 	if u.TurnUntil <= now {
 		u.Turn = ""
