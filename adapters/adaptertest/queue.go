@@ -24,6 +24,7 @@ type queue struct {
 	url    string
 	spec   adapters.QueueSpec
 	lastID *atomic.Int64
+	limits *adapters.Limits // of every claim
 
 	broker    adapters.Broker
 	close     func() error
@@ -133,7 +134,7 @@ func (q *queue) fill(n int, edits ...func(*adapters.Message)) (ids []string) {
 
 func (q *queue) exchange(settles []adapters.Settle, claim adapters.Claim) adapters.Reply {
 	q.Helper()
-	claim.Lease = q.spec.Lease
+	claim.Lease, claim.Limits = q.spec.Lease, q.limits
 	reply, err := q.driver.Exchange(q.ctx(), settles, claim)
 	q.ok("Exchange", err)
 	if len(reply.Deliveries) > claim.Max || reply.Errors != nil && len(reply.Errors) != len(settles) {
