@@ -48,23 +48,27 @@ func BenchmarkSend(b *testing.B) {
 }
 
 // fill leaves the history full, so that every success trims it, and n tasks due.
-func fill(q *queue, n, lanes int) {
+func fill(q *queue, n, keys int) {
 	q.push(10_000, nil)
 	q.drain(1000)
-	q.push(n, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % lanes) })
+	q.push(n, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % keys) })
 }
 
-func finish(q *queue, n, slots int) {
+func finish(q *queue, n int, claim adapters.Claim) {
 	var held []*adapters.Delivery
 	for ; n > 0; n -= len(held) {
-		held = q.exchange(settle(adapters.Done, held), adapters.Claim{Max: slots})
+		held = q.exchange(settle(adapters.Done, held), claim)
 	}
 }
 
 func BenchmarkDrain(b *testing.B) {
-	for _, c := range []struct{ slots, lanes int }{{1, 1}, {16, 1}, {128, 1}, {16, 4}, {16, 10_000}, {128, 10_000}} {
-		b.Run(fmt.Sprintf("slots=%d/lanes=%d", c.slots, c.lanes), func(b *testing.B) {
-			measure(b, func(q *queue) { fill(q, b.N, c.lanes) }, func(q *queue) { finish(q, b.N, c.slots) })
+	for _, c := range []struct{ slots, keys int }{{1, 1}, {16, 1}, {128, 1}, {16, 100}, {128, 100}, {16, 10_000}} {
+		claim := adapters.Claim{Max: c.slots}
+		if c.keys > 1 {
+			claim.Limits = perKey(adapters.Limit{Running: 2})
+		}
+		b.Run(fmt.Sprintf("slots=%d/keys=%d", c.slots, c.keys), func(b *testing.B) {
+			measure(b, func(q *queue) { fill(q, b.N, c.keys) }, func(q *queue) { finish(q, b.N, claim) })
 		})
 	}
 }
@@ -77,7 +81,7 @@ func fillBacklog(q *queue, n int) {
 }
 
 func BenchmarkBacklogDrain(b *testing.B) {
-	measure(b, func(q *queue) { fillBacklog(q, b.N) }, func(q *queue) { finish(q, b.N, 16) })
+	measure(b, func(q *queue) { fillBacklog(q, b.N) }, func(q *queue) { finish(q, b.N, adapters.Claim{Max: 16}) })
 }
 
 func BenchmarkBacklogInspection(b *testing.B) {

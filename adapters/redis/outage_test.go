@@ -119,8 +119,8 @@ func TestTheRestOfAFailedBatchIsNotSent(t *testing.T) {
 		q.push(1, nil)
 		proxy.DropReplies()
 		errs := q.Send(t.Context(), q.messages(1001, nil))
-		inDoubt(t, errs[999])
-		notSent(t, errs[1000])
+		inDoubt(t, errs[0])
+		notSent(t, errs[1000]) // no script takes more than 1,000
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/redis"
@@ -181,7 +182,7 @@ func TestAQueueIsListedAgainAfterAnEmptyRestart(t *testing.T) {
 
 	for name, call := range map[string]func() error{
 		"claim": func() error {
-			return second(worker.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: patience}))
+			return second(worker.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: patience, Wait: time.Millisecond}))
 		},
 		"push": func() error { return producer.trySend(t.Context()) },
 	} {

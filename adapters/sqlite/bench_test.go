@@ -44,12 +44,16 @@ func BenchmarkPush(b *testing.B) {
 }
 
 func BenchmarkDrain(b *testing.B) {
-	for _, c := range []struct{ slots, lanes int }{{1, 1}, {16, 1}, {128, 1}, {16, 10}, {16, 10_000}} {
-		b.Run(fmt.Sprintf("slots=%d/lanes=%d", c.slots, c.lanes), func(b *testing.B) {
+	for _, c := range []struct{ slots, keys int }{{1, 1}, {16, 1}, {128, 1}, {16, 100}, {128, 100}, {16, 10_000}} {
+		claim := adapters.Claim{Max: c.slots}
+		if c.keys > 1 {
+			claim.Limits = perKey("job", adapters.Limit{Running: 2})
+		}
+		b.Run(fmt.Sprintf("slots=%d/keys=%d", c.slots, c.keys), func(b *testing.B) {
 			q := newQueue(b)
-			q.fill(b.N, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % c.lanes) })
+			q.fill(b.N, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % c.keys) })
 			b.ResetTimer()
-			q.drain(b.N, adapters.Claim{Max: c.slots})
+			q.drain(b.N, claim)
 			reportRate(b)
 		})
 	}
@@ -60,7 +64,8 @@ func BenchmarkDrain(b *testing.B) {
 func BenchmarkBacklog(b *testing.B) {
 	q := newQueue(b)
 	q.fill(1_000_000, func(_ int, m *adapters.Message) { m.Delay = time.Hour })
-	q.fill(1_000_000, func(_ int, m *adapters.Message) { m.Key = "held" })
+	q.fill(1_000_000, func(_ int, m *adapters.Message) { m.Job = "limited" })
+	q.takeAll(adapters.Claim{Max: 16, Limits: hourly()})
 	q.fill(1000, plain)
 
 	b.Run("stats", func(b *testing.B) {
@@ -82,7 +87,7 @@ func BenchmarkBacklog(b *testing.B) {
 	b.Run("drain", func(b *testing.B) {
 		q.fill(b.N, plain)
 		b.ResetTimer()
-		q.drain(b.N, adapters.Claim{Max: 16, Quota: map[string]int{"job\nheld": 0}})
+		q.drain(b.N, adapters.Claim{Max: 16, Limits: hourly()})
 		reportRate(b)
 	})
 }

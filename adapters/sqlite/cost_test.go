@@ -1,0 +1,119 @@
+package sqlite_test
+
+import (
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/internal/testapp"
+)
+
+func perKey(job string, limit adapters.Limit) *adapters.Limits {
+	return &adapters.Limits{Digest: job, Jobs: map[string]*adapters.Rule{job: {Name: job, Limit: limit, PerKey: true}}}
+}
+
+// hourly lets one task of the job "limited" start for each key.
+func hourly() *adapters.Limits { return perKey("limited", adapters.Limit{Starts: 1, Period: time.Hour}) }
+
+// takeAll finishes all tasks that may run, and counts them.
+func (q queue) takeAll(claim adapters.Claim) (n int) {
+	for held := q.exchange(nil, claim); len(held) > 0; held = q.exchange(nil, claim) {
+		for ; len(held) > 0; held = q.exchange(held, claim) {
+			n += len(held)
+		}
+	}
+	return n
+}
+
+// holdKeys leaves a task held back for each of some keys.
+func (q queue) holdKeys(keys int) {
+	q.fill(2*keys, func(i int, m *adapters.Message) { m.Job, m.Key, m.Payload = "limited", strconv.Itoa(i%keys), nil })
+	if started := q.takeAll(adapters.Claim{Max: 500, Limits: hourly()}); started != keys {
+		q.t.Fatalf("%d tasks of %d keys started", started, keys)
+	}
+}
+
+// metered is a queue that tells what calls cost.
+type metered struct {
+	queue
+	broker adapters.Broker
+}
+
+func newMetered(t *testing.T) metered {
+	broker := connect(t, sqlite.Adapter{}, newPath(t))
+	return metered{open(t, broker, "q"), broker}
+}
+
+func (m metered) pages(call func()) int {
+	before := sqlite.PagesRead(m.broker)
+	call()
+	return sqlite.PagesRead(m.broker) - before
+}
+
+// isLinear allows twice the cost for each item, since the indexes grow deeper.
+func isLinear(t *testing.T, few, many int, run func(q metered, n int)) {
+	cost := func(n int) int {
+		q := newMetered(t)
+		return q.pages(func() { run(q, n) })
+	}
+	small, large := cost(few), cost(many)
+	t.Logf("%d cost %d pages, and %d cost %d", few, small, many, large)
+	if small == 0 || large/many > 2*small/few {
+		t.Error("that is not linear")
+	}
+}
+
+func TestHoldingBackManyKeysIsLinear(t *testing.T) {
+	t.Parallel()
+	isLinear(t, testapp.Scale(500, 2000), testapp.Scale(4000, 16_000), metered.holdKeys)
+}
+
+func TestManyProfilesAreLinear(t *testing.T) {
+	t.Parallel()
+	isLinear(t, testapp.Scale(400, 1000), testapp.Scale(4000, 10_000), func(q metered, n int) {
+		q.fill(n, func(i int, m *adapters.Message) { m.Profile, m.Delay = strconv.Itoa(i), time.Duration(i%2) })
+		if profiles := len(q.stats().Profiles); profiles != n {
+			t.Errorf("the stats have %d of %d profiles", profiles, n)
+		}
+		q.drain(n, adapters.Claim{Max: 50})
+	})
+}
+
+func TestAClaimCostsTheSameBehindHeldKeys(t *testing.T) {
+	t.Parallel()
+	q := newMetered(t)
+	cost := func() (pages int) {
+		q.fill(16, plain)
+		return q.pages(func() { q.drain(16, adapters.Claim{Max: 16, Limits: hourly()}) })
+	}
+	q.fill(5000, func(_ int, m *adapters.Message) { m.Delay = time.Hour }) // so that no table is a single page
+	cost()
+	alone := cost()
+	q.holdKeys(testapp.Scale(5000, 50_000))
+	cost() // trims the history
+	behind := cost()
+	t.Logf("%d pages alone, and %d behind the keys", alone, behind)
+	if behind > 2*alone {
+		t.Error("the keys that are held back make a claim dearer than deeper indexes do")
+	}
+}
+
+// It does not run in parallel, since it counts the allocations of the process.
+func TestPayloadsThatAreHeldBackAreNotRead(t *testing.T) {
+	const keys, size = 50, 1 << 20
+	q, payload := newQueue(t), make([]byte, size)
+	q.holdKeys(keys)
+	q.fill(keys, func(i int, m *adapters.Message) { m.Job, m.Key, m.Payload = "limited", strconv.Itoa(i), payload })
+	q.fill(1, plain)
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	started := q.takeAll(adapters.Claim{Max: 1, Limits: hourly()})
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; started != 1 || allocated > size {
+		t.Errorf("%d tasks started, and the claims allocated %d bytes", started, allocated)
+	}
+}
