@@ -1,0 +1,160 @@
+package tasks_test
+
+import (
+	"slices"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// modelTask is a task as docs/trees.md describes it. It has no counters: whatever depends
+// on other tasks is worked out by walking the tree.
+type modelTask struct {
+	job, queue, profile  string
+	parent               *modelTask
+	leader               *modelTask // the task that a follow-up follows
+	static, added        []*modelTask
+	onFinished, onFailed *modelTask
+
+	id                    string // empty until it is stored
+	ran, buried, delayed  bool
+	called                bool // a follow-up's event has come
+	hidden                bool // it came with a follow-up, and so is not counted before it is queued
+	deleted, endedInOrder bool // by its own id; and it had finished by then
+
+	holder   *adapters.Delivery
+	expired  bool // the holder's lease has run out
+	progress float64
+}
+
+func (m *modelTask) node() *adapters.Node {
+	if m == nil {
+		return nil
+	}
+	n := task(m.queue, m.job)
+	n.Profile = m.profile
+	if len(m.static) > 0 || m.onFinished != nil || m.onFailed != nil {
+		n.Plan = &adapters.Plan{Children: nodesOf(m.static), OnFinished: m.onFinished.node(), OnFailed: m.onFailed.node()}
+	}
+	return &n
+}
+
+func nodesOf(tasks []*modelTask) (nodes []adapters.Node) {
+	for _, m := range tasks {
+		nodes = append(nodes, *m.node())
+	}
+	return nodes
+}
+
+// children includes those that were deleted.
+func (m *modelTask) children() []*modelTask {
+	if m.ran {
+		return slices.Concat(m.static, m.added)
+	}
+	return m.static
+}
+
+// subtree returns the task and its descendants, parents first.
+func (m *modelTask) subtree() []*modelTask {
+	all := []*modelTask{m}
+	for _, child := range m.children() {
+		all = append(all, child.subtree()...)
+	}
+	return all
+}
+
+// gone tells whether the task is not stored: not yet, or no longer.
+func (m *modelTask) gone() bool {
+	switch {
+	case m.id == "" || m.deleted:
+		return true
+	case m.parent != nil:
+		return m.parent.gone()
+	case m.leader != nil && !m.called:
+		return m.leader.gone() || m.leader.finished()
+	}
+	return false
+}
+
+// visible tells whether a person can find the task by its id.
+func (m *modelTask) visible() bool {
+	if m.parent != nil {
+		return !m.gone() && m.parent.visible()
+	}
+	return !m.gone() && (m.leader == nil || m.called)
+}
+
+func (m *modelTask) released() bool {
+	if m.parent != nil {
+		return m.parent.ran
+	}
+	return m.leader == nil || m.called
+}
+
+func (m *modelTask) counted() bool { return !m.gone() && (m.released() || !m.hidden) }
+
+func (m *modelTask) running() bool { return m.holder != nil && !m.expired }
+
+func (m *modelTask) finished() bool {
+	if m.deleted {
+		return m.endedInOrder
+	}
+	return m.ran && !slices.ContainsFunc(m.children(), func(c *modelTask) bool { return !c.finished() })
+}
+
+func (m *modelTask) failed() bool {
+	if m.deleted {
+		return !m.endedInOrder
+	}
+	return m.buried || slices.ContainsFunc(m.children(), (*modelTask).failed)
+}
+
+func (m *modelTask) status() adapters.Status {
+	switch {
+	case m.failed():
+		return adapters.Failed
+	case m.finished():
+		return adapters.Finished
+	case m.ran:
+		return adapters.Success
+	case m.running():
+		return adapters.Running
+	case m.delayed || !m.released():
+		return adapters.Pending
+	}
+	return adapters.Waiting
+}
+
+// meanProgress counts a deleted descendant, as it was left, only towards the top of its tree.
+func (m *modelTask) meanProgress() float64 {
+	if m.finished() {
+		return 1
+	}
+	var sum, tasks float64
+	for _, member := range m.subtree() {
+		if member.gone() && m.parent != nil {
+			continue
+		}
+		tasks++
+		if member.ran {
+			sum++
+		} else if member.running() && !member.gone() {
+			sum += member.progress
+		}
+	}
+	return sum / tasks
+}
+
+// callFollowUps follows any change to the task.
+func (m *modelTask) callFollowUps() {
+	for ; m != nil; m = m.parent {
+		if m.deleted {
+			continue
+		}
+		if m.onFinished != nil && m.finished() {
+			m.onFinished.called = true
+		}
+		if m.onFailed != nil && m.failed() {
+			m.onFailed.called = true
+		}
+	}
+}
