@@ -2,6 +2,7 @@ package adaptertest
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,9 +36,17 @@ type queue struct {
 
 func open(t *testing.T, h Harness) *queue {
 	t.Helper()
-	q := &queue{checker: checker{t}, Harness: h, url: h.URL(t), lastID: new(atomic.Int64)}
+	q := &queue{checker: checker{t}, Harness: h, url: h.URL(t), lastID: newIDs()}
 	q.spec = adapters.QueueSpec{Lease: longLease, History: adapters.History{Age: time.Hour, Count: 10_000}}
 	return q.another(func(*adapters.QueueSpec) {})
+}
+
+// newIDs starts a test's ids apart from those of others, since a store finds the
+// task of a tree in any of its queues.
+func newIDs() *atomic.Int64 {
+	last := new(atomic.Int64)
+	last.Store(rand.Int64N(1e12))
+	return last
 }
 
 // another returns a new queue at the same URL.

@@ -11,8 +11,8 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// RunStore tests a store, and its [adapters.DoneLog] if it is one. The stores
-// that open returns may share a server.
+// RunStore tests a store: its records, its tables under trees and unique keys, and its
+// [adapters.DoneLog] if it is one. The stores that open returns may share a server.
 func RunStore(t *testing.T, open func(t *testing.T) adapters.Store) {
 	subtests := map[string]func(*testing.T){}
 	for name, test := range map[string]func(*store){
@@ -30,6 +30,11 @@ func RunStore(t *testing.T, open func(t *testing.T) adapters.Store) {
 	} {
 		subtests[name] = func(t *testing.T) {
 			test(&store{checker: checker{t}, Store: open(t), part: uniqueName(), index: uniqueName()})
+		}
+	}
+	for group, tests := range map[string]map[string]func(*twoQueues){"Tree": storeTreeTests(), "Unique": storeUniqueTests()} {
+		for name, test := range tests {
+			subtests[group+"/"+name] = func(t *testing.T) { test(openTwoQueues(checker{t}, open(t))) }
 		}
 	}
 	runTogether(t, subtests)
