@@ -90,6 +90,10 @@ type Claim struct {
 	// of one worker, and nil if the worker has none.
 	Limits *Limits
 
+	// Leaves, if set, tells whether the worker would [Leave] a task of this job. No limit
+	// may take such a task away from the broker, where the other framework looks for it.
+	Leaves func(job string) bool
+
 	// Deprecated: it is always empty. A store keeps limits for any driver.
 	Quota map[string]int
 

@@ -117,6 +117,7 @@ func (m *Manager) Worker(jobs []slmq.Handler, queues ...string) (*slmq.Worker, e
 		return nil, err
 	}
 	m.warnOfMistypedJobs(jobs)
+	m.resumeOutboxes()
 	m.offline.Store(new(m.pusher.Offline(jobs)))
 	worker, err := slmq.NewWorker(slmq.WorkerConfig{
 		Pusher:     m.pusher,

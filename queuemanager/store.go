@@ -58,6 +58,17 @@ func (m *Manager) addStore(q *queue) error {
 	return nil
 }
 
+// resumeOutboxes opens the queues that have a store and another format, so that this process
+// forwards what their outboxes hold: such a queue may have no worker but another framework's.
+func (m *Manager) resumeOutboxes() {
+	for name := range m.config.Queues {
+		config, _ := m.config.Queue(name)
+		if config.Store != "" && config.Format != "" {
+			_, _ = m.queue(name) // whoever uses the queue is told what is wrong with it
+		}
+	}
+}
+
 // offloading returns what wraps a driver of the queue in its "offload", if it has one.
 func (m *Manager) offloading(q *queue) (func(adapters.Driver) adapters.Driver, error) {
 	if q.config.Offload == "" {

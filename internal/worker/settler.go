@@ -61,6 +61,9 @@ func (l *loop) call(settles []adapters.Settle, claim adapters.Claim) (adapters.R
 	ctx, cancel := context.WithTimeout(l.calls, callTimeout+claim.Wait+transferTime(settles))
 	defer cancel()
 	claim.Limits = l.Limits
+	if l.SharedWith != "" {
+		claim.Leaves = func(job string) bool { return l.Jobs.find(job) == nil }
+	}
 	reply, err := l.Driver.Exchange(ctx, settles, claim)
 	if err != nil {
 		reply.Errors = batch.Fail(len(settles), err)

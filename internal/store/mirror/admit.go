@@ -35,17 +35,22 @@ type admission struct {
 	waitsFor time.Duration
 }
 
+// mustMove tells whether a delivery is under a limit, which only the store can keep.
+func (s *source) mustMove(d *adapters.Delivery, claim adapters.Claim) bool {
+	return !s.isLocal && claim.Limits.Cover(d.Job) && (claim.Leaves == nil || !claim.Leaves(d.Job))
+}
+
 // mayHaveRow tells whether a delivery may be a mere copy. A task that lost its lease may
 // have become a row just before, which only a record would tell.
 func (s *source) mayHaveRow(d *adapters.Delivery) bool {
-	return d.Tracked || s.can.Records && !s.can.Tracking && d.Tally.Lost > 0
+	return d.Tracked || s.can.Records && !s.isLocal && d.Tally.Lost > 0
 }
 
 // admit returns the deliveries that may run, and settles the others. The store may have less time than the source.
 func (d *Driver) admit(ctx, storeCtx context.Context, from *source, deliveries []*adapters.Delivery, claim adapters.Claim) []*adapters.Delivery {
 	var admitted, open []*adapters.Delivery
 	for _, delivery := range deliveries {
-		if delivery.Err == nil && (!from.can.Records || from.mayHaveRow(delivery) || from == d.broker && claim.Limits.Cover(delivery.Job)) {
+		if delivery.Err == nil && (!from.can.Records || from.mayHaveRow(delivery) || from.mustMove(delivery, claim)) {
 			open = append(open, delivery)
 		} else {
 			d.leases.add(delivery, &lease{source: from})
@@ -114,8 +119,7 @@ func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *sighting, 
 		return a
 	}
 	length, r := cmp.Or(delivery.Lease, claim.Lease), &s.record
-	// Where the row is the task's record, it has the last word.
-	if r.State == "" || delivery.Tracked && (r.State == Deleted || r.State == Done || r.State == Failed) {
+	if r.State == "" || delivery.Tracked && r.isOutdatedBy(&s.row) {
 		fresh := newRecord(delivery.Message, s.now)
 		fresh.version = r.version
 		*r = fresh
@@ -125,7 +129,7 @@ func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *sighting, 
 			return a
 		}
 	}
-	if from == d.broker && claim.Limits.Cover(delivery.Job) {
+	if from.mustMove(delivery, claim) {
 		return d.move(delivery, s, length)
 	}
 	if from.can.Records {
@@ -143,35 +147,41 @@ func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *sighting, 
 	return a
 }
 
+// isOutdatedBy tells whether a record is of an earlier life of a row that is to run, as when a
+// person has retried that. The row has the last word.
+func (r *Record) isOutdatedBy(row *adapters.Row) bool {
+	retriedSince := row.Error != "" && r.PushedAt < row.DueAt.UnixMilli()
+	return retriedSince || r.State == Deleted || r.State == Done || r.State == Failed
+}
+
 // checkRow turns away a copy of a task whose row does not expect it.
 func (d *Driver) checkRow(from *source, delivery *adapters.Delivery, s *sighting) (a admission, refused bool) {
 	switch row := &s.row; {
 	case row.State == 0 && !delivery.Tracked:
 		return a, false
-	case row.State == 0 && s.record.State == "" && from == d.broker:
+	case row.State == 0 && s.record.State == "" && !from.isLocal:
 		a.settle = &adapters.Settle{Delivery: delivery, Verb: adapters.Bury, Tally: delivery.Tally, Error: noRow}
-		return a, true
-	case row.State == 0:
-		a.settle = new(drop(delivery))
-		return a, true
-	case row.Queue != d.outbox: // a worker claims such a row itself
-		a.settle = new(moved(delivery))
-		if delivery.Tracked {
-			a.settle = new(drop(delivery))
-		}
-		if row.State == adapters.StateForwarded {
+	case row.State != 0 && row.Queue != d.outbox: // a worker claims such a row itself
+		a.settle = new(dropCopy(delivery, row))
+		if row.State == adapters.StateForwarded { // as a migration leaves it
 			a.update, a.table = &adapters.Update{ID: row.ID, From: row.State, To: adapters.StateReady}, row.Queue
 		}
-		return a, true
 	case !expectsOutcome(row):
-		a.settle = new(drop(delivery))
-		if row.State == adapters.StateBuried {
-			a.record = erase(delivery.ID) // a retry starts afresh
-		}
-		return a, true
+		a.settle, a.record = new(dropCopy(delivery, row)), d.retire(s)
+	default:
+		d.rows.Announce(row.Tree)
 	}
-	d.rows.Announce(s.row.Tree)
-	return a, false
+	return a, a.settle != nil
+}
+
+// retire returns the write that closes the record of a row that will not run as it stands, if one
+// is needed. What is left tells any further copy from a task that the store has never had.
+func (d *Driver) retire(s *sighting) *adapters.Write {
+	if s.record.State == "" || s.record.State == Done || s.record.State == Deleted {
+		return nil
+	}
+	s.record.end(Deleted, nil)
+	return d.write(&s.record, s.now, 0)
 }
 
 // expectsOutcome tells whether a row of the outbox may have been sent. Its message can
@@ -264,6 +274,13 @@ func moved(d *adapters.Delivery) adapters.Settle {
 	return s
 }
 
+// dropCopy removes a copy of a row, and leaves any blob that the row may still need.
+func dropCopy(d *adapters.Delivery, row *adapters.Row) adapters.Settle {
+	s := drop(d)
+	s.Moved = row.Blob != "" && row.Blob == d.Blob && row.State != adapters.StateRan
+	return s
+}
+
 // divert settles deliveries that the worker never sees.
 func (d *Driver) divert(ctx context.Context, from *source, settles []adapters.Settle, lease time.Duration) {
 	from.deleteCopies(ctx, settles)
@@ -276,16 +293,23 @@ func (s *source) deleteCopies(ctx context.Context, settles []adapters.Settle) {
 	if !s.can.Records {
 		return
 	}
-	for inspector, isMoved := range map[*adapters.Inspector]bool{&s.inspector: false, &s.bare: true} {
-		var ids []string
-		for i := range settles {
-			if settle := &settles[i]; settle.Unrun && settle.Moved == isMoved {
-				ids, settle.Verb = append(ids, settle.Delivery.ID), adapters.Forget
-			}
+	var over, moved []string
+	for i := range settles {
+		switch settle := &settles[i]; {
+		case settle.Unrun && settle.Moved:
+			moved, settle.Verb = append(moved, settle.Delivery.ID), adapters.Forget
+		case settle.Unrun:
+			over, settle.Verb = append(over, settle.Delivery.ID), adapters.Forget
 		}
-		if len(ids) > 0 { // a copy that stays comes back, and is turned away again
-			_ = (*inspector).Change(ctx, adapters.Change{Action: adapters.Delete}, ids)
-		}
+	}
+	// The status spares a row of the outbox, which has the same id. A copy that stays
+	// comes back, and is turned away again.
+	deletion := adapters.Change{Action: adapters.Delete, Status: adapters.Running}
+	if len(over) > 0 {
+		_ = s.inspector.Change(ctx, deletion, over)
+	}
+	if len(moved) > 0 {
+		_ = s.bare.Change(ctx, deletion, moved)
 	}
 }
 

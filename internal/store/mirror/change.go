@@ -8,12 +8,16 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/tasks"
 )
 
 // Change implements [adapters.Inspector]. It acts on a task's row if there is one, and
 // else on its record and its message.
 func (d *Driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
-	errs := d.changeRows(ctx, change, ids)
+	errs := d.changeRows(ctx, d.inspector, change, ids)
+	if change.Action != adapters.Await && change.Action != adapters.Edit {
+		d.flush(ctx) // a retried task, or a follow-up; this process may have no forwarder
+	}
 	var plain []int
 	for i, err := range errs {
 		if errors.Is(err, adapters.ErrNotFound) {
@@ -30,12 +34,9 @@ func (d *Driver) Change(ctx context.Context, change adapters.Change, ids []strin
 	return batch.Part(errs, 0, len(ids))
 }
 
-func (d *Driver) changeRows(ctx context.Context, change adapters.Change, ids []string) []error {
-	errs := d.inspector.Change(ctx, change, ids)
-	switch {
-	case change.Action == adapters.Retry:
-		d.flush(ctx)
-	case change.Action == adapters.Delete && !d.broker.can.Records:
+func (d *Driver) changeRows(ctx context.Context, table adapters.Inspector, change adapters.Change, ids []string) []error {
+	errs := table.Change(ctx, change, ids)
+	if change.Action == adapters.Delete && !d.broker.can.Records {
 		// The done log would still show those that had finished.
 		var deleted []string
 		for i, id := range ids {
@@ -69,17 +70,22 @@ func (d *Driver) changePlain(ctx context.Context, change adapters.Change, ids []
 	var refused []string
 	for n, i := range positions {
 		switch err, recorded := batch.At(answers, n), errors.Is(errs[i], errAskBroker); {
-		case recorded && change.Action == adapters.Delete && (errors.Is(err, adapters.ErrNotFound) || errors.Is(err, errors.ErrUnsupported)):
+		case recorded && change.Action == adapters.Delete && (errors.Is(err, adapters.ErrNotFound) || isNotOffered(err)):
 			errs[i] = nil
 		case recorded && change.Action == adapters.Retry && err != nil:
 			errs[i], refused = err, append(refused, ids[i])
-		case recorded || !errors.Is(err, errors.ErrUnsupported): // an action that only the store offers finds no task without a record
+		case recorded || !isNotOffered(err): // an action that only the store offers finds no task without a record
 			errs[i] = err
 		}
 	}
 	d.warn("cannot record that a retry failed; the task is shown as waiting until it is retried again",
 		batch.First(d.editRecords(ctx, refused, undoRetry)))
 	return errs
+}
+
+// isNotOffered tells whether a broker has no such call, rather than that it could not reach every task.
+func isNotOffered(err error) bool {
+	return errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, adapters.ErrIncomplete)
 }
 
 func (d *Driver) changeRecords(ctx context.Context, change adapters.Change, ids []string) []error {
@@ -170,8 +176,11 @@ const purgedName = "purged"
 // Purge implements [adapters.Inspector]. Rows go first, and parents before their children,
 // so that nothing is released or called for meanwhile.
 func (d *Driver) Purge(ctx context.Context) error {
+	if d.broker.can.Records {
+		return d.rows.Purge(ctx) // it refuses, since every task can be listed and deleted
+	}
 	for _, table := range d.tables {
-		if err := d.purgeTable(ctx, table.Table()); err != nil && !errors.Is(err, adapters.ErrNotFound) {
+		if err := d.purgeTable(ctx, table); err != nil && !errors.Is(err, adapters.ErrNotFound) {
 			return err
 		}
 	}
@@ -189,18 +198,19 @@ func (d *Driver) Purge(ctx context.Context) error {
 	return err
 }
 
-func (d *Driver) purgeTable(ctx context.Context, table adapters.Table) error {
+func (d *Driver) purgeTable(ctx context.Context, table *tasks.Driver) error {
+	offloading := adapters.Inspect(d.config.Offload(table))
 	_, start, err := d.config.Store.Get(ctx, nil)
 	for query := (adapters.Query{Limit: adapters.MaxPage / 2}); err == nil; {
 		var rows []adapters.Row
-		if rows, query.Cursor, err = table.List(ctx, query); err != nil {
+		if rows, query.Cursor, err = table.Table().List(ctx, query); err != nil {
 			break
 		}
 		ids := make([]string, len(rows))
 		for i := range rows {
 			ids[i] = rows[i].ID
 		}
-		for _, failure := range d.changeRows(ctx, adapters.Change{Action: adapters.Delete}, ids) {
+		for _, failure := range d.changeRows(ctx, offloading, adapters.Change{Action: adapters.Delete}, ids) {
 			if failure != nil && !errors.Is(failure, adapters.ErrNotFound) {
 				return failure
 			}

@@ -193,10 +193,11 @@ func (d *Driver) wait(ctx context.Context, claim adapters.Claim) (adapters.Reply
 		return adapters.Reply{Deliveries: deliveries}, err
 	}
 
-	p.interrupt()
-	if len(deliveries) > 0 && d.broker.can.LongPoll > 0 && !closed(p.done) {
-		return adapters.Reply{Deliveries: deliveries}, nil
+	// A long poll goes on for the next claim, unless the worker is stopping and will make none.
+	if d.broker.can.LongPoll > 0 && !closed(p.done) && (len(deliveries) > 0 || !closed(claim.Interrupt)) {
+		return adapters.Reply{Deliveries: deliveries}, err
 	}
+	p.interrupt()
 	<-p.done
 	room := claim.Max - len(deliveries)
 	if len(p.deliveries) > 0 && (err != nil || d.isPaused(ctx, claim)) {
@@ -214,7 +215,7 @@ func (d *Driver) wait(ctx context.Context, claim adapters.Claim) (adapters.Reply
 
 // isPaused asks afresh, since the queue may have been paused during a wait.
 func (d *Driver) isPaused(ctx context.Context, claim adapters.Claim) bool {
-	reply, err := d.local.Exchange(ctx, nil, adapters.Claim{Lease: claim.Lease})
+	reply, err := d.local.Exchange(ctx, nil, adapters.Claim{Lease: claim.Lease, Limits: claim.Limits})
 	d.claims.mu.Lock()
 	defer d.claims.mu.Unlock()
 	d.claims.closed = d.claims.closed || err != nil || reply.Paused

@@ -85,6 +85,7 @@ type source struct {
 	bare      adapters.Inspector // it deletes no blobs
 	relay     *relay.Relay
 	can       adapters.Capabilities
+	isLocal   bool
 }
 
 func newSource(bare, wrapped adapters.Driver) *source {
@@ -115,6 +116,7 @@ func New(config Config) *Driver {
 	}
 	d.addTable(config.Queue, d.outbox)
 	d.local = newSource(d.rows, config.Offload(d.rows))
+	d.local.isLocal = true
 	if d.outbox != "" {
 		d.addTable(d.outbox, config.Queue)
 	}

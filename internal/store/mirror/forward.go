@@ -149,25 +149,38 @@ func (d *Driver) flush(ctx context.Context) {
 	}
 }
 
+// claimBatch leases the rows that are next. Its first row takes the one slot of a limit, and is
+// leased for longest, so only one batch is under way at a time, which keeps the order.
+func (d *Driver) claimBatch(ctx context.Context, first adapters.Claim) ([]*adapters.Delivery, error) {
+	first.Max, first.Lease, first.Limits = 1, forwardLease+time.Second, d.oneBatch()
+	reply, err := d.rows.Table().Exchange(ctx, nil, first)
+	if err != nil || len(reply.Deliveries) == 0 {
+		return nil, err
+	}
+	rest, err := d.rows.Table().Exchange(ctx, nil, adapters.Claim{Max: forwardBatch - 1, Lease: forwardLease})
+	return append(reply.Deliveries, rest.Deliveries...), err
+}
+
+func (d *Driver) oneBatch() *adapters.Limits {
+	one, _ := limits.New(d.outbox, &adapters.Rule{Limit: adapters.Limit{Running: 1}}, nil, nil) // the rule is valid
+	return one
+}
+
 // forward sends one batch, and returns its size.
 func (d *Driver) forward(ctx context.Context, claim adapters.Claim) (int, error) {
-	// The limit lets one batch be under way at a time, which keeps the order.
-	claim.Limits, _ = limits.New(d.outbox, &adapters.Rule{Limit: adapters.Limit{Running: forwardBatch}}, nil, nil) // the rule is valid
-	claim.Max, claim.Lease = forwardBatch, forwardLease
-	table := d.rows.Table()
-	reply, err := table.Exchange(ctx, nil, claim)
-	if err != nil || len(reply.Deliveries) == 0 {
+	deliveries, err := d.claimBatch(ctx, claim)
+	if err != nil || len(deliveries) == 0 {
 		return 0, err
 	}
-	copies := make([]adapters.Message, len(reply.Deliveries))
-	for i, delivery := range reply.Deliveries {
+	copies := make([]adapters.Message, len(deliveries))
+	for i, delivery := range deliveries {
 		copies[i] = d.copyOf(delivery.Message)
 	}
 	errs := d.sendPlain(ctx, copies)
 
 	var updates []adapters.Update
 	var settles []adapters.Settle
-	for i, delivery := range reply.Deliveries {
+	for i, delivery := range deliveries {
 		settle := forget(delivery)
 		switch failure := batch.At(errs, i); {
 		case failure == nil:
@@ -182,7 +195,7 @@ func (d *Driver) forward(ctx context.Context, claim adapters.Claim) (int, error)
 	// A row that stays leased is sent again when its lease runs out, and runs once.
 	ctx, cancel := context.WithTimeout(d.life, afterSend)
 	defer cancel()
-	_ = table.Update(ctx, updates)
-	_, failure := table.Exchange(ctx, settles, adapters.Claim{Lease: forwardLease, Limits: claim.Limits})
+	_ = d.rows.Table().Update(ctx, updates)
+	_, failure := d.rows.Table().Exchange(ctx, settles, adapters.Claim{Lease: forwardLease, Limits: d.oneBatch()})
 	return len(copies), errors.Join(err, failure)
 }

@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -81,17 +80,58 @@ func (d *Driver) Pause(ctx context.Context, paused bool) error {
 	return err
 }
 
-// Find implements [adapters.Inspector]. It looks in the order in which tasks move.
+// Find implements [adapters.Inspector]. A task that moves has its row before it loses its
+// message or its record, so a second look at the rows misses none.
 func (d *Driver) Find(ctx context.Context, id string) (adapters.Task, error) {
-	plain, plainErr := d.findPlain(ctx, id)
-	task, err := d.inspector.Find(ctx, id)
-	switch {
-	case errors.Is(err, adapters.ErrNotFound):
-		return plain, plainErr
-	case err == nil && task.Tracked && plainErr == nil:
-		overlay(&task, plain)
+	task, err := d.findRow(ctx, id)
+	if !errors.Is(err, adapters.ErrNotFound) {
+		return task, err
 	}
-	return task, err
+	task, err = d.findPlain(ctx, id)
+	if !errors.Is(err, adapters.ErrNotFound) {
+		return task, err
+	}
+	return d.findRow(ctx, id)
+}
+
+func (d *Driver) findRow(ctx context.Context, id string) (adapters.Task, error) {
+	task, err := d.inspector.Find(ctx, id)
+	if err != nil {
+		return task, err
+	}
+	found := []adapters.Task{task}
+	err = d.overlayCopies(ctx, found)
+	return found[0], err
+}
+
+// overlayCopies completes the forwarded rows among some tasks.
+func (d *Driver) overlayCopies(ctx context.Context, tasks []adapters.Task) error {
+	var ids []string
+	var forwarded []*adapters.Task
+	for i := range tasks {
+		if tasks[i].Tracked {
+			ids, forwarded = append(ids, tasks[i].ID), append(forwarded, &tasks[i])
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	records, now, err := d.readRecords(ctx, ids)
+	if err != nil {
+		return err
+	}
+	for i, r := range records {
+		switch {
+		case r.State == Moved:
+			// If the copy has just gone, the row is all there is to show.
+			if moved, err := d.tables[0].Find(ctx, ids[i]); err == nil {
+				overlay(forwarded[i], moved)
+			}
+		case r.State != "" && !r.isOver():
+			overlay(forwarded[i], r.describe(now))
+		}
+	}
+	return nil
 }
 
 // overlay completes a forwarded row with what is known of its copy.
@@ -114,30 +154,22 @@ func (d *Driver) findPlain(ctx context.Context, id string) (adapters.Task, error
 		return adapters.Task{}, err
 	}
 	r := &records[0]
-	if r.State == Deleted || r.State == Moved {
+	switch {
+	case r.State == "":
+		task, err := d.broker.inspector.Find(ctx, id)
+		if isNotOffered(err) {
+			err = adapters.ErrNotFound
+		}
+		return task, err
+	case r.State == Deleted || r.State == Moved || r.Message.Tracked: // the last is of a row that was deleted
 		return adapters.Task{}, adapters.ErrNotFound
 	}
 	task := r.describe(now)
-	if r.State == "" && d.hasRow(ctx, id) {
-		return task, adapters.ErrNotFound // the broker's search is slow
-	}
-	if r.State != "" && (r.State != Failed || len(task.Payload) > 0) {
-		return task, nil
-	}
-	buried, err := d.broker.inspector.Find(ctx, id)
-	switch {
-	case r.State != "":
+	if r.State == Failed && r.CopyBuried && len(task.Payload) == 0 {
+		buried, _ := d.broker.inspector.Find(ctx, id) // the task is worth showing without its payload
 		task.Payload = buried.Payload
-		return task, nil
-	case errors.Is(err, errors.ErrUnsupported):
-		return buried, adapters.ErrNotFound
 	}
-	return buried, err
-}
-
-func (d *Driver) hasRow(ctx context.Context, id string) bool {
-	rows, err := d.rows.Lookup(ctx, []string{id}, false)
-	return err == nil && rows[0].State != 0
+	return task, nil
 }
 
 func (r *Record) describe(now int64) adapters.Task {
@@ -166,76 +198,9 @@ func (d *Driver) readLiveRecords(ctx context.Context, ids []string) ([]Record, i
 	}
 	purgedAt, _ := strconv.ParseInt(string(purge[0].Value), 10, 64) // zero if it never was
 	for i := range records {
-		if r := &records[i]; (r.State == Queued || r.State == Failed) && max(r.PushedAt, r.LeaseEnd, r.EndedAt) <= purgedAt {
+		if r := &records[i]; (r.State == Queued || r.State == Failed) && max(r.PushedAt, r.LeaseEnd, r.EndedAt) < purgedAt {
 			r.State = ""
 		}
 	}
 	return records, now, nil
-}
-
-// tableCursor is the form of a cursor beyond the broker's list: a table, and a cursor of its own.
-const tableCursor = "table %d %q"
-
-// List implements [adapters.Inspector]. In either order, the broker's tasks come first.
-func (d *Driver) List(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
-	if query.Parent != "" || query.Tree != "" {
-		return d.listTree(ctx, query)
-	}
-	var first int
-	var cursor string
-	if _, err := fmt.Sscanf(query.Cursor, tableCursor, &first, &cursor); err != nil {
-		first, cursor = 0, ""
-		if query.Status != adapters.Success || !d.broker.can.Records {
-			if page, err = d.broker.inspector.List(ctx, query); err != nil || page.Next != "" {
-				return page, err
-			}
-		}
-	}
-	for i := max(first, 0); i < len(d.tables); i, cursor = i+1, "" {
-		rest := query
-		rest.Cursor, rest.Limit = cursor, max(query.Limit-len(page.Tasks), 1)
-		part, err := d.tables[i].List(ctx, rest)
-		switch {
-		case errors.Is(err, adapters.ErrNotFound): // nobody has used the store yet
-			return page, nil
-		case err != nil:
-			return adapters.Page{}, err
-		case len(page.Tasks) == query.Limit && (len(part.Tasks) > 0 || part.Next != ""):
-			page.Next = fmt.Sprintf(tableCursor, i, cursor)
-			return page, nil
-		}
-		if page.Tasks = append(page.Tasks, part.Tasks...); part.Next != "" {
-			page.Next = fmt.Sprintf(tableCursor, i, part.Next)
-			return page, nil
-		}
-	}
-	return page, nil
-}
-
-func (d *Driver) listTree(ctx context.Context, query adapters.Query) (adapters.Page, error) {
-	page, err := d.rows.List(ctx, query)
-	if errors.Is(err, adapters.ErrNotFound) { // a plain task is a tree of one
-		task, err := d.Find(ctx, query.Tree+query.Parent)
-		if task.Payload = nil; err == nil && query.Tree != "" {
-			page.Tasks = append(page.Tasks, task)
-		}
-		return page, err
-	}
-	var ids []string
-	var positions []int
-	for i, task := range page.Tasks {
-		if task.Tracked {
-			ids, positions = append(ids, task.ID), append(positions, i)
-		}
-	}
-	if len(ids) == 0 {
-		return page, err
-	}
-	records, now, err := d.readRecords(ctx, ids)
-	for n := 0; n < len(records) && err == nil; n++ {
-		if records[n].State != "" && !records[n].isOver() {
-			overlay(&page.Tasks[positions[n]], records[n].describe(now))
-		}
-	}
-	return page, err
 }

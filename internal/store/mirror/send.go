@@ -81,7 +81,7 @@ func (d *Driver) recordPushes(ctx context.Context, txns []adapters.Txn) {
 	d.background.Go(func() {
 		defer close(done)
 		defer func() { <-d.pushes }()
-		ctx, cancel := context.WithTimeout(d.life, afterSend)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterSend) // Close waits for it
 		defer cancel()
 		for _, err := range d.config.Store.Commit(ctx, txns) {
 			if !errors.Is(err, adapters.ErrConflict) {

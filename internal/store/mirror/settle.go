@@ -25,7 +25,7 @@ type outcome struct {
 
 // isMirrored tells whether the store must hear of a settle before its source does.
 func (o *outcome) isMirrored() bool {
-	founds := o.asked.Verb == adapters.Done && len(o.asked.Children) > 0 && !o.lease.source.can.Tracking
+	founds := o.asked.Verb == adapters.Done && len(o.asked.Children) > 0 && !o.lease.source.isLocal
 	return o.asked.Verb != adapters.Forget && (o.lease.record.State != "" || o.asked.Delivery.Tracked || founds)
 }
 
@@ -131,12 +131,12 @@ func (d *Driver) settle(ctx context.Context, o *outcome, s *sighting, length tim
 	switch row := &s.row; {
 	case delivery.Tracked && row.State == adapters.StateRan && o.asked.Verb == adapters.Done,
 		delivery.Tracked && row.State == adapters.StateBuried && o.asked.Verb == adapters.Bury:
-		o.passed, o.stored = drop(delivery), true
+		o.passed, o.stored = dropCopy(delivery, row), true
 	case delivery.Tracked && row.State == adapters.StateRan:
 		o.refuse(drop(delivery), adapters.ErrLeaseLost)
 	case delivery.Tracked && !expectsOutcome(row):
-		o.refuse(drop(delivery), adapters.ErrCancelled)
-		return step{record: erase(delivery.ID)}, nil
+		o.refuse(dropCopy(delivery, row), adapters.ErrCancelled)
+		return step{record: d.retire(s)}, nil
 	case !mirrored:
 		return d.apply(ctx, o, s, length)
 	case r.State == Deleted:
@@ -236,7 +236,7 @@ func (d *Driver) endRow(ctx context.Context, o *outcome, s *sighting, length tim
 	u.Failures = r.failures()
 	o.passed, o.stored = drop(settle.Delivery), true
 	if settle.Verb == adapters.Bury {
-		u.To = adapters.StateBuried
+		u.To, o.passed = adapters.StateBuried, dropCopy(settle.Delivery, &s.row)
 		return step{update: u, table: s.row.Queue, record: erase(s.row.ID)}, nil
 	}
 	u.To, u.Result, u.Growth = adapters.StateRan, settle.Result, settle.Growth
