@@ -34,7 +34,8 @@ func TestWaitEachGivesEveryOutcomeFromAShortHistory(t *testing.T) {
 		outcomes <- got
 	}()
 	rig.Eventually(t, "the wait has begun", func() bool {
-		task, _ := queue.Status(t.Context(), ids[49])
+		backend, _ := r.Resolve("q")
+		task, _ := adapters.Inspect(backend.Driver).Find(t.Context(), ids[49])
 		return task.Awaited
 	})
 	r.Start(rig.Job(func(_ context.Context, n int) error {
