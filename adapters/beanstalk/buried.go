@@ -28,8 +28,8 @@ type buriedCache struct {
 type buriedJob struct {
 	job
 	entry uint64 // zero if it has none
-	task       adapters.Task
-	err        error // why the body cannot be decoded
+	task  adapters.Task
+	err   error // why the body cannot be decoded
 }
 
 // survey returns an index entry for each buried job, by job number. It deletes the entries

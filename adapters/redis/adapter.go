@@ -17,8 +17,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/envelope"
-	"github.com/slmq/go-slmq/internal/store/tasks"
+	"github.com/slmq/go-slmq/adapters/tabledriver"
 )
 
 // Adapter serves the schemes redis, rediss, valkey, valkeys and unix.
@@ -73,13 +72,7 @@ type broker struct {
 
 // Open implements [adapters.Broker].
 func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
-	if spec.Name == "" {
-		return nil, errors.New("a queue needs a name")
-	}
-	if _, own := envelope.Or(spec.Format).(envelope.Format); !own {
-		return nil, adapters.Unsupported(`no other framework reads slmq's Redis keys; remove "format" from the queue`)
-	}
-	return tasks.Open(b, spec), nil
+	return tabledriver.Open(b, spec)
 }
 
 // Close implements [adapters.Broker].

@@ -78,7 +78,7 @@ func TestCommandsHardlyGrowWithABatch(t *testing.T) {
 	cost := func(n int) int {
 		return commands(t, client, func() { q.push(n, nil); q.drain(n) })
 	}
-	cost(2) // loads the scripts
+	cost(2)                                                              // loads the scripts
 	if few, more := cost(2), cost(500); more > few+20*(500/pageSize+1) { // only each page takes some more
 		t.Errorf("500 tasks take %d commands, and 2 take %d", more, few)
 	}

@@ -9,14 +9,12 @@ package sqlite
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/envelope"
-	"github.com/slmq/go-slmq/internal/store/tasks"
+	"github.com/slmq/go-slmq/adapters/tabledriver"
 )
 
 // Adapter serves URLs of the form sqlite:PATH.
@@ -67,13 +65,7 @@ type broker struct {
 }
 
 func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
-	if _, own := envelope.Or(spec.Format).(envelope.Format); !own {
-		return nil, adapters.Unsupported(`no other framework shares a SQLite queue; remove "format" from queue %q`, spec.Name)
-	}
-	if spec.Name == "" {
-		return nil, fmt.Errorf("sqlite: a queue in %s needs a name", b.db.path)
-	}
-	return tasks.Open(b, spec), nil
+	return tabledriver.Open(b, spec)
 }
 
 func (b *broker) Table(queue string, history adapters.History) adapters.Table {

@@ -16,7 +16,9 @@ func perKey(job string, limit adapters.Limit) *adapters.Limits {
 }
 
 // hourly lets one task of the job "limited" start for each key.
-func hourly() *adapters.Limits { return perKey("limited", adapters.Limit{Starts: 1, Period: time.Hour}) }
+func hourly() *adapters.Limits {
+	return perKey("limited", adapters.Limit{Starts: 1, Period: time.Hour})
+}
 
 // takeAll finishes all tasks that may run, and counts them.
 func (q queue) takeAll(claim adapters.Claim) (n int) {
