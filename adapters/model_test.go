@@ -21,6 +21,8 @@ import (
 const (
 	shortDelay = time.Millisecond // it has passed before the next step
 	longDelay  = time.Hour        // it never passes
+
+	heldJob = "held" // under limits, its rate is used up
 )
 
 // model is a queue as a plain list, against which a store's indexes and counts are checked.
@@ -92,7 +94,7 @@ func (m *model) push() {
 	var like adapters.Message
 	for i := range 1 + m.random.IntN(12) {
 		if i == 0 || m.random.IntN(3) == 0 {
-			like = adapters.Message{Job: "job", Key: pick(m, "", "a"), Priority: m.priority(), Profile: m.profile(), Delay: m.delay()}
+			like = adapters.Message{Job: pick(m, "job", "job", "job", heldJob), Key: pick(m, "", "a"), Priority: m.priority(), Profile: m.profile(), Delay: m.delay()}
 		}
 		m.pushed++
 		like.ID = fmt.Sprintf("t%04d", m.pushed)
@@ -125,22 +127,44 @@ func (m *model) settles(delays bool) (settles []adapters.Settle) {
 	return settles
 }
 
+func (m *model) exchange(settles []adapters.Settle, claim adapters.Claim) []*adapters.Delivery {
+	reply, err := m.Exchange(m.t.Context(), settles, claim)
+	rig.Must(m.t, errors.Join(append(reply.Errors, err)...))
+	return reply.Deliveries
+}
+
+// limit makes the claims go by limits, under which one job always has room and the other never.
+func (m *model) limit() {
+	m.limits = &adapters.Limits{Digest: "model", Jobs: map[string]*adapters.Rule{
+		"job":   {Name: "job", PerKey: true, Limit: adapters.Limit{Running: 1_000_000}},
+		heldJob: {Name: m.t.Name(), Limit: adapters.Limit{Starts: 1, Period: time.Hour}},
+	}}
+	first := adapters.Message{ID: "first", Job: heldJob, Profile: adapters.DefaultProfile}
+	rig.Must(m.t, errors.Join(m.Send(m.t.Context(), []adapters.Message{first})...))
+	m.exchange(nil, adapters.Claim{Max: 1, Lease: time.Hour, Limits: m.limits})
+	m.change(adapters.Change{Action: adapters.Delete}, []string{first.ID})
+}
+
 func (m *model) work() {
 	claim := adapters.Claim{Max: m.random.IntN(12), Lease: time.Hour, Limits: m.limits}
 	claim.Profiles = pick(m, nil, nil, nil, []string{"gpu"}, []string{adapters.DefaultProfile, "arm", "none"})
 	if m.random.IntN(5) == 0 {
 		claim.Max = 0
 	}
-	reply, err := m.Exchange(m.t.Context(), m.settles(claim.Max == 0), claim)
-	rig.Must(m.t, errors.Join(append(reply.Errors, err)...))
+	deliveries := m.exchange(m.settles(claim.Max == 0), claim)
+	// A claim that holds tasks back may come short of those behind them.
+	for rest, more := claim, deliveries; m.limits != nil && len(more) > 0; deliveries = append(deliveries, more...) {
+		rest.Max -= len(more)
+		more = m.exchange(nil, rest)
+	}
 
 	line := slices.DeleteFunc(m.having(adapters.Waiting), func(t *modelTask) bool {
-		return claim.Profiles != nil && !slices.Contains(claim.Profiles, t.Profile)
+		return m.limits != nil && t.Job == heldJob || claim.Profiles != nil && !slices.Contains(claim.Profiles, t.Profile)
 	})
 	slices.SortStableFunc(line, func(a, b *modelTask) int { return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.due-b.due) })
 	line = line[:min(claim.Max, len(line))]
 	var got, want []string
-	for _, d := range reply.Deliveries {
+	for _, d := range deliveries {
 		got = append(got, describe(d.Message, adapters.Waiting))
 	}
 	for _, t := range line {
@@ -148,7 +172,7 @@ func (m *model) work() {
 	}
 	m.same(fmt.Sprint("a claim of ", claim.Max, claim.Profiles), got, want)
 	for i, t := range line {
-		t.status, t.holder = adapters.Running, reply.Deliveries[i]
+		t.status, t.holder = adapters.Running, deliveries[i]
 	}
 }
 
@@ -314,18 +338,14 @@ func followModel(t *testing.T, adapter adapters.Adapter, url string) {
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{})
 	rig.Must(t, err)
 	defer broker.Close()
-	// A claim under limits is another piece of code, which must keep the same order while there is room.
-	roomy := &adapters.Limits{Digest: "roomy", Jobs: map[string]*adapters.Rule{
-		"job": {Name: "job", PerKey: true, Limit: adapters.Limit{Running: 1_000_000}},
-	}}
 	for seed := range 8 {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			driver, err := broker.Open(adapters.QueueSpec{Name: fmt.Sprint("q", seed), History: adapters.History{Age: time.Hour, Count: 10_000}})
 			rig.Must(t, err)
 			m := &model{Driver: driver, Inspector: adapters.Inspect(driver), t: t, random: rand.New(rand.NewPCG(uint64(seed), 0))}
 			m.variety = []int{0, 1, 3, 7}[seed%4]
-			if seed%8 >= 4 {
-				m.limits = roomy
+			if seed >= 4 {
+				m.limit()
 			}
 			for m.step = range 150 {
 				pick(m, m.push, m.push, m.work, m.work, m.work, m.delete, m.cancel, m.retry, m.edit, m.await)()

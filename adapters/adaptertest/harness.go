@@ -20,7 +20,9 @@ type Harness struct {
 	Adapter adapters.Adapter
 
 	// URL returns the broker for one test, which may connect to it several times.
-	// Tests can share a server, since each makes up queue names of its own.
+	// Tests can share a server, since each makes up queue names of its own. A store
+	// that counts a job's running tasks by the job's name, and not by [adapters.Rule.Name],
+	// needs a database for each test.
 	URL func(t *testing.T) string
 
 	// Suffix ends every queue name, such as ".fifo".

@@ -2,6 +2,7 @@ package redis_test
 
 import (
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -142,5 +143,47 @@ func TestPayloadsThatAreHeldBackAreNotSent(t *testing.T) {
 		if bytes > size {
 			t.Errorf("the claims read %d bytes", bytes)
 		}
+	})
+}
+
+func TestWorkersThatWaitForRoomDoNotSpin(t *testing.T) {
+	eachLayout(t, func(t *testing.T, open func() metered) {
+		one := adapters.Limit{Running: 1}
+		for _, limits := range []*adapters.Limits{perKey(one), {Digest: "queue", Queue: &adapters.Rule{Name: "queue", Limit: one}}} {
+			q, claim := open(), adapters.Claim{Max: 4, Limits: limits}
+			q.push(10, nil)
+			equal(t, "tasks that start", len(q.exchange(nil, claim))+len(q.exchange(nil, claim)), 1)
+			single, _ := q.cost(func() { q.exchange(nil, claim) })
+
+			claim.Wait = 300 * time.Millisecond
+			waiting, _ := q.cost(func() {
+				var workers sync.WaitGroup
+				for range 2 {
+					workers.Go(func() { q.exchange(nil, claim) })
+				}
+				workers.Wait()
+			})
+			if waiting > 20*single {
+				t.Errorf("under the limit %q, two waits take %d commands and one claim %d", limits.Digest, waiting, single)
+			}
+		}
+	})
+}
+
+func TestLimitsLeaveNoKeysBehind(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	q, client := open(t, "redis://"+server.Addr), admin(t, server)
+	claim := adapters.Claim{Max: 50, Lease: 500 * time.Millisecond, Limits: perKey(adapters.Limit{Running: 1, Starts: 5, Period: 50 * time.Millisecond})}
+	q.push(300, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % 100) })
+	q.exchange(nil, claim) // this worker dies
+	claim.Lease = time.Hour
+	eventually(t, "all have run", func() bool {
+		q.takeAll(claim)
+		return q.counts()[adapters.Finished] == 300
+	})
+	eventually(t, "the usage and the lanes are gone", func() bool {
+		q.exchange(nil, claim)
+		return len(client.Keys(t.Context(), "*{limits}:[us]*").Val())+len(client.Keys(t.Context(), "*:lane*").Val()) == 0
 	})
 }

@@ -3,6 +3,7 @@ package sqlite_test
 import (
 	"runtime"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -117,5 +118,52 @@ func TestPayloadsThatAreHeldBackAreNotRead(t *testing.T) {
 	runtime.ReadMemStats(&after)
 	if allocated := after.TotalAlloc - before.TotalAlloc; started != 1 || allocated > size {
 		t.Errorf("%d tasks started, and the claims allocated %d bytes", started, allocated)
+	}
+}
+
+func TestWorkersThatWaitForRoomDoNotSpin(t *testing.T) {
+	t.Parallel()
+	one := adapters.Limit{Running: 1}
+	for _, limits := range []*adapters.Limits{perKey("job", one), {Digest: "queue", Queue: &adapters.Rule{Name: "queue", Limit: one}}} {
+		q, claim := newMetered(t), adapters.Claim{Max: 4, Limits: limits}
+		q.fill(10, plain)
+		q.exchange(nil, claim)
+		single := q.pages(func() { q.exchange(nil, claim) })
+
+		claim.Wait = 300 * time.Millisecond
+		waiting := q.pages(func() {
+			var workers sync.WaitGroup
+			for range 2 {
+				workers.Go(func() { q.exchange(nil, claim) })
+			}
+			workers.Wait()
+		})
+		if waiting > 20*single {
+			t.Errorf("under the limit %q, two waits read %d pages and one claim %d", limits.Digest, waiting, single)
+		}
+	}
+}
+
+func TestLimitsLeaveFewRowsBehind(t *testing.T) {
+	t.Parallel()
+	path, now := newPath(t), time.Now()
+	q := open(t, connect(t, sqlite.Adapter{Clock: func() time.Time { return now }}, path), "q")
+	claim := adapters.Claim{Max: 50, Limits: perKey("job", adapters.Limit{Running: 1, Starts: 5, Period: time.Minute})}
+	const keys = 100
+	for round := range 3 {
+		q.fill(3*keys, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(round*keys + i%keys) })
+		q.exchange(nil, claim) // this worker dies
+		now = now.Add(2 * time.Hour)
+		if ran := q.takeAll(claim); ran != 3*keys {
+			t.Fatalf("%d tasks ran", ran)
+		}
+		now = now.Add(2 * time.Hour)
+	}
+	for table, most := range map[string]int{"limit_usage": keys, "limit_slots": 0, "lanes": 0} {
+		var rows int
+		must(t, outsider(t, path).QueryRow(`SELECT count(*) FROM `+table).Scan(&rows))
+		if rows > most {
+			t.Errorf("%s has %d rows, want at most %d", table, rows, most)
+		}
 	}
 }
