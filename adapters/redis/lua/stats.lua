@@ -31,19 +31,22 @@ for _, timer in ipairs((meta.due or NEVER) <= now and call('ZRANGE', q.base .. '
   end
 end
 
--- Within a rank the first task is the oldest, so the search hops from one to the next.
-local from = '-'
-for _ = 1, meta.sorted and MAX_RANKS or 0 do
-  local ticket = call('ZRANGE', q.base .. 'sorted', from, '+', 'BYLEX', 'LIMIT', '0', '1')[1]
-  if not ticket then
-    break
+-- searchTickets hops from one rank of a sorted set to the next, since the first task of each is its oldest.
+local function searchTickets(key, ranks)
+  local from = '-'
+  for _ = 1, ranks do
+    local ticket = call('ZRANGE', key, from, '+', 'BYLEX', 'LIMIT', '0', '1')[1]
+    if not ticket then
+      break
+    end
+    oldest, from = math.min(oldest, (unpackFrom('>d', ticket, 5))), '(' .. ticket:sub(1, 4) .. '\255'
   end
-  oldest, from = math.min(oldest, (unpackFrom('>d', ticket, 5))), '(' .. ticket:sub(1, 4) .. '\255'
 end
 
-for _, lane in ipairs(meta.opens and call('ZRANGE', q.base .. 'lanes', '0', MAX_LANES - 1) or {}) do
-  local ticket = call('ZRANGE', q.base .. 'lane:' .. lane, '0', '0')[1]
-  oldest = math.min(oldest, ticket and unpackFrom('>d', ticket, 5) or now)
+searchTickets(q.base .. 'sorted', meta.sorted and MAX_RANKS or 0)
+local lanes = meta.opens and call('ZRANGE', q.base .. 'lanes', '0', MAX_LANES - 1) or {}
+for _, lane in ipairs(lanes) do
+  searchTickets(q.base .. 'lane:' .. lane, math.floor(MAX_RANKS / #lanes))
 end
 
 return {meta.paused and 1 or 0, now - oldest, meta.outbox and 1 or 0, counts}
