@@ -1,0 +1,303 @@
+package mirror_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/redis"
+	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/adapters/sqs"
+	"github.com/slmq/go-slmq/formats/slmqueue"
+	"github.com/slmq/go-slmq/internal/backoff"
+	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+func sqliteURL(t testing.TB) string { return "sqlite:" + filepath.Join(t.TempDir(), "slmq.db") }
+func redisURL(t testing.TB) string  { return "redis://" + testserver.Redis(t).Addr }
+
+func beanstalkURL(t testing.TB) string { return "beanstalk://" + testserver.Beanstalkd(t).Addr }
+
+func sqsURL(t testing.TB) string {
+	return "sqs://us-east-1?create=true&wait=1s&endpoint=http://" + testserver.Moto(t).Addr
+}
+
+func TestMain(m *testing.M) {
+	testserver.IsolateAWS()
+	m.Run()
+}
+
+var deployments = map[string]func(testing.TB) queuemanager.Config{
+	"sqlite": func(t testing.TB) queuemanager.Config {
+		return queuemanager.Config{URL: sqliteURL(t), Store: redisURL(t)}
+	},
+	"beanstalkd": func(t testing.TB) queuemanager.Config {
+		return queuemanager.Config{URL: beanstalkURL(t), Store: redisURL(t)}
+	},
+	"slmqueue": func(t testing.TB) queuemanager.Config {
+		return queuemanager.Config{URL: beanstalkURL(t), Store: redisURL(t), Defaults: queuemanager.QueueConfig{Format: "slmqueue"}}
+	},
+	"sqs": func(t testing.TB) queuemanager.Config {
+		return queuemanager.Config{URL: sqsURL(t), Store: sqliteURL(t)}
+	},
+	"fifo": func(t testing.TB) queuemanager.Config {
+		queues := map[string]queuemanager.QueueConfig{}
+		for _, name := range []string{"wholes", "parts", "plain", "unique", "ordered"} {
+			queues[name] = queuemanager.QueueConfig{Name: name + ".fifo"}
+		}
+		return queuemanager.Config{URL: sqsURL(t), Store: sqliteURL(t), Queues: queues}
+	},
+}
+
+// app is an application that uses slmq as its users do.
+type app struct {
+	testing.TB
+	ctx     context.Context
+	manager *queuemanager.Manager
+}
+
+func newApp(t testing.TB, config queuemanager.Config) *app {
+	return newAppWith(t, config, queuemanager.Options{})
+}
+
+func newAppWith(t testing.TB, config queuemanager.Config, options queuemanager.Options) *app {
+	options.Adapters = []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}
+	options.Formats = []queuemanager.FormatPlugin{slmqueue.Plugin()}
+	manager, err := queuemanager.New(config, options)
+	must(t, err)
+	t.Cleanup(func() { _ = manager.Close() })
+	ctx, cancel := context.WithTimeout(context.Background(), 40*time.Second)
+	t.Cleanup(cancel)
+	return &app{t, ctx, manager}
+}
+
+func (a *app) work(jobs map[string]slmq.JobFunc[int], queues ...string) {
+	var handlers []slmq.Handler
+	for name, job := range jobs {
+		handlers = append(handlers, slmq.Handle(slmq.Define[int](name), job))
+	}
+	worker, err := a.manager.Worker(handlers, queues...)
+	must(a, err)
+	must(a, worker.Start(a.ctx))
+	a.Cleanup(func() { must(a, worker.Shutdown(a.ctx)) })
+}
+
+func (a *app) push(queue string, task slmq.Task) string {
+	a.Helper()
+	id, err := a.manager.Pusher().Queue(queue).PushTask(a.ctx, task)
+	must(a, err)
+	return id
+}
+
+func (a *app) wait(queue, id string, want error) slmq.TaskInfo {
+	a.Helper()
+	info, err := a.manager.Pusher().Queue(queue).Wait(a.ctx, id)
+	is(a, err, want)
+	return info
+}
+
+func (a *app) inspector(queue string) adapters.Inspector {
+	backend, err := a.manager.Resolve(queue)
+	must(a, err)
+	return adapters.Inspect(backend.Driver)
+}
+
+func (a *app) change(queue string, action adapters.Action, id string) {
+	a.Helper()
+	must(a, batch.First(a.inspector(queue).Change(a.ctx, adapters.Change{Action: action}, []string{id})))
+}
+
+func (a *app) eventually(what string, holds func() bool) {
+	a.Helper()
+	for !holds() {
+		if !backoff.Sleep(a.ctx, 20*time.Millisecond) {
+			a.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func (a *app) awaitBuried(queue string, want int64) {
+	a.Helper()
+	a.eventually(fmt.Sprint(want, " buried tasks"), func() bool {
+		stats, err := a.inspector(queue).Stats(a.ctx)
+		return err == nil && stats.Counts[adapters.Failed] == want
+	})
+}
+
+func TestOnRealBrokers(t *testing.T) {
+	t.Parallel()
+	for name, deploy := range deployments {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			config := deploy(t)
+			tests := map[string]func(*app){"tree": treeIsMendedAndJoined, "plain": plainTaskIsCancelledAndRetried, "unique": keyIsFreed}
+			if name == "fifo" {
+				tests["order"] = childrenRunInOrder
+			}
+			for name, test := range tests {
+				t.Run(name, func(t *testing.T) {
+					t.Parallel()
+					test(newApp(t, config))
+				})
+			}
+		})
+	}
+}
+
+func treeIsMendedAndJoined(a *app) {
+	var mended atomic.Bool
+	alerts, sums := make(chan int, 10), make(chan int, 10)
+	a.work(map[string]slmq.JobFunc[int]{
+		"split": func(ctx context.Context, count int) (err error) {
+			for n := range count {
+				err = errors.Join(err, slmq.Current(ctx).AddChildren(ctx, slmq.NewTask("square", n, slmq.InQueue("parts"))))
+			}
+			return err
+		},
+		"square": func(ctx context.Context, n int) error {
+			if n == 3 && !mended.Load() {
+				return slmq.Bury(errors.New("unlucky"))
+			}
+			return slmq.Current(ctx).SetResult(n * n)
+		},
+		"alert": func(context.Context, int) error { alerts <- 1; return nil },
+		"join": func(ctx context.Context, sum int) error {
+			tree, err := slmq.Current(ctx).Tree(ctx)
+			for _, task := range tree {
+				n, _ := strconv.Atoi(string(task.Result))
+				sum += n
+			}
+			sums <- sum
+			return err
+		},
+	}, "wholes", "parts")
+
+	id := a.push("wholes", slmq.NewTask("split", 6, slmq.OnFinished(slmq.NewTask("join", 0)), slmq.OnFailed(slmq.NewTask("alert", 0))))
+	equal(a, "error", a.wait("wholes", id, slmq.ErrTaskFailed).Error, "descendant "+id+".6 failed: unlucky")
+	a.awaitBuried("parts", 1)
+	mended.Store(true)
+	a.change("wholes", adapters.Retry, id)
+	equal(a, "progress", a.wait("wholes", id, nil).Progress, 1)
+	a.eventually("the follow-ups", func() bool { return len(sums) > 0 && len(alerts) > 0 })
+	equal(a, "sum", <-sums, 0+1+4+9+16+25)
+	a.awaitBuried("parts", 0)
+	equal(a, "follow-ups", len(alerts)+len(sums), 1)
+}
+
+func plainTaskIsCancelledAndRetried(a *app) {
+	var runs atomic.Int32
+	a.work(map[string]slmq.JobFunc[int]{"slow": func(ctx context.Context, n int) error {
+		if runs.Add(1) > 1 {
+			return slmq.Current(ctx).SetResult(n)
+		}
+		err := slmq.Current(ctx).SetProgress(0.5)
+		<-ctx.Done()
+		return errors.Join(err, ctx.Err())
+	}}, "plain")
+
+	id := a.push("plain", slmq.NewTask("slow", 7))
+	a.eventually("progress", func() bool {
+		info, err := a.manager.Pusher().Queue("plain").Status(a.ctx, id)
+		return err == nil && info.Status == slmq.StatusRunning && info.Progress == 0.5
+	})
+	a.change("plain", adapters.Cancel, id)
+	equal(a, "error", a.wait("plain", id, slmq.ErrTaskFailed).Error, "cancelled")
+	a.awaitBuried("plain", 1)
+	a.change("plain", adapters.Retry, id)
+	equal(a, "result", string(a.wait("plain", id, nil).Result), "7")
+	equal(a, "runs", runs.Load(), 2)
+}
+
+func keyIsFreed(a *app) {
+	task := slmq.NewTask("once", 0, slmq.Unique("key"))
+	cancelled := a.push("unique", task)
+	holder, err := a.manager.Pusher().Queue("unique").PushTask(a.ctx, task)
+	is(a, err, slmq.ErrDuplicate)
+	equal(a, "the id of a duplicate", holder, cancelled)
+	a.change("unique", adapters.Cancel, cancelled)
+
+	purged := a.push("unique", task)
+	if err := a.inspector("unique").Purge(a.ctx); errors.Is(err, errors.ErrUnsupported) {
+		a.change("unique", adapters.Delete, purged)
+	} else {
+		must(a, err)
+	}
+
+	buried := a.push("unique", task)
+	a.work(map[string]slmq.JobFunc[int]{"once": func(ctx context.Context, _ int) error {
+		if id := slmq.Current(ctx).ID(); id == cancelled || id == purged {
+			a.Errorf("%s ran", id)
+		} else if id == buried {
+			return slmq.Bury(errors.New("boom"))
+		}
+		return nil
+	}}, "unique")
+	a.wait("unique", buried, slmq.ErrTaskFailed)
+	a.wait("unique", a.push("unique", task), nil)
+}
+
+func childrenRunInOrder(a *app) {
+	ran := make(chan int, 5)
+	a.work(map[string]slmq.JobFunc[int]{"step": func(_ context.Context, n int) error { ran <- n; return nil }}, "ordered")
+	var steps []slmq.Task
+	for n := 1; n < cap(ran); n++ {
+		steps = append(steps, slmq.NewTask("step", n, slmq.Group("g")))
+	}
+	a.wait("ordered", a.push("ordered", slmq.NewTask("step", 0, slmq.Group("g"), slmq.Children(steps...))), nil)
+	for n := range cap(ran) {
+		equal(a, "the next step", <-ran, n)
+	}
+}
+
+func TestChildThatWaitsIsEditedOnBeanstalkd(t *testing.T) {
+	t.Parallel()
+	for _, format := range []string{"", "slmqueue"} {
+		config := queuemanager.Config{URL: beanstalkURL(t), Store: sqliteURL(t), Defaults: queuemanager.QueueConfig{Format: format}}
+		a := newApp(t, config)
+		root := a.push("plain", slmq.NewTask("job", 0, slmq.Children(slmq.NewTask("job", 1, slmq.Delay(time.Hour)))))
+		edit := adapters.Change{Action: adapters.Edit, Priority: new(int32(7)), Delay: new(time.Duration(0))}
+		must(t, batch.First(a.inspector("plain").Change(a.ctx, edit, []string{root + ".1"})))
+		a.work(map[string]slmq.JobFunc[int]{"job": func(context.Context, int) error { return nil }}, "plain")
+		a.wait("plain", root, nil)
+		child, err := a.inspector("plain").Find(a.ctx, root+".1")
+		must(t, err)
+		equal(t, "priority", child.Priority, 7)
+	}
+}
+
+func TestWorkerForwardsToAQueueThatOnlyAnotherFrameworkWorks(t *testing.T) {
+	t.Parallel()
+	config := queuemanager.Config{
+		URL: beanstalkURL(t), Store: sqliteURL(t),
+		Queues: map[string]queuemanager.QueueConfig{"go": {}, "php": {Format: "slmqueue"}},
+	}
+	// The parent succeeds in a process that forwards nothing, as if it had crashed then.
+	crashed := newAppWith(t, config, queuemanager.Options{Inspecting: true})
+	producer := newApp(t, config)
+	producer.push("go", slmq.NewTask("parent", 0, slmq.Children(slmq.NewTask("child", 0, slmq.InQueue("php")))))
+	must(t, producer.manager.Close())
+	backend, err := crashed.manager.Resolve("go")
+	must(t, err)
+	reply, err := backend.Driver.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: lease})
+	must(t, err)
+	_, err = backend.Driver.Exchange(t.Context(), []adapters.Settle{done(reply.Deliveries[0])}, adapters.Claim{Lease: lease})
+	must(t, err)
+
+	newApp(t, config).work(map[string]slmq.JobFunc[int]{"parent": func(context.Context, int) error { return nil }}, "go")
+	config.Store = ""
+	php := newApp(t, config)
+	php.eventually("the child at the broker", func() bool {
+		stats, err := php.inspector("php").Stats(php.ctx)
+		return err == nil && stats.Counts[adapters.Waiting] == 1
+	})
+}

@@ -1,0 +1,183 @@
+package mirror_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/batch"
+)
+
+func TestTreesAndUniqueTasksNeedNoOrdinaryBroker(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		p.fail(errDown, "send")
+		p.push(unique("row"))
+		p.push(task("root", task("child")))
+		equal(w.T, "what ran", p.drain(), []string{"row", "root", "child"})
+	}, ordinary, withRecords)
+}
+
+func TestForwardersKeepTheOrder(t *testing.T) {
+	on(t, func(w *world) {
+		// Each send is slower than the next, so it would be overtaken.
+		var sends atomic.Int64
+		slow := func(_ context.Context, call string, do func()) error {
+			if call == "send" {
+				time.Sleep(4 * time.Second / time.Duration(sends.Add(1)*sends.Load()))
+			}
+			do()
+			return nil
+		}
+		var children []adapters.Node
+		var jobs []string
+		for i := range 250 {
+			jobs = append(jobs, fmt.Sprint(i))
+			children = append(children, inB(task(jobs[i])))
+		}
+		p := w.start()
+		p.push(task("small", children[:30]...))
+		p.push(task("large", children[30:]...))
+		roots := p.take("a", "small", "large")
+		for range 3 {
+			w.startWorker().setFault(slow)
+		}
+		for _, d := range roots {
+			must(w.T, p.settle("a", done(d)))
+			pause()
+		}
+		time.Sleep(10 * time.Second)
+		p.take("b", jobs...)
+	}, forwarded)
+}
+
+func TestChildWaitsForItsBroker(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.startWorker()
+		root := p.push(task("root", inB(task("child"))))
+		p.fail(errDown, "send")
+		p.run("a", "root")
+		time.Sleep(5 * time.Minute)
+		equal(w.T, "counts", p.counts("b"), adapters.Counts{adapters.Waiting: 1})
+		p.mend()
+		equal(w.T, "what ran", p.drain(), []string{"child"})
+		equal(w.T, "tally", p.expect(root+".1", adapters.Finished).Tally, adapters.Tally{Attempts: 1})
+	}, forwarded)
+}
+
+func TestChildThatItsBrokerRefusesFailsVisibly(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.startWorker()
+		root := p.push(task("root", task("child")))
+		p.fail(errors.New("too ugly"), "send")
+		p.run("a", "root")
+		pause()
+		if text := p.expect(root, adapters.Failed).Error; !strings.Contains(text, `queue "a" refused the task: too ugly`) {
+			w.Errorf("the error is %q", text)
+		}
+		p.mend()
+		must(w.T, p.change(adapters.Retry, root))
+		equal(w.T, "what ran", p.drain(), []string{"child"})
+		p.expect(root, adapters.Finished)
+	}, forwarded)
+}
+
+func TestFailedPushIsUndone(t *testing.T) {
+	for name, inject := range map[string]func(*process){
+		"refused":    func(p *process) { p.fail(errors.New("refused"), "send") },
+		"lost reply": func(p *process) { p.loseReplies("send") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			on(t, func(w *world) {
+				p := w.startWorker()
+				for _, period := range []time.Duration{0, time.Hour} {
+					n := followed(task("root", task("child")))
+					n.Plan.Unique, n.Plan.UniqueFor = "key", period
+					inject(p)
+					id, err := p.tryPush(n)
+					equal(w.T, "the push failed", err != nil, true)
+					p.mend()
+					equal(w.T, "what ran", p.drain(), nil)
+					p.expectGone(id)
+					equal(w.T, "failed tasks", p.counts("a")[adapters.Failed], 0)
+
+					p.push(n)
+					equal(w.T, "what ran", p.drain(), []string{"root", "child", "on-finished"})
+				}
+			}, forwarded)
+		})
+	}
+}
+
+func TestClosingForwardsWhatWasJustReleased(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.startWorker()
+		p.push(task("root", task("child")))
+		p.run("a", "root")
+		must(w.T, p.a.Close())
+		w.start().take("a", "child")
+	}, forwarded)
+}
+
+func TestOperatorWithoutAForwarderSendsWhatAnActionReleases(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		n := task("root", task("child"))
+		n.Plan.OnFailed = new(task("on-failed"))
+		root := p.push(n)
+		must(w.T, p.change(adapters.Cancel, root))
+		p.run("a", "on-failed")
+		must(w.T, p.change(adapters.Retry, root))
+		p.take("a", "root")
+	}, forwarded)
+}
+
+func TestTwoCopiesOfARowRunOnce(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.startWorker()
+		n := task("root", task("child"))
+		n.ID = p.push(n)
+		p.push(n)
+		equal(w.T, "what ran", p.drain(), []string{"root", "child"})
+		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 2})
+	}, allKinds...)
+}
+
+func TestCopyWithoutARowIsBuriedNotDropped(t *testing.T) {
+	on(t, func(w *world) {
+		m := task("stranger").Message
+		m.ID, m.Tracked = "stranger", true
+		must(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m})))
+		p := w.start()
+		equal(w.T, "what ran", p.drain(), nil)
+		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Failed: 1})
+	}, allKinds...)
+}
+
+// A migration leaves such rows for the messages that an earlier release sent.
+func TestForwardedRowOfTheLocalTableRunsOnceWhenItsMessageComes(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		for _, job := range []string{"runs", "cancelled"} {
+			m := task(job).Message
+			m.ID = job
+			row := adapters.Row{Queue: "a", Message: m, State: adapters.StateForwarded, Unique: job}
+			must(w.T, batch.First(w.store.Table("a", w.history).Insert(w.Context(), []adapters.Insertion{{Rows: []adapters.Row{row}}})))
+			m.Tracked, m.Delay = true, time.Minute
+			must(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m, m})))
+		}
+		p.take("a")
+		_, err := p.tryPush(unique("runs"))
+		is(w.T, err, adapters.ErrDuplicate)
+		must(w.T, p.change(adapters.Cancel, "cancelled"))
+
+		equal(w.T, "what ran", p.drain(), []string{"runs"})
+		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 1, adapters.Failed: 1})
+		p.push(unique("runs"))
+	}, ordinary, withRecords)
+}
