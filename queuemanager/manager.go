@@ -6,9 +6,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -149,12 +152,26 @@ func (m *Manager) runOffline(ctx context.Context, queue string, message adapters
 }
 
 // Queues returns the names of the configured queues or, if there are none, of
-// those that the broker has.
+// those that the broker and the store have.
 func (m *Manager) Queues(ctx context.Context) ([]string, error) {
 	if len(m.config.Queues) > 0 {
 		return slices.Sorted(maps.Keys(m.config.Queues)), nil
 	}
-	return m.catalog(ctx, cmp.Or(m.config.common().URL, DefaultURL))
+	common := m.config.common()
+	names, err := m.catalog(ctx, cmp.Or(common.URL, DefaultURL))
+	if err != nil || common.Store == "" {
+		return names, err
+	}
+	// A queue may have all of its tasks in the store.
+	tables, err := m.catalog(ctx, common.Store)
+	if err != nil && !errors.Is(err, adapters.ErrNotFound) && !errors.Is(err, errors.ErrUnsupported) {
+		return nil, fmt.Errorf("store: %w", err)
+	}
+	for _, table := range tables {
+		names = append(names, strings.TrimPrefix(table, mirror.OutboxPrefix))
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }
 
 func (m *Manager) catalog(ctx context.Context, url string) ([]string, error) {

@@ -75,13 +75,14 @@ func (d *Driver) decideAll(ctx context.Context, from *source, open []*adapters.D
 	defer cancel()
 	var failure error
 	for try := 0; try < tries && len(open) > 0 && failure == nil; try++ {
-		var sightings []sighting
-		if sightings, failure = d.look(ctx, open, from.mayHaveRow); failure != nil {
+		snapshots, err := d.readSnapshots(ctx, open, from.mayHaveRow)
+		if err != nil {
+			failure = err
 			break
 		}
 		answers, steps := make([]admission, len(open)), make([]step, len(open))
 		for i, delivery := range open {
-			answers[i] = d.decide(from, delivery, &sightings[i], claim)
+			answers[i] = d.decide(from, delivery, &snapshots[i], claim)
 			steps[i] = answers[i].step
 		}
 		var again []*adapters.Delivery
@@ -114,7 +115,7 @@ func isRace(err error) bool {
 	return errors.Is(err, adapters.ErrConflict) || errors.Is(err, adapters.ErrWrongStatus) || errors.Is(err, adapters.ErrNotFound)
 }
 
-func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *sighting, claim adapters.Claim) admission {
+func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *snapshot, claim adapters.Claim) admission {
 	if a, refused := d.checkRow(from, delivery, s); refused {
 		return a
 	}
@@ -155,7 +156,7 @@ func (r *Record) isOutdatedBy(row *adapters.Row) bool {
 }
 
 // checkRow turns away a copy of a task whose row does not expect it.
-func (d *Driver) checkRow(from *source, delivery *adapters.Delivery, s *sighting) (a admission, refused bool) {
+func (d *Driver) checkRow(from *source, delivery *adapters.Delivery, s *snapshot) (a admission, refused bool) {
 	switch row := &s.row; {
 	case row.State == 0 && !delivery.Tracked:
 		return a, false
@@ -176,7 +177,7 @@ func (d *Driver) checkRow(from *source, delivery *adapters.Delivery, s *sighting
 
 // retire returns the write that closes the record of a row that will not run as it stands, if one
 // is needed. What is left tells any further copy from a task that the store has never had.
-func (d *Driver) retire(s *sighting) *adapters.Write {
+func (d *Driver) retire(s *snapshot) *adapters.Write {
 	if s.record.State == "" || s.record.State == Done || s.record.State == Deleted {
 		return nil
 	}
@@ -192,7 +193,7 @@ func expectsOutcome(row *adapters.Row) bool {
 }
 
 // checkRecord turns away a copy that may not run now.
-func (d *Driver) checkRecord(delivery *adapters.Delivery, s *sighting) (a admission, refused bool) {
+func (d *Driver) checkRecord(delivery *adapters.Delivery, s *snapshot) (a admission, refused bool) {
 	switch r := &s.record; {
 	case r.State == Moved:
 		a.settle = new(moved(delivery))
@@ -243,7 +244,7 @@ func (d *Driver) premature(r *Record, now int64) bool {
 
 // move makes a row of a task that is under a limit, since only a store can pass over
 // the tasks that have no room. A copy of a forwarded row stays a copy.
-func (d *Driver) move(delivery *adapters.Delivery, s *sighting, lease time.Duration) admission {
+func (d *Driver) move(delivery *adapters.Delivery, s *snapshot, lease time.Duration) admission {
 	r := &s.record
 	row := adapters.Row{
 		Queue: d.config.Queue, Message: delivery.Message, State: adapters.StateReady,

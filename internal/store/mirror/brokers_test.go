@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -300,4 +301,21 @@ func TestWorkerForwardsToAQueueThatOnlyAnotherFrameworkWorks(t *testing.T) {
 		stats, err := php.inspector("php").Stats(php.ctx)
 		return err == nil && stats.Counts[adapters.Waiting] == 1
 	})
+}
+
+func TestQueueWithAllItsTasksInTheStoreIsListedAndCounted(t *testing.T) {
+	t.Parallel()
+	for _, url := range []string{beanstalkURL(t), sqsURL(t)} {
+		config := queuemanager.Config{URL: url, Store: sqliteURL(t)}
+		newApp(t, config).push("rows", slmq.NewTask("job", 0, slmq.Unique("key")))
+		operator := newAppWith(t, config, queuemanager.Options{Inspecting: true})
+		stats, err := operator.inspector("rows").Stats(t.Context())
+		must(t, err)
+		equal(t, "waiting", stats.Counts[adapters.Waiting], 1)
+		if strings.HasPrefix(url, "beanstalk:") { // SQS cannot list its queues
+			names, err := operator.manager.Queues(t.Context())
+			must(t, err)
+			equal(t, "queues", names, []string{"rows"})
+		}
+	}
 }

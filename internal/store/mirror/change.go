@@ -109,7 +109,8 @@ func (d *Driver) editRecords(ctx context.Context, ids []string, edit func(r *Rec
 			case records[n].State == "":
 				errs[i] = adapters.ErrNotFound
 			default:
-				if errs[i] = edit(&records[n], now); errs[i] == nil || errors.Is(errs[i], errAskBroker) {
+				errs[i] = edit(&records[n], now)
+				if errs[i] == nil || errors.Is(errs[i], errAskBroker) {
 					steps[n].record = d.write(&records[n], now, 0)
 				}
 			}
@@ -141,7 +142,8 @@ func (r *Record) change(change adapters.Change, now int64) error {
 		return nil
 	case action == adapters.Delete:
 		buried := r.CopyBuried
-		if r.end(Deleted, nil); buried {
+		r.end(Deleted, nil)
+		if buried {
 			return errAskBroker
 		}
 		return nil
@@ -151,7 +153,8 @@ func (r *Record) change(change adapters.Change, now int64) error {
 	case action == adapters.Edit && status != adapters.Running && status != adapters.Finished:
 		return errAskBroker
 	case action == adapters.Retry && (r.State == Failed || r.State == Queued && r.CopyBuried): // the latter stopped half-way
-		if r.revive(now); r.CopyBuried {
+		r.revive(now)
+		if r.CopyBuried {
 			return errAskBroker
 		}
 		return nil

@@ -3,12 +3,10 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/backoff"
 )
 
 const (
@@ -21,9 +19,6 @@ const (
 
 	// moveTime is how long a claim goes on moving tasks to the store without finding one that may run.
 	moveTime = 250 * time.Millisecond
-
-	// closedWait bounds a wait while the broker is not asked, since nothing tells when it may be again.
-	closedWait = time.Second
 )
 
 // claims is what past claims have shown of the two sources.
@@ -42,7 +37,8 @@ type seen struct {
 }
 
 func (s *seen) note(deliveries []*adapters.Delivery) {
-	if s.at, s.empty = time.Now(), len(deliveries) == 0; !s.empty {
+	s.at, s.empty = time.Now(), len(deliveries) == 0
+	if !s.empty {
 		s.priority = deliveries[len(deliveries)-1].Priority
 	}
 }
@@ -62,8 +58,10 @@ func (c *claims) order() (localFirst, otherRests bool) {
 		return true, time.Since(broker.at) < rest
 	case local.priority == broker.priority:
 		return c.count%2 == 0, false
+	case c.count%probeEvery == 0:
+		return local.priority < broker.priority, false
 	default:
-		return local.priority > broker.priority != (c.count%probeEvery == 0), false
+		return local.priority > broker.priority, false
 	}
 }
 
@@ -78,7 +76,7 @@ func (d *Driver) claim(ctx context.Context, call *sourceCall, claim adapters.Cla
 	storeCtx := ctx
 	if call.renews() {
 		var cancel context.CancelFunc
-		storeCtx, cancel = context.WithTimeout(ctx, patience(claim.Lease))
+		storeCtx, cancel = context.WithTimeout(ctx, storeTimeout(claim.Lease))
 		defer cancel()
 	}
 	room := func() adapters.Claim {
@@ -145,139 +143,4 @@ func (d *Driver) claimBroker(ctx context.Context, call *sourceCall, claim adapte
 		d.claims.mu.Unlock()
 	}
 	return deliveries, err
-}
-
-// poll is a claim that waits at the broker while another waits at the store. If it cannot be
-// interrupted, it outlasts the exchange that began it.
-type poll struct {
-	interrupt  context.CancelFunc
-	done       chan struct{}
-	lease      time.Duration
-	deliveries []*adapters.Delivery
-	err        error
-}
-
-func (c *claims) currentPoll() *poll {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.poll
-}
-
-// wait is a claim that waits for either source.
-func (d *Driver) wait(ctx context.Context, claim adapters.Claim) (adapters.Reply, error) {
-	p := d.claims.currentPoll()
-	if d.claims.isClosed() {
-		claim.Wait = min(claim.Wait, closedWait)
-	} else if p == nil {
-		p = d.startPoll(ctx, claim)
-	}
-
-	waiting, stop := context.WithCancel(ctx)
-	defer stop()
-	var polled <-chan struct{}
-	if p != nil {
-		polled = p.done
-	}
-	go func() {
-		defer stop()
-		select {
-		case <-claim.Interrupt:
-		case <-polled:
-		case <-waiting.Done():
-		}
-	}()
-	local := claim
-	local.Interrupt = waiting.Done()
-	deliveries, err := d.claimLocal(ctx, local)
-	if p == nil {
-		return adapters.Reply{Deliveries: deliveries}, err
-	}
-
-	// A long poll goes on for the next claim, unless the worker is stopping and will make none.
-	if d.broker.can.LongPoll > 0 && !closed(p.done) && (len(deliveries) > 0 || !closed(claim.Interrupt)) {
-		return adapters.Reply{Deliveries: deliveries}, err
-	}
-	p.interrupt()
-	<-p.done
-	room := claim.Max - len(deliveries)
-	if len(p.deliveries) > 0 && (err != nil || d.isPaused(ctx, claim)) {
-		room = 0
-	}
-	taken, failure := d.collect(ctx, p, room)
-	if deliveries = append(deliveries, d.admit(ctx, ctx, d.broker, taken, claim)...); len(deliveries) > 0 {
-		return adapters.Reply{Deliveries: deliveries}, nil
-	}
-	if len(taken) > 0 && claim.Limits != nil { // they were moved
-		deliveries, err = d.claim(ctx, new(sourceCall), claim)
-	}
-	return adapters.Reply{Deliveries: deliveries}, cmp.Or(err, failure)
-}
-
-// isPaused asks afresh, since the queue may have been paused during a wait.
-func (d *Driver) isPaused(ctx context.Context, claim adapters.Claim) bool {
-	reply, err := d.local.Exchange(ctx, nil, adapters.Claim{Lease: claim.Lease, Limits: claim.Limits})
-	d.claims.mu.Lock()
-	defer d.claims.mu.Unlock()
-	d.claims.closed = d.claims.closed || err != nil || reply.Paused
-	return err != nil || reply.Paused
-}
-
-func (d *Driver) startPoll(ctx context.Context, claim adapters.Claim) *poll {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		deadline = time.Now().Add(claim.Wait + writeTimeout)
-	}
-	p := &poll{done: make(chan struct{}), lease: claim.Lease}
-	var interrupted context.Context
-	interrupted, p.interrupt = context.WithCancel(d.life)
-	claim.Limits, claim.Interrupt = nil, interrupted.Done()
-	d.claims.mu.Lock()
-	d.claims.poll = p
-	d.claims.mu.Unlock()
-
-	d.background.Go(func() {
-		ctx, cancel := context.WithDeadline(d.life, deadline)
-		defer cancel()
-		reply, err := d.broker.Exchange(ctx, nil, claim)
-		p.deliveries, p.err = reply.Deliveries, err
-		close(p.done)
-		// Nobody renews these leases, so they go back unless a claim comes for them soon.
-		if backoff.Sleep(d.life, min(claim.Lease/20, time.Second)) {
-			_, _ = d.collect(ctx, p, 0)
-		}
-	})
-	return p
-}
-
-// collect takes up to most of the deliveries of a poll that has ended, and hands the rest
-// back. Only the first call gets any.
-func (d *Driver) collect(ctx context.Context, p *poll, most int) ([]*adapters.Delivery, error) {
-	d.claims.mu.Lock()
-	first := d.claims.poll == p
-	if first {
-		d.claims.poll = nil
-	}
-	d.claims.mu.Unlock()
-	if !first {
-		return nil, nil
-	}
-	p.interrupt()
-	most = min(most, len(p.deliveries))
-	var surplus []adapters.Settle
-	for _, delivery := range p.deliveries[most:] {
-		surplus = append(surplus, putBack(delivery, 0))
-	}
-	d.broker.relay.Divert(ctx, surplus, p.lease)
-	return slices.Clip(p.deliveries[:most]), p.err
-}
-
-// endPoll waits for a poll that is under way, so that it strands no task.
-func (d *Driver) endPoll() {
-	if p := d.claims.currentPoll(); p != nil {
-		p.interrupt()
-		<-p.done
-		ctx, cancel := context.WithTimeout(d.life, afterSend)
-		defer cancel()
-		_, _ = d.collect(ctx, p, 0)
-	}
 }

@@ -146,3 +146,17 @@ func TestTheSourceWithHigherPrioritiesGoesFirstAndStarvesNone(t *testing.T) {
 		}, withRecords)
 	}
 }
+
+func TestALongPollEndsWithItsCallersContext(t *testing.T) {
+	on(t, func(w *world) {
+		w.useLongPolls()
+		p, start := w.start(), time.Now()
+		ctx, cancel := context.WithCancel(w.Context())
+		stop := make(chan struct{})
+		time.AfterFunc(time.Second, func() { close(stop) })
+		time.AfterFunc(2*time.Second, cancel)
+		_, _ = p.a.Exchange(ctx, nil, adapters.Claim{Max: 1, Lease: lease, Wait: time.Minute, Interrupt: stop})
+		must(w.T, p.a.Close())
+		equal(w.T, "the time to stop", time.Since(start), 2*time.Second)
+	}, ordinary)
+}

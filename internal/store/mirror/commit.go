@@ -61,19 +61,20 @@ func (d *Driver) commit(ctx context.Context, steps []step) []error {
 	return errs
 }
 
-// sighting is what the store has of a delivered task.
-type sighting struct {
+// snapshot is what the store has of a delivered task.
+type snapshot struct {
 	record Record
 	row    adapters.Row // read only if the task may have one
 	now    int64
 }
 
-// look reads the records and rows of deliveries.
-func (d *Driver) look(ctx context.Context, deliveries []*adapters.Delivery, mayHaveRow func(*adapters.Delivery) bool) ([]sighting, error) {
+// readSnapshots reads the records and rows of deliveries.
+func (d *Driver) readSnapshots(ctx context.Context, deliveries []*adapters.Delivery, mayHaveRow func(*adapters.Delivery) bool) ([]snapshot, error) {
 	ids := make([]string, len(deliveries))
 	var withRows []string
 	for i, delivery := range deliveries {
-		if ids[i] = delivery.ID; mayHaveRow(delivery) {
+		ids[i] = delivery.ID
+		if mayHaveRow(delivery) {
 			withRows = append(withRows, delivery.ID)
 		}
 	}
@@ -85,17 +86,17 @@ func (d *Driver) look(ctx context.Context, deliveries []*adapters.Delivery, mayH
 	if err != nil {
 		return nil, err
 	}
-	sightings := make([]sighting, len(deliveries))
+	snapshots := make([]snapshot, len(deliveries))
 	for i, delivery := range deliveries {
-		sightings[i] = sighting{record: records[i], now: now}
+		snapshots[i] = snapshot{record: records[i], now: now}
 		if !mayHaveRow(delivery) {
 			continue
 		}
 		// A row that is itself a copy, or of another queue's tree, is not this task's.
 		if row := rows[0]; !row.Tracked && (row.Queue == d.config.Queue || row.Queue == d.outbox) {
-			sightings[i].row = row
+			snapshots[i].row = row
 		}
 		rows = rows[1:]
 	}
-	return sightings, nil
+	return snapshots, nil
 }

@@ -2,7 +2,7 @@
 // SQS with a SQLite or Redis store.
 //
 // A task that needs the store is a row there, as on any queue, and the worker claims
-// from both places (claim.go). That goes for trees, unique tasks, and tasks under a
+// from both places (claim.go, wait.go). That goes for trees, unique tasks, and tasks under a
 // limit, which are moved over when they are delivered.
 //
 // A plain task stays in the broker. The store mirrors its status in a record
@@ -47,10 +47,13 @@ type Config struct {
 	DoneLog adapters.DoneLog // the application's own; may be nil
 }
 
+// OutboxPrefix starts the name of a table whose rows are forwarded; the queue's name follows.
+const OutboxPrefix = "outbox/"
+
 // TableOf returns the name of the table that has a queue's trees and unique tasks.
 func TableOf(queue string, broker adapters.Capabilities, format adapters.Format) (table string, forwarded bool) {
 	if broker.Ordered || format != nil {
-		return "outbox/" + queue, true
+		return OutboxPrefix + queue, true
 	}
 	return queue, false
 }

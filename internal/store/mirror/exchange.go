@@ -24,8 +24,8 @@ type write struct {
 	done     chan struct{}
 }
 
-// patience is how long an exchange that renews leases at the broker waits for the store.
-func patience(lease time.Duration) time.Duration {
+// storeTimeout is how long an exchange that renews leases at the broker waits for the store.
+func storeTimeout(lease time.Duration) time.Duration {
 	return min(max(lease/8, 50*time.Millisecond), 2*time.Second)
 }
 
@@ -104,7 +104,7 @@ func (d *Driver) tellStore(ctx context.Context, settles []adapters.Settle, claim
 	d.start(ctx, w, claim)
 	select {
 	case <-w.done:
-	case <-time.After(patience(claim.Lease)):
+	case <-time.After(storeTimeout(claim.Lease)):
 	case <-ctx.Done():
 	}
 	finished := closed(w.done)

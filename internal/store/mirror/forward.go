@@ -47,7 +47,9 @@ func (d *Driver) sendThroughOutbox(ctx context.Context, messages []adapters.Mess
 		if batch.At(errs, i) != nil {
 			continue
 		}
-		if m.Plan != nil {
+		if d.needsRowOnlyForKey(m.Plan) {
+			m.Plan = nil
+		} else if m.Plan != nil {
 			m = d.copyOf(m)
 		}
 		copies = append(copies, m)
@@ -61,14 +63,23 @@ func (d *Driver) sendThroughOutbox(ctx context.Context, messages []adapters.Mess
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterSend)
 	defer cancel()
 	updates := make([]adapters.Update, len(planned))
+	var undone []step
 	for n, i := range planned {
-		m := &messages[i]
-		updates[n] = adapters.Update{ID: m.ID, From: adapters.StateDelayed, To: adapters.StateForwarded, Delay: &m.Delay}
-		if batch.At(errs, i) != nil {
-			updates[n] = adapters.Update{ID: m.ID, From: adapters.StateDelayed, Delete: true, FreeKey: m.Plan.Unique}
+		m, u := &messages[i], &updates[n]
+		u.ID, u.From = m.ID, adapters.StateDelayed
+		switch {
+		case batch.At(errs, i) != nil:
+			u.Delete, u.FreeKey = true, m.Plan.Unique
+			// With this record, a copy that did reach the broker is dropped, and not buried as a stranger.
+			deleted := Record{Message: adapters.Message{ID: m.ID}, State: Deleted}
+			undone = append(undone, step{record: d.write(&deleted, 0, 0)})
+		case d.needsRowOnlyForKey(m.Plan):
+			u.Delete = true
+		default:
+			u.To, u.Delay = adapters.StateForwarded, &m.Delay
 		}
 	}
-	d.markUndone(ctx, updates)
+	d.commit(ctx, undone)
 	for n, failure := range d.rows.Table().Update(ctx, updates) {
 		switch err := batch.At(errs, planned[n]); {
 		case err == nil || failure == nil:
@@ -82,17 +93,11 @@ func (d *Driver) sendThroughOutbox(ctx context.Context, messages []adapters.Mess
 	return batch.Part(errs, 0, len(messages))
 }
 
-// markUndone gives the roots that are about to be deleted a record, so that a copy that did
-// reach the broker is dropped, and not buried as a stranger.
-func (d *Driver) markUndone(ctx context.Context, updates []adapters.Update) {
-	var steps []step
-	for _, u := range updates {
-		if u.Delete {
-			r := Record{Message: adapters.Message{ID: u.ID}, State: Deleted}
-			steps = append(steps, step{record: d.write(&r, 0, 0)})
-		}
-	}
-	d.commit(ctx, steps)
+// needsRowOnlyForKey tells whether a task goes on as a plain one once it has taken a key for a
+// period. If another framework ran it, its row would wait for ever to hear of that.
+func (d *Driver) needsRowOnlyForKey(plan *adapters.Plan) bool {
+	return plan != nil && d.isShared() && plan.UniqueFor > 0 &&
+		len(plan.Children) == 0 && plan.OnFinished == nil && plan.OnFailed == nil
 }
 
 // forwarder sends the outbox's rows to the broker as they become ready. Any number of
@@ -116,12 +121,13 @@ func (d *Driver) StartForwarding() {
 			ctx, cancel := context.WithTimeout(d.life, forwardWait+forwardLease)
 			_, err := d.forward(ctx, adapters.Claim{Wait: forwardWait, Interrupt: stopped.Done()})
 			cancel()
-			if failures++; err == nil {
+			if err == nil {
 				failures = 0
-			} else {
-				d.warn("cannot forward tasks from the store to the broker; trying again", err)
-				backoff.Sleep(stopped, backoff.Reconnect(failures))
+				continue
 			}
+			failures++
+			d.warn("cannot forward tasks from the store to the broker; trying again", err)
+			backoff.Sleep(stopped, backoff.Reconnect(failures))
 		}
 	}()
 }

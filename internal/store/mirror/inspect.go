@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -26,15 +27,22 @@ func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
 			return adapters.Stats{}, err
 		}
 	}
-	stats, err := d.broker.inspector.Stats(ctx)
-	if err == nil {
-		err = add(d.tables[0])
+	stats, missing := d.broker.inspector.Stats(ctx)
+	if missing != nil && !errors.Is(missing, adapters.ErrNotFound) {
+		return stats, missing
 	}
-	if err != nil || len(parts) == 0 {
-		return stats, err
+	if err := add(d.tables[0]); err != nil {
+		return adapters.Stats{}, err
 	}
 	for _, part := range parts {
 		addStats(&stats, part)
+	}
+	// The broker need not have the queue yet if only rows have been pushed.
+	if missing != nil && !slices.ContainsFunc(adapters.Statuses(), func(s adapters.Status) bool { return stats.Counts[s] > 0 }) {
+		return adapters.Stats{}, missing
+	}
+	if len(parts) == 0 {
+		return stats, nil
 	}
 	return stats, d.countWaitingCopies(ctx, stats.Counts)
 }
@@ -177,7 +185,8 @@ func (r *Record) describe(now int64) adapters.Task {
 		Message: r.Message, Status: r.status(now), Progress: r.Progress, Result: r.Result, Failures: r.failures(),
 		PushedAt: timeOf(r.PushedAt), DueAt: timeOf(r.DueAt), EndedAt: timeOf(r.EndedAt),
 	}
-	if task.Delay = 0; r.State == Done {
+	task.Delay = 0
+	if r.State == Done {
 		task.Progress = 1
 	}
 	return task

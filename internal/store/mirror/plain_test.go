@@ -108,11 +108,17 @@ func TestTasksThatAnotherFrameworkRunsLeaveNothing(t *testing.T) {
 		left := p.push(task("left"))
 		must(w.T, p.settle("a", adapters.Settle{Delivery: p.take("a", "left")[0], Verb: adapters.Leave}))
 		unseen := p.push(task("unseen"))
-		must(w.T, faultyDriver{Driver: w.bare("a")}.Purge(w.Context())) // it takes both, and tells nobody
+		hourly := unique("hourly")
+		hourly.Plan.UniqueFor = time.Hour
+		keyed := p.push(hourly)
+		must(w.T, faultyDriver{Driver: w.bare("a")}.Purge(w.Context())) // it takes them all, and tells nobody
 		p.expect(unseen, adapters.Waiting)
+		_, err := p.tryPush(hourly)
+		is(w.T, err, adapters.ErrDuplicate)
 
 		time.Sleep(w.history.Age + time.Second)
-		equal(w.T, "records", w.record(left)+w.record(unseen), "")
+		equal(w.T, "records", w.record(left)+w.record(unseen)+w.record(keyed), "")
+		p.expectGone(keyed)
 		equal(w.T, "counts", p.counts("a"), adapters.Counts{})
 	}, forwarded)
 }

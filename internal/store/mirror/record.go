@@ -69,7 +69,8 @@ type Failure struct {
 
 // newRecord returns the record of a task that is at the broker already.
 func newRecord(m adapters.Message, now int64) Record {
-	if m.Plan = nil; len(m.Payload) > maxPayload {
+	m.Plan = nil
+	if len(m.Payload) > maxPayload {
 		m.Payload = nil
 	}
 	return Record{Message: m, State: Queued, PushedAt: now, DueAt: after(now, m.Delay)}

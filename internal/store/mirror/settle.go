@@ -25,8 +25,8 @@ type outcome struct {
 
 // isMirrored tells whether the store must hear of a settle before its source does.
 func (o *outcome) isMirrored() bool {
-	founds := o.asked.Verb == adapters.Done && len(o.asked.Children) > 0 && !o.lease.source.isLocal
-	return o.asked.Verb != adapters.Forget && (o.lease.record.State != "" || o.asked.Delivery.Tracked || founds)
+	addsChildren := o.asked.Verb == adapters.Done && len(o.asked.Children) > 0 && !o.lease.source.isLocal
+	return o.asked.Verb != adapters.Forget && (o.lease.record.State != "" || o.asked.Delivery.Tracked || addsChildren)
 }
 
 // store tells the store of settles. The first try trusts each lease's copy of its record,
@@ -34,10 +34,10 @@ func (o *outcome) isMirrored() bool {
 func (d *Driver) store(ctx context.Context, outcomes []*outcome, length time.Duration) {
 	outcomes = d.fence(ctx, outcomes, length)
 	for try := 0; try < tries && len(outcomes) > 0; try++ {
-		sightings, err := d.sight(ctx, outcomes, try > 0)
+		snapshots, err := d.snapshotsOf(ctx, outcomes, try > 0)
 		steps := make([]step, len(outcomes))
 		for i := 0; i < len(outcomes) && err == nil; i++ {
-			steps[i], err = d.settle(ctx, outcomes[i], &sightings[i], length)
+			steps[i], err = d.settle(ctx, outcomes[i], &snapshots[i], length)
 		}
 		errs := batch.Fail(len(outcomes), err)
 		if err == nil {
@@ -45,9 +45,10 @@ func (d *Driver) store(ctx context.Context, outcomes []*outcome, length time.Dur
 		}
 		var again []*outcome
 		for i, o := range outcomes {
-			switch o.err = errs[i]; {
+			o.err = errs[i]
+			switch {
 			case o.err == nil && o.lease.record.State != "" && o.refusal == nil:
-				o.lease.record = sightings[i].record
+				o.lease.record = snapshots[i].record
 			case isRace(o.err):
 				again, o.err = append(again, o), fmt.Errorf("%w: the task's record keeps changing", adapters.ErrUnreachable)
 			}
@@ -76,7 +77,8 @@ func (d *Driver) fence(ctx context.Context, outcomes []*outcome, length time.Dur
 		}
 		reply, err := from.Exchange(ctx, renewals, adapters.Claim{Lease: length})
 		for i, o := range ending {
-			switch o.err = errors.Join(err, batch.At(reply.Errors, i)); {
+			o.err = errors.Join(err, batch.At(reply.Errors, i))
+			switch {
 			case o.err == nil:
 				confirmed = append(confirmed, o)
 			case errors.Is(o.err, adapters.ErrLeaseLost):
@@ -96,30 +98,30 @@ func (o *outcome) refuse(passed adapters.Settle, reason error) {
 	o.passed, o.refusal, o.stored = passed, reason, false
 }
 
-// sight returns what the store has of each task: from the lease, unless it is a row or has changed.
-func (d *Driver) sight(ctx context.Context, outcomes []*outcome, changed bool) ([]sighting, error) {
-	sightings := make([]sighting, len(outcomes))
+// snapshotsOf returns what the store has of each task: from the lease, unless it is a row or has changed.
+func (d *Driver) snapshotsOf(ctx context.Context, outcomes []*outcome, changed bool) ([]snapshot, error) {
+	snapshots := make([]snapshot, len(outcomes))
 	var deliveries []*adapters.Delivery
 	var positions []int
 	for i, o := range outcomes {
-		sightings[i] = sighting{record: o.lease.record, now: o.lease.clock.now()}
+		snapshots[i] = snapshot{record: o.lease.record, now: o.lease.clock.now()}
 		if changed || o.asked.Delivery.Tracked {
 			deliveries, positions = append(deliveries, o.asked.Delivery), append(positions, i)
 		}
 	}
 	if len(deliveries) == 0 {
-		return sightings, nil
+		return snapshots, nil
 	}
-	read, err := d.look(ctx, deliveries, func(d *adapters.Delivery) bool { return d.Tracked })
+	read, err := d.readSnapshots(ctx, deliveries, func(d *adapters.Delivery) bool { return d.Tracked })
 	for n, s := range read {
-		sightings[positions[n]] = s
+		snapshots[positions[n]] = s
 	}
-	return sightings, err
+	return snapshots, err
 }
 
 // settle decides what a settle changes in the store, and what its source is to hear.
 // A repeat changes nothing, and gives the same answer.
-func (d *Driver) settle(ctx context.Context, o *outcome, s *sighting, length time.Duration) (step, error) {
+func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length time.Duration) (step, error) {
 	o.passed, o.refusal, o.stored = o.asked, nil, false
 	o.passed.Children = nil
 	delivery, r, mirrored := o.asked.Delivery, &s.record, o.lease.record.State != ""
@@ -157,19 +159,21 @@ func (d *Driver) settle(ctx context.Context, o *outcome, s *sighting, length tim
 }
 
 // apply is settle for a task that is still the worker's.
-func (d *Driver) apply(ctx context.Context, o *outcome, s *sighting, length time.Duration) (result step, err error) {
+func (d *Driver) apply(ctx context.Context, o *outcome, s *snapshot, length time.Duration) (result step, err error) {
 	asked, r := o.asked, &s.record
 	switch {
 	case asked.Verb != adapters.Done && asked.Verb != adapters.Bury:
 	case asked.Delivery.Tracked:
 		return d.endRow(ctx, o, s, length)
 	case asked.Verb == adapters.Done:
-		if result.insertion = d.finish(&asked, s); result.insertion == nil {
+		result.insertion = d.finish(&asked, s)
+		if result.insertion == nil {
 			o.passed = asked // its children were refused
 		}
 	}
 	if o.lease.record.State == "" {
-		if o.stored = result.insertion != nil; o.stored {
+		o.stored = result.insertion != nil
+		if o.stored {
 			o.passed = drop(asked.Delivery)
 		}
 		return result, nil
@@ -186,8 +190,10 @@ func (d *Driver) apply(ctx context.Context, o *outcome, s *sighting, length time
 		}
 	case adapters.Done:
 		o.stored = true
-		if r.end(Done, asked.Result); len(asked.Children) > 0 {
+		if len(asked.Children) > 0 {
 			r.end(Moved, nil)
+		} else {
+			r.end(Done, asked.Result)
 		}
 	case adapters.Bury:
 		r.addFailure(s.now, asked.Error)
@@ -204,7 +210,7 @@ func (d *Driver) apply(ctx context.Context, o *outcome, s *sighting, length time
 
 // finish returns the row that a plain task has in the history, with any children that its
 // job added. If those are refused, it turns the settle into a burial and returns nil.
-func (d *Driver) finish(settle *adapters.Settle, s *sighting) *adapters.Insertion {
+func (d *Driver) finish(settle *adapters.Settle, s *snapshot) *adapters.Insertion {
 	r := &s.record
 	if r.State == "" {
 		*r = newRecord(settle.Delivery.Message, 0)
@@ -224,7 +230,7 @@ func (d *Driver) logRefusal(s *adapters.Settle) {
 }
 
 // endRow brings the end of a forwarded task back to its row. The copy is of no more use.
-func (d *Driver) endRow(ctx context.Context, o *outcome, s *sighting, length time.Duration) (step, error) {
+func (d *Driver) endRow(ctx context.Context, o *outcome, s *snapshot, length time.Duration) (step, error) {
 	grown, err := d.rows.WithGrowth(ctx, []adapters.Settle{o.asked})
 	if err != nil {
 		return step{}, err
