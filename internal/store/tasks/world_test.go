@@ -52,7 +52,7 @@ func onEveryStore(t *testing.T, test func(*testing.T, servers)) {
 // sideBySide runs subtests that mostly wait, more at once than [testing.T.Parallel] would.
 func sideBySide(t *testing.T, n int, test func(t *testing.T, i int)) {
 	var running sync.WaitGroup
-	slots := make(chan struct{}, 8)
+	slots := make(chan struct{}, 16)
 	for i := range n {
 		slots <- struct{}{}
 		running.Go(func() {
