@@ -1,0 +1,285 @@
+package inspect_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/taskfile"
+	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+func TestTrees(t *testing.T) {
+	t.Parallel()
+	tests := map[string]func(*trees){
+		"PurgeStartsNoFollowUp":          purgeStartsNoFollowUp,
+		"PurgeCountsWhatItDeletes":       purgeCountsWhatItDeletes,
+		"RetryAllRetriesEachTaskOnce":    retryAllRetriesEachTaskOnce,
+		"PurgeOfWaitingSparesWhatStarts": purgeOfWaitingSparesWhatStarts,
+		"AtIsKeptBelowAParent":           atIsKeptBelowAParent,
+		"CountsAndProgressAreExact":      countsAndProgressAreExact,
+	}
+	for name, start := range map[string]func(*testing.T) string{
+		"SQLite":  func(*testing.T) string { return "" },
+		"Redis":   func(t *testing.T) string { return "redis://" + testserver.Redis(t).Addr + "?" },
+		"Cluster": func(t *testing.T) string { return "redis://" + testserver.RedisCluster(t)[0].Addr + "?cluster=true&" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := start(t)
+			for name, test := range tests {
+				t.Run(name, func(t *testing.T) {
+					url := server + "prefix=" + rand.Text()
+					if server == "" {
+						url = rig.SQLite(t)
+					}
+					test(openTrees(t, url))
+				})
+			}
+		})
+	}
+}
+
+// trees is the queues "q" and "other" of one store, with a record of the jobs that start.
+// The payload of a task is its name.
+type trees struct {
+	*testing.T
+	rig      *rig.Rig
+	q, other *inspect.Queue
+
+	mu     sync.Mutex
+	starts map[string][]time.Time
+}
+
+func openTrees(t *testing.T, url string) *trees {
+	r, q := open(t, url)
+	other, err := inspect.New(r.Manager).Queue("other")
+	rig.Must(t, err)
+	return &trees{T: t, rig: r, q: q, other: other, starts: map[string][]time.Time{}}
+}
+
+func named(name string, options ...slmq.Option) slmq.Task {
+	return slmq.NewTask("job", name, options...)
+}
+
+var here, elsewhere = slmq.InQueue("q"), slmq.InQueue("other")
+
+func (s *trees) push(tasks ...slmq.Task) []string {
+	s.Helper()
+	ids, err := s.rig.Pusher().Queue("q").PushTasks(s.Context(), tasks...)
+	rig.Must(s.T, err)
+	return ids
+}
+
+// work starts a worker on both queues, and returns what stops it.
+func (s *trees) work(job slmq.JobFunc[string]) (stop func()) {
+	worker := s.rig.Start(slmq.Handle(slmq.Define[string]("job"), slmq.JobFunc[string](func(ctx context.Context, name string) error {
+		s.mu.Lock()
+		s.starts[name] = append(s.starts[name], time.Now())
+		s.mu.Unlock()
+		return job(ctx, name)
+	})), "q", "other")
+	return func() { rig.Must(s.T, worker.Shutdown(s.Context())) }
+}
+
+func succeed(context.Context, string) error { return nil }
+
+// failBad buries the tasks whose names start with "bad".
+func failBad(_ context.Context, name string) error {
+	if strings.HasPrefix(name, "bad") {
+		return slmq.Bury(errors.New("boom"))
+	}
+	return nil
+}
+
+func (s *trees) started() map[string][]time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.starts)
+}
+
+// awaitCounts waits until a queue has these counts, and no other tasks.
+func (s *trees) awaitCounts(q *inspect.Queue, want adapters.Counts) {
+	s.Helper()
+	var got adapters.Counts
+	defer func() {
+		if s.Failed() {
+			s.Logf("the last counts of %s were %v", q.Name(), got)
+		}
+	}()
+	rig.Eventually(s.T, fmt.Sprint(q.Name(), " has the counts ", want), func() bool {
+		stats, err := q.Stats(s.Context())
+		rig.Must(s.T, err)
+		got = stats.Counts
+		return sameCounts(got, want)
+	})
+}
+
+func sameCounts(a, b adapters.Counts) bool {
+	return !slices.ContainsFunc(adapters.Statuses(), func(status adapters.Status) bool { return a[status] != b[status] })
+}
+
+func (s *trees) purge(status adapters.Status) inspect.Outcome {
+	s.Helper()
+	outcome, err := s.q.ChangeAll(s.Context(), adapters.Change{Action: adapters.Delete}, inspect.Filter{Status: status}, nil)
+	rig.Must(s.T, err)
+	return outcome
+}
+
+func (s *trees) task(id string) adapters.Task {
+	s.Helper()
+	task, err := s.q.Task(s.Context(), id)
+	rig.Must(s.T, err)
+	return task
+}
+
+// There are more trees than one page lists, or one change takes.
+func purgeStartsNoFollowUp(s *trees) {
+	const n = 400
+	refund := slmq.OnFailed(named("refund", elsewhere))
+	late := named("late", slmq.Delay(time.Hour), refund)
+	s.push(slices.Repeat([]slmq.Task{named("root", refund, slmq.Children(late, late.With(elsewhere, slmq.Children(late.With(here)))))}, n)...)
+	stop := s.work(succeed)
+	s.awaitCounts(s.q, adapters.Counts{adapters.Success: n, adapters.Pending: 2 * n})
+
+	equal(s.T, "outcome", s.purge(""), inspect.Outcome{Changed: 4 * n})
+	s.awaitCounts(s.q, nil)
+	s.awaitCounts(s.other, nil)
+	stop()
+	equal(s.T, "the jobs that started", fmt.Sprint(slices.Collect(maps.Keys(s.started()))), "[root]")
+}
+
+func purgeCountsWhatItDeletes(s *trees) {
+	s.push(
+		named("root", slmq.Children(named("good"), named("bad", elsewhere, slmq.Children(named("never", here))), named("bad"))),
+		named("root", slmq.Children(named("good"), named("good", elsewhere))),
+		named("bad"),
+	)
+	stop := s.work(failBad)
+	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 3, adapters.Finished: 3, adapters.Pending: 1})
+	s.awaitCounts(s.other, adapters.Counts{adapters.Failed: 1, adapters.Finished: 1})
+	stop()
+	equal(s.T, "the failed tasks and their descendants", s.purge(adapters.Failed), inspect.Outcome{Changed: 6})
+	equal(s.T, "the rest", s.purge(""), inspect.Outcome{Changed: 3})
+	s.awaitCounts(s.q, nil)
+	s.awaitCounts(s.other, nil)
+}
+
+// The children fail again while the retry goes on, and are selected both by themselves and through their roots.
+func retryAllRetriesEachTaskOnce(s *trees) {
+	const roots, children = 30, 40
+	for root := range roots {
+		tasks := make([]slmq.Task, children)
+		for i := range tasks {
+			tasks[i] = named(fmt.Sprint("bad ", root, " ", i), slmq.InQueue([]string{"q", "q", "q", "other"}[i%4]))
+		}
+		s.push(named("root", slmq.Children(tasks...)))
+	}
+	stop := s.work(failBad)
+	allHaveFailed := func() {
+		s.awaitCounts(s.q, adapters.Counts{adapters.Failed: roots + roots*children*3/4})
+		s.awaitCounts(s.other, adapters.Counts{adapters.Failed: roots * children / 4})
+	}
+	allHaveFailed()
+	outcome, err := s.q.ChangeAll(s.Context(), adapters.Change{Action: adapters.Retry}, inspect.Filter{}, func(inspect.Outcome) { allHaveFailed() })
+	rig.Must(s.T, err)
+	equal(s.T, "outcome", outcome, inspect.Outcome{Changed: roots * children})
+	allHaveFailed()
+	stop()
+
+	again := 0
+	for name, starts := range s.started() {
+		if name != "root" && len(starts) == 2 {
+			again++
+		}
+	}
+	equal(s.T, "the children that ran twice", again, roots*children)
+}
+
+// The worker takes the newest tasks first, and so meets the purge head on.
+func purgeOfWaitingSparesWhatStarts(s *trees) {
+	const rounds, n = 4, 600
+	stop, deleted := s.work(succeed), 0
+	for round := range rounds {
+		tasks := make([]slmq.Task, n)
+		for i := range tasks {
+			tasks[i] = named(fmt.Sprint(round, " ", i), slmq.Priority(i))
+		}
+		s.push(tasks...)
+		deleted += s.purge(adapters.Waiting).Changed
+	}
+	s.awaitCounts(s.q, adapters.Counts{adapters.Finished: int64(rounds*n - deleted)})
+	stop()
+	equal(s.T, "the tasks that started or were deleted", len(s.started())+deleted, rounds*n)
+}
+
+func atIsKeptBelowAParent(s *trees) {
+	soon, far := time.Now().Add(300*time.Millisecond), time.Now().Add(time.Hour).Truncate(time.Second)
+	withTimes := func(at time.Time) slmq.Task {
+		child := named("timed", slmq.At(at), elsewhere)
+		return named("root", slmq.Children(child, named("parent", slmq.OnFinished(child)), named("bad", slmq.OnFailed(child))))
+	}
+	file := strings.ReplaceAll(`{"job": "job", "payload": "root", "children": [TIMED, {"job": "job", "payload": "parent", "on-finished": TIMED}]}`,
+		"TIMED", `{"job": "job", "payload": "timed", "queue": "other", "at": "`+far.Format(time.RFC3339)+`"}`)
+	for entry, err := range taskfile.Read(strings.NewReader(file)) {
+		rig.Must(s.T, err)
+		s.push(entry.Task)
+	}
+	s.push(withTimes(far), withTimes(soon), withTimes(time.Now().Add(-time.Hour)), named("adder"))
+	s.push(named("root", slmq.At(soon), slmq.Children(named("second", slmq.At(soon.Add(-time.Millisecond))))))
+
+	s.work(func(ctx context.Context, name string) error {
+		if name == "adder" {
+			return slmq.Current(ctx).AddChildren(ctx, named("timed", slmq.At(far), elsewhere))
+		}
+		return failBad(ctx, name)
+	})
+	s.awaitCounts(s.other, adapters.Counts{adapters.Pending: 6, adapters.Finished: 6})
+	rig.Eventually(s.T, "every parent has ended", func() bool {
+		return count(s.T, s.q, adapters.Finished) == 6 && count(s.T, s.q, adapters.Failed) == 6 && count(s.T, s.q, adapters.Success) == 2
+	})
+	for task, err := range s.other.All(s.Context(), inspect.Filter{Status: adapters.Pending}, inspect.Oldest) {
+		rig.Must(s.T, err)
+		equal(s.T, "the due time of "+task.ID, task.DueAt.UTC(), far.UTC())
+	}
+	starts := s.started()["timed"]
+	slices.SortFunc(starts, time.Time.Compare)
+	equal(s.T, "a task started before its time", starts[3].Before(soon.Add(-time.Millisecond)), false)
+}
+
+func countsAndProgressAreExact(s *trees) {
+	const depth = 9
+	gpu := slmq.Profile("gpu")
+	chain := named("held", slmq.Delay(time.Hour), gpu)
+	for range depth {
+		chain = named("link", slmq.Children(named("leaf", gpu), chain))
+	}
+	root := s.push(named("root", slmq.Children(chain, named("bad", gpu), named("leaf", elsewhere))))[0]
+	s.work(failBad)
+	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 2, adapters.Success: depth, adapters.Finished: depth, adapters.Pending: 1})
+	s.awaitCounts(s.other, adapters.Counts{adapters.Finished: 1})
+
+	stats, err := s.q.Stats(s.Context())
+	rig.Must(s.T, err)
+	for profile, want := range map[string]adapters.Counts{
+		adapters.DefaultProfile: {adapters.Failed: 1, adapters.Success: depth},
+		"gpu":                   {adapters.Failed: 1, adapters.Finished: depth, adapters.Pending: 1},
+	} {
+		if got := stats.Profiles[profile]; len(got) != len(adapters.Statuses()) || !sameCounts(got, want) {
+			s.Errorf("the counts of %s: got %v, want %v", profile, got, want)
+		}
+	}
+	equal(s.T, "an inner task's progress", s.task(root+".1").Progress, float64(2*depth)/(2*depth+1))
+	rig.Eventually(s.T, "the root has its progress", func() bool { return s.task(root).Progress == float64(2*depth+2)/(2*depth+4) })
+}
