@@ -49,22 +49,20 @@ func (b *mirroredBroker) Close() error { return errors.Join(b.driver.Close(), b.
 
 func TestAStoreKeepsLimitsForAnotherBroker(t *testing.T) {
 	redisServer := testserver.Redis(t)
-	onRedis := func(*testing.T) (adapters.Adapter, string) { return redis.Adapter{}, "redis://" + redisServer.Addr }
-	onSQLite := func(t *testing.T) (adapters.Adapter, string) { return sqlite.Adapter{}, rig.SQLite(t) }
+	onRedis := func(*testing.T) string { return "redis://" + redisServer.Addr }
 	t.Run("beanstalkd and Redis", func(t *testing.T) {
-		keepsLimits(t, beanstalk.Adapter{}, "beanstalk://"+testserver.Beanstalkd(t).Addr, onRedis)
+		keepsLimits(t, beanstalk.Adapter{}, "beanstalk://"+testserver.Beanstalkd(t).Addr, redis.Adapter{}, onRedis)
 	})
-	t.Run("memory and SQLite", func(t *testing.T) { keepsLimits(t, memory.Adapter{Server: &memory.Server{}}, "memory:", onSQLite) })
-	t.Run("SQLite and Redis", func(t *testing.T) { keepsLimits(t, sqlite.Adapter{}, rig.SQLite(t), onRedis) })
+	t.Run("memory and SQLite", func(t *testing.T) { keepsLimits(t, memory.Adapter{Server: &memory.Server{}}, "memory:", sqlite.Adapter{}, rig.SQLite) })
+	t.Run("SQLite and Redis", func(t *testing.T) { keepsLimits(t, sqlite.Adapter{}, rig.SQLite(t), redis.Adapter{}, onRedis) })
 }
 
-func keepsLimits(t *testing.T, broker adapters.Adapter, url string, newStore func(*testing.T) (adapters.Adapter, string)) {
+func keepsLimits(t *testing.T, broker adapters.Adapter, url string, storeAdapter adapters.Adapter, storeURL func(*testing.T) string) {
 	t.Parallel()
 	subtests := map[string]func(*testing.T){}
 	for _, test := range slices.Concat(limitTests(), rateTests(), sharingTests()) {
 		subtests[test.name] = func(t *testing.T) {
-			adapter, storeURL := newStore(t)
-			store, err := adapter.Connect(storeURL, adapters.ConnectOptions{})
+			store, err := storeAdapter.Connect(storeURL(t), adapters.ConnectOptions{})
 			rig.Must(t, err)
 			t.Cleanup(func() { rig.Must(t, store.Close()) })
 			test.run(open(t, Harness{Adapter: withStore{broker, store.(adapters.Store)}, URL: func(*testing.T) string { return url }}))

@@ -3,6 +3,7 @@ package redis_test
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -145,5 +146,24 @@ func TestOneTransactionTakesAWholeTree(t *testing.T) {
 	must(t, err)
 	for i, record := range records {
 		equal(t, "value", string(record.Value), string(writes[i].Value))
+	}
+}
+
+func TestTheOldestTaskIsFoundBehindManyGaps(t *testing.T) {
+	t.Parallel()
+	q := open(t, "redis://"+testserver.Redis(t).Addr)
+	var ids []string
+	for _, m := range q.push(2*adapters.MaxPage+1, nil) {
+		ids = append(ids, m.ID)
+	}
+	pushed := time.Now()
+	for part := range slices.Chunk(ids[:2*adapters.MaxPage], adapters.MaxPage) {
+		must(t, batch.First(q.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, part)))
+	}
+	least := time.Since(pushed)
+	stats, err := q.Stats(t.Context())
+	must(t, err)
+	if stats.Oldest < least {
+		t.Errorf("the last task has waited %v, want at least %v", stats.Oldest, least)
 	}
 }

@@ -10,15 +10,19 @@ local function addCount(field, n)
   counts[#counts + 1], counts[#counts + 2] = field, tostring(n)
 end
 
-if meta.line then
-  addCount('waiting\n' .. meta.profile, meta.line)
-  local ids = call('LRANGE', q.base .. 'line', '0', meta.lineGaps and CHUNK - 1 or 0)
-  for _, run in ipairs(load(q, ids)) do
+-- firstDue returns the due time of the first task among n entries of the list "line", if not all are gaps.
+local function firstDue(from, n)
+  for _, run in ipairs(load(q, call('LRANGE', q.base .. 'line', from, from + n - 1))) do
     if run.place == LISTED then
-      oldest = run.due > 0 and run.due or select(2, unpackFrom('>dd', bodiesOf(q, {run.ids[1]})[1]))
-      break
+      return run.due > 0 and run.due or select(2, unpackFrom('>dd', bodiesOf(q, {run.ids[1]})[1]))
     end
   end
+end
+
+if meta.line then
+  addCount('waiting\n' .. meta.profile, meta.line)
+  -- After a chunk of nothing but gaps, it takes all of them to be at the front.
+  oldest = firstDue(0, meta.lineGaps and CHUNK or 1) or firstDue(meta.lineGaps, CHUNK) or now
 end
 
 for _, timer in ipairs((meta.due or NEVER) <= now and call('ZRANGE', q.base .. 'timers', '-inf', now, 'BYSCORE') or {}) do
