@@ -319,3 +319,23 @@ func TestQueueWithAllItsTasksInTheStoreIsListedAndCounted(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkerWithALimitLeavesPHPItsJobs(t *testing.T) {
+	t.Parallel()
+	config := queuemanager.Config{URL: beanstalkURL(t), Defaults: queuemanager.QueueConfig{Format: "slmqueue"}}
+	php := newApp(t, config)
+	config.Store, config.Defaults.Limit = sqliteURL(t), &queuemanager.LimitConfig{Running: 5}
+	a := newApp(t, config)
+	php.push("q", slmq.NewTask("php", 0))
+	id := a.push("q", slmq.NewTask("go", 0))
+	worker, err := a.manager.Worker([]slmq.Handler{
+		slmq.Handle(slmq.Define[int]("go"), slmq.JobFunc[int](func(context.Context, int) error { return nil })),
+	}, "q")
+	must(t, err)
+	must(t, worker.Start(a.ctx))
+	a.wait("q", id, nil)
+	must(t, worker.Shutdown(a.ctx))
+	stats, err := php.inspector("q").Stats(php.ctx)
+	must(t, err)
+	equal(t, "the jobs at the broker", stats.Counts[adapters.Waiting], 1)
+}

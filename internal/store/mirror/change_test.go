@@ -59,9 +59,9 @@ func TestDeletedTasksAreGoneAndNeverRun(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.startWorker()
 		finished := p.push(task("finished"))
-		p.run("a", "finished")
+		p.run("finished")
 		root := p.push(followed(task("root", task("child"))))
-		p.run("a", "root")
+		p.run("root")
 		plain := p.push(task("plain"))
 		pause()
 		for _, id := range []string{finished, root, plain} {
@@ -81,7 +81,7 @@ func TestPurgeEmptiesTheQueueAndStartsNothing(t *testing.T) {
 		later := task("later")
 		later.Delay = time.Minute
 		root := p.push(followed(task("root", task("child"), task("child"), later)))
-		p.run("a", "root")
+		p.run("root")
 		held := p.take("a", "child")[0]
 		plain, key := p.push(task("plain")), p.push(unique("key"))
 		pause()

@@ -67,14 +67,16 @@ func (d *Driver) sendThroughOutbox(ctx context.Context, messages []adapters.Mess
 	for n, i := range planned {
 		m, u := &messages[i], &updates[n]
 		u.ID, u.From = m.ID, adapters.StateDelayed
+		if batch.At(errs, i) != nil {
+			u.FreeKey = m.Plan.Unique
+		}
 		switch {
-		case batch.At(errs, i) != nil:
-			u.Delete, u.FreeKey = true, m.Plan.Unique
-			// With this record, a copy that did reach the broker is dropped, and not buried as a stranger.
-			deleted := Record{Message: adapters.Message{ID: m.ID}, State: Deleted}
-			undone = append(undone, step{record: d.write(&deleted, 0, 0)})
 		case d.needsRowOnlyForKey(m.Plan):
 			u.Delete = true
+		case batch.At(errs, i) != nil:
+			// With this record, a copy that did reach the broker is dropped, and not buried as a stranger.
+			deleted := Record{Message: adapters.Message{ID: m.ID}, State: Deleted}
+			u.Delete, undone = true, append(undone, step{record: d.write(&deleted, 0, 0)})
 		default:
 			u.To, u.Delay = adapters.StateForwarded, &m.Delay
 		}

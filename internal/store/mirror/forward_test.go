@@ -61,7 +61,7 @@ func TestChildWaitsForItsBroker(t *testing.T) {
 		p := w.startWorker()
 		root := p.push(task("root", inB(task("child"))))
 		p.fail(errDown, "send")
-		p.run("a", "root")
+		p.run("root")
 		time.Sleep(5 * time.Minute)
 		equal(w.T, "counts", p.counts("b"), adapters.Counts{adapters.Waiting: 1})
 		p.mend()
@@ -75,7 +75,7 @@ func TestChildThatItsBrokerRefusesFailsVisibly(t *testing.T) {
 		p := w.startWorker()
 		root := p.push(task("root", task("child")))
 		p.fail(errors.New("too ugly"), "send")
-		p.run("a", "root")
+		p.run("root")
 		pause()
 		if text := p.expect(root, adapters.Failed).Error; !strings.Contains(text, `queue "a" refused the task: too ugly`) {
 			w.Errorf("the error is %q", text)
@@ -114,11 +114,28 @@ func TestFailedPushIsUndone(t *testing.T) {
 	}
 }
 
+func TestFailedPushCanBeRepeatedUnderItsID(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.startWorker()
+		for _, period := range []time.Duration{0, time.Hour} {
+			n := unique("job")
+			n.ID, n.Plan.UniqueFor = period.String(), period
+			p.fail(errDown, "send")
+			_, err := p.tryPush(n)
+			is(w.T, err, adapters.ErrUnreachable)
+			p.mend()
+			p.push(n)
+			p.run("job")
+			p.expect(n.ID, adapters.Finished)
+		}
+	}, forwarded)
+}
+
 func TestClosingForwardsWhatWasJustReleased(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.startWorker()
 		p.push(task("root", task("child")))
-		p.run("a", "root")
+		p.run("root")
 		must(w.T, p.a.Close())
 		w.start().take("a", "child")
 	}, forwarded)
@@ -131,7 +148,7 @@ func TestOperatorWithoutAForwarderSendsWhatAnActionReleases(t *testing.T) {
 		n.Plan.OnFailed = new(task("on-failed"))
 		root := p.push(n)
 		must(w.T, p.change(adapters.Cancel, root))
-		p.run("a", "on-failed")
+		p.run("on-failed")
 		must(w.T, p.change(adapters.Retry, root))
 		p.take("a", "root")
 	}, forwarded)

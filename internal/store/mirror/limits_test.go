@@ -35,7 +35,7 @@ func TestLimitHoldsTasksInOrderAndLetsOthersPass(t *testing.T) {
 		first := p.take("a", "limited")[0]
 		second, cancelled := p.push(large), p.push(task("limited"))
 		p.push(task("free"))
-		p.run("a", "free")
+		p.run("free")
 		p.expect(second, adapters.Waiting)
 		must(w.T, p.change(adapters.Cancel, cancelled))
 		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Running: 1, adapters.Waiting: 1, adapters.Failed: 1, adapters.Finished: 1})
@@ -55,7 +55,7 @@ func TestLimitOnForwardedTasks(t *testing.T) {
 		p := w.startWorker()
 		p.limits = oneAtATime(w, "child")
 		root := p.push(task("root", task("child"), task("child"), task("child")))
-		p.run("a", "root")
+		p.run("root")
 		d := p.take("a", "child")[0]
 		must(w.T, p.settle("a", renew(d, 0.5)))
 		equal(w.T, "progress", p.expect(d.ID, adapters.Running).Progress, 0.5)
@@ -66,11 +66,11 @@ func TestLimitOnForwardedTasks(t *testing.T) {
 		must(w.T, p.change(adapters.Cancel, d.ID))
 		is(w.T, p.settle("a", renew(d, 0)), adapters.ErrCancelled)
 		must(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
-		p.run("a", "child")
+		p.run("child")
 
 		must(w.T, p.change(adapters.Retry, root))
-		p.run("a", "child")
-		p.run("a", "child")
+		p.run("child")
+		p.run("child")
 		p.expect(root, adapters.Finished)
 		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 4})
 	}, forwarded)

@@ -85,7 +85,7 @@ func TestBeyondTheHistorysCountATaskKeepsOnlyItsOutcome(t *testing.T) {
 		var ids []string
 		for range 5 {
 			ids = append(ids, p.push(task("plain")))
-			p.run("a", "plain")
+			p.run("plain")
 		}
 		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 2})
 		equal(w.T, "the newest one's job", p.expect(ids[4], adapters.Finished).Job, "plain")

@@ -378,11 +378,11 @@ func (p *process) take(queue string, jobs ...string) []*adapters.Delivery {
 	return deliveries
 }
 
-// run takes these jobs, and lets them succeed.
-func (p *process) run(queue string, jobs ...string) {
+// run takes these jobs from queue "a", and lets them succeed.
+func (p *process) run(jobs ...string) {
 	p.Helper()
-	for _, d := range p.take(queue, jobs...) {
-		must(p.T, p.settle(queue, done(d)))
+	for _, d := range p.take("a", jobs...) {
+		must(p.T, p.settle("a", done(d)))
 	}
 }
 
