@@ -162,12 +162,29 @@ func meetFault(w *world, op operation, size int, f fault, step int64) {
 	w.equal("the counts", []adapters.Counts{heir.stats("a").Counts, heir.stats("b").Counts}, before)
 
 	for _, root := range heir.list("a", adapters.Query{Job: "root", Limit: adapters.MaxPage}) {
+		heir.checkCounters(root.ID)
 		if want["on-finished"] == 0 {
 			w.equal("the root's status", root.Status, adapters.Failed)
 			w.must(heir.change("a", adapters.Delete, root.ID))
 		}
 	}
 	w.expectNothingLeft()
+}
+
+// checkCounters shows a signal that has come twice to a root whose children have all ended.
+func (p *process) checkCounters(root string) {
+	descendants := p.list("a", adapters.Query{Tree: root, Limit: adapters.MaxPage})[1:]
+	failed := 0
+	for _, descendant := range descendants {
+		if descendant.Status == adapters.Failed {
+			failed++
+		}
+	}
+	rows, err := p.queue("a").Table().Read(p.Context(), []string{root}, false)
+	p.must(err)
+	p.equal("the root's size, runs, and open and failed children",
+		[]int{rows[0].Size, rows[0].Runs, rows[0].Open, rows[0].Failed},
+		[]int{len(descendants), len(descendants) - failed, failed, failed})
 }
 
 // A worker dies with its signals in the outbox, and nobody else serves its queue.
