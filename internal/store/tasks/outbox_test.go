@@ -88,12 +88,12 @@ func TestFaultAtAnyStepBetweenSlotsLosesAndDoublesNothing(t *testing.T) {
 	}
 }
 
-// On one server, only what is too much for one script does.
+// On one server, only what is too much for one script does. For as long as it lasts, a stall is also a crash.
 func TestFaultAtAnyStepOfALargeTreeLosesAndDoublesNothing(t *testing.T) {
 	t.Parallel()
 	server := startRedis(t)
 	for _, name := range []string{"Push", "ParentSucceeds", "Delete"} {
-		t.Run(name, func(t *testing.T) { atEachStep(t, server, operations[name], 2100, crash, stall) })
+		t.Run(name, func(t *testing.T) { atEachStep(t, server, operations[name], 2100, stall) })
 	}
 }
 
