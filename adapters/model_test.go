@@ -15,6 +15,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/testapp"
 	"github.com/slmq/go-slmq/internal/testserver"
 )
 
@@ -326,14 +327,16 @@ func (m *model) checkOldest() {
 }
 
 func TestAStoresQueueBehavesLikeAPlainList(t *testing.T) {
-	t.Run("SQLite", func(t *testing.T) { followModel(t, sqlite.Adapter{}, rig.SQLite(t)) })
-	t.Run("Redis", func(t *testing.T) { followModel(t, redis.Adapter{}, "redis://"+testserver.Redis(t).Addr) })
+	t.Run("SQLite", func(t *testing.T) { followModel(t, sqlite.Adapter{}, rig.SQLite(t), testapp.Scale(45, 450)) })
+	t.Run("Redis", func(t *testing.T) {
+		followModel(t, redis.Adapter{}, "redis://"+testserver.Redis(t).Addr, testapp.Scale(150, 450))
+	})
 	t.Run("Cluster", func(t *testing.T) {
-		followModel(t, redis.Adapter{}, "redis://"+testserver.RedisCluster(t)[0].Addr+"?cluster=true")
+		followModel(t, redis.Adapter{}, "redis://"+testserver.RedisCluster(t)[0].Addr+"?cluster=true", testapp.Scale(45, 450))
 	})
 }
 
-func followModel(t *testing.T, adapter adapters.Adapter, url string) {
+func followModel(t *testing.T, adapter adapters.Adapter, url string, steps int) {
 	t.Parallel()
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{})
 	rig.Must(t, err)
@@ -347,7 +350,7 @@ func followModel(t *testing.T, adapter adapters.Adapter, url string) {
 			if seed >= 4 {
 				m.limit()
 			}
-			for m.step = range 150 {
+			for m.step = range steps {
 				pick(m, m.push, m.push, m.work, m.work, m.work, m.delete, m.cancel, m.retry, m.edit, m.await)()
 				m.checkCounts()
 				if m.step%15 == 14 {

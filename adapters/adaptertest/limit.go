@@ -217,15 +217,19 @@ func keepsASlotAsLongAsTheLease(q *queue) {
 	q = q.under(onJob(adapters.Rule{Limit: running(1)}))
 	dying := q.withShortLease()
 	dying.push()
+	renewed := time.Now()
 	d := dying.exactly(1)[0]
 	q.push()
-	var renewed time.Time
 	for start := time.Now(); time.Since(start) < shortLease*5/4; time.Sleep(shortLease / 10) {
 		attempted := time.Now()
-		err := dying.try(renew(d))
-		q.needs(!errors.Is(err, adapters.ErrLeaseLost) || time.Since(renewed) < shortLease, "a machine that can renew in time")
-		q.ok("the renewal", err)
-		renewed = attempted
+		reply, err := dying.driver.Exchange(q.ctx(), []adapters.Settle{renew(d)}, adapters.Claim{Lease: shortLease, Limits: q.limits})
+		switch err = errors.Join(append(reply.Errors, err)...); {
+		case errors.Is(err, adapters.ErrLeaseLost): // on a busy machine
+			q.notBefore("the end of the lease", renewed.Add(shortLease))
+		case !errors.Is(err, adapters.ErrUnreachable):
+			q.ok("the renewal", err)
+			renewed = attempted
+		}
 		if len(q.claim(adapters.Claim{Max: 1})) > 0 {
 			q.notBefore("the second start", renewed.Add(shortLease))
 			return

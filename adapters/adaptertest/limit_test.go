@@ -53,7 +53,9 @@ func TestAStoreKeepsLimitsForAnotherBroker(t *testing.T) {
 	t.Run("beanstalkd and Redis", func(t *testing.T) {
 		keepsLimits(t, beanstalk.Adapter{}, "beanstalk://"+testserver.Beanstalkd(t).Addr, redis.Adapter{}, onRedis)
 	})
-	t.Run("memory and SQLite", func(t *testing.T) { keepsLimits(t, memory.Adapter{Server: &memory.Server{}}, "memory:", sqlite.Adapter{}, rig.SQLite) })
+	t.Run("memory and SQLite", func(t *testing.T) {
+		keepsLimits(t, memory.Adapter{Server: &memory.Server{}}, "memory:", sqlite.Adapter{}, rig.SQLite)
+	})
 	t.Run("SQLite and Redis", func(t *testing.T) { keepsLimits(t, sqlite.Adapter{}, rig.SQLite(t), redis.Adapter{}, onRedis) })
 }
 

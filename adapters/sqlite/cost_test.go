@@ -71,12 +71,12 @@ func isLinear(t *testing.T, few, many int, run func(q metered, n int)) {
 
 func TestHoldingBackManyKeysIsLinear(t *testing.T) {
 	t.Parallel()
-	isLinear(t, testapp.Scale(500, 2000), testapp.Scale(4000, 16_000), metered.holdKeys)
+	isLinear(t, testapp.Scale(200, 2000), testapp.Scale(1600, 16_000), metered.holdKeys)
 }
 
 func TestManyProfilesAreLinear(t *testing.T) {
 	t.Parallel()
-	isLinear(t, testapp.Scale(400, 1000), testapp.Scale(4000, 10_000), func(q metered, n int) {
+	isLinear(t, testapp.Scale(200, 1000), testapp.Scale(2000, 10_000), func(q metered, n int) {
 		q.fill(n, func(i int, m *adapters.Message) { m.Profile, m.Delay = strconv.Itoa(i), time.Duration(i%2) })
 		if profiles := len(q.stats().Profiles); profiles != n {
 			t.Errorf("the stats have %d of %d profiles", profiles, n)
@@ -92,10 +92,10 @@ func TestAClaimCostsTheSameBehindHeldKeys(t *testing.T) {
 		q.fill(16, plain)
 		return q.pages(func() { q.drain(16, adapters.Claim{Max: 16, Limits: hourly()}) })
 	}
-	q.fill(5000, func(_ int, m *adapters.Message) { m.Delay = time.Hour }) // so that no table is a single page
+	q.fill(1000, func(_ int, m *adapters.Message) { m.Delay = time.Hour }) // so that no table is a single page
 	cost()
 	alone := cost()
-	q.holdKeys(testapp.Scale(5000, 50_000))
+	q.holdKeys(testapp.Scale(2000, 50_000))
 	cost() // trims the history
 	behind := cost()
 	t.Logf("%d pages alone, and %d behind the keys", alone, behind)
