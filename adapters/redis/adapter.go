@@ -32,7 +32,7 @@ func (Adapter) Schemes() []string { return []string{"redis", "rediss", "valkey",
 
 // Connect implements [adapters.Adapter]. The broker is also an [adapters.Store]
 // and an [adapters.Catalog].
-func (a Adapter) Connect(rawURL string, _ adapters.ConnectOptions) (adapters.Broker, error) {
+func (a Adapter) Connect(rawURL string, options adapters.ConnectOptions) (adapters.Broker, error) {
 	c, err := parseURL(rawURL)
 	if err != nil {
 		return nil, err
@@ -53,6 +53,7 @@ func (a Adapter) Connect(rawURL string, _ adapters.ConnectOptions) (adapters.Bro
 		b.server = direct{c.newClient(c.addrs[0], c.login, c.db)}
 	}
 	b.notifier, b.outboxes = newNotifier(b.server, b.prefix+"wake"), newOutboxes(b)
+	b.migration = &migration{broker: b, options: options}
 	return b, nil
 }
 
@@ -61,7 +62,8 @@ type broker struct {
 	server    server
 	notifier  *notifier
 	outboxes  *outboxes
-	listed    sync.Map // by queue, the time.Time at which the catalog last got it
+	migration *migration // nil in the broker that a migration writes through
+	listed    sync.Map   // by queue, the time.Time at which the catalog last got it
 	prefix    string
 	location  string
 	clustered bool // a script reaches the keys of one hash tag only
@@ -78,6 +80,7 @@ func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
 // Close implements [adapters.Broker].
 func (b *broker) Close() (err error) {
 	b.closing.Do(func() {
+		b.migration.runner.Close()
 		b.notifier.close()
 		b.outboxes.close()
 		if !b.borrowed {

@@ -14,6 +14,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
+	v1 "github.com/slmq/go-slmq/adapters/redis/internal/v1"
 )
 
 var errClusterNode = errors.New(`the server is a node of a Cluster: add "cluster=true" to the URL`)
@@ -69,6 +70,9 @@ func (b *broker) explainReply(err error) error {
 			"the server is full: raise maxmemory, shorten the history or let workers catch up: %w", err))
 	case code == "SLMQVERSION":
 		version, _, _ := strings.Cut(detail, " ")
+		if version == "1" || version == v1.CopyVersion {
+			return adapters.ErrOutdated
+		}
 		return fmt.Errorf("it holds data of format version %.20q, and this slmq reads version 2: upgrade slmq", version)
 	}
 	for _, known := range remedies {

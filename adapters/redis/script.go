@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/slmq/go-slmq/adapters"
 )
 
 //go:embed lua
@@ -98,8 +100,12 @@ func assemble(shebang string, files ...string) script {
 		}
 		source.Write(text)
 	}
-	sum := sha1.Sum([]byte(source.String()))
-	return script{source: source.String(), digest: hex.AppendEncode(nil, sum[:])}
+	return newScript(source.String())
+}
+
+func newScript(source string) script {
+	sum := sha1.Sum([]byte(source))
+	return script{source: source, digest: hex.AppendEncode(nil, sum[:])}
 }
 
 // scope is the keys that share a hash tag.
@@ -119,6 +125,21 @@ func (s scope) args(n int) []any {
 
 // run executes a script at most once. The arguments start with [scope.args].
 func (b *broker) run(ctx context.Context, s *script, args []any) (any, error) {
+	if err := b.migration.await(ctx); err != nil {
+		return nil, err
+	}
+	reply, err := b.runNow(ctx, s, args)
+	if b.migration != nil && errors.Is(err, adapters.ErrOutdated) {
+		if err := b.migration.catchUp(ctx, text(args[3])); err != nil {
+			return nil, err
+		}
+		return b.runNow(ctx, s, args)
+	}
+	return reply, err
+}
+
+// runNow is run without regard to a migration.
+func (b *broker) runNow(ctx context.Context, s *script, args []any) (any, error) {
 	reply, err := b.eval(ctx, s, args)
 	if s.readOnly != nil && goredis.HasErrorPrefix(err, "MISCONF") {
 		if reply, err := b.eval(ctx, s.readOnly, args); err == nil {

@@ -78,8 +78,8 @@ func TestANewerFormatIsRefusedUnharmed(t *testing.T) {
 	q, client, ctx := open(t, "redis://"+server.Addr), admin(t, server), t.Context()
 	id := q.push(2, nil)[0].ID
 	held := q.take(1)
-	must(t, client.Eval(ctx, `return redis.call('HSET', KEYS[1], '', cmsgpack.pack({version = 2}))`, []string{"slmq:{queue:mail}:states"}).Err())
-	must(t, client.HSet(ctx, "slmq:{store:0}:meta", "version", 2).Err())
+	must(t, client.Eval(ctx, `return redis.call('HSET', KEYS[1], '', cmsgpack.pack({version = 3}))`, []string{"slmq:{queue:mail}:states"}).Err())
+	must(t, client.HSet(ctx, "slmq:{store:0}:meta", "version", 3).Err())
 	writes := func() string {
 		return client.InfoMap(ctx, "persistence").Item("Persistence", "rdb_changes_since_last_save")
 	}
@@ -94,7 +94,7 @@ func TestANewerFormatIsRefusedUnharmed(t *testing.T) {
 		second(q.store.Due(ctx, "index", 0, 1)),
 	}
 	for _, err := range errs {
-		refused(t, err, `format version "2"`)
+		refused(t, err, `format version "3"`)
 	}
 	equal(t, "writes", writes(), before)
 }

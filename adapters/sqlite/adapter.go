@@ -39,8 +39,8 @@ func (a Adapter) Connect(url string, options adapters.ConnectOptions) (adapters.
 	if a.Clock != nil {
 		clock, poll = a.Clock, 20*time.Millisecond
 	}
-	db := newDatabase(file{path, options.MustExist}, clock)
-	db.warn = options.Warn
+	db := newDatabase(file{path: path, mustExist: options.MustExist}, clock)
+	db.warn, db.options = options.Warn, options
 	return &broker{db: db, poll: poll}, nil
 }
 

@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/store/migrate"
 )
 
 const (
@@ -38,6 +40,10 @@ type database struct {
 	inUse sync.RWMutex
 	files atomic.Pointer[fileIDs] // those that the connections have open; nil if there is no connection
 
+	migrations migrate.Runner
+	options    adapters.ConnectOptions // for those
+	guard      string                  // if set, a statement that starts every transaction
+
 	closed chan struct{}
 	close  func() error
 }
@@ -50,6 +56,7 @@ func newDatabase(f file, clock func() time.Time) *database {
 	db.writer, db.readers = newPool(db.slots[:1]), newPool(db.slots[1:])
 	db.writes = batch.New(maxShared, db.writeAll)
 	db.close = sync.OnceValue(func() error {
+		db.migrations.Close()
 		close(db.closed)
 		db.inUse.Lock()
 		defer db.inUse.Unlock()
@@ -84,11 +91,13 @@ func (db *database) disconnect() error {
 
 // read runs work on one snapshot. Work may run more than once.
 func (db *database) read(ctx context.Context, work func(*txn)) error {
-	return db.explain(db.persist(ctx, db.readers, ctx.Err, func(c *conn) error {
-		c.exec(`BEGIN`)
-		work(db.newTxn(c))
-		return c.end()
-	}))
+	return db.upToDate(ctx, func() error {
+		return db.explain(db.persist(ctx, db.readers, ctx.Err, func(c *conn) error {
+			c.exec(`BEGIN`)
+			work(db.newTxn(c))
+			return c.end()
+		}))
+	})
 }
 
 // call is one caller's part of a write.
@@ -105,12 +114,12 @@ type call struct {
 
 // write runs work in a durable transaction. Work may run more than once.
 func (db *database) write(ctx context.Context, work func(*txn)) error {
-	return db.submit(&call{ctx: ctx, work: work})
+	return db.upToDate(ctx, func() error { return db.submit(&call{ctx: ctx, work: work}) })
 }
 
 // push is write for new tasks, which must leave room on the disk to run and delete them.
 func (db *database) push(ctx context.Context, work func(*txn)) error {
-	return db.submit(&call{ctx: ctx, work: work, push: true})
+	return db.upToDate(ctx, func() error { return db.submit(&call{ctx: ctx, work: work, push: true}) })
 }
 
 func (db *database) submit(c *call) error {

@@ -39,6 +39,7 @@ const settings = `
 type file struct {
 	path      string
 	mustExist bool
+	migrating bool // it may be of version 1, or on its way from that
 }
 
 // connect opens a connection to a database that has this version's schema.
@@ -101,6 +102,9 @@ func (f file) options() (url.Values, error) {
 func (f file) setUp(c *conn, realPath string, writer bool) error {
 	c.exec(settings)
 	empty := identify(c)
+	if !empty {
+		f.refuseOutdated(c)
+	}
 	if c.err != nil {
 		return c.takeError()
 	}
@@ -149,7 +153,7 @@ func useLog(c *conn, realPath string) error {
 }
 
 // identify tells whether the database is empty, and fails the connection if it
-// holds anything but this version's schema.
+// holds anything but this version's schema, or one that can be migrated.
 func identify(c *conn) (empty bool) {
 	r, ok := c.first(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
 		FROM pragma_application_id, pragma_user_version`)
@@ -161,7 +165,7 @@ func identify(c *conn) (empty bool) {
 		return true
 	case application != applicationID:
 		c.err = errors.New("the database belongs to another application; give slmq a file of its own")
-	case version != schemaVersion:
+	case version != schemaVersion && version != 1:
 		c.err = fmt.Errorf("the database has schema version %d, and this slmq reads version %d: upgrade slmq", version, schemaVersion)
 	}
 	return false

@@ -60,7 +60,7 @@ func TestUnusableFilesAreRefusedUnharmed(t *testing.T) {
 			open(t, broker, "q").send(messages(1)...)
 			must(t, broker.Close())
 			must(t, os.Remove(path+"-wake"))
-			execute(t, path, `PRAGMA user_version = 2`)
+			execute(t, path, `PRAGMA user_version = 3`)
 		},
 	} {
 		path := newPath(t)

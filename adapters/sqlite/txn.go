@@ -26,6 +26,9 @@ type txn struct {
 }
 
 func (db *database) newTxn(c *conn) *txn {
+	if db.guard != "" {
+		c.number(db.guard)
+	}
 	return &txn{
 		conn: c, now: instant(db.clock().UnixMicro()),
 		counts: map[counter]int64{}, history: map[string]totals{}, news: map[string]bool{}, waves: map[string]*wave{},

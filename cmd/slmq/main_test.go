@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -35,6 +37,7 @@ func get() {
 func TestScripts(t *testing.T) {
 	var servers sync.Map // by script
 	scripttest.Run(t, map[string]scripttest.Command{
+		"version1": version1,
 		"beanstalkd": func(ts *testscript.TestScript, _ bool, _ []string) {
 			server := testserver.Beanstalkd(scripttest.T(ts))
 			servers.Store(ts, server)
@@ -75,4 +78,16 @@ func allBytes(ts *testscript.TestScript, _ bool, args []string) {
 		data[i] = byte(i)
 	}
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o600))
+}
+
+// version1 FILE writes a database as the first release has left it.
+func version1(ts *testscript.TestScript, _ bool, args []string) {
+	file, err := os.Open("../../internal/store/migrate/testdata/sqlite.json.gz")
+	ts.Check(err)
+	defer file.Close()
+	unpacked, err := gzip.NewReader(file)
+	ts.Check(err)
+	var fixture struct{ File []byte }
+	ts.Check(json.NewDecoder(unpacked).Decode(&fixture))
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), fixture.File, 0o600))
 }

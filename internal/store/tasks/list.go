@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -126,14 +127,19 @@ func (d *Driver) describe(row *adapters.Row) adapters.Task {
 	if own := row.OwnStatus(); own != task.Status {
 		task.OwnStatus, task.Error = own, explain(row.Cause)
 	}
+	if task.Tracked && task.Status == adapters.Waiting && row.DueAt.After(time.Now()) {
+		task.Status = adapters.Pending // the broker serves the delay
+	}
 	if len(row.Links) > 0 {
 		task.Queue = d.queueOf(row)
 	}
 	if parent, ok := parentOf(row); ok {
 		task.Parent = parent.id()
 	}
-	for _, children := range childrenOf(row) {
-		task.Children += children.Last - children.First + 1
+	counted := 0 // the spans of a migrated tree may overlap
+	for _, children := range slices.SortedFunc(slices.Values(childrenOf(row)), func(a, b span) int { return a.First - b.First }) {
+		task.Children += max(children.Last-max(children.First-1, counted), 0)
+		counted = max(counted, children.Last)
 	}
 	return task
 }
