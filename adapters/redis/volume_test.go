@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,7 +70,7 @@ func TestACrowdMovesInChunks(t *testing.T) {
 	equal(t, "waiting", q.counts()[adapters.Waiting], n)
 	q.push(pageSize-(many()+1)%pageSize, nil) // a page stays while it has room
 	q.changeAll(adapters.Delete, "")
-	equal(t, "keys, with the catalog", client.DBSize(t.Context()).Val(), 2)
+	equal(t, "the queue's keys", strings.Join(client.Keys(t.Context(), "*{queue:*").Val(), " "), "slmq:{queue:mail}:states")
 }
 
 func TestCommandsHardlyGrowWithABatch(t *testing.T) {
