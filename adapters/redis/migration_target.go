@@ -117,13 +117,15 @@ func (b *broker) scan(ctx context.Context, pattern string) ([]string, error) {
 	var mu sync.Mutex
 	var keys []string
 	scanNode := func(ctx context.Context, node goredis.Cmdable) error {
-		found := node.Scan(ctx, 0, pattern, chunkEntries).Iterator()
-		for found.Next(ctx) {
+		for cursor := uint64(0); ; {
+			found, next, err := node.Scan(ctx, cursor, pattern, chunkEntries).Result()
 			mu.Lock()
-			keys = append(keys, found.Val())
+			keys = append(keys, found...)
 			mu.Unlock()
+			if cursor = next; cursor == 0 {
+				return err
+			}
 		}
-		return found.Err()
 	}
 	err = b.await(ctx, func() error {
 		if cluster, ok := client.(*goredis.ClusterClient); ok {

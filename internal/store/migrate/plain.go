@@ -22,7 +22,7 @@ func (c *copier) copyPlain(ctx context.Context, root *node) error {
 		state = mirror.Done
 	case root.State == running:
 		return c.mirror(ctx, root, mirror.Running)
-	case root.State == queued && !(root.Kept && root.unsent):
+	case root.State == queued && (!root.Kept || !root.unsent):
 		return c.mirror(ctx, root, mirror.Queued)
 	case root.State == failed && !root.Kept:
 		return c.mirror(ctx, root, mirror.Failed)
