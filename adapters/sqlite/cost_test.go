@@ -92,7 +92,7 @@ func TestAClaimCostsTheSameBehindHeldKeys(t *testing.T) {
 		q.fill(16, plain)
 		return q.pages(func() { q.drain(16, adapters.Claim{Max: 16, Limits: hourly()}) })
 	}
-	q.fill(1000, func(_ int, m *adapters.Message) { m.Delay = time.Hour }) // so that no table is a single page
+	q.fill(5000, func(_ int, m *adapters.Message) { m.Delay = time.Hour }) // so that no table is a single page
 	cost()
 	alone := cost()
 	q.holdKeys(testapp.Scale(2000, 50_000))
