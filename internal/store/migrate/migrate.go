@@ -102,11 +102,16 @@ type copier struct {
 	writer
 	now    time.Time         // on the store's clock, at the start of the step
 	tables map[string]string // by the application's name for a queue
+	local  map[string]bool   // the names of the Queues
 	copied map[string]bool   // the roots of the trees that this process has dealt with
 }
 
 func newCopier(config Config) *copier {
-	return &copier{Config: config, writer: newWriter(config.Target), tables: map[string]string{}, copied: map[string]bool{}}
+	c := &copier{Config: config, writer: newWriter(config.Target), tables: map[string]string{}, local: map[string]bool{}, copied: map[string]bool{}}
+	for _, queue := range config.Queues {
+		c.local[queue.Name] = true
+	}
+	return c
 }
 
 // Copy goes on from where the last one stopped, to the end.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -267,6 +268,7 @@ func TestAKillAtAnyStepLosesNothing(t *testing.T) {
 	eachSite(t, func(t *testing.T, s *site) {
 		want, steps := s.wanted(t)
 		for _, step := range someSteps(steps) {
+			t.Logf("step %d of %d", step, steps)
 			resume := s.stallAt(t, step)
 			if s.client == nil {
 				stalled := s.path
@@ -291,11 +293,11 @@ func TestAKillAtAnyStepLosesNothing(t *testing.T) {
 	})
 }
 
-// someSteps returns steps from the first to the last: all of them if SLMQ_EVERY_STEP is set.
+// someSteps returns steps from the first to the last: a few, or with SLMQ_STRIDE=1 every one.
 func someSteps(steps int64) (some []int64) {
 	stride := steps / 5
-	if os.Getenv("SLMQ_EVERY_STEP") != "" {
-		stride = 1
+	if given, _ := strconv.ParseInt(os.Getenv("SLMQ_STRIDE"), 10, 64); given > 0 {
+		stride = given
 	}
 	for step := int64(1); step < steps; step += stride {
 		some = append(some, step)

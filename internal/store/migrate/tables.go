@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/batch"
@@ -52,9 +51,7 @@ func (c *copier) chooseTable(ctx context.Context, queue string, sample *node) (s
 }
 
 // isLocal tells whether a table's queue had its messages in this store, and not at another broker.
-func (c *copier) isLocal(table string) bool {
-	return slices.ContainsFunc(c.Queues, func(q Queue) bool { return q.Name == table })
-}
+func (c *copier) isLocal(table string) bool { return c.local[table] }
 
 // isOutbox tells whether the rows of a queue's table are forwarded to its broker.
 func isOutbox(queue, table string) bool {

@@ -32,7 +32,7 @@ const selectTasks = `SELECT seq, id, v1_tasks.queue, profile, priority, awaited,
 // Tasks implements [migrate.Source].
 func (s Source) Tasks(ctx context.Context, queue string, after int64) (rows []adapters.Row, last int64, err error) {
 	err = s.DB.Read(ctx, func(tx Tx) {
-		rows, last = readTasks(tx, `seq > ? AND +v1_tasks.queue = ? AND +v1_bodies.queue = ?2 ORDER BY seq`, after, queue)
+		rows, last = readTasks(tx, `v1_tasks.seq > ? AND v1_tasks.queue = ? ORDER BY v1_tasks.seq`, after, queue)
 	})
 	return rows, last, err
 }

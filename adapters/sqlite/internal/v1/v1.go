@@ -75,6 +75,7 @@ func ShutOut(ctx context.Context, db DB, schema string) error {
 		for _, table := range tables() {
 			tx.Exec(`ALTER TABLE ` + table + ` RENAME TO v1_` + table)
 		}
+		tx.Exec(`CREATE INDEX v1_tasks_by_queue ON v1_tasks (queue)`)
 		tx.Exec(schema)
 		tx.Exec(`CREATE TABLE v1_copying (unused); PRAGMA user_version = 2`)
 
