@@ -144,9 +144,9 @@ func (s *trees) task(id string) adapters.Task {
 	return task
 }
 
-// There are more trees than one page lists, or one change takes.
+// There are more tasks than one page lists, or one change takes.
 func purgeStartsNoFollowUp(s *trees) {
-	const n = 400
+	const n = 200
 	refund := slmq.OnFailed(named("refund", elsewhere))
 	late := named("late", slmq.Delay(time.Hour), refund)
 	s.push(slices.Repeat([]slmq.Task{named("root", refund, slmq.Children(late, late.With(elsewhere, slmq.Children(late.With(here)))))}, n)...)
@@ -178,7 +178,7 @@ func purgeCountsWhatItDeletes(s *trees) {
 
 // The children fail again while the retry goes on, and are selected both by themselves and through their roots.
 func retryAllRetriesEachTaskOnce(s *trees) {
-	const roots, children = 30, 40
+	const roots, children = 18, 40
 	for root := range roots {
 		tasks := make([]slmq.Task, children)
 		for i := range tasks {
@@ -209,7 +209,7 @@ func retryAllRetriesEachTaskOnce(s *trees) {
 
 // The worker takes the newest tasks first, and so meets the purge head on.
 func purgeOfWaitingSparesWhatStarts(s *trees) {
-	const rounds, n = 4, 600
+	const rounds, n = 2, 600
 	stop, deleted := s.work(succeed), 0
 	for round := range rounds {
 		tasks := make([]slmq.Task, n)

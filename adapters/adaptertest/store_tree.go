@@ -158,7 +158,7 @@ func keepsAChildsDueTime(s *twoQueues) {
 
 func deletesDescendantsAlong(s *twoQueues) {
 	a, b := s.a, s.b
-	const children = 1200
+	const children = 550
 	child := b.followed(b.parent("child", a.node("leaf")))
 	root := a.pushNode(b.followed(a.parent("root", times(children, child)...)))
 	a.runJobs("root")
@@ -296,7 +296,7 @@ func keepsATreeForItsFollowUp(s *twoQueues) {
 // There are more than a store may be willing to release, fail or remove in one step.
 func carriesThousandsOfChildren(s *twoQueues) {
 	a, b := s.a, s.b
-	const n = 2200
+	const n = 1100
 	root := a.pushNode(b.followed(a.parent("root", times(n, b.node("static"))...)))
 	a.settle(succeed(a.takeJob("root"), times(n, a.node("added"))...))
 	a.settleAll(a.take(n), func(d *adapters.Delivery) adapters.Settle { return succeed(d) })

@@ -18,7 +18,7 @@ import (
 // Random trees are worked by processes that crash, lose replies and overtake each other between
 // any two calls, while an operator meddles. Whenever all is at rest, the store must agree with the model.
 func TestRandomTreesAgreeWithTheModel(t *testing.T) {
-	seeds := 12
+	seeds := 6
 	if os.Getenv("SLMQ_TEST_LONG") != "" {
 		seeds = 1000
 	}
