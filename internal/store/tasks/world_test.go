@@ -148,8 +148,8 @@ func (w *world) expectNothingLeft() {
 	w.Fatalf("the store still has %.2000s", fmt.Sprint(left))
 }
 
-// ofTheQueue matches the keys that a queue keeps when it has no tasks.
-var ofTheQueue = regexp.MustCompile(`\{catalog\}|:(states|received|erased|pages(:\w+)?|page:\d+|timers)$`)
+// ofTheQueue matches the keys that a queue or the store keeps when there are no tasks.
+var ofTheQueue = regexp.MustCompile(`\{catalog\}|\{store:\d+\}:meta$|:(states|received|erased|pages(:\w+)?|page:\d+|timers)$`)
 
 // contents describes what the store has of tasks.
 func (w *world) contents() (found []string) {
