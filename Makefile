@@ -7,7 +7,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # payloads is then tested with the second implementation of encoding/json as well.
 test: tools
 	SLMQ_TEST_SERVERS=required go test -race -timeout 30m ./...
-	GOEXPERIMENT=jsonv2 go test ./internal/codec ./internal/taskfile ./internal/yamlconf ./formats/slmqueue/internal/php
+	GOEXPERIMENT=jsonv2 go test ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
 
 tools:
 	@scripts/install-tools.sh
@@ -33,7 +33,7 @@ cross:
 
 # The full campaign of faults on each broker; see docs/reliability.md.
 chaos: tools
-	SLMQ_TEST_SERVERS=required SLMQ_TEST_LONG=1 go test -count 1 -v -timeout 60m ./internal/chaos
+	SLMQ_TEST_SERVERS=required SLMQ_TEST_LONG=1 go test -count 1 -v -timeout 60m ./internal/test/chaos
 
 # Measures slmq beside its peers. It needs Node.js and a C compiler; ARGS=-h lists the flags.
 bench: bench/bullmq/node_modules

@@ -14,9 +14,10 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testapp"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testapp"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 const (
@@ -104,7 +105,7 @@ func (m *model) push() {
 		messages, m.tasks = append(messages, like), append(m.tasks, task)
 	}
 	messages = append(messages, pick(m, m.tasks...).Message)
-	rig.Must(m.t, errors.Join(m.Send(m.t.Context(), messages)...))
+	expect.NoError(m.t, errors.Join(m.Send(m.t.Context(), messages)...))
 }
 
 func (m *model) settles(delays bool) (settles []adapters.Settle) {
@@ -130,7 +131,7 @@ func (m *model) settles(delays bool) (settles []adapters.Settle) {
 
 func (m *model) exchange(settles []adapters.Settle, claim adapters.Claim) []*adapters.Delivery {
 	reply, err := m.Exchange(m.t.Context(), settles, claim)
-	rig.Must(m.t, errors.Join(append(reply.Errors, err)...))
+	expect.NoError(m.t, errors.Join(append(reply.Errors, err)...))
 	return reply.Deliveries
 }
 
@@ -141,7 +142,7 @@ func (m *model) limit() {
 		heldJob: {Name: m.t.Name(), Limit: adapters.Limit{Starts: 1, Period: time.Hour}},
 	}}
 	first := adapters.Message{ID: "first", Job: heldJob, Profile: adapters.DefaultProfile}
-	rig.Must(m.t, errors.Join(m.Send(m.t.Context(), []adapters.Message{first})...))
+	expect.NoError(m.t, errors.Join(m.Send(m.t.Context(), []adapters.Message{first})...))
 	m.exchange(nil, adapters.Claim{Max: 1, Lease: time.Hour, Limits: m.limits})
 	m.change(adapters.Change{Action: adapters.Delete}, []string{first.ID})
 }
@@ -179,7 +180,7 @@ func (m *model) work() {
 
 func (m *model) change(change adapters.Change, ids []string) {
 	if len(ids) > 0 {
-		rig.Must(m.t, errors.Join(m.Change(m.t.Context(), change, ids)...))
+		expect.NoError(m.t, errors.Join(m.Change(m.t.Context(), change, ids)...))
 	}
 }
 
@@ -204,7 +205,7 @@ func (m *model) forget(tasks []*modelTask) {
 	for _, t := range tasks {
 		if t.status == adapters.Running {
 			_, err := m.Exchange(m.t.Context(), []adapters.Settle{{Delivery: t.holder, Verb: adapters.Forget}}, adapters.Claim{Limits: m.limits})
-			rig.Must(m.t, err)
+			expect.NoError(m.t, err)
 		}
 	}
 }
@@ -259,14 +260,14 @@ func (m *model) same(what string, got, want []string) {
 
 func (m *model) stats() adapters.Stats {
 	stats, err := m.Stats(m.t.Context())
-	rig.Must(m.t, err)
+	expect.NoError(m.t, err)
 	return stats
 }
 
 // checkCounts also waits for the short delays to pass.
 func (m *model) checkCounts() {
 	var stats adapters.Stats
-	rig.Eventually(m.t, "the short delays have passed", func() bool {
+	expect.Eventually(m.t, "the short delays have passed", func() bool {
 		stats = m.stats()
 		return stats.Counts[adapters.Pending] <= int64(len(m.having(adapters.Pending)))
 	})
@@ -286,7 +287,7 @@ func (m *model) checkCounts() {
 func (m *model) list(query adapters.Query) (tasks []adapters.Task) {
 	for {
 		page, err := m.List(m.t.Context(), query)
-		rig.Must(m.t, err)
+		expect.NoError(m.t, err)
 		tasks, query.Cursor = append(tasks, page.Tasks...), page.Next
 		if page.Next == "" {
 			return tasks
@@ -339,12 +340,12 @@ func TestAStoresQueueBehavesLikeAPlainList(t *testing.T) {
 func followModel(t *testing.T, adapter adapters.Adapter, url string, steps int) {
 	t.Parallel()
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	defer broker.Close()
 	for seed := range 8 {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			driver, err := broker.Open(adapters.QueueSpec{Name: fmt.Sprint("q", seed), History: adapters.History{Age: time.Hour, Count: 10_000}})
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			m := &model{Driver: driver, Inspector: adapters.Inspect(driver), t: t, random: rand.New(rand.NewPCG(uint64(seed), 0))}
 			m.variety = []int{0, 1, 3, 7}[seed%4]
 			if seed >= 4 {

@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // distant returns an address that reaches the server a round trip later. The

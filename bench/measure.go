@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/bench/internal/load"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // push times the pushes of one process, which checks that all arrived.

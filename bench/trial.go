@@ -14,7 +14,7 @@ import (
 
 	"github.com/slmq/go-slmq/bench/internal/load"
 	"github.com/slmq/go-slmq/bench/internal/systems"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // result is a line of the results file.

@@ -11,27 +11,21 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
-	"github.com/slmq/go-slmq/internal/offload/blobname"
+	"github.com/slmq/go-slmq/internal/decorator/offload/blobname"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
-
-func ok(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
 
 func open(t *testing.T, location string) blobs.Store {
 	t.Helper()
 	store, err := blobs.Open(location)
-	ok(t, err)
+	expect.NoError(t, err)
 	return store
 }
 
 func TestEverySpellingOfADirectoryIsTheSameStore(t *testing.T) {
 	root := t.TempDir()
 	t.Chdir(root)
-	ok(t, open(t, "my blobs").Put(t.Context(), "a", []byte("content")))
+	expect.NoError(t, open(t, "my blobs").Put(t.Context(), "a", []byte("content")))
 	slashed := "/" + strings.TrimPrefix(filepath.ToSlash(root), "/")
 	for _, location := range []string{
 		filepath.Join(root, "my blobs"), "./my blobs/", "file:my blobs", "file:my%20blobs",
@@ -60,7 +54,7 @@ func TestAMissingDirectoryIsNotAMissingBlob(t *testing.T) {
 	if _, err := store.Get(t.Context(), "a"); !errors.Is(err, adapters.ErrUnreachable) || errors.Is(err, adapters.ErrNotFound) {
 		t.Errorf("with no directory: %v", err)
 	}
-	ok(t, store.Put(t.Context(), "a", nil), store.Delete(t.Context(), "a"), store.Delete(t.Context(), "a"))
+	expect.NoError(t, store.Put(t.Context(), "a", nil), store.Delete(t.Context(), "a"), store.Delete(t.Context(), "a"))
 	if _, err := store.Get(t.Context(), "a"); !errors.Is(err, adapters.ErrNotFound) {
 		t.Errorf("with no blob: %v", err)
 	}
@@ -69,7 +63,7 @@ func TestAMissingDirectoryIsNotAMissingBlob(t *testing.T) {
 func TestNoNameLeavesTheDirectory(t *testing.T) {
 	root := t.TempDir()
 	outside := filepath.Join(root, "outside")
-	ok(t, os.WriteFile(outside, []byte("private"), 0o600), os.Mkdir(filepath.Join(root, "blobs"), 0o700))
+	expect.NoError(t, os.WriteFile(outside, []byte("private"), 0o600), os.Mkdir(filepath.Join(root, "blobs"), 0o700))
 	store := open(t, filepath.Join(root, "blobs"))
 	for _, name := range []string{"../outside", outside, "..", ".", "", "a/../../outside"} {
 		_, err := store.Get(t.Context(), name)
@@ -88,9 +82,9 @@ func TestASweepTakesOnlyOurOldBlobs(t *testing.T) {
 	inUse, delayed, due := blobname.New("q", "buried", 0), blobname.New("q", "a", 2*time.Hour), blobname.New("q", "b", time.Minute)
 	kept := []string{young, inUse, delayed, "notes.txt", blobname.Prefix + "notes", old + ".bak"}
 	for _, name := range append([]string{old, due, old + ".unsent"}, kept...) {
-		ok(t, store.Put(t.Context(), name, []byte("12345")))
+		expect.NoError(t, store.Put(t.Context(), name, []byte("12345")))
 		if name != young {
-			ok(t, os.Chtimes(filepath.Join(root, name), time.Time{}, time.Now().Add(-25*time.Hour)))
+			expect.NoError(t, os.Chtimes(filepath.Join(root, name), time.Time{}, time.Now().Add(-25*time.Hour)))
 		}
 	}
 	if _, err := blobs.Sweep(t.Context(), store, 0); err == nil {
@@ -98,10 +92,10 @@ func TestASweepTakesOnlyOurOldBlobs(t *testing.T) {
 	}
 
 	swept, err := blobs.Sweep(t.Context(), store, 24*time.Hour, inUse)
-	ok(t, err)
+	expect.NoError(t, err)
 	var left []string
 	for blob, err := range store.List(t.Context(), "") {
-		ok(t, err)
+		expect.NoError(t, err)
 		left = append(left, blob.Name)
 	}
 	if slices.Sort(kept); swept != (blobs.Swept{Blobs: 2, Bytes: 10}) || !slices.Equal(left, kept) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/slmq/go-slmq/internal/offload/blobname"
+	"github.com/slmq/go-slmq/internal/decorator/offload/blobname"
 )
 
 // Swept counts what a sweep deleted.

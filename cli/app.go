@@ -15,9 +15,9 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/listen"
-	"github.com/slmq/go-slmq/internal/logs"
-	"github.com/slmq/go-slmq/internal/wiring"
+	"github.com/slmq/go-slmq/internal/support/listen"
+	"github.com/slmq/go-slmq/internal/support/logs"
+	"github.com/slmq/go-slmq/internal/support/wiring"
 	"github.com/slmq/go-slmq/jobmanager"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
@@ -132,16 +132,16 @@ func (p *program) newLogger(level zapcore.Level) *zap.Logger {
 	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p.console), level))
 }
 
-// startPatience is how long a start may go on after a signal. fx skips the stop
+// startTimeout is how long a start may go on after a signal. fx skips the stop
 // hooks of a start that is cut short, so one that ends soon is left to end.
-const startPatience = 2 * time.Second
+const startTimeout = 2 * time.Second
 
 // during runs the application's start hooks, then do, and then the stop hooks.
 // fx's time limits bound the hooks alone, so they never shorten the grace period.
 func (a *application) during(ctx context.Context, do func() error) error {
 	starting, cancel := context.WithTimeout(context.Background(), a.StartTimeout())
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(startPatience, cancel) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(startTimeout, cancel) })()
 	err := cmp.Or(a.Start(starting), context.Cause(ctx))
 	if err == nil {
 		err = do()

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 )
 
 func (p *program) retry() *cobra.Command {
@@ -89,18 +89,18 @@ func (p *program) edit() *cobra.Command {
 	flags.Func("priority", "give it the priority `N`; higher runs first", assign(&change.Priority, readPriority))
 	flags.Func("profile", "give it the profile `P`", assign(&change.Profile, func(text string) (*string, error) { return &text, nil }))
 	flags.Func("at", "run it no sooner than `TIME`; local, unless it has a zone", assign(&change.Delay, func(text string) (*time.Duration, error) {
-		at, err := spelling.Time(text, time.Local)
+		at, err := parse.Time(text, time.Local)
 		return new(max(time.Until(at), 0)), err
 	}))
 	flags.Func("delay", "run it no sooner than `D` from now", assign(&change.Delay, func(text string) (*time.Duration, error) {
-		delay, err := spelling.Duration(text)
+		delay, err := parse.Duration(text)
 		return &delay, err
 	}))
 	return cmd
 }
 
 func readPriority(text string) (*int32, error) {
-	n, err := spelling.Integer(text)
+	n, err := parse.Integer(text)
 	if n < math.MinInt32 || n > math.MaxInt32 {
 		err = errors.New("a priority must fit in 32 bits")
 	}

@@ -22,7 +22,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/externaljob"
+	"github.com/slmq/go-slmq/internal/support/externaljob"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/offline"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/cli"
-	"github.com/slmq/go-slmq/internal/scripttest"
+	"github.com/slmq/go-slmq/internal/test/scripttest"
 	"github.com/slmq/go-slmq/slmq"
 	"github.com/slmq/go-slmq/slmqfx"
 )

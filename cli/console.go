@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/slmq/go-slmq/internal/backoff"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 // console is standard error. At a terminal its last line can hold a progress bar,

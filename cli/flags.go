@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -108,5 +108,5 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	}
 	var names []string
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-	return spelling.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
+	return parse.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
 }

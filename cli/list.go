@@ -14,7 +14,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 )
 
 // The lengths of a listing with no --limit.
@@ -56,7 +56,7 @@ beanstalkd and SQS can list only with --status failed.`,
 }
 
 func positive(text string) (int, error) {
-	n, err := spelling.Integer(text)
+	n, err := parse.Integer(text)
 	if err == nil && n < 1 {
 		err = errors.New("it must be at least 1")
 	}

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/offload"
-	"github.com/slmq/go-slmq/internal/taskfile"
+	"github.com/slmq/go-slmq/internal/decorator/offload"
+	"github.com/slmq/go-slmq/internal/text/taskfile"
 	"github.com/slmq/go-slmq/slmq"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -46,7 +46,7 @@ tasks, so there choose an age that no task spends waiting and retrying.`,
 			return err
 		}),
 	}
-	cmd.Flags().Func("older-than", "delete payloads that were stored more than `D` ago, such as 30d", assign(&age, spelling.Duration))
+	cmd.Flags().Func("older-than", "delete payloads that were stored more than `D` ago, such as 30d", assign(&age, parse.Duration))
 	return cmd
 }
 

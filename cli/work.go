@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 	"github.com/slmq/go-slmq/strategies"
@@ -213,7 +213,7 @@ func (w *workCommand) newWorker(app *application) (*slmq.Worker, error) {
 func leavesSignalsAlone(config queuemanager.Config) bool {
 	on := true
 	for name, setting := range config.Strategies {
-		if spelling.Key(name) == "interrupt" {
+		if parse.Key(name) == "interrupt" {
 			_ = setting.Decode(&on) // the manager has checked it
 		}
 	}

@@ -12,9 +12,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 )
 
 const maxForm = 1 << 20
@@ -92,7 +92,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 func parseChange(action adapters.Action, form url.Values) (adapters.Change, error) {
 	change := adapters.Change{Action: action}
 	if text := strings.TrimSpace(form.Get("new-priority")); text != "" {
-		priority, err := spelling.Integer(text)
+		priority, err := parse.Integer(text)
 		if err != nil || priority < math.MinInt32 || priority > math.MaxInt32 {
 			return change, errors.New("the priority must be a whole number from -2147483648 to 2147483647")
 		}
@@ -102,7 +102,7 @@ func parseChange(action adapters.Action, form url.Values) (adapters.Change, erro
 		change.Profile = &text
 	}
 	if text := strings.TrimSpace(form.Get("new-delay")); text != "" {
-		delay, err := spelling.Duration(text)
+		delay, err := parse.Duration(text)
 		if err != nil {
 			return change, err
 		}

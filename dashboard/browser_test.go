@@ -16,8 +16,9 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/dashboard"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -82,7 +83,7 @@ func testFullPages(t *testing.T, s *site, b tab) {
 		b.shows("main", shown[name]...)
 		b.fits(name)
 		foreign := evaluate[int](b, `performance.getEntriesByType("resource").filter(r => !r.name.startsWith(%q)).length`, s.URL)
-		equal(t, "requests from "+name+" to anything but the dashboard", foreign, 0)
+		expect.Equal(t, "requests from "+name+" to anything but the dashboard", foreign, 0)
 	}
 }
 
@@ -92,18 +93,18 @@ func testLiveUpdates(t *testing.T, s *site, b tab) {
 	b.open(s.URL)
 	b.follow("[value=pause]")
 	b.shows("main", "Paused the queue.", "paused")
-	equal(t, "paused", s.stats("mail").Paused, true)
+	expect.Equal(t, "paused", s.stats("mail").Paused, true)
 	b.follow("[value=resume]")
 
-	equal(t, "waiting", b.text("#total-waiting"), "4")
+	expect.Equal(t, "waiting", b.text("#total-waiting"), "4")
 	b.do(chromedp.Focus(chromedp.CSS("[data-row]")))
 	s.work("mail")
 	b.await("#throughput header", "3 succeeded")
 	b.await("#failed-runs header", "1 failed")
 	b.await("#total-failed", "1")
-	equal(t, "waiting", b.text("#total-waiting"), "0")
-	equal(t, "the chart has a bar", evaluate[bool](b, `document.querySelector("#throughput rect").getBoundingClientRect().height > 0`), true)
-	equal(t, "the focus", evaluate[string](b, "document.activeElement.innerText"), "mail")
+	expect.Equal(t, "waiting", b.text("#total-waiting"), "0")
+	expect.Equal(t, "the chart has a bar", evaluate[bool](b, `document.querySelector("#throughput rect").getBoundingClientRect().height > 0`), true)
+	expect.Equal(t, "the focus", evaluate[string](b, "document.activeElement.innerText"), "mail")
 }
 
 func testActionsOnOneTask(t *testing.T, s *site, b tab) {
@@ -122,7 +123,7 @@ func testActionsOnOneTask(t *testing.T, s *site, b tab) {
 	evaluate[string](b, `document.querySelector("[name=new-delay]").value = "2 hours"`)
 	b.follow("#confirm")
 	task := s.task("mail", id)
-	equal(t, "after the edit", fmt.Sprint(task.Priority, " ", task.Profile, " ", task.Status), "7 gpu pending")
+	expect.Equal(t, "after the edit", fmt.Sprint(task.Priority, " ", task.Profile, " ", task.Status), "7 gpu pending")
 
 	b.follow("[value=retry]")
 	b.shows("#status", "waiting")
@@ -130,7 +131,7 @@ func testActionsOnOneTask(t *testing.T, s *site, b tab) {
 	b.follow("#confirm")
 	b.shows("main", "Cancelled 1 task.", "failed", "cancelled")
 	b.follow("[value=delete]")
-	equal(t, "failed before the confirmation", s.stats("mail").Counts[adapters.Failed], 1)
+	expect.Equal(t, "failed before the confirmation", s.stats("mail").Counts[adapters.Failed], 1)
 	b.follow("#confirm")
 	b.shows("main", "Deleted 1 task.", "No tasks")
 }
@@ -147,7 +148,7 @@ func testBulkActions(t *testing.T, s *site, b tab) {
 	s.bury("mail", failing("send", nil, "user 1 is gone"), failing("send", nil, "user 22 is gone"), failing("send", nil, "timeout"))
 	b.open(s.URL + "failures")
 	b.follow("[data-row]")
-	equal(t, "tasks in the largest group", b.count("#tasks tbody tr"), 2)
+	expect.Equal(t, "tasks in the largest group", b.count("#tasks tbody tr"), 2)
 	b.open(s.URL + "failures")
 	b.follow("[value=retry]")
 	b.fits("confirm")
@@ -172,9 +173,9 @@ func testNumbersKeepTheirDigits(t *testing.T, s *site, b tab) {
 	id := s.bury("mail", failing("job", json.RawMessage(payload), "no", slmq.Delay(time.Millisecond), slmq.Attempts(2), slmq.Backoff(time.Millisecond)))[0]
 	b.open(s.URL + taskPage("mail", id))
 	b.follow("[value=retry]")
-	equal(t, "the payload as shown", strings.Join(strings.Fields(b.text("#payload pre")), ""), payload)
+	expect.Equal(t, "the payload as shown", strings.Join(strings.Fields(b.text("#payload pre")), ""), payload)
 	download := evaluate[string](b, `document.querySelector("#payload a").getAttribute("href")`)
-	equal(t, "the payload as downloaded", s.request(download[2:], nil).Text, payload)
+	expect.Equal(t, "the payload as downloaded", s.request(download[2:], nil).Text, payload)
 }
 
 func testMarkupStaysText(t *testing.T, s *site, b tab) {
@@ -187,11 +188,11 @@ func testMarkupStaysText(t *testing.T, s *site, b tab) {
 	id := s.bury(name, failing(name+long, []byte(hostile), hostile, slmq.Metadata(name, hostile+long), slmq.Profile(name), slmq.Key(name)))[0]
 	parent := s.push(name, slmq.NewTask(name, nil, slmq.Delay(time.Hour), slmq.Children(slmq.NewTask(name, nil))))
 	s.work(name)
-	rig.Eventually(t, "the worker is seen", func() bool { return len(s.stats(name).Workers) > 0 })
+	expect.Eventually(t, "the worker is seen", func() bool { return len(s.stats(name).Workers) > 0 })
 	check := func(page, selector, want string) {
 		t.Helper()
 		b.shows(selector, want)
-		equal(t, "elements injected into "+page, b.count(".injected"), 0)
+		expect.Equal(t, "elements injected into "+page, b.count(".injected"), 0)
 		b.fits("hostile-" + page)
 	}
 	for _, c := range []struct{ name, page, selector, want string }{
@@ -231,19 +232,19 @@ func testKeyboard(t *testing.T, s *site, b tab) {
 	ids := s.bury("mail", failing("first", nil, "no"), failing("second", nil, "no"), failing("third", nil, "no"))
 	b.open(s.URL)
 	b.do(chromedp.KeyEvent(kb.Tab))
-	equal(t, "the first stop", evaluate[string](b, "document.activeElement.innerText"), "Skip to the content")
+	expect.Equal(t, "the first stop", evaluate[string](b, "document.activeElement.innerText"), "Skip to the content")
 	b.load(http.StatusOK, chromedp.KeyEvent("gt"))
 	b.do(chromedp.KeyEvent("jjjkx"))
 	b.shows("#chosen-count", "1 selected")
 	b.do(chromedp.Focus(chromedp.CSS("#chosen [value=retry]")))
 	b.load(http.StatusOK, chromedp.KeyEvent(kb.Enter))
-	equal(t, "the second row", s.task("mail", ids[1]).Status, adapters.Waiting)
+	expect.Equal(t, "the second row", s.task("mail", ids[1]).Status, adapters.Waiting)
 
 	// KeyEvent types its character even if the page prevents that, which no keyboard does.
 	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kb.KeyDown, Key: "/", Text: "/"})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	b.load(http.StatusOK, chromedp.KeyEvent("THIRD"+kb.Enter))
-	equal(t, "the search", evaluate[string](b, `document.querySelector("#search").value`), "THIRD")
+	expect.Equal(t, "the search", evaluate[string](b, `document.querySelector("#search").value`), "THIRD")
 	b.load(http.StatusOK, chromedp.KeyEvent("j"+kb.Enter))
 	b.shows("h1", "third")
 }
@@ -258,7 +259,7 @@ func testTheme(t *testing.T, s *site, b tab) {
 	}
 	b.do(chromedp.Click(chromedp.CSS("#theme")))
 	b.open(s.URL + "workers")
-	equal(t, "the background after the switch", background(), dark)
+	expect.Equal(t, "the background after the switch", background(), dark)
 }
 
 func testFormOnAnotherSite(t *testing.T, s *site, b tab) {
@@ -272,5 +273,5 @@ func testFormOnAnotherSite(t *testing.T, s *site, b tab) {
 		b.open(address)
 		b.load(http.StatusForbidden, chromedp.Click(chromedp.CSS("button")))
 	}
-	equal(t, "paused", s.stats("mail").Paused, false)
+	expect.Equal(t, "paused", s.stats("mail").Paused, false)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // startBrowser starts a Chromium that can reach only this machine.
@@ -32,7 +32,7 @@ func startBrowser(t *testing.T) context.Context {
 	t.Cleanup(stop)
 	browser, closeBrowser := chromedp.NewContext(allocator)
 	t.Cleanup(closeBrowser)
-	rig.Must(t, chromedp.Do(browser))
+	expect.NoError(t, chromedp.Do(browser))
 	return browser
 }
 
@@ -65,14 +65,14 @@ func newTab(t *testing.T, browser context.Context) tab {
 
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	rig.Must(b.t, chromedp.Do(b.ctx, steps...))
+	expect.NoError(b.t, chromedp.Do(b.ctx, steps...))
 }
 
 // load does something that loads a page, and checks its status.
 func (b tab) load(status int, step chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	response, err := chromedp.RunResponse(b.ctx, step)
-	rig.Must(b.t, err)
+	expect.NoError(b.t, err)
 	if int(response.Status) != status {
 		b.t.Fatalf("%s: status %d, want %d\n%s", response.URL, response.Status, status, b.text("body"))
 	}
@@ -97,7 +97,7 @@ func (b tab) fill(selector, text string) {
 func evaluate[T any](b tab, format string, args ...any) T {
 	b.t.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...)))
-	rig.Must(b.t, err)
+	expect.NoError(b.t, err)
 	return value
 }
 
@@ -119,7 +119,7 @@ func (b tab) shows(selector string, texts ...string) {
 // await waits for a page to update itself.
 func (b tab) await(selector, text string) {
 	b.t.Helper()
-	rig.Eventually(b.t, selector+" shows "+text, func() bool {
+	expect.Eventually(b.t, selector+" shows "+text, func() bool {
 		time.Sleep(100 * time.Millisecond)
 		return strings.Contains(b.text(selector), text)
 	})
@@ -129,7 +129,7 @@ func (b tab) prefer(scheme string) {
 	b.t.Helper()
 	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
-	rig.Must(b.t, err)
+	expect.NoError(b.t, err)
 }
 
 // fits checks that the page needs no scrolling sideways, on a desk or a phone. It
@@ -147,8 +147,8 @@ func (b tab) fits(name string) {
 		if dir := os.Getenv("SLMQ_TEST_SCREENSHOTS"); dir != "" {
 			b.prefer(screen.scheme)
 			image, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-			rig.Must(b.t, err)
-			rig.Must(b.t, os.WriteFile(filepath.Join(dir, name+"-"+screen.name+".png"), image, 0o600))
+			expect.NoError(b.t, err)
+			expect.NoError(b.t, os.WriteFile(filepath.Join(dir, name+"-"+screen.name+".png"), image, 0o600))
 		}
 	}
 }

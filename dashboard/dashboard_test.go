@@ -16,8 +16,9 @@ import (
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/dashboard"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -28,7 +29,7 @@ func TestMountsUnderAStrippedPrefix(t *testing.T) {
 	server := httptest.NewServer(http.StripPrefix("/ops/queues", dashboard.New(s.in, dashboard.Options{})))
 	defer server.Close()
 	s.URL = server.URL + "/ops/queues"
-	equal(t, "redirect", s.request("", nil).Header.Get("Location"), "./queues/")
+	expect.Equal(t, "redirect", s.request("", nil).Header.Get("Location"), "./queues/")
 	s.request("/", nil).expect(t, http.StatusOK, `href="./app.css"`)
 	style := s.request("/app.css", nil)
 	contains(t, style.Header.Get("Content-Type"), "text/css")
@@ -42,14 +43,14 @@ func TestLookingCreatesNoDatabase(t *testing.T) {
 		dir := t.TempDir()
 		manager, err := queuemanager.New(queuemanager.Config{URL: "sqlite:" + filepath.Join(dir, "slmq.db"), Queues: queues},
 			queuemanager.Options{Adapters: []adapters.Adapter{sqlite.Adapter{}}, Inspecting: true})
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		handler := dashboard.New(inspect.New(manager), dashboard.Options{})
 		for _, page := range []string{"", "tasks", "failures", "workers", "schedules"} {
-			equal(t, "status of /"+page, serve(handler, page).Code, http.StatusOK)
+			expect.Equal(t, "status of /"+page, serve(handler, page).Code, http.StatusOK)
 		}
-		rig.Must(t, manager.Close())
+		expect.NoError(t, manager.Close())
 		files, _ := filepath.Glob(filepath.Join(dir, "*"))
-		equal(t, "files", len(files), 0)
+		expect.Equal(t, "files", len(files), 0)
 	}
 }
 
@@ -75,10 +76,10 @@ func TestPayloads(t *testing.T) {
 		page := taskPage("mail", s.push("mail", slmq.NewTask("job", []byte(payload))))
 		shown := s.request(page, nil)
 		shown.expect(t, http.StatusOK, want)
-		equal(t, "the page is small", len(shown.Text) < 100_000, true)
+		expect.Equal(t, "the page is small", len(shown.Text) < 100_000, true)
 		download := s.request(strings.Replace(page, "task", "download", 1), nil)
-		equal(t, "the download is the payload", download.Text == payload, true)
-		equal(t, "type", download.Header.Get("Content-Type"), "application/octet-stream")
+		expect.Equal(t, "the download is the payload", download.Text == payload, true)
+		expect.Equal(t, "type", download.Header.Get("Content-Type"), "application/octet-stream")
 		contains(t, download.Header.Get("Content-Disposition"), "attachment")
 	}
 }
@@ -92,7 +93,7 @@ func TestALargeTreeIsShownPageByPage(t *testing.T) {
 		text := s.request(html.UnescapeString(link[1]), nil).Text
 		seen, link = seen+strings.Count(text, ">child</a>"), next.FindStringSubmatch(text)
 	}
-	equal(t, "children", seen, 250)
+	expect.Equal(t, "children", seen, 250)
 }
 
 func TestBadRequestsChangeNothing(t *testing.T) {
@@ -118,7 +119,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		s.request("act", form).expect(t, c.status, c.want)
 	}
 	task := s.task("mail", id)
-	equal(t, "untouched", task.Status == adapters.Waiting && task.Priority == 0 && task.Profile == "default", true)
+	expect.Equal(t, "untouched", task.Status == adapters.Waiting && task.Priority == 0 && task.Profile == "default", true)
 }
 
 func TestALongActionTellsItsProgress(t *testing.T) {
@@ -140,7 +141,7 @@ func TestABrokerThatIsDownHidesNoOtherQueue(t *testing.T) {
 	for page, status := range map[string]int{"": 200, "failures": 200, "workers": 200, "tasks?queue=remote": 503} {
 		got := s.request(page, nil)
 		got.expect(t, status, "unreachable")
-		equal(t, "the password is shown", strings.Contains(got.Text, "hunter2"), false)
+		expect.Equal(t, "the password is shown", strings.Contains(got.Text, "hunter2"), false)
 	}
 }
 
@@ -152,7 +153,7 @@ func TestOffersOnlyWhatBeanstalkdCanDo(t *testing.T) {
 		got := s.request(page, nil)
 		got.expect(t, http.StatusOK, "mailbox is full", `value="retry"`)
 		for _, action := range []string{"pause", "cancel", "edit"} {
-			equal(t, page+" offers "+action, strings.Contains(got.Text, `value="`+action+`"`), false)
+			expect.Equal(t, page+" offers "+action, strings.Contains(got.Text, `value="`+action+`"`), false)
 		}
 	}
 	s.request("", nil).expect(t, http.StatusOK, "mail")

@@ -29,7 +29,7 @@ func (failuresPage) Select(queue string, group inspect.FailureGroup) selection {
 
 func (d *dashboard) failures(w http.ResponseWriter, r *http.Request) error {
 	queues, err := readAll(r.Context(), d, func(ctx context.Context, q *inspect.Queue) (inspect.Failures, error) {
-		return q.Failures(ctx, patience)
+		return q.Failures(ctx, searchTimeout)
 	})
 	if err != nil {
 		return err

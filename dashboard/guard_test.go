@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/dashboard"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func pauseForm() url.Values { return url.Values{"queue": {"mail"}, "action": {"pause"}} }
@@ -46,12 +46,12 @@ func TestForgedActionsAreRefused(t *testing.T) {
 		s.request("act", pauseForm(), forged).expect(t, http.StatusForbidden)
 	}
 	s.request("", nil, host("other.example")).expect(t, http.StatusForbidden, "--host")
-	equal(t, "paused", s.stats("mail").Paused, false)
+	expect.Equal(t, "paused", s.stats("mail").Paused, false)
 
 	for _, name := range []string{"localhost:1", "[::1]:1", "jobs.example.com:443", "JOBS.example.com."} {
 		s.request("act", pauseForm(), host(name), header("Sec-Fetch-Site", "same-origin")).expect(t, http.StatusSeeOther)
 	}
-	equal(t, "paused", s.stats("mail").Paused, true)
+	expect.Equal(t, "paused", s.stats("mail").Paused, true)
 }
 
 func TestPassword(t *testing.T) {
@@ -105,9 +105,9 @@ func TestWrongPasswordsAreSlowedDown(t *testing.T) {
 		}
 		var cookies []*http.Cookie
 		for range 50 { // neither of these is a guess
-			equal(t, "with no password", get().StatusCode, http.StatusUnauthorized)
+			expect.Equal(t, "with no password", get().StatusCode, http.StatusUnauthorized)
 			response := get(password("sesame"))
-			equal(t, "with the password", response.StatusCode, http.StatusOK)
+			expect.Equal(t, "with the password", response.StatusCode, http.StatusOK)
 			cookies = response.Cookies()
 		}
 		loggedIn := func(r *http.Request) {
@@ -129,17 +129,17 @@ func TestWrongPasswordsAreSlowedDown(t *testing.T) {
 			})
 		}
 		clients.Wait()
-		equal(t, "passwords checked", checked.Load(), 10)
-		equal(t, "the right one, too soon", get(password("sesame")).StatusCode, http.StatusTooManyRequests)
-		equal(t, "a browser that had logged in", get(password("sesame"), loggedIn).StatusCode, http.StatusOK)
-		equal(t, "its cookie alone", get(loggedIn).StatusCode, http.StatusUnauthorized)
+		expect.Equal(t, "passwords checked", checked.Load(), 10)
+		expect.Equal(t, "the right one, too soon", get(password("sesame")).StatusCode, http.StatusTooManyRequests)
+		expect.Equal(t, "a browser that had logged in", get(password("sesame"), loggedIn).StatusCode, http.StatusOK)
+		expect.Equal(t, "its cookie alone", get(loggedIn).StatusCode, http.StatusUnauthorized)
 		elsewhere := func(r *http.Request) { r.RemoteAddr = "192.0.2.2:2000" }
-		equal(t, "another machine", get(password("sesame"), elsewhere).StatusCode, http.StatusOK)
+		expect.Equal(t, "another machine", get(password("sesame"), elsewhere).StatusCode, http.StatusOK)
 
 		time.Sleep(5 * time.Second)
-		equal(t, "the right one, later", get(password("sesame")).StatusCode, http.StatusOK)
-		equal(t, "one more guess", get(password("wrong")).StatusCode, http.StatusUnauthorized)
-		equal(t, "and another", get(password("wrong")).StatusCode, http.StatusTooManyRequests)
+		expect.Equal(t, "the right one, later", get(password("sesame")).StatusCode, http.StatusOK)
+		expect.Equal(t, "one more guess", get(password("wrong")).StatusCode, http.StatusUnauthorized)
+		expect.Equal(t, "and another", get(password("wrong")).StatusCode, http.StatusTooManyRequests)
 	})
 }
 
@@ -150,7 +150,7 @@ func TestOtherMachinesNeedALogin(t *testing.T) {
 		r, w := httptest.NewRequest(http.MethodGet, "http://localhost/", nil), httptest.NewRecorder()
 		r.RemoteAddr = "192.0.2.1:1234"
 		dashboard.New(s.in, dashboard.Options{BehindLogin: behindLogin}).ServeHTTP(w, r)
-		equal(t, "status", w.Code, want)
+		expect.Equal(t, "status", w.Code, want)
 	}
 }
 
@@ -158,7 +158,7 @@ func TestAPublicAddressIsRefusedBeforeItIsOpened(t *testing.T) {
 	t.Parallel()
 	s := sqliteSite(t, dashboard.Options{})
 	taken, err := net.Listen("tcp", "127.0.0.1:"+testserver.FreePort(t)) // so that listening would fail otherwise
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	defer taken.Close()
 	_, port, _ := net.SplitHostPort(taken.Addr().String())
 	for _, host := range []string{"", "0.0.0.0", "::"} {
@@ -172,14 +172,14 @@ func TestServeUntilTheContextEnds(t *testing.T) {
 	t.Parallel()
 	s := sqliteSite(t, dashboard.Options{})
 	server, err := dashboard.Listen("127.0.0.1:0", s.in, dashboard.Options{})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- server.Serve(ctx) }()
 	s.URL = server.URL()
 	s.request("", nil).expect(t, http.StatusOK, "No queues yet")
 	cancel()
-	rig.Must(t, <-ended)
+	expect.NoError(t, <-ended)
 }
 
 func TestReadOnly(t *testing.T) {
@@ -188,17 +188,17 @@ func TestReadOnly(t *testing.T) {
 	for name, page := range s.fill() {
 		got := s.request(page, nil)
 		got.expect(t, http.StatusOK, "Read-only")
-		equal(t, name+" offers an action", strings.Contains(got.Text, `name="action"`), false)
+		expect.Equal(t, name+" offers an action", strings.Contains(got.Text, `name="action"`), false)
 	}
 	s.request("act", pauseForm()).expect(t, http.StatusForbidden, "read-only")
-	equal(t, "paused", s.stats("mail").Paused, false)
+	expect.Equal(t, "paused", s.stats("mail").Paused, false)
 }
 
 func TestOnlyTheNamedQueuesAreShown(t *testing.T) {
 	t.Parallel()
 	s := sqliteSite(t, dashboard.Options{Queues: []string{"reports"}})
 	id := s.Push("mail", 1)[0]
-	equal(t, "mail is shown", strings.Contains(s.request("", nil).Text, "mail"), false)
+	expect.Equal(t, "mail is shown", strings.Contains(s.request("", nil).Text, "mail"), false)
 	s.request(taskPage("mail", id), nil).expect(t, http.StatusNotFound)
 	s.request("act", pauseForm()).expect(t, http.StatusNotFound)
 }

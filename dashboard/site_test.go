@@ -17,8 +17,9 @@ import (
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/dashboard"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -51,7 +52,7 @@ func redisURL(t *testing.T) string { return "redis://" + testserver.Redis(t).Add
 func (s *site) push(queue string, task slmq.Task) string {
 	s.t.Helper()
 	id, err := s.Pusher().Queue(queue).PushTask(s.t.Context(), task)
-	rig.Must(s.t, err)
+	expect.NoError(s.t, err)
 	return id
 }
 
@@ -92,34 +93,34 @@ func (s *site) bury(queue string, tasks ...slmq.Task) (ids []string) {
 	}
 	worker := s.work(queue)
 	s.awaitCount(queue, adapters.Failed, before+int64(len(tasks)))
-	rig.Must(s.t, worker.Shutdown(s.t.Context()))
+	expect.NoError(s.t, worker.Shutdown(s.t.Context()))
 	return ids
 }
 
 func (s *site) queue(name string) *inspect.Queue {
 	s.t.Helper()
 	q, err := s.in.Queue(name)
-	rig.Must(s.t, err)
+	expect.NoError(s.t, err)
 	return q
 }
 
 func (s *site) stats(queue string) inspect.Stats {
 	s.t.Helper()
 	stats, err := s.queue(queue).Stats(s.t.Context())
-	rig.Must(s.t, err)
+	expect.NoError(s.t, err)
 	return stats
 }
 
 func (s *site) task(queue, id string) adapters.Task {
 	s.t.Helper()
 	task, err := s.queue(queue).Task(s.t.Context(), id)
-	rig.Must(s.t, err)
+	expect.NoError(s.t, err)
 	return task
 }
 
 func (s *site) awaitCount(queue string, status adapters.Status, want int64) {
 	s.t.Helper()
-	rig.Eventually(s.t, fmt.Sprintf("%d tasks are %s", want, status), func() bool { return s.stats(queue).Counts[status] == want })
+	expect.Eventually(s.t, fmt.Sprintf("%d tasks are %s", want, status), func() bool { return s.stats(queue).Counts[status] == want })
 }
 
 func taskPage(queue, id string) string {
@@ -144,8 +145,8 @@ func (s *site) fill() map[string]string {
 	s.work("mail", "video")
 	s.awaitCount("mail", adapters.Failed, 8)
 	s.awaitCount("mail", adapters.Finished, 5)
-	rig.Eventually(s.t, "the worker is seen", func() bool { return len(s.stats("video").Workers) > 0 })
-	rig.Eventually(s.t, "the tree is under way", func() bool { return s.task("video", tree).Progress > 0.65 })
+	expect.Eventually(s.t, "the worker is seen", func() bool { return len(s.stats("video").Workers) > 0 })
+	expect.Eventually(s.t, "the tree is under way", func() bool { return s.task("video", tree).Progress > 0.65 })
 	return map[string]string{
 		"overview": "", "tasks": "tasks?queue=mail", "waiting": "tasks?queue=reports&status=waiting", "running": "tasks?queue=video",
 		"nothing": "tasks?queue=mail&search=absent", "failures": "failures", "workers": "workers", "schedules": "schedules",
@@ -166,16 +167,16 @@ func (s *site) request(page string, form url.Values, change ...func(*http.Reques
 		method = http.MethodPost
 	}
 	r, err := http.NewRequestWithContext(s.t.Context(), method, s.URL+page, strings.NewReader(form.Encode()))
-	rig.Must(s.t, err)
+	expect.NoError(s.t, err)
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	for _, apply := range change {
 		apply(r)
 	}
 	reply, err := http.DefaultTransport.RoundTrip(r)
-	rig.Must(s.t, err)
+	expect.NoError(s.t, err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	rig.Must(s.t, err)
+	expect.NoError(s.t, err)
 	return response{reply, string(body)}
 }
 
@@ -193,12 +194,5 @@ func contains(t *testing.T, text string, wanted ...string) {
 		if !strings.Contains(text, want) {
 			t.Errorf("%q is missing from:\n%.3000s", want, text)
 		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }

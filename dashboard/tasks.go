@@ -13,8 +13,8 @@ import (
 	"github.com/slmq/go-slmq/inspect"
 )
 
-// patience is how long a page looks for tasks before it shows what it has.
-const patience = 60 * time.Millisecond
+// searchTimeout is how long a page looks for tasks before it shows what it has.
+const searchTimeout = 60 * time.Millisecond
 
 // selection is some tasks of a queue, as an address or a form names them.
 type selection struct {
@@ -125,6 +125,6 @@ func (p *tasksPage) read(ctx context.Context, q *inspect.Queue) (err error) {
 	} else if err != nil {
 		return err
 	}
-	p.Page, err = q.List(ctx, inspect.Query{Filter: p.Filter, Order: p.Order, Cursor: p.Cursor, Patience: patience})
+	p.Page, err = q.List(ctx, inspect.Query{Filter: p.Filter, Order: p.Order, Cursor: p.Cursor, Patience: searchTimeout})
 	return err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/formats/raw"
 	"github.com/slmq/go-slmq/formats/slmqueue"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/listing"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/support/listing"
 )
 
 // bulk is a change to many tasks that is under way. Each task is changed once, and

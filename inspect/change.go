@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/backoff"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 // maxRest caps the pause between two chunks.

@@ -9,7 +9,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -32,7 +33,7 @@ func changeAll(t *testing.T, q *inspect.Queue, action adapters.Action, filter in
 		}
 		done = o.Changed
 	})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	return outcome
 }
 
@@ -43,8 +44,8 @@ func TestPurgeEndsWhileTasksArrive(t *testing.T) {
 		outcome := changeAll(t, q, adapters.Delete, inspect.Filter{Profile: "gpu"}, func() {
 			spared = append(spared, r.Push("q", 10, slmq.Profile("gpu"))...)
 		})
-		equal(t, "outcome", outcome, inspect.Outcome{Changed: volume()})
-		equal(t, "the other tasks are left", slices.Equal(all(t, q, inspect.Filter{}, inspect.Oldest), spared), true)
+		expect.Equal(t, "outcome", outcome, inspect.Outcome{Changed: volume()})
+		expect.Equal(t, "the other tasks are left", slices.Equal(all(t, q, inspect.Filter{}, inspect.Oldest), spared), true)
 	})
 }
 
@@ -54,10 +55,10 @@ func TestRetryAllEndsWhileTasksFailAgain(t *testing.T) {
 		changeAll(t, q, adapters.Cancel, inspect.Filter{}, func() {})
 		r.Start(rig.Job(func(context.Context, int) error { return slmq.Bury(errors.New("again")) }), "q")
 		outcome := changeAll(t, q, adapters.Retry, inspect.Filter{}, func() {
-			rig.Eventually(t, "the chunk has failed again", func() bool { return count(t, q, adapters.Failed) == volume() })
+			expect.Eventually(t, "the chunk has failed again", func() bool { return count(t, q, adapters.Failed) == volume() })
 		})
-		equal(t, "outcome", outcome, inspect.Outcome{Changed: volume()})
-		equal(t, "runs", len(r.Outcomes()), volume())
+		expect.Equal(t, "outcome", outcome, inspect.Outcome{Changed: volume()})
+		expect.Equal(t, "runs", len(r.Outcomes()), volume())
 	})
 }
 
@@ -66,7 +67,7 @@ func TestRetryAllKeepsTheOrder(t *testing.T) {
 		ids := r.Push("q", 700)
 		changeAll(t, q, adapters.Cancel, inspect.Filter{}, func() {})
 		changeAll(t, q, adapters.Retry, inspect.Filter{}, func() {})
-		equal(t, "due in the order of the push", slices.Equal(all(t, q, inspect.Filter{}, inspect.ByDue), ids), true)
+		expect.Equal(t, "due in the order of the push", slices.Equal(all(t, q, inspect.Filter{}, inspect.ByDue), ids), true)
 	})
 }
 
@@ -76,10 +77,10 @@ func TestChangeAnswersForEachID(t *testing.T) {
 	ids := r.Push("q", 1100)
 	ids[1050] = "absent"
 	errs := q.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, ids...)
-	equal(t, "the absent task", errors.Is(errs[1050], adapters.ErrNotFound), true)
+	expect.Equal(t, "the absent task", errors.Is(errs[1050], adapters.ErrNotFound), true)
 	var outcome inspect.Outcome
-	rig.Must(t, outcome.Add(ids, errs))
-	equal(t, "outcome", outcome, inspect.Outcome{Changed: 1099, Skipped: 1})
+	expect.NoError(t, outcome.Add(ids, errs))
+	expect.Equal(t, "outcome", outcome, inspect.Outcome{Changed: 1099, Skipped: 1})
 }
 
 func TestACancelledChangeTellsHowFarItGot(t *testing.T) {

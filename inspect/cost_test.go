@@ -15,9 +15,10 @@ import (
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/rig"
 	"github.com/slmq/go-slmq/internal/store/tasks"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -100,18 +101,18 @@ func costOfRetries(t *testing.T, onRedis bool, children int) map[string]int64 {
 		adapter, url = redis.Adapter{}, "redis://"+server.Addr
 		commands = func() int64 {
 			n, err := strconv.ParseInt(commandsProcessed.FindStringSubmatch(server.RedisCLI("info", "stats"))[1], 10, 64)
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			return n
 		}
 	}
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	store := &countingStore{Store: broker.(adapters.Store)}
 	r := rig.New(t, queuemanager.Config{URL: "counting:"}, queuemanager.Options{Adapters: []adapters.Adapter{store}})
 	q, err := inspect.New(r.Manager).Queue("q")
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	root, err := r.Pusher().Queue("q").PushTask(t.Context(), named("root", slmq.Children(slices.Repeat([]slmq.Task{named("child")}, children)...)))
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	settleAll(t, r.Driver("q"), adapters.Done, 1)
 
 	costs := map[string]int64{}
@@ -121,14 +122,14 @@ func costOfRetries(t *testing.T, onRedis bool, children int) map[string]int64 {
 		retry()
 		costs["calls "+what], costs["rows "+what] = store.calls.Load()-calls, store.rows.Load()-rows
 		costs["Redis commands "+what] = commands() - before
-		equal(t, "waiting", count(t, q, adapters.Waiting), children)
-		equal(t, "failed", count(t, q, adapters.Failed), 0)
+		expect.Equal(t, "waiting", count(t, q, adapters.Waiting), children)
+		expect.Equal(t, "failed", count(t, q, adapters.Failed), 0)
 	}
 	measure("by the root", func() {
-		rig.Must(t, errors.Join(q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, root)...))
+		expect.NoError(t, errors.Join(q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, root)...))
 	})
 	measure("for all", func() {
-		equal(t, "outcome", changeAll(t, q, adapters.Retry, inspect.Filter{}, func() {}), inspect.Outcome{Changed: children})
+		expect.Equal(t, "outcome", changeAll(t, q, adapters.Retry, inspect.Filter{}, func() {}), inspect.Outcome{Changed: children})
 	})
 	return costs
 }
@@ -136,9 +137,9 @@ func costOfRetries(t *testing.T, onRedis bool, children int) map[string]int64 {
 // settleAll claims so many tasks, and ends them all alike.
 func settleAll(t *testing.T, driver adapters.Driver, verb adapters.Verb, n int) {
 	var settles []adapters.Settle
-	rig.Eventually(t, "all are settled", func() bool {
+	expect.Eventually(t, "all are settled", func() bool {
 		reply, err := driver.Exchange(t.Context(), settles, adapters.Claim{Max: min(n, adapters.MaxPage), Lease: time.Hour})
-		rig.Must(t, errors.Join(append(reply.Errors, err)...))
+		expect.NoError(t, errors.Join(append(reply.Errors, err)...))
 		n, settles = n-len(reply.Deliveries), nil
 		for _, d := range reply.Deliveries {
 			settles = append(settles, adapters.Settle{Delivery: d, Verb: verb, Error: "boom"})

@@ -44,11 +44,11 @@ type Failures struct {
 }
 
 // Failures groups the failed tasks, from the newest on. It stops early once it has
-// a thousand groups, or when its patience, unless that is zero, runs out.
-func (q *Queue) Failures(ctx context.Context, patience time.Duration) (failures Failures, err error) {
+// a thousand groups, or when its timeout, unless that is zero, runs out.
+func (q *Queue) Failures(ctx context.Context, timeout time.Duration) (failures Failures, err error) {
 	type key struct{ job, cause string }
 	places := map[key]int{}
-	query := Query{Filter: Filter{Status: adapters.Failed}, Order: Newest, Limit: chunk, Patience: patience}
+	query := Query{Filter: Filter{Status: adapters.Failed}, Order: Newest, Limit: chunk, Patience: timeout}
 	for start := time.Now(); !failures.Partial; {
 		page, err := q.List(ctx, query)
 		if errors.Is(err, adapters.ErrIncomplete) && failures.Tasks > 0 {
@@ -73,7 +73,7 @@ func (q *Queue) Failures(ctx context.Context, patience time.Duration) (failures 
 		if query.Cursor = page.Next; page.Next == "" {
 			break
 		}
-		failures.Partial = len(places) >= maxGroups || patience > 0 && time.Since(start) >= patience
+		failures.Partial = len(places) >= maxGroups || timeout > 0 && time.Since(start) >= timeout
 	}
 	slices.SortStableFunc(failures.Groups, func(a, b FailureGroup) int { return b.Count - a.Count })
 	return failures, nil

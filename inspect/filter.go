@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 )
 
 // Filter selects tasks. Empty fields select all.
@@ -31,17 +31,17 @@ func ParseStatus(text string) (adapters.Status, error) {
 	if strings.TrimSpace(text) == "" {
 		return "", nil
 	}
-	return parse("status", text, adapters.Statuses())
+	return oneOf("status", text, adapters.Statuses())
 }
 
-func parse[T ~string](what, text string, known []T) (T, error) {
+func oneOf[T ~string](what, text string, known []T) (T, error) {
 	names := make([]string, len(known))
 	for i, value := range known {
-		if names[i] = string(value); spelling.Key(text) == names[i] {
+		if names[i] = string(value); parse.Key(text) == names[i] {
 			return value, nil
 		}
 	}
-	return "", invalidError{spelling.Unknown(what, text, names)}
+	return "", invalidError{parse.Unknown(what, text, names)}
 }
 
 func (q *Queue) check(filter Filter) error {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -48,7 +49,7 @@ func TestAFullRedisDrainsTheTreesThatItHasAccepted(t *testing.T) {
 		})
 		s.awaitCounts(s.q, adapters.Counts{adapters.Finished: 7 * n, adapters.Failed: n})
 		s.awaitCounts(s.other, adapters.Counts{adapters.Finished: 2 * n})
-		equal(s.T, "a purge", s.purge(""), inspect.Outcome{Changed: 9 * n})
+		expect.Equal(s.T, "a purge", s.purge(""), inspect.Outcome{Changed: 9 * n})
 	})
 }
 
@@ -71,9 +72,9 @@ func TestAFullRedisKeepsNothingOfTheUniquePushesThatItRefuses(t *testing.T) {
 				s.Fatalf("got the error %v", err)
 			}
 		}
-		equal(s.T, "the keys", fmt.Sprint(keys()), "[]")
+		expect.Equal(s.T, "the keys", fmt.Sprint(keys()), "[]")
 		setMaxMemory(nodes, "0")
 		s.push(unique(0), unique(1), unique(2))
-		equal(s.T, "the search finds keys", len(keys()) > 0, true)
+		expect.Equal(s.T, "the search finds keys", len(keys()) > 0, true)
 	})
 }

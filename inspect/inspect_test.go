@@ -15,8 +15,9 @@ import (
 	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -24,7 +25,7 @@ import (
 func open(t *testing.T, url string) (*rig.Rig, *inspect.Queue) {
 	r := rig.New(t, queuemanager.Config{URL: url}, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}}})
 	q, err := inspect.New(r.Manager).Queue("q")
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	return r, q
 }
 
@@ -42,22 +43,15 @@ func onSQLiteAndRedis(t *testing.T, test func(t *testing.T, r *rig.Rig, q *inspe
 	}
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func count(t *testing.T, q *inspect.Queue, status adapters.Status) int {
 	stats, err := q.Stats(t.Context())
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	return int(stats.Counts[status])
 }
 
 func all(t *testing.T, q *inspect.Queue, filter inspect.Filter, order inspect.Order) (ids []string) {
 	for task, err := range q.All(t.Context(), filter, order) {
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		ids = append(ids, task.ID)
 	}
 	return ids
@@ -70,7 +64,7 @@ func TestPagesAddUpToTheSelection(t *testing.T) {
 			tasks[i] = slmq.NewTask(fmt.Sprint("job-", i%2), nil, slmq.Priority(i%3), slmq.Metadata("User", fmt.Sprint(i%40, ";")))
 		}
 		ids, err := r.Pusher().Queue("q").PushTasks(t.Context(), tasks...)
-		rig.Must(t, err)
+		expect.NoError(t, err)
 
 		rapid.Check(t, func(t *rapid.T) {
 			user := rapid.IntRange(0, 40).Draw(t, "user")
@@ -78,7 +72,7 @@ func TestPagesAddUpToTheSelection(t *testing.T) {
 				Filter:   inspect.Filter{Search: fmt.Sprint("uSER=", user, ";"), Job: rapid.SampledFrom([]string{"", "job-1"}).Draw(t, "job")},
 				Order:    rapid.SampledFrom([]inspect.Order{inspect.Oldest, inspect.Newest, inspect.ByPriority}).Draw(t, "order"),
 				Limit:    rapid.IntRange(7, 17).Draw(t, "limit"),
-				Patience: time.Duration(rapid.IntRange(0, 1).Draw(t, "patience")),
+				Patience: time.Duration(rapid.IntRange(0, 1).Draw(t, "testTimeout")),
 			}
 			var want, got []string
 			for i := user; user < 40 && i < len(ids) && (query.Job == "" || user%2 == 1); i += 40 {
@@ -110,10 +104,10 @@ func TestPagesAddUpToTheSelection(t *testing.T) {
 func TestPayloadsAreSearchedOnRequest(t *testing.T) {
 	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
 		id, err := r.Pusher().Queue("q").Push(t.Context(), "job", "Ann@example.com")
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		r.Push("q", 60)
-		equal(t, "without payloads", len(all(t, q, inspect.Filter{Search: "ann@"}, inspect.Newest)), 0)
-		equal(t, "with payloads", strings.Join(all(t, q, inspect.Filter{Search: "ann@", Payloads: true}, inspect.Newest), " "), id)
+		expect.Equal(t, "without payloads", len(all(t, q, inspect.Filter{Search: "ann@"}, inspect.Newest)), 0)
+		expect.Equal(t, "with payloads", strings.Join(all(t, q, inspect.Filter{Search: "ann@", Payloads: true}, inspect.Newest), " "), id)
 	})
 }
 
@@ -128,17 +122,17 @@ func TestFailuresAreGroupedByCause(t *testing.T) {
 	}
 	r.Push("q", len(messages))
 	r.Start(rig.Job(func(_ context.Context, i int) error { return slmq.Bury(errors.New(messages[i])) }), "q")
-	rig.Eventually(t, "all have failed", func() bool { return count(t, q, adapters.Failed) == len(messages) })
+	expect.Eventually(t, "all have failed", func() bool { return count(t, q, adapters.Failed) == len(messages) })
 
 	failures, err := q.Failures(t.Context(), 0)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	var got []string
 	for _, group := range failures.Groups {
 		got = append(got, fmt.Sprint(group.Count, " ", group.Cause))
-		equal(t, "tasks that its filter selects", len(all(t, q, group.Filter(), inspect.Oldest)), group.Count)
+		expect.Equal(t, "tasks that its filter selects", len(all(t, q, group.Filter(), inspect.Oldest)), group.Count)
 	}
-	equal(t, "groups", strings.Join(got, "|"), "3 order # of #: dial tcp # after #|2 no user # in s3|1 exit status 2|1 exit status 1")
-	equal(t, "partial", failures.Partial, false)
+	expect.Equal(t, "groups", strings.Join(got, "|"), "3 order # of #: dial tcp # after #|2 no user # in s3|1 exit status 2|1 exit status 1")
+	expect.Equal(t, "partial", failures.Partial, false)
 }
 
 func TestFollow(t *testing.T) {
@@ -148,14 +142,14 @@ func TestFollow(t *testing.T) {
 		defer cancel()
 		want, got := slices.Clone(old[1098:]), 0
 		for task, err := range q.Follow(ctx, inspect.Filter{}, 2) {
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			if task.ID != want[got] {
 				t.Fatalf("task %d is %s, want %s", got, task.ID, want[got])
 			}
 			switch got++; got {
 			case 2: // this brings older tasks into view, which are no news
-				rig.Must(t, errors.Join(q.Change(ctx, adapters.Change{Action: adapters.Delete}, old[500:550]...)...))
-				rig.Must(t, errors.Join(q.Change(ctx, adapters.Change{Action: adapters.Cancel}, old[900])...))
+				expect.NoError(t, errors.Join(q.Change(ctx, adapters.Change{Action: adapters.Delete}, old[500:550]...)...))
+				expect.NoError(t, errors.Join(q.Change(ctx, adapters.Change{Action: adapters.Cancel}, old[900])...))
 				want = append(want, old[900])
 			case 3:
 				want = append(want, r.Push("q", 1200)...)
@@ -172,15 +166,15 @@ func TestDescendants(t *testing.T) {
 	r, q := open(t, rig.SQLite(t))
 	id, err := r.Pusher().Queue("q").Push(t.Context(), "root", nil,
 		slmq.Children(slmq.NewTask("a", nil, slmq.Children(slmq.NewTask("b", nil))), slmq.NewTask("c", nil)))
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	for limit, want := range map[int]string{2: "a1 b2 true", 3: "a1 b2 c1 false"} {
 		nodes, more, err := q.Descendants(t.Context(), id, limit)
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		got := ""
 		for _, node := range nodes {
 			got += fmt.Sprint(node.Job, node.Depth, " ")
 		}
-		equal(t, "descendants", fmt.Sprint(got, more), want)
+		expect.Equal(t, "descendants", fmt.Sprint(got, more), want)
 	}
 }
 
@@ -197,9 +191,9 @@ func TestWhatBeanstalkdCannotDoIsRefused(t *testing.T) {
 		}
 	}
 	outcome, err := q.ChangeAll(ctx, adapters.Change{Action: adapters.Delete}, inspect.Filter{}, nil)
-	rig.Must(t, err)
-	equal(t, "purge", outcome, inspect.Outcome{Changed: 3, Estimated: true})
-	equal(t, "waiting", count(t, q, adapters.Waiting), 0)
+	expect.NoError(t, err)
+	expect.Equal(t, "purge", outcome, inspect.Outcome{Changed: 3, Estimated: true})
+	expect.Equal(t, "waiting", count(t, q, adapters.Waiting), 0)
 }
 
 func TestBadRequestsAreInvalid(t *testing.T) {
@@ -216,6 +210,6 @@ func TestBadRequestsAreInvalid(t *testing.T) {
 		}
 	}
 	parsed, err := inspect.ParseStatus(" Failed ")
-	rig.Must(t, err)
-	equal(t, "status", parsed, adapters.Failed)
+	expect.NoError(t, err)
+	expect.Equal(t, "status", parsed, adapters.Failed)
 }

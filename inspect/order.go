@@ -32,7 +32,7 @@ func Orders() []Order { return []Order{Oldest, Newest, ByPriority, ByDue, ByAtte
 
 // ParseOrder reads an order as a person types it. No text is [Oldest].
 func ParseOrder(text string) (Order, error) {
-	return parse("order", cmp.Or(strings.TrimSpace(text), string(Oldest)), Orders())
+	return oneOf("order", cmp.Or(strings.TrimSpace(text), string(Oldest)), Orders())
 }
 
 func (o Order) native() bool { return o == "" || o == Oldest || o == Newest }

@@ -14,9 +14,10 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/taskfile"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
+	"github.com/slmq/go-slmq/internal/text/taskfile"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -65,7 +66,7 @@ type trees struct {
 func openTrees(t *testing.T, url string) *trees {
 	r, q := open(t, url)
 	other, err := inspect.New(r.Manager).Queue("other")
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	return &trees{T: t, rig: r, q: q, other: other, starts: map[string][]time.Time{}}
 }
 
@@ -78,7 +79,7 @@ var here, elsewhere = slmq.InQueue("q"), slmq.InQueue("other")
 func (s *trees) push(tasks ...slmq.Task) []string {
 	s.Helper()
 	ids, err := s.rig.Pusher().Queue("q").PushTasks(s.Context(), tasks...)
-	rig.Must(s.T, err)
+	expect.NoError(s.T, err)
 	return ids
 }
 
@@ -90,7 +91,7 @@ func (s *trees) work(job slmq.JobFunc[string]) (stop func()) {
 		s.mu.Unlock()
 		return job(ctx, name)
 	})), "q", "other")
-	return func() { rig.Must(s.T, worker.Shutdown(s.Context())) }
+	return func() { expect.NoError(s.T, worker.Shutdown(s.Context())) }
 }
 
 func succeed(context.Context, string) error { return nil }
@@ -118,9 +119,9 @@ func (s *trees) awaitCounts(q *inspect.Queue, want adapters.Counts) {
 			s.Logf("the last counts of %s were %v", q.Name(), got)
 		}
 	}()
-	rig.Eventually(s.T, fmt.Sprint(q.Name(), " has the counts ", want), func() bool {
+	expect.Eventually(s.T, fmt.Sprint(q.Name(), " has the counts ", want), func() bool {
 		stats, err := q.Stats(s.Context())
-		rig.Must(s.T, err)
+		expect.NoError(s.T, err)
 		got = stats.Counts
 		return sameCounts(got, want)
 	})
@@ -133,14 +134,14 @@ func sameCounts(a, b adapters.Counts) bool {
 func (s *trees) purge(status adapters.Status) inspect.Outcome {
 	s.Helper()
 	outcome, err := s.q.ChangeAll(s.Context(), adapters.Change{Action: adapters.Delete}, inspect.Filter{Status: status}, nil)
-	rig.Must(s.T, err)
+	expect.NoError(s.T, err)
 	return outcome
 }
 
 func (s *trees) task(id string) adapters.Task {
 	s.Helper()
 	task, err := s.q.Task(s.Context(), id)
-	rig.Must(s.T, err)
+	expect.NoError(s.T, err)
 	return task
 }
 
@@ -153,11 +154,11 @@ func purgeStartsNoFollowUp(s *trees) {
 	stop := s.work(succeed)
 	s.awaitCounts(s.q, adapters.Counts{adapters.Success: n, adapters.Pending: 2 * n})
 
-	equal(s.T, "outcome", s.purge(""), inspect.Outcome{Changed: 4 * n})
+	expect.Equal(s.T, "outcome", s.purge(""), inspect.Outcome{Changed: 4 * n})
 	s.awaitCounts(s.q, nil)
 	s.awaitCounts(s.other, nil)
 	stop()
-	equal(s.T, "the jobs that started", fmt.Sprint(slices.Collect(maps.Keys(s.started()))), "[root]")
+	expect.Equal(s.T, "the jobs that started", fmt.Sprint(slices.Collect(maps.Keys(s.started()))), "[root]")
 }
 
 func purgeCountsWhatItDeletes(s *trees) {
@@ -170,8 +171,8 @@ func purgeCountsWhatItDeletes(s *trees) {
 	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 3, adapters.Finished: 3, adapters.Pending: 1})
 	s.awaitCounts(s.other, adapters.Counts{adapters.Failed: 1, adapters.Finished: 1})
 	stop()
-	equal(s.T, "the failed tasks and their descendants", s.purge(adapters.Failed), inspect.Outcome{Changed: 6})
-	equal(s.T, "the rest", s.purge(""), inspect.Outcome{Changed: 3})
+	expect.Equal(s.T, "the failed tasks and their descendants", s.purge(adapters.Failed), inspect.Outcome{Changed: 6})
+	expect.Equal(s.T, "the rest", s.purge(""), inspect.Outcome{Changed: 3})
 	s.awaitCounts(s.q, nil)
 	s.awaitCounts(s.other, nil)
 }
@@ -193,8 +194,8 @@ func retryAllRetriesEachTaskOnce(s *trees) {
 	}
 	allHaveFailed()
 	outcome, err := s.q.ChangeAll(s.Context(), adapters.Change{Action: adapters.Retry}, inspect.Filter{}, func(inspect.Outcome) { allHaveFailed() })
-	rig.Must(s.T, err)
-	equal(s.T, "outcome", outcome, inspect.Outcome{Changed: roots * children})
+	expect.NoError(s.T, err)
+	expect.Equal(s.T, "outcome", outcome, inspect.Outcome{Changed: roots * children})
 	allHaveFailed()
 	stop()
 
@@ -204,7 +205,7 @@ func retryAllRetriesEachTaskOnce(s *trees) {
 			again++
 		}
 	}
-	equal(s.T, "the children that ran twice", again, roots*children)
+	expect.Equal(s.T, "the children that ran twice", again, roots*children)
 }
 
 // The worker takes the newest tasks first, and so meets the purge head on.
@@ -221,7 +222,7 @@ func purgeOfWaitingSparesWhatStarts(s *trees) {
 	}
 	s.awaitCounts(s.q, adapters.Counts{adapters.Finished: int64(rounds*n - deleted)})
 	stop()
-	equal(s.T, "the tasks that started or were deleted", len(s.started())+deleted, rounds*n)
+	expect.Equal(s.T, "the tasks that started or were deleted", len(s.started())+deleted, rounds*n)
 }
 
 func atIsKeptBelowAParent(s *trees) {
@@ -233,7 +234,7 @@ func atIsKeptBelowAParent(s *trees) {
 	file := strings.ReplaceAll(`{"job": "job", "payload": "root", "children": [TIMED, {"job": "job", "payload": "parent", "on-finished": TIMED}]}`,
 		"TIMED", `{"job": "job", "payload": "timed", "queue": "other", "at": "`+far.Format(time.RFC3339)+`"}`)
 	for entry, err := range taskfile.Read(strings.NewReader(file)) {
-		rig.Must(s.T, err)
+		expect.NoError(s.T, err)
 		s.push(entry.Task)
 	}
 	s.push(withTimes(far), withTimes(soon), withTimes(time.Now().Add(-time.Hour)), named("adder"))
@@ -246,16 +247,16 @@ func atIsKeptBelowAParent(s *trees) {
 		return failBad(ctx, name)
 	})
 	s.awaitCounts(s.other, adapters.Counts{adapters.Pending: 6, adapters.Finished: 6})
-	rig.Eventually(s.T, "every parent has ended", func() bool {
+	expect.Eventually(s.T, "every parent has ended", func() bool {
 		return count(s.T, s.q, adapters.Finished) == 6 && count(s.T, s.q, adapters.Failed) == 6 && count(s.T, s.q, adapters.Success) == 2
 	})
 	for task, err := range s.other.All(s.Context(), inspect.Filter{Status: adapters.Pending}, inspect.Oldest) {
-		rig.Must(s.T, err)
-		equal(s.T, "the due time of "+task.ID, task.DueAt.UTC(), far.UTC())
+		expect.NoError(s.T, err)
+		expect.Equal(s.T, "the due time of "+task.ID, task.DueAt.UTC(), far.UTC())
 	}
 	starts := s.started()["timed"]
 	slices.SortFunc(starts, time.Time.Compare)
-	equal(s.T, "a task started before its time", starts[3].Before(soon.Add(-time.Millisecond)), false)
+	expect.Equal(s.T, "a task started before its time", starts[3].Before(soon.Add(-time.Millisecond)), false)
 }
 
 func countsAndProgressAreExact(s *trees) {
@@ -271,7 +272,7 @@ func countsAndProgressAreExact(s *trees) {
 	s.awaitCounts(s.other, adapters.Counts{adapters.Finished: 1})
 
 	stats, err := s.q.Stats(s.Context())
-	rig.Must(s.T, err)
+	expect.NoError(s.T, err)
 	for profile, want := range map[string]adapters.Counts{
 		adapters.DefaultProfile: {adapters.Failed: 1, adapters.Success: depth},
 		"gpu":                   {adapters.Failed: 1, adapters.Finished: depth, adapters.Pending: 1},
@@ -280,6 +281,6 @@ func countsAndProgressAreExact(s *trees) {
 			s.Errorf("the counts of %s: got %v, want %v", profile, got, want)
 		}
 	}
-	equal(s.T, "an inner task's progress", s.task(root+".1").Progress, float64(2*depth)/(2*depth+1))
-	rig.Eventually(s.T, "the root has its progress", func() bool { return s.task(root).Progress == float64(2*depth+2)/(2*depth+4) })
+	expect.Equal(s.T, "an inner task's progress", s.task(root+".1").Progress, float64(2*depth)/(2*depth+1))
+	expect.Eventually(s.T, "the root has its progress", func() bool { return s.task(root).Progress == float64(2*depth+2)/(2*depth+4) })
 }

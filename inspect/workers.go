@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/presence"
+	"github.com/slmq/go-slmq/internal/store/presence"
 )
 
 // Worker is what a live worker last said of its work on a queue.

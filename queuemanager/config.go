@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/spelling"
-	"github.com/slmq/go-slmq/internal/yamlconf"
+	"github.com/slmq/go-slmq/internal/text/parse"
+	"github.com/slmq/go-slmq/internal/text/yamlconf"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -112,7 +112,7 @@ func (c Config) common() QueueConfig {
 func (c Config) Queue(name string) (QueueConfig, error) {
 	own, listed := c.Queues[name]
 	if !listed && len(c.Queues) > 0 {
-		return own, configError{spelling.Unknown("queue", name, slices.Collect(maps.Keys(c.Queues)))}
+		return own, configError{parse.Unknown("queue", name, slices.Collect(maps.Keys(c.Queues)))}
 	}
 	builtIn := QueueConfig{URL: DefaultURL, Name: name, Concurrency: slmq.DefaultConcurrency, Lease: slmq.DefaultLease, History: defaultHistory}
 	return own.over(c.common()).over(builtIn), nil
@@ -152,7 +152,7 @@ func without(strategies, others map[string]Setting) map[string]Setting {
 	kept := map[string]Setting{}
 	maps.Copy(kept, strategies)
 	for other := range others {
-		maps.DeleteFunc(kept, func(name string, _ Setting) bool { return spelling.Key(name) == spelling.Key(other) })
+		maps.DeleteFunc(kept, func(name string, _ Setting) bool { return parse.Key(name) == parse.Key(other) })
 	}
 	return kept
 }

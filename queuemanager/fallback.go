@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/spool"
+	"github.com/slmq/go-slmq/internal/decorator/spool"
 )
 
 const (

@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/envelope"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/adapters/envelope"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -115,14 +116,14 @@ func TestAnotherProcessForwardsTheSpool(t *testing.T) {
 	if _, err := producer.Pusher().Queue("a").Push(t.Context(), "job", 1, slmq.Unique("k")); !errors.Is(err, slmq.ErrUnreachable) {
 		t.Errorf("a unique task: %v", err)
 	}
-	rig.Must(t, producer.Close())
+	expect.NoError(t, producer.Close())
 
 	broker.Fail(nil)
 	spooling(t, config, broker) // it is told of no queue, and pushes nothing
 	config.Defaults.Fallback = ""
 	consumer := spooling(t, config, broker)
 	consumer.Start(rig.Job(succeed), "a", "b")
-	rig.Eventually(t, "all have run", func() bool { return len(consumer.Outcomes()) == 153 })
+	expect.Eventually(t, "all have run", func() bool { return len(consumer.Outcomes()) == 153 })
 	runs := map[string]rig.Outcome{}
 	for _, run := range consumer.Outcomes() {
 		runs[run.ID] = run
@@ -131,7 +132,7 @@ func TestAnotherProcessForwardsTheSpool(t *testing.T) {
 		t.Errorf("%d tasks ran; the delayed one %+v", len(runs), delayed)
 	}
 	_, err := consumer.Pusher().Queue("a").Wait(t.Context(), tree)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 }
 
 func TestWhatTheBrokerRefusesStaysInTheSpool(t *testing.T) {
@@ -145,7 +146,7 @@ func TestWhatTheBrokerRefusesStaysInTheSpool(t *testing.T) {
 	broker.Fail(context.DeadlineExceeded)
 	id := r.Push("q", 1)[0]
 	broker.Fail(refusal)
-	rig.Eventually(t, "it is buried", func() bool {
+	expect.Eventually(t, "it is buried", func() bool {
 		task, err := adapters.Inspect(r.Driver("q")).Find(t.Context(), id)
 		return err == nil && task.Status == adapters.Failed && task.Error == "refused"
 	})
@@ -157,7 +158,7 @@ func TestPushWithAShortDeadlineIsSpooled(t *testing.T) {
 	r := spooling(t, queuemanager.Config{Defaults: queuemanager.QueueConfig{Fallback: rig.SQLite(t)}}, broker)
 	r.Push("q", 1)
 	broker.Fail(context.DeadlineExceeded)
-	rig.Eventually(t, "a push succeeds", func() bool {
+	expect.Eventually(t, "a push succeeds", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := r.Pusher().Queue("q").Push(ctx, "job", 1)
@@ -174,7 +175,7 @@ func TestSpoolIsInspectedUnderTheConfigurationThatFilledIt(t *testing.T) {
 
 	r := rig.New(t, config.Override(queuemanager.Config{URL: url}), queuemanager.Options{Inspecting: true})
 	_, err := r.Pusher().Queue("mail").Status(t.Context(), id)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 }
 
 // sender is a broker whose every send is a call of a function.
@@ -217,7 +218,7 @@ func TestQueuesStillOpenWhileCloseWaitsForTheSpool(t *testing.T) {
 	}}
 	r = rig.New(t, queuemanager.Config{Defaults: queuemanager.QueueConfig{Fallback: rig.SQLite(t)}}, queuemanager.Options{Adapters: []adapters.Adapter{broker}})
 	r.Push("q", 1)
-	rig.Eventually(t, "the task is being forwarded", func() bool { return sends.Load() >= 2 })
-	rig.Must(t, r.Close())
-	rig.Must(t, <-opened)
+	expect.Eventually(t, "the task is being forwarded", func() bool { return sends.Load() >= 2 })
+	expect.NoError(t, r.Close())
+	expect.NoError(t, <-opened)
 }

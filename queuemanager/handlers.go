@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/slmq/go-slmq/internal/externaljob"
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/support/externaljob"
+	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -41,7 +41,7 @@ func (m *Manager) withConfiguredJobs(own []slmq.Handler) (all []slmq.Handler, er
 func (m *Manager) warnOfMistypedJobs(handlers []slmq.Handler) {
 	known := slices.Concat(namesOf(handlers), namesOf(m.options.Jobs))
 	for _, name := range slices.Sorted(maps.Keys(m.config.Jobs)) {
-		meant, near := spelling.NearMiss(name, known)
+		meant, near := parse.NearMiss(name, known)
 		if near {
 			m.options.Logger.Warn(fmt.Sprintf(
 				"this application has no job %q, so its settings are not used here; did you mean %q?", name, meant))

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -38,7 +38,7 @@ func (l LimitConfig) limit() (limit slmq.Limit, err error) {
 		return limit, errors.New(`"per" can only be "key"; a period goes in "rate", such as 100/m`)
 	}
 	if l.Rate != "" {
-		if limit.Starts, limit.Period, err = spelling.Rate(l.Rate); err != nil {
+		if limit.Starts, limit.Period, err = parse.Rate(l.Rate); err != nil {
 			return limit, err
 		}
 	}

@@ -11,7 +11,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -31,7 +32,7 @@ func TestAWorkerPointsOutANameThatIsNearlyAJobs(t *testing.T) {
 		config := queuemanager.Config{Jobs: jobConfigs{name: {Attempts: 1}, "pdfs": {HTTP: "http://127.0.0.1/never-called"}}}
 		r := rig.New(t, config, queuemanager.Options{Jobs: []slmq.Declaration{slmq.Define[int]("pdf2")}})
 		_, err := r.Worker([]slmq.Handler{goJob("send-mail", slmq.Aliases("email")), goJob("pdf")}, "q")
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		warnings := r.Logs.FilterLevelExact(zap.WarnLevel).All()
 		want := fmt.Sprintf("%q, so its settings are not used here; did you mean %q?", name, suggestion)
 		if suggestion == "" && len(warnings) > 0 || suggestion != "" && (len(warnings) != 1 || !strings.HasSuffix(warnings[0].Message, want)) {
@@ -66,7 +67,7 @@ func TestConfiguredJobsRunOffline(t *testing.T) {
 	r.RunOffline(nil)
 
 	_, err := r.Pusher().Queue("q").Push(t.Context(), "hook", 7)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	if body := <-bodies; body != "7" {
 		t.Errorf("the server got %q", body)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/slmq/go-slmq/internal/yamlconf"
+	"github.com/slmq/go-slmq/internal/text/yamlconf"
 )
 
 const (

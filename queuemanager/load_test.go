@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/yamlconf"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/text/yamlconf"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -45,15 +45,15 @@ func load(t *testing.T, text string) (queuemanager.Config, error) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	t.Setenv("REDIS_URL", "redis://localhost")
-	rig.Must(t, os.WriteFile("slmq.yaml", []byte(text), 0o600))
+	expect.NoError(t, os.WriteFile("slmq.yaml", []byte(text), 0o600))
 	return queuemanager.Load("")
 }
 
 func TestLoad(t *testing.T) {
 	config, err := load(t, sample)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	mail, err := config.Queue("mail")
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	if got, want := fmt.Sprint(mail.URL, " ", mail.Store, " ", mail.Name, " ", mail.Lease, mail.Concurrency, mail.History), "beanstalk://queue.example.com:11300 redis://localhost mail 1m0s 20 {24h0m0s 10000 268435456}"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -64,9 +64,9 @@ func TestLoad(t *testing.T) {
 
 func TestHistoryInheritsEachBound(t *testing.T) {
 	config, err := load(t, "history: {bytes: 1.5GB, count: 5}\nqueues: {mail: {history: {count: 7}}}")
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	mail, err := config.Queue("mail")
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	if want := (queuemanager.HistoryConfig{Age: 24 * time.Hour, Count: 7, Bytes: 1_500_000_000}); mail.History != want {
 		t.Errorf("got %+v, want %+v", mail.History, want)
 	}
@@ -74,9 +74,9 @@ func TestHistoryInheritsEachBound(t *testing.T) {
 
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	want, err := load(t, sample)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(sample, "\n", "\r\n"))
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	for name, text := range map[string]string{
 		"BOM":         "\uFEFF" + sample,
 		"CRLF":        strings.ReplaceAll(sample, "\n", "\r\n"),
@@ -125,9 +125,9 @@ func TestVariablesWinOverTheFileAndFlagsOverBoth(t *testing.T) {
 	t.Setenv("SLMQ_MAX_RUNS", "9")
 	t.Setenv("SLMQ_PROFILE", "gpu, fast")
 	config, err := load(t, sample)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	var runs int
-	rig.Must(t, config.Strategies["max-runs"].Decode(&runs))
+	expect.NoError(t, config.Strategies["max-runs"].Decode(&runs))
 	mail, _ := config.Override(queuemanager.Config{URL: "sqlite:flag.db"}).Queue("mail")
 	if got := fmt.Sprint(mail.URL, mail.Profiles, mail.Concurrency, mail.Attempts, runs); got != "sqlite:flag.db[gpu fast] 3 5 9" {
 		t.Errorf("got %s", got)
@@ -141,7 +141,7 @@ func TestVariablesWinOverTheFileAndFlagsOverBoth(t *testing.T) {
 
 func TestSchedulePayloadKeepsItsValues(t *testing.T) {
 	config, err := load(t, "schedules:\n  s:\n    payload: {id: 18446744073709551615, zip: 01234, day: 2027-01-02, n: \"5\", on: true, list: [], price: '$${x}', to: '${NOBODY:-ann}'}")
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	got, err := yamlconf.ToJSON([]byte(config.Schedules["s"].Payload))
 	if want := `{"day":"2027-01-02","id":18446744073709551615,"list":[],"n":"5","on":true,"price":"${x}","to":"ann","zip":"01234"}`; err != nil || string(got) != want {
 		t.Errorf("got %s, %v", got, err)

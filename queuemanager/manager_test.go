@@ -8,8 +8,9 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/offline"
-	"github.com/slmq/go-slmq/internal/memory"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/examples/memory"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -39,14 +40,14 @@ func TestMistakesAreRefusedBeforeAWorkerStarts(t *testing.T) {
 		"schedules: {s: {cron: '@daily', queue: q, job: j}}": `set "store"`,
 	} {
 		config, err := load(t, text)
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		if config.URL == "" {
 			config.URL = "memory:"
 		}
 		manager, err := queuemanager.New(config, queuemanager.Options{Adapters: []adapters.Adapter{memory.Adapter{}, offline.Adapter{}}})
 		if err == nil {
 			_, err = manager.Worker([]slmq.Handler{rig.Job(succeed)}, "q")
-			rig.Must(t, manager.Close())
+			expect.NoError(t, manager.Close())
 		}
 		if !errors.Is(err, queuemanager.ErrConfig) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v, want %s", text, err, want)
@@ -59,7 +60,7 @@ func TestQueuesOpenOnceAndOnDemand(t *testing.T) {
 	if first, second := r.Driver("used"), r.Driver("used"); first != second {
 		t.Error("the queue was opened twice")
 	}
-	rig.Must(t, r.Close())
+	expect.NoError(t, r.Close())
 	if _, err := r.Resolve("unused"); err == nil || !strings.Contains(err.Error(), "closed") {
 		t.Errorf("got %v", err)
 	}

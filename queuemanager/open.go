@@ -10,8 +10,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
-	"github.com/slmq/go-slmq/internal/spelling"
 	"github.com/slmq/go-slmq/internal/store/tasks"
+	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -159,7 +159,7 @@ func (m *Manager) broker(url string) (adapters.Broker, error) {
 			`URL in its "name", with no credentials or options; credentials go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY`)
 	}
 	if !ok {
-		return nil, fmt.Errorf("%w (an application registers the adapter of each scheme that it uses)", spelling.Unknown("URL scheme", name, slices.Collect(maps.Keys(served))))
+		return nil, fmt.Errorf("%w (an application registers the adapter of each scheme that it uses)", parse.Unknown("URL scheme", name, slices.Collect(maps.Keys(served))))
 	}
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{
 		MustExist:  m.options.Inspecting,

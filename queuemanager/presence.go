@@ -2,7 +2,7 @@ package queuemanager
 
 import (
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/presence"
+	"github.com/slmq/go-slmq/internal/store/presence"
 )
 
 // presence returns the strategy that shows a worker in the stores of its queues.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slmq/go-slmq/internal/yamlconf"
+	"github.com/slmq/go-slmq/internal/text/yamlconf"
 	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
 )

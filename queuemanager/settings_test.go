@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -15,7 +16,7 @@ func TestFormatOptionsReachAFormatThatIsSetElsewhere(t *testing.T) {
 		"queues: {q: {format-options: {sns: true}}}":              "raw",
 	} {
 		config, err := load(t, text)
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		queue, err := config.Override(queuemanager.Config{Defaults: queuemanager.QueueConfig{Format: override}}).Queue("q")
 		if err != nil || queue.Format != "raw" || queue.FormatOptions != "{sns: true}" {
 			t.Errorf("%s: got %q with %q, %v", text, queue.Format, queue.FormatOptions, err)
@@ -25,7 +26,7 @@ func TestFormatOptionsReachAFormatThatIsSetElsewhere(t *testing.T) {
 
 func TestAQueuesOwnHistoryNeedsAPlaceToBeKept(t *testing.T) {
 	config, err := load(t, "history: {count: 5}\nqueues: {own: {history: {age: 7d}}, inherited: {}}")
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	r := rig.New(t, config, queuemanager.Options{})
 	if _, err := r.Resolve("own"); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), `"store"`) {
 		t.Errorf("got %v", err)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/text/parse"
 )
 
 // Size is a number of bytes. A file writes it with a unit, such as 512MiB.
@@ -13,7 +13,7 @@ type Size int64
 
 // UnmarshalText refuses less than 1 MiB, which is nearly always a missing unit.
 func (s *Size) UnmarshalText(text []byte) error {
-	bytes, err := spelling.Size(string(text))
+	bytes, err := parse.Size(string(text))
 	if err == nil && bytes < 1<<20 {
 		err = errors.New("must be at least 1MiB; a number with no unit counts bytes")
 	}

@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/donelog"
-	"github.com/slmq/go-slmq/internal/offload"
+	"github.com/slmq/go-slmq/internal/decorator/donelog"
+	"github.com/slmq/go-slmq/internal/decorator/offload"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/internal/store/tasks"
 )

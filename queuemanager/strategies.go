@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/listen"
-	"github.com/slmq/go-slmq/internal/spelling"
+	"github.com/slmq/go-slmq/internal/support/listen"
+	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/strategies"
 )
 
@@ -106,7 +106,7 @@ func (s Setting) isOff() bool {
 	if s.Decode(&word) != nil || word == "0" {
 		return false
 	}
-	on, err := spelling.Bool(word)
+	on, err := parse.Bool(word)
 	return err == nil && !on
 }
 
@@ -137,10 +137,10 @@ func (m *Manager) commonStrategies() ([]events.Strategy, error) {
 func findPlugin[P any](what, name string, plugins []P, nameOf func(P) string) (found P, err error) {
 	var names []string
 	for _, plugin := range plugins {
-		if spelling.Key(nameOf(plugin)) == spelling.Key(name) {
+		if parse.Key(nameOf(plugin)) == parse.Key(name) {
 			return plugin, nil
 		}
 		names = append(names, nameOf(plugin))
 	}
-	return found, configError{spelling.Unknown(what, name, names)}
+	return found, configError{parse.Unknown(what, name, names)}
 }

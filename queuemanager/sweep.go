@@ -9,7 +9,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
-	"github.com/slmq/go-slmq/internal/offload"
+	"github.com/slmq/go-slmq/internal/decorator/offload"
 	"github.com/slmq/go-slmq/internal/store/tasks"
 )
 

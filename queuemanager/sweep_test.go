@@ -10,17 +10,18 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
-	"github.com/slmq/go-slmq/internal/offload/blobname"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/decorator/offload/blobname"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
 // oldBlob stores a blob of two days ago, and returns its name.
 func oldBlob(t *testing.T, dir, task string) string {
 	name := blobname.New("q", task, 0)
-	rig.Must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
-	rig.Must(t, os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Now().Add(-48*time.Hour)))
+	expect.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	expect.NoError(t, os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Now().Add(-48*time.Hour)))
 	return name
 }
 
@@ -32,13 +33,13 @@ func TestASweepSparesTheBlobsOfListedTasks(t *testing.T) {
 		reference := oldBlob(t, dir, id) + ".sha256-" + strings.Repeat("0", 64)
 		messages = append(messages, adapters.Message{ID: id, Job: "job", Profile: adapters.DefaultProfile, Delay: delay, Blob: reference})
 	}
-	rig.Must(t, errors.Join(r.Driver("q").Send(t.Context(), messages)...))
+	expect.NoError(t, errors.Join(r.Driver("q").Send(t.Context(), messages)...))
 	cancel := adapters.Change{Action: adapters.Cancel}
-	rig.Must(t, errors.Join(adapters.Inspect(r.Driver("q")).Change(t.Context(), cancel, []string{"failed"})...))
+	expect.NoError(t, errors.Join(adapters.Inspect(r.Driver("q")).Change(t.Context(), cancel, []string{"failed"})...))
 	leftover := oldBlob(t, dir, "gone")
 
 	swept, err := r.Sweep(t.Context(), dir, 24*time.Hour)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	if _, err := os.Stat(filepath.Join(dir, leftover)); swept.Blobs != 1 || err == nil {
 		t.Errorf("swept %+v, want only the leftover", swept)
 	}
@@ -55,5 +56,5 @@ func TestASweepDeletesNothingWhileABrokerIsDown(t *testing.T) {
 		t.Errorf("got the error %v", err)
 	}
 	_, err := os.Stat(filepath.Join(dir, blob))
-	rig.Must(t, err)
+	expect.NoError(t, err)
 }

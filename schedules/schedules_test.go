@@ -10,7 +10,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
@@ -40,14 +41,14 @@ func TestWorkersShareASchedulesTicksAndMakeUpOne(t *testing.T) {
 				ticks = append(ticks, tick)
 				return nil
 			}), "q")
-			defer func() { rig.Must(t, worker.Shutdown(t.Context())) }()
+			defer func() { expect.NoError(t, worker.Shutdown(t.Context())) }()
 		}
 		scheduler, err := r.Schedules()
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		var state schedules.State
-		rig.Eventually(t, "the tick is recorded", func() bool {
+		expect.Eventually(t, "the tick is recorded", func() bool {
 			states, err := scheduler.States(t.Context())
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			state = states[0]
 			return state.Last.Equal(midnight.Add(last))
 		})

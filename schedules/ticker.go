@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/backoff"
-	"github.com/slmq/go-slmq/internal/taskid"
+	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/internal/support/taskid"
 	"github.com/slmq/go-slmq/slmq"
 )
 

@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
@@ -74,10 +75,10 @@ func (a *app) awaitTick(clock string) (id string) {
 	t := a.site.t
 	t.Helper()
 	scheduler, err := a.Schedules()
-	rig.Must(t, err)
-	rig.Eventually(t, "the tick of "+clock+" is recorded", func() bool {
+	expect.NoError(t, err)
+	expect.Eventually(t, "the tick of "+clock+" is recorded", func() bool {
 		states, err := scheduler.States(t.Context())
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		id = states[0].TaskID
 		return states[0].Last.Equal(at(clock))
 	})
@@ -91,16 +92,16 @@ func (a *app) workUntil(clock string) (id string) {
 	worker := a.start()
 	id = a.awaitTick(clock)
 	a.awaitEmpty()
-	rig.Must(t, worker.Shutdown(t.Context()))
+	expect.NoError(t, worker.Shutdown(t.Context()))
 	return id
 }
 
 func (a *app) awaitEmpty() {
 	t := a.site.t
 	t.Helper()
-	rig.Eventually(t, "the queue is empty", func() bool {
+	expect.Eventually(t, "the queue is empty", func() bool {
 		stats, err := adapters.Inspect(a.Driver(a.queue)).Stats(t.Context())
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		return stats.Counts[adapters.Waiting]+stats.Counts[adapters.Running] == 0
 	})
 }
@@ -108,10 +109,10 @@ func (a *app) awaitEmpty() {
 // recordAsFirstRelease stores the schedule's last tick as the first release did.
 func (s *site) recordAsFirstRelease(clock string) {
 	backend, err := s.open("q", clock).Resolve("q")
-	rig.Must(s.t, err)
+	expect.NoError(s.t, err)
 	value := fmt.Appendf(nil, `{"v":1,"spec":"@hourly","after":%[1]q,"last":%[1]q,"task":"old"}`, at(clock).Format(time.RFC3339))
 	txn := adapters.Txn{Part: "schedule:cleanup", Writes: []adapters.Write{{Name: "state", Value: value}}}
-	rig.Must(s.t, batch.First(backend.Store.Commit(s.t.Context(), []adapters.Txn{txn})))
+	expect.NoError(s.t, batch.First(backend.Store.Commit(s.t.Context(), []adapters.Txn{txn})))
 }
 
 func (s *site) expectRuns(want ...string) {
@@ -146,7 +147,7 @@ func TestAnUpgradeNeitherRepeatsNorLosesATick(t *testing.T) {
 	key := fmt.Sprint("schedule cleanup at ", at("02:00").UnixMilli())
 	task := s.task.With(slmq.UniqueFor(key, time.Hour), slmq.Metadata("slmq.tick", at("02:00").Format(time.RFC3339)))
 	pushed, err := s.open("q", "02:00").Pusher().Queue("q").PushTask(t.Context(), task)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	duplicates := make(chan error, 1)
 	worker := s.open("q", "02:30", onPushed(func(_ context.Context, e *events.Pushed) { duplicates <- e.Err })).start()
 	duplicate, ok := errors.AsType[*adapters.DuplicateError](<-duplicates)
@@ -154,7 +155,7 @@ func TestAnUpgradeNeitherRepeatsNorLosesATick(t *testing.T) {
 		t.Errorf("the tick was pushed again: %v", duplicate)
 	}
 	s.open("q", "02:30").awaitEmpty()
-	rig.Must(t, worker.Shutdown(t.Context()))
+	expect.NoError(t, worker.Shutdown(t.Context()))
 
 	s.open("q", "03:30").workUntil("03:00")
 	s.expectRuns("q 02:00", "q 03:00")
@@ -185,18 +186,18 @@ func TestATicksTaskKeepsItsOwnUniqueKey(t *testing.T) {
 		// While another task holds the key, a tick adds nothing.
 		a := s.open("q", "01:30")
 		holder, err := a.Pusher().Queue("q").PushTask(t.Context(), s.task.With(slmq.Delay(10*time.Hour)))
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		if id := a.workUntil("01:00"); id != holder {
 			t.Errorf("the tick's task is %s, and not the key's holder %s", id, holder)
 		}
 		deletion := adapters.Change{Action: adapters.Delete}
-		rig.Must(t, batch.First(adapters.Inspect(a.Driver("q")).Change(t.Context(), deletion, []string{holder})))
+		expect.NoError(t, batch.First(adapters.Inspect(a.Driver("q")).Change(t.Context(), deletion, []string{holder})))
 
 		// The tick's task holds the key in its turn. This worker's queue is another, so it waits.
 		a = s.open("q", "02:30")
 		worker := a.Start(rig.Job(func(context.Context, int) error { return nil }), "other")
 		ticked := a.awaitTick("02:00")
-		rig.Must(t, worker.Shutdown(t.Context()))
+		expect.NoError(t, worker.Shutdown(t.Context()))
 		id, err := a.Pusher().Queue("q").PushTask(t.Context(), s.task)
 		if id != ticked || !errors.Is(err, slmq.ErrDuplicate) {
 			t.Errorf("a push beside the tick's task %s gave %s, %v", ticked, id, err)
@@ -218,8 +219,8 @@ func TestATickOfAUniqueTaskIsPushedOnceAcrossACrash(t *testing.T) {
 		worker := a.start()
 		id := <-pushed
 		_, err := a.Pusher().Queue("q").Wait(t.Context(), id)
-		rig.Must(t, err)
-		rig.Must(t, worker.Shutdown(t.Context()))
+		expect.NoError(t, err)
+		expect.NoError(t, worker.Shutdown(t.Context()))
 
 		s.open("q", "01:40").start()
 		s.open("q", "01:40").start()

@@ -14,7 +14,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )

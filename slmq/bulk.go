@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // A chunk is sent once it holds this much.

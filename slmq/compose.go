@@ -13,8 +13,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/codec"
-	"github.com/slmq/go-slmq/internal/listen"
+	"github.com/slmq/go-slmq/internal/support/listen"
+	"github.com/slmq/go-slmq/internal/text/codec"
 )
 
 // composer turns one task, with its tree, into a message that its queue can honour.

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -56,7 +57,7 @@ func TestEventsComeInOrder(t *testing.T) {
 	})
 	inBubble(t, slots(1, 0), options, func(t *testing.T, r *rig.Rig) {
 		r.Push("q", 1)
-		rig.Must(t, r.Start(sleeper(time.Second), "q").Wait())
+		expect.NoError(t, r.Start(sleeper(time.Second), "q").Wait())
 		if want := "push pushed first second third queue job processed queue idle finish state"; j.String() != want {
 			t.Errorf("got  %s\nwant %s", j, want)
 		}
@@ -150,7 +151,7 @@ func TestAPanickingBootstrapListenerFailsTheStart(t *testing.T) {
 	})
 	inBubble(t, queuemanager.Config{}, options, func(t *testing.T, r *rig.Rig) {
 		worker, err := r.Worker([]slmq.Handler{sleeper(0)}, "q")
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		err = worker.Start(t.Context())
 		_ = worker.Shutdown(t.Context()) // it repeats the error
 		if err == nil || !strings.Contains(err.Error(), "no licence") {
@@ -186,7 +187,7 @@ func TestBootstrapCanFailTheStart(t *testing.T) {
 	inBubble(t, queuemanager.Config{}, options, func(t *testing.T, r *rig.Rig) {
 		r.Push("q", 1)
 		worker, err := r.Worker([]slmq.Handler{sleeper(0)}, "q")
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		if err := worker.Start(t.Context()); !errors.Is(err, no) {
 			t.Errorf("got %v", err)
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/codec"
+	"github.com/slmq/go-slmq/internal/text/codec"
 )
 
 // Job does one kind of work on payloads of type P. One value serves all tasks,

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -35,7 +36,7 @@ func TestNoTaskIsClaimedAheadOfAFreeSlotUnderARate(t *testing.T) {
 			options := []slmq.Option{c.limit}
 			if c.onQueue {
 				backend, err := r.Resolve("q")
-				rig.Must(t, err)
+				expect.NoError(t, err)
 				backend.Options, options = options, nil
 			}
 			r.Push("q", 20, slmq.Key("acme"))
@@ -51,7 +52,7 @@ func TestNoTaskIsClaimedAheadOfAFreeSlotUnderARate(t *testing.T) {
 			<-started
 
 			stats, err := adapters.Inspect(r.Driver("q")).Stats(t.Context())
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			if claimed := stats.Counts[adapters.Running]; claimed != c.claimed {
 				t.Errorf("%d tasks are claimed, want %d", claimed, c.claimed)
 			}

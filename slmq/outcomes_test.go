@@ -12,7 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -166,7 +167,7 @@ func TestUnreadablePayloadIsBuriedUnrun(t *testing.T) {
 	for _, payload := range []string{`{"id":`, `{"id":"one"}`, `{"id":1} x`, `{}`, ` `, ``} {
 		plain(t, func(t *testing.T, r *rig.Rig) {
 			_, err := r.Pusher().Queue("q").Push(t.Context(), "order", []byte(payload))
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			r.Start(slmq.Handle(slmq.Define[order]("order"), slmq.JobFunc[order](func(context.Context, order) error {
 				t.Errorf("ran with %q", payload)
 				return nil
@@ -183,7 +184,7 @@ func TestUnknownJobWaitsADayForAnotherWorker(t *testing.T) {
 	broker := &rig.Faulty{}
 	inBubble(t, queuemanager.Config{}, withBroker(broker), func(t *testing.T, r *rig.Rig) {
 		_, err := r.Pusher().Queue("q").Push(t.Context(), "new", nil, slmq.Attempts(1))
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		r.Start(rig.Job(func(context.Context, int) error { return nil }), "q")
 		time.Sleep(time.Minute)
 		if calls, warnings := broker.Calls.Load(), r.Logs.FilterMessageSnippet("no such job").Len(); calls > 80 || warnings != 1 {
@@ -203,7 +204,7 @@ func TestUnknownJobWaitsADayForAnotherWorker(t *testing.T) {
 func TestAliasRunsTheJob(t *testing.T) {
 	plain(t, func(t *testing.T, r *rig.Rig) {
 		_, err := r.Pusher().Queue("q").Push(t.Context(), "old", 1, slmq.Metadata("tenant", "acme"))
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		r.Start(rig.Job(func(ctx context.Context, n int) error {
 			run := slmq.Current(ctx)
 			if n == 1 && run.Job() == "old" && run.Metadata()["tenant"] == "acme" {
@@ -246,7 +247,7 @@ func TestOfflineJobDoesNotChooseItsPushersOutcome(t *testing.T) {
 func TestRetryGetsTheRawPayloadAsItWasPushed(t *testing.T) {
 	plain(t, func(t *testing.T, r *rig.Rig) {
 		_, err := r.Pusher().Queue("q").Push(t.Context(), "job", []byte("a"), slmq.Attempts(2))
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		r.Start(slmq.HandleAny(slmq.JobFunc[slmq.RawPayload](func(_ context.Context, payload slmq.RawPayload) error {
 			defer clear(payload)
 			return errors.New(string(payload))

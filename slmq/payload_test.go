@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/memory"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/examples/memory"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -40,7 +41,7 @@ func TestAPushThatGivesUpLeavesTheCallerItsBuffer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				inner, err := new(memory.Server).Open(adapters.QueueSpec{Name: "q"})
-				rig.Must(t, err)
+				expect.NoError(t, err)
 				driver := &slowDriver{Driver: inner}
 				queue := slmq.NewPusher(slmq.PusherConfig{Queues: driver}).Queue("q")
 				go func() { _, _ = queue.Push(t.Context(), "job", 1) }()

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -175,7 +176,7 @@ func TestSettingsUnderAnAliasApplyToTheJob(t *testing.T) {
 			return nil
 		})), "q")
 		_, err := r.Pusher().Queue("q").PushTasks(t.Context(), definition.Task(1), slmq.NewTask("job", 1))
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		time.Sleep(time.Second)
 		if j.String() != "2/1m0s 2/1m0s" {
 			t.Errorf("ran with %s", j)

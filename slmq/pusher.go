@@ -10,9 +10,10 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/codec"
-	"github.com/slmq/go-slmq/internal/listen"
+	"github.com/slmq/go-slmq/internal/support/allowance"
+	"github.com/slmq/go-slmq/internal/support/combiner"
+	"github.com/slmq/go-slmq/internal/support/listen"
+	"github.com/slmq/go-slmq/internal/text/codec"
 )
 
 // PusherConfig is what a [Pusher] is made of. Only Queues is required.
@@ -61,7 +62,7 @@ type route struct {
 	bus   *events.Bus
 
 	// Trees and unique tasks have a writer of their own, so that a store that hangs holds up no plain push.
-	writer, planWriter *batch.Combiner[adapters.Message]
+	writer, planWriter *combiner.Combiner[adapters.Message]
 }
 
 // maxWrite is the most tasks of different pushes that share one write.
@@ -89,7 +90,7 @@ func (p *Pusher) route(name string) (*route, error) {
 		r.codec = c
 	}
 	r.bus, _ = listen.Attach(p.config.Strategies, []listen.Scope{{Queue: name, Strategies: backend.Strategies}})
-	r.writer, r.planWriter = batch.New(maxWrite, r.write), batch.New(maxWrite, r.write)
+	r.writer, r.planWriter = combiner.New(maxWrite, r.write), combiner.New(maxWrite, r.write)
 	p.routes.Store(name, r)
 	return r, nil
 }
@@ -100,7 +101,7 @@ const sendTimeout = 15 * time.Second
 func (r *route) write(ctx context.Context, messages []adapters.Message) []error {
 	timeout := sendTimeout
 	for i := range messages {
-		timeout += batch.TimeFor(&messages[i])
+		timeout += allowance.For(&messages[i])
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/taskid"
+	"github.com/slmq/go-slmq/internal/support/taskid"
 )
 
 // Queue is a handle on a named queue. An unknown name shows at the first use.

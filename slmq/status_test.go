@@ -6,7 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -27,7 +28,7 @@ func TestStatusFollowsATask(t *testing.T) {
 		<-proceed
 		return errors.Join(err, run.SetResult(map[string]int{"pages": 3}))
 	}), "q")
-	rig.Eventually(t, "the progress shows", func() bool {
+	expect.Eventually(t, "the progress shows", func() bool {
 		task, err := queue.Status(t.Context(), ids[0])
 		return err == nil && task.Status == slmq.StatusRunning && task.Progress == 0.25
 	})

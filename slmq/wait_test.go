@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -33,7 +34,7 @@ func TestWaitEachGivesEveryOutcomeFromAShortHistory(t *testing.T) {
 		}
 		outcomes <- got
 	}()
-	rig.Eventually(t, "the wait has begun", func() bool {
+	expect.Eventually(t, "the wait has begun", func() bool {
 		backend, _ := r.Resolve("q")
 		task, _ := adapters.Inspect(backend.Driver).Find(t.Context(), ids[49])
 		return task.Awaited

@@ -13,7 +13,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -41,7 +42,7 @@ func sleeper(d time.Duration) slmq.Handler {
 func claimAll(t *testing.T, r *rig.Rig) []*adapters.Delivery {
 	t.Helper()
 	reply, err := r.Driver("q").Exchange(t.Context(), nil, adapters.Claim{Max: 1000, Lease: time.Second})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	return reply.Deliveries
 }
 
@@ -145,7 +146,7 @@ func TestStopWaitsHoweverLongAndHandsBackWhatIsPrefetched(t *testing.T) {
 		worker.Stop("test")
 		synctest.Wait()
 		assertHandedBack(t, r, 3)
-		rig.Must(t, worker.Wait())
+		expect.NoError(t, worker.Wait())
 		if got := history(r); got != "1:1 1:1" {
 			t.Errorf("runs %s", got)
 		}
@@ -177,7 +178,7 @@ func TestShutdownHandsBackInTime(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), c.deadline)
 				defer cancel()
 				start := time.Now()
-				rig.Must(t, worker.Shutdown(ctx))
+				expect.NoError(t, worker.Shutdown(ctx))
 				if took := time.Since(start); took < c.least || took > c.most {
 					t.Errorf("took %v", took)
 				}
@@ -197,7 +198,7 @@ func TestSecondInterruptSkipsTheGrace(t *testing.T) {
 	inBubble(t, queuemanager.Config{}, queuemanager.Options{Strategies: []events.Strategy{twice}}, func(t *testing.T, r *rig.Rig) {
 		r.Push("q", 1)
 		start := time.Now()
-		rig.Must(t, r.Start(sleeper(time.Hour), "q").Wait())
+		expect.NoError(t, r.Start(sleeper(time.Hour), "q").Wait())
 		if took := time.Since(start); took != 2*time.Second || r.Report()[0] != "first" {
 			t.Errorf("took %v, for %q", took, r.Report())
 		}
@@ -233,7 +234,7 @@ func TestHangingBrokerDoesNotHoldUpAShutdown(t *testing.T) {
 		synctest.Wait()
 		broker.Fail(context.DeadlineExceeded)
 		start := time.Now()
-		rig.Must(t, worker.Shutdown(t.Context()))
+		expect.NoError(t, worker.Shutdown(t.Context()))
 		if took := time.Since(start); took > 6*time.Second {
 			t.Errorf("took %v", took)
 		}
@@ -245,7 +246,7 @@ func TestUnfitBrokerFailsTheStart(t *testing.T) {
 	broker.Fail(unfit)
 	inBubble(t, queuemanager.Config{}, withBroker(broker), func(t *testing.T, r *rig.Rig) {
 		worker, err := r.Worker([]slmq.Handler{sleeper(0)}, "q")
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		if err := worker.Run(t.Context()); !errors.Is(err, unfit) {
 			t.Errorf("got %v", err)
 		}
@@ -308,7 +309,7 @@ func TestOneSignalHeardTwiceKeepsTheGrace(t *testing.T) {
 		inBubble(t, queuemanager.Config{}, queuemanager.Options{Strategies: []events.Strategy{hook}}, func(t *testing.T, r *rig.Rig) {
 			r.Push("q", 1)
 			worker, err := r.Worker([]slmq.Handler{sleeper(10 * time.Second)}, "q")
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			ctx, cancel := context.WithCancel(t.Context())
 			go func() {
 				synctest.Wait()
@@ -319,7 +320,7 @@ func TestOneSignalHeardTwiceKeepsTheGrace(t *testing.T) {
 				listener.Interrupt("signal")
 				cancel()
 			}()
-			rig.Must(t, worker.Run(ctx))
+			expect.NoError(t, worker.Run(ctx))
 			if got := history(r); got != "1:1" {
 				t.Errorf("context first is %v: runs %s", contextFirst, got)
 			}

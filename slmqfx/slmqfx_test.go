@@ -18,8 +18,9 @@ import (
 	"github.com/slmq/go-slmq/adapters/offline"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/memory"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/examples/memory"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 	"github.com/slmq/go-slmq/slmqfx"
@@ -57,15 +58,15 @@ func TestWorkerOutlivesTheStartTimeoutAndStopsWithinTheStopTimeout(t *testing.T)
 		slmqfx.Worker("q"), fx.Populate(&push))
 	starting, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	rig.Must(t, app.Start(starting))
+	expect.NoError(t, app.Start(starting))
 	<-starting.Done()
 	id, err := push.Queue("q").Push(t.Context(), "first", 1)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	<-running
 
 	stopping, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
-	rig.Must(t, app.Stop(stopping))
+	expect.NoError(t, app.Stop(stopping))
 	task, err := rig.New(t, queuemanager.Config{URL: url}, queuemanager.Options{}).Pusher().Queue("q").Status(t.Context(), id)
 	if err != nil || task.Status != slmq.StatusWaiting || task.Tally.Attempts+task.Tally.Lost != 0 || !later {
 		t.Errorf("the task is %v with %+v (%v); the later hook ran: %v", task.Status, task.Tally, err, later)
@@ -91,7 +92,7 @@ func TestJobsShareATypeAndPushAndAStrategyEndsTheApplication(t *testing.T) {
 		slmqfx.Worker("a"), fx.Populate(&push),
 	).RequireStart()
 	_, err := push.Queue("a").PushTask(t.Context(), first.Task(1))
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	signal := <-app.Wait()
 	app.RequireStop()
 	if signal.ExitCode != 0 || priority != 4 {
@@ -118,7 +119,7 @@ func TestOfflineAdapterBindsTheJobs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var push *slmq.Pusher
 		no := errors.New("no")
-		rig.Must(t, fx.New(base("offline:"), slmqfx.Adapter(offline.Adapter{}), fx.Populate(&push),
+		expect.NoError(t, fx.New(base("offline:"), slmqfx.Adapter(offline.Adapter{}), fx.Populate(&push),
 			slmqfx.Job(first, func(*slmq.Pusher) slmq.JobFunc[int] { return func(context.Context, int) error { return no } }),
 		).Err())
 		if _, err := push.Queue("q").Push(t.Context(), "first", 1); !errors.Is(err, no) {
@@ -155,7 +156,7 @@ func TestWorkerRunsTheConfigurationsHTTPJobs(t *testing.T) {
 		slmqfx.Worker("q"), fx.Populate(&push),
 	).RequireStart().RequireStop()
 	_, err := push.Queue("q").Push(t.Context(), "hook", 1)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	if job := <-jobs; job != "hook" {
 		t.Errorf("the server got the job %q", job)
 	}

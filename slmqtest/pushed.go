@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/codec"
-	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/adapters/envelope"
+	"github.com/slmq/go-slmq/internal/text/codec"
 	"github.com/slmq/go-slmq/slmq"
 )
 

@@ -20,7 +20,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/wiring"
+	"github.com/slmq/go-slmq/internal/support/wiring"
 	"github.com/slmq/go-slmq/jobmanager"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"

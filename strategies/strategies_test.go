@@ -15,7 +15,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 	"github.com/slmq/go-slmq/strategies"
@@ -42,10 +43,10 @@ func TestMaxRunsIsExact(t *testing.T) {
 			for _, queue := range queues {
 				r.Push(queue, 60)
 			}
-			rig.Must(t, r.Start(rig.Job(succeed), queues...).Wait())
+			expect.NoError(t, r.Start(rig.Job(succeed), queues...).Wait())
 			for _, queue := range queues {
 				reply, err := r.Driver(queue).Exchange(t.Context(), nil, adapters.Claim{Max: 100, Lease: time.Second})
-				rig.Must(t, err)
+				expect.NoError(t, err)
 				left += len(slices.DeleteFunc(reply.Deliveries, func(d *adapters.Delivery) bool { return d.Tally != adapters.Tally{} }))
 			}
 			if ran := len(r.Outcomes()); ran != limit || left != 180-limit {
@@ -60,7 +61,7 @@ func TestLifetimeLetsTheRunningJobFinish(t *testing.T) {
 		r, start := with(t, queuemanager.Config{}, strategies.Lifetime(time.Minute)), time.Now()
 		r.Push("q", 1)
 		r.Push("q", 1, slmq.Delay(61*time.Second))
-		rig.Must(t, r.Start(rig.Job(func(context.Context, int) error { time.Sleep(5 * time.Minute); return nil }), "q").Wait())
+		expect.NoError(t, r.Start(rig.Job(func(context.Context, int) error { time.Sleep(5 * time.Minute); return nil }), "q").Wait())
 		if runs := r.Outcomes(); len(runs) != 1 || runs[0].Err != nil || time.Since(start) != 5*time.Minute {
 			t.Errorf("%d runs in %v", len(runs), time.Since(start))
 		}
@@ -86,10 +87,10 @@ func TestUntilEmptyWaitsForOtherWorkersAndQueues(t *testing.T) {
 	r.Push("b", 1)
 	// Another worker takes this task, and dies.
 	_, err := r.Driver("b").Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: time.Second})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	r.Push("a", 1, slmq.Delay(time.Hour))
 
-	rig.Must(t, r.Start(rig.Job(func(ctx context.Context, n int) error {
+	expect.NoError(t, r.Start(rig.Job(func(ctx context.Context, n int) error {
 		if n == 5 {
 			return slmq.Bury(errors.New("the end"))
 		}
@@ -107,7 +108,7 @@ func TestUntilEmptyOnABrokerThatCannotCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := with(t, queuemanager.Config{}, strategies.UntilEmpty())
 		r.Push("q", 35)
-		rig.Must(t, r.Start(rig.Job(func(context.Context, int) error { time.Sleep(time.Minute); return nil }), "q").Wait())
+		expect.NoError(t, r.Start(rig.Job(func(context.Context, int) error { time.Sleep(time.Minute); return nil }), "q").Wait())
 		if ran := len(r.Outcomes()); ran != 35 {
 			t.Errorf("%d ran", ran)
 		}
@@ -123,14 +124,14 @@ func TestFileWatch(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			root := t.TempDir()
 			dir := filepath.Join(root, "sub")
-			rig.Must(t, errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "old.go"), nil, 0o600)))
+			expect.NoError(t, errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "old.go"), nil, 0o600)))
 			r := with(t, queuemanager.Config{}, strategies.FileWatch(filepath.Join(root, "**", "*.go")))
 			r.Start(rig.Job(succeed), "q")
-			rig.Must(t, os.WriteFile(filepath.Join(dir, "other.txt"), nil, 0o600))
+			expect.NoError(t, os.WriteFile(filepath.Join(dir, "other.txt"), nil, 0o600))
 			if time.Sleep(time.Minute); r.Report() != nil {
 				t.Fatalf("stopped for %q", r.Report())
 			}
-			rig.Must(t, change(dir))
+			expect.NoError(t, change(dir))
 			time.Sleep(time.Second)
 			assertReported(t, r, name)
 		})

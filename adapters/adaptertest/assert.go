@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// patience bounds the wait for what must happen.
-	patience = time.Minute
+	// testTimeout bounds the wait for what must happen.
+	testTimeout = time.Minute
 
 	// clockSlack allows for a broker that keeps time in milliseconds.
 	clockSlack = 5 * time.Millisecond
@@ -23,7 +23,7 @@ const (
 type checker struct{ *testing.T }
 
 // ctx returns the context for one call.
-func (c checker) ctx() context.Context { return c.within(patience) }
+func (c checker) ctx() context.Context { return c.within(testTimeout) }
 
 func (c checker) within(limit time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(c.Context(), limit)
@@ -79,7 +79,7 @@ func (c checker) notBefore(what string, earliest time.Time) {
 
 func (c checker) eventually(what string, holds func() bool) {
 	c.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			c.Fatalf("gave up waiting for %s", what)
 		}

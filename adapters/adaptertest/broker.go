@@ -152,7 +152,7 @@ func isUnreachable(q *queue, serve func(net.Conn)) {
 		case err := <-result:
 			q.is(name, err, adapters.ErrUnreachable)
 			q.hidesPassword(err)
-		case <-time.After(patience):
+		case <-time.After(testTimeout):
 			q.Fatalf("%s ignores its deadline", name)
 		}
 	}

@@ -12,10 +12,11 @@ import (
 	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/memory"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/examples/memory"
 	"github.com/slmq/go-slmq/internal/store/mirror"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // withStore is an adapter whose brokers have a store elsewhere.
@@ -65,8 +66,8 @@ func keepsLimits(t *testing.T, broker adapters.Adapter, url string, storeAdapter
 	for _, test := range slices.Concat(limitTests(), rateTests(), sharingTests()) {
 		subtests[test.name] = func(t *testing.T) {
 			store, err := storeAdapter.Connect(storeURL(t), adapters.ConnectOptions{})
-			rig.Must(t, err)
-			t.Cleanup(func() { rig.Must(t, store.Close()) })
+			expect.NoError(t, err)
+			t.Cleanup(func() { expect.NoError(t, store.Close()) })
 			test.run(open(t, Harness{Adapter: withStore{broker, store.(adapters.Store)}, URL: func(*testing.T) string { return url }}))
 		}
 	}

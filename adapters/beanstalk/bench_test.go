@@ -8,7 +8,8 @@ import (
 	client "github.com/beanstalkd/go-beanstalk"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 const concurrency = 16
@@ -44,7 +45,7 @@ func BenchmarkBareDrain(b *testing.B) {
 func BenchmarkPush(b *testing.B) {
 	q, m := open(b, testserver.Beanstalkd(b).Addr, adapters.QueueSpec{Name: "mail"}), message()
 	for b.Loop() {
-		must(b, q.send(m))
+		expect.NoError(b, q.send(m))
 	}
 }
 

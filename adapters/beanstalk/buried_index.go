@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/adapters/envelope"
 )
 
 // The server shows only the first buried job of a tube, and the one way to step

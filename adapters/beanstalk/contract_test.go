@@ -8,7 +8,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters/adaptertest"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestContract(t *testing.T) {

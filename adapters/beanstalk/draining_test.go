@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestLosesNothingWhileTheServerDrains(t *testing.T) {
@@ -14,19 +15,19 @@ func TestLosesNothingWhileTheServerDrains(t *testing.T) {
 	want := q.fill(1)[0]
 	held := q.next()
 	other.server.Signal(syscall.SIGUSR1)
-	eventually(t, "it drains", func() bool {
+	expect.Eventually(t, "it drains", func() bool {
 		report, err := q.Check(t.Context())
 		return err == nil && len(report.Warnings) == 2
 	})
 
-	wantError(t, q.send(message()), adapters.ErrNotSent)
+	expect.ErrorIs(t, q.send(message()), adapters.ErrNotSent)
 	_, err := q.Stats(t.Context())
-	must(t, err)
-	must(t, q.settle(adapters.Settle{Delivery: held, Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
-	must(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Bury, Error: "down"}))
+	expect.NoError(t, err)
+	expect.NoError(t, q.settle(adapters.Settle{Delivery: held, Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
+	expect.NoError(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Bury, Error: "down"}))
 	if q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{want.ID}) == nil {
 		t.Error("a retry claims to have put a job")
 	}
 	_, err = q.Find(t.Context(), want.ID)
-	must(t, err)
+	expect.NoError(t, err)
 }

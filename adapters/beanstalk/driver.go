@@ -9,7 +9,7 @@ import (
 	client "github.com/beanstalkd/go-beanstalk"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // sendBytes bounds what one round trip of a push holds in memory.

@@ -14,9 +14,10 @@ import (
 	client "github.com/beanstalkd/go-beanstalk"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestRefusesMalformedURLs(t *testing.T) {
@@ -33,35 +34,35 @@ func TestRefusesMalformedURLs(t *testing.T) {
 func TestUsesTheApplicationsDialFunction(t *testing.T) {
 	_, other := start(t)
 	adapter := beanstalk.Adapter{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
-		equal(t, "address", address, "queue.invalid:11300")
+		expect.Equal(t, "address", address, "queue.invalid:11300")
 		return new(net.Dialer).DialContext(ctx, network, other.server.Addr)
 	}}
 	broker, err := adapter.Connect("BEANSTALK://queue.invalid/", adapters.ConnectOptions{})
-	must(t, err)
+	expect.NoError(t, err)
 	defer broker.Close()
 	driver, err := broker.Open(adapters.QueueSpec{Name: "mail"})
-	must(t, err)
-	must(t, batch.First(driver.Send(t.Context(), []adapters.Message{message()})))
-	equal(t, "ready jobs", other.count("current-jobs-ready"), 1)
+	expect.NoError(t, err)
+	expect.NoError(t, batch.First(driver.Send(t.Context(), []adapters.Message{message()})))
+	expect.Equal(t, "ready jobs", other.count("current-jobs-ready"), 1)
 }
 
 func TestRefusesBadNamesAndCarriesOn(t *testing.T) {
 	q, other := start(t)
 	for _, name := range []string{"", "bad name", "-a", `a\b`, "a:b", "mail;gpu", "a\r\nquit", "a\n", "é", strings.Repeat("a", 192)} {
 		_, err := q.broker.Open(adapters.QueueSpec{Name: name})
-		wantError(t, err, errors.ErrUnsupported)
+		expect.ErrorIs(t, err, errors.ErrUnsupported)
 	}
 	for _, profile := range []string{"bad name", `a\b`, ";buried", strings.Repeat("a", 195)} {
 		bad := message()
 		bad.Profile = profile
 		errs := q.Send(t.Context(), []adapters.Message{bad, message()})
-		wantError(t, errs[0], errors.ErrUnsupported)
-		must(t, errs[1])
+		expect.ErrorIs(t, errs[0], errors.ErrUnsupported)
+		expect.NoError(t, errs[1])
 		_, err := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Profiles: []string{profile}})
-		wantError(t, err, errors.ErrUnsupported)
+		expect.ErrorIs(t, err, errors.ErrUnsupported)
 	}
-	equal(t, "jobs", other.count("total-jobs"), 4)
-	equal(t, "tasks", len(q.claim(10)), 4)
+	expect.Equal(t, "jobs", other.count("total-jobs"), 4)
+	expect.Equal(t, "tasks", len(q.claim(10)), 4)
 }
 
 func TestMapsPrioritiesDelaysAndLeases(t *testing.T) {
@@ -73,14 +74,14 @@ func TestMapsPrioritiesDelaysAndLeases(t *testing.T) {
 	}{{0, "1024"}, {1024, "0"}, {-1, "1025"}, {math.MinInt32, "2147484672"}} {
 		m := message()
 		m.Priority, m.Delay = want.priority, time.Minute+time.Nanosecond
-		must(t, q.send(m))
+		expect.NoError(t, q.send(m))
 		id := uint64(i + 1)
-		equal(t, "pri, delay and ttr", [3]string{other.job(id, "pri"), other.job(id, "delay"), other.job(id, "ttr")}, [3]string{want.pri, "61", "3"})
+		expect.Equal(t, "pri, delay and ttr", [3]string{other.job(id, "pri"), other.job(id, "delay"), other.job(id, "ttr")}, [3]string{want.pri, "61", "3"})
 	}
 	urgent, late := message(), message()
 	urgent.Priority, late.Delay = 1025, math.MaxInt64
-	wantError(t, q.send(urgent), errors.ErrUnsupported)
-	wantError(t, q.send(late), errors.ErrUnsupported)
+	expect.ErrorIs(t, q.send(urgent), errors.ErrUnsupported)
+	expect.ErrorIs(t, q.send(late), errors.ErrUnsupported)
 }
 
 func TestDeliversAMessageWrittenByHand(t *testing.T) {
@@ -91,14 +92,14 @@ func TestDeliversAMessageWrittenByHand(t *testing.T) {
 		return fmt.Sprintln(d.Job, string(d.Payload), d.Metadata, d.Profile, d.Priority, d.Lease, d.Err)
 	}
 	const want = `send-email {"to":"ann@example.com"} map[tenant:acme inc] gpu 24 2m0s <nil>` + "\n"
-	equal(t, "the delivery", describe(first), want)
+	expect.Equal(t, "the delivery", describe(first), want)
 
-	must(t, q.settle(adapters.Settle{Delivery: first, Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
+	expect.NoError(t, q.settle(adapters.Settle{Delivery: first, Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
 	for range 3 {
 		again := q.next()
-		equal(t, "the retry", describe(again), want)
-		equal(t, "its id", again.ID, first.ID)
-		must(t, q.settle(adapters.Settle{Delivery: again, Verb: adapters.Release, Tally: again.Tally, Error: "still down"}))
+		expect.Equal(t, "the retry", describe(again), want)
+		expect.Equal(t, "its id", again.ID, first.ID)
+		expect.NoError(t, q.settle(adapters.Settle{Delivery: again, Verb: adapters.Release, Tally: again.Tally, Error: "still down"}))
 	}
 }
 
@@ -112,7 +113,7 @@ func TestGivesEachTaskItsOwnLease(t *testing.T) {
 	}
 	for range 5 {
 		d := q.claim(3)
-		equal(t, "leases", [3]time.Duration{d[0].Lease, d[1].Lease, d[2].Lease}, [3]time.Duration{30 * time.Second, time.Hour, time.Minute})
+		expect.Equal(t, "leases", [3]time.Duration{d[0].Lease, d[1].Lease, d[2].Lease}, [3]time.Duration{30 * time.Second, time.Hour, time.Minute})
 	}
 }
 
@@ -125,17 +126,17 @@ func TestReadsTheSizeLimitFromTheServer(t *testing.T) {
 		t.Fatalf("got %v", tooLarge)
 	}
 	m.Payload = m.Payload[tooLarge.Size-tooLarge.Limit:]
-	must(t, q.send(m))
+	expect.NoError(t, q.send(m))
 
-	must(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: strings.Repeat("é", 4000)}))
+	expect.NoError(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: strings.Repeat("é", 4000)}))
 	again := q.next()
-	equal(t, "attempts, payload and error", fmt.Sprint(again.Tally.Attempts, len(again.Payload), strings.HasPrefix(again.Error, "ééé")), fmt.Sprint(1, len(m.Payload), true))
+	expect.Equal(t, "attempts, payload and error", fmt.Sprint(again.Tally.Attempts, len(again.Payload), strings.HasPrefix(again.Error, "ééé")), fmt.Sprint(1, len(m.Payload), true))
 }
 
 func TestBuriesAJobWithNoRoomToCountItsAttempts(t *testing.T) {
 	q, other := start(t, "-z", "2000")
 	other.put("mail", "slmq/1 job=send\n"+strings.Repeat("x", 1980), 1024, time.Minute)
-	must(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
+	expect.NoError(t, q.settle(adapters.Settle{Delivery: q.next(), Verb: adapters.Release, Tally: adapters.Tally{Attempts: 1}, Error: "down"}))
 	if got := q.failed(); len(got) != 1 || !strings.HasSuffix(got[0].Error, "attempts: down") {
 		t.Errorf("got %+v", got)
 	}
@@ -148,27 +149,27 @@ func TestMovesMoreThanTheSocketsHold(t *testing.T) {
 		messages[i] = message()
 		messages[i].Payload = make([]byte, 60_000)
 	}
-	must(t, batch.First(q.Send(t.Context(), messages)))
+	expect.NoError(t, batch.First(q.Send(t.Context(), messages)))
 	retries := all(adapters.Release, q.claim(150))
 	for i := range retries {
 		retries[i].Error = "again"
 	}
-	equal(t, "tasks", len(q.exchange(retries, adapters.Claim{Max: 1000})), 300)
+	expect.Equal(t, "tasks", len(q.exchange(retries, adapters.Claim{Max: 1000})), 300)
 }
 
 func TestTakesAProfileThatAppearsWhileItWaits(t *testing.T) {
 	q, other := start(t)
 	got := make(chan adapters.Reply)
 	go func() {
-		reply, _ := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Wait: patience})
+		reply, _ := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Wait: testTimeout})
 		got <- reply
 	}()
-	eventually(t, "it waits", func() bool { return other.count("current-waiting") == 1 })
+	expect.Eventually(t, "it waits", func() bool { return other.count("current-waiting") == 1 })
 	for _, tube := range []string{"mail-gpu", "mail;;buried", "mail;default", "mail;gpu"} {
 		other.put(tube, "slmq/1 job=send\n", 1024, time.Minute)
 	}
-	equal(t, "profile", (<-got).Deliveries[0].Profile, "gpu")
-	equal(t, "further tasks", len(q.claim(10)), 0)
+	expect.Equal(t, "profile", (<-got).Deliveries[0].Profile, "gpu")
+	expect.Equal(t, "further tasks", len(q.claim(10)), 0)
 
 	queues, err := q.broker.(adapters.Catalog).Queues(t.Context())
 	if err != nil || !slices.Equal(queues, []string{"mail", "mail-gpu"}) {
@@ -187,7 +188,7 @@ func TestWaitsOnFewConnections(t *testing.T) {
 		t.Errorf("%d connections for 20 tasks", n)
 	}
 	q.exchange(all(adapters.Done, held), adapters.Claim{})
-	equal(t, "jobs deleted", other.count("cmd-delete"), 20)
+	expect.Equal(t, "jobs deleted", other.count("cmd-delete"), 20)
 }
 
 func TestAnInterruptNeitherStrandsNorMiscounts(t *testing.T) {
@@ -201,16 +202,16 @@ func TestAnInterruptNeitherStrandsNorMiscounts(t *testing.T) {
 			}
 			replied <- reply
 		}()
-		eventually(t, "it waits", func() bool { return other.count("current-waiting") == 1 })
+		expect.Eventually(t, "it waits", func() bool { return other.count("current-waiting") == 1 })
 		time.AfterFunc(time.Duration(i%5)*50*time.Microsecond, func() { close(interrupt) })
 		time.Sleep(time.Duration(i%2) * 100 * time.Microsecond) // so that either comes first
 		q.fill(1)
 
 		got := append((<-replied).Deliveries, q.claim(5)...)
-		equal(t, "tasks", len(got), 1)
-		equal(t, "tally", got[0].Tally, adapters.Tally{})
+		expect.Equal(t, "tasks", len(got), 1)
+		expect.Equal(t, "tally", got[0].Tally, adapters.Tally{})
 		q.exchange(all(adapters.Done, got), adapters.Claim{})
-		equal(t, "jobs left", other.count("current-jobs-ready")+other.count("current-jobs-reserved"), 0)
+		expect.Equal(t, "jobs left", other.count("current-jobs-ready")+other.count("current-jobs-reserved"), 0)
 	}
 }
 
@@ -232,10 +233,10 @@ func TestLeavesATaskAsItWas(t *testing.T) {
 	id := other.put("mail", body, math.MaxUint32, time.Minute)
 	for range 3 {
 		d := q.next()
-		equal(t, "tally", d.Tally, adapters.Tally{})
-		must(t, q.settle(adapters.Settle{Delivery: d, Verb: adapters.Leave}))
+		expect.Equal(t, "tally", d.Tally, adapters.Tally{})
+		expect.NoError(t, q.settle(adapters.Settle{Delivery: d, Verb: adapters.Leave}))
 	}
 	first, got, err := client.NewTube(other.Conn, "mail").PeekReady()
-	must(t, err)
-	equal(t, "the job", fmt.Sprint(first, string(got), other.job(id, "pri")), fmt.Sprint(id, body, "4294967295"))
+	expect.NoError(t, err)
+	expect.Equal(t, "the job", fmt.Sprint(first, string(got), other.job(id, "pri")), fmt.Sprint(id, body, "4294967295"))
 }

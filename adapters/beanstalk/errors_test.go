@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // stub plays an empty server that has one special reply, for one command.
@@ -23,7 +24,7 @@ type stub struct {
 
 func startStub(t *testing.T, command, reply string) (*queue, *stub) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	s := &stub{command: command, reply: reply}
 	go func() {
@@ -118,25 +119,25 @@ func TestRepliesAreClassified(t *testing.T) {
 		t.Run(test.command+" "+test.reply, func(t *testing.T) {
 			q, _ := startStub(t, test.command, test.reply)
 			err := test.call(q)
-			equal(t, fmt.Sprintf("the class of %v", err), classOf(err), test.want)
+			expect.Equal(t, fmt.Sprintf("the class of %v", err), classOf(err), test.want)
 		})
 	}
 }
 
 func TestAJobThatAPutBuriedIsDeleted(t *testing.T) {
 	q, server := startStub(t, "put", "BURIED 7")
-	wantError(t, q.send(message()), adapters.ErrNotSent)
+	expect.ErrorIs(t, q.send(message()), adapters.ErrNotSent)
 	server.mu.Lock()
 	defer server.mu.Unlock()
-	equal(t, "the last command", server.heard[len(server.heard)-1], "delete 7")
+	expect.Equal(t, "the last command", server.heard[len(server.heard)-1], "delete 7")
 }
 
 func TestAPushDialsAgainAfterADrainingServer(t *testing.T) {
 	q, server := startStub(t, "put", "DRAINING")
 	for range 2 {
-		wantError(t, q.send(message()), adapters.ErrNotSent)
+		expect.ErrorIs(t, q.send(message()), adapters.ErrNotSent)
 	}
 	server.mu.Lock()
 	defer server.mu.Unlock()
-	equal(t, "connections", server.connections, 2)
+	expect.Equal(t, "connections", server.connections, 2)
 }

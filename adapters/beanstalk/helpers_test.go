@@ -12,12 +12,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
-const patience = 30 * time.Second
+const testTimeout = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -40,41 +41,11 @@ func start(t *testing.T, args ...string) (*queue, *other) {
 func open(t testing.TB, address string, spec adapters.QueueSpec) *queue {
 	t.Helper()
 	broker, err := beanstalk.Adapter{}.Connect("beanstalk://"+address, adapters.ConnectOptions{})
-	must(t, err)
-	t.Cleanup(func() { must(t, broker.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, broker.Close()) })
 	driver, err := broker.Open(spec)
-	must(t, err)
+	expect.NoError(t, err)
 	return &queue{Driver: driver, Inspector: adapters.Inspect(driver), t: t, broker: broker}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t testing.TB, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got the error %v, want %v", err, want)
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %+v, want %+v", what, got, want)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 func message() adapters.Message {
@@ -91,14 +62,14 @@ func (q *queue) fill(count int) []adapters.Message {
 	for i := range messages {
 		messages[i] = message()
 	}
-	must(q.t, batch.First(q.Send(context.Background(), messages)))
+	expect.NoError(q.t, batch.First(q.Send(context.Background(), messages)))
 	return messages
 }
 
 func (q *queue) exchange(settles []adapters.Settle, claim adapters.Claim) []*adapters.Delivery {
 	q.t.Helper()
 	reply, err := q.Exchange(context.Background(), settles, claim)
-	must(q.t, errors.Join(err, batch.First(reply.Errors)))
+	expect.NoError(q.t, errors.Join(err, batch.First(reply.Errors)))
 	return reply.Deliveries
 }
 
@@ -109,8 +80,8 @@ func (q *queue) claim(count int) []*adapters.Delivery {
 
 func (q *queue) next() *adapters.Delivery {
 	q.t.Helper()
-	deliveries := q.exchange(nil, adapters.Claim{Max: 1, Wait: patience})
-	equal(q.t, "tasks", len(deliveries), 1)
+	deliveries := q.exchange(nil, adapters.Claim{Max: 1, Wait: testTimeout})
+	expect.Equal(q.t, "tasks", len(deliveries), 1)
 	return deliveries[0]
 }
 
@@ -137,7 +108,7 @@ type other struct {
 func connect(t testing.TB, server *testserver.Server) *other {
 	t.Helper()
 	c, err := client.Dial("tcp", server.Addr)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return &other{Conn: c, t: t, server: server}
 }
@@ -145,22 +116,22 @@ func connect(t testing.TB, server *testserver.Server) *other {
 func (o *other) put(tube, body string, priority uint32, ttr time.Duration) uint64 {
 	o.t.Helper()
 	id, err := client.NewTube(o.Conn, tube).Put([]byte(body), priority, 0, ttr)
-	must(o.t, err)
+	expect.NoError(o.t, err)
 	return id
 }
 
 func (o *other) count(key string) int {
 	o.t.Helper()
 	stats, err := o.Stats()
-	must(o.t, err)
+	expect.NoError(o.t, err)
 	n, err := strconv.Atoi(stats[key])
-	must(o.t, err)
+	expect.NoError(o.t, err)
 	return n
 }
 
 func (o *other) job(id uint64, key string) string {
 	o.t.Helper()
 	stats, err := o.StatsJob(id)
-	must(o.t, err)
+	expect.NoError(o.t, err)
 	return stats[key]
 }

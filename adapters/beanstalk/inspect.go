@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 var errNotBuried = fmt.Errorf("%w among the buried tasks, the only ones that beanstalkd can look up", adapters.ErrNotFound)

@@ -10,7 +10,8 @@ import (
 	client "github.com/beanstalkd/go-beanstalk"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func (q *queue) buryAll(reason string) {
@@ -26,7 +27,7 @@ func (q *queue) failed() (tasks []adapters.Task) {
 	q.t.Helper()
 	for query := (adapters.Query{Status: adapters.Failed, Limit: 100}); ; {
 		page, err := q.List(q.t.Context(), query)
-		must(q.t, err)
+		expect.NoError(q.t, err)
 		if tasks, query.Cursor = append(tasks, page.Tasks...), page.Next; page.Next == "" {
 			return tasks
 		}
@@ -37,13 +38,13 @@ func TestListsBuriedTasksWithoutTouchingThem(t *testing.T) {
 	q, other := start(t)
 	want := q.fill(350)
 	q.buryAll("no such mailbox")
-	equal(t, "buried jobs", other.count("current-jobs-buried"), len(want))
+	expect.Equal(t, "buried jobs", other.count("current-jobs-buried"), len(want))
 
 	got := q.failed()
-	equal(t, "tasks", len(got), len(want))
+	expect.Equal(t, "tasks", len(got), len(want))
 	for i, task := range got {
-		equal(t, "task", task.ID+task.Error, want[i].ID+"no such mailbox")
-		equal(t, "its reserves", other.job(uint64(i+1), "reserves"), "1")
+		expect.Equal(t, "task", task.ID+task.Error, want[i].ID+"no such mailbox")
+		expect.Equal(t, "its reserves", other.job(uint64(i+1), "reserves"), "1")
 	}
 }
 
@@ -51,21 +52,21 @@ func TestFollowsWhatOtherClientsBuryAndKick(t *testing.T) {
 	q, other := start(t)
 	q.fill(2)
 	q.buryAll("first")
-	must(t, other.KickJob(1))
+	expect.NoError(t, other.KickJob(1))
 	q.buryAll("second")
-	must(t, other.Delete(2))
+	expect.NoError(t, other.Delete(2))
 	for _, body := range []string{"not an envelope", "slmq/1 job=send&id=theirs\n"} {
 		id := other.put("mail", body, 1024, time.Minute)
 		_, _, err := client.NewTubeSet(other.Conn, "mail").Reserve(0)
-		must(t, err)
-		must(t, other.Bury(id, 1024))
+		expect.NoError(t, err)
+		expect.NoError(t, other.Bury(id, 1024))
 	}
 
 	got := q.failed()
-	equal(t, "tasks", len(got), 3)
-	equal(t, "what tells them apart", fmt.Sprintln(got[0].Error, string(got[1].Payload), got[2].ID), "second not an envelope theirs\n")
-	must(t, batch.First(q.Change(t.Context(), adapters.Change{Action: adapters.Delete}, []string{got[0].ID, got[1].ID, got[2].ID})))
-	equal(t, "jobs and entries left", other.count("current-jobs-buried")+other.count("current-jobs-ready")+other.count("current-jobs-reserved"), 0)
+	expect.Equal(t, "tasks", len(got), 3)
+	expect.Equal(t, "what tells them apart", fmt.Sprintln(got[0].Error, string(got[1].Payload), got[2].ID), "second not an envelope theirs\n")
+	expect.NoError(t, batch.First(q.Change(t.Context(), adapters.Change{Action: adapters.Delete}, []string{got[0].ID, got[1].ID, got[2].ID})))
+	expect.Equal(t, "jobs and entries left", other.count("current-jobs-buried")+other.count("current-jobs-ready")+other.count("current-jobs-reserved"), 0)
 }
 
 func TestKeepsErrorsAcrossARestart(t *testing.T) {
@@ -76,7 +77,7 @@ func TestKeepsErrorsAcrossARestart(t *testing.T) {
 	before := q.failed()[0]
 	other.server.Restart()
 	after := q.failed()[0]
-	equal(t, "the task", after.ID+after.Error+string(after.Payload), before.ID+"unreadablenot an envelope")
+	expect.Equal(t, "the task", after.ID+after.Error+string(after.Payload), before.ID+"unreadablenot an envelope")
 }
 
 func TestRetriesATaskOnceForManyPeople(t *testing.T) {
@@ -94,9 +95,9 @@ func TestRetriesATaskOnceForManyPeople(t *testing.T) {
 		})
 	}
 	people.Wait()
-	equal(t, "successes", successes.Load(), 1)
-	equal(t, "waiting tasks", len(q.claim(10)), 1)
-	equal(t, "buried tasks", len(q.failed()), 19)
+	expect.Equal(t, "successes", successes.Load(), 1)
+	expect.Equal(t, "waiting tasks", len(q.claim(10)), 1)
+	expect.Equal(t, "buried tasks", len(q.failed()), 19)
 }
 
 func TestPurgesAllButWhatRuns(t *testing.T) {
@@ -107,15 +108,15 @@ func TestPurgesAllButWhatRuns(t *testing.T) {
 	running := q.next()
 	delayed, paused := message(), message()
 	delayed.Delay, paused.Profile = time.Hour, "gpu"
-	must(t, batch.First(q.Send(t.Context(), []adapters.Message{delayed, paused})))
-	must(t, client.NewTube(other.Conn, "mail;gpu").Pause(time.Hour))
+	expect.NoError(t, batch.First(q.Send(t.Context(), []adapters.Message{delayed, paused})))
+	expect.NoError(t, client.NewTube(other.Conn, "mail;gpu").Pause(time.Hour))
 	other.put("mail2", "another queue's", 0, time.Minute)
 
-	must(t, q.Purge(t.Context()))
-	must(t, q.settle(adapters.Settle{Delivery: running, Verb: adapters.Done}))
+	expect.NoError(t, q.Purge(t.Context()))
+	expect.NoError(t, q.settle(adapters.Settle{Delivery: running, Verb: adapters.Done}))
 	left := 0
 	for _, state := range []string{"ready", "delayed", "reserved", "buried"} {
 		left += other.count("current-jobs-" + state)
 	}
-	equal(t, "jobs left", left, 1)
+	expect.Equal(t, "jobs left", left, 1)
 }

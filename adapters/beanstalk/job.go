@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/envelope"
-	"github.com/slmq/go-slmq/internal/rewrite"
+	"github.com/slmq/go-slmq/adapters/envelope"
+	"github.com/slmq/go-slmq/adapters/rewrite"
 )
 
 const (

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func behindProxy(t *testing.T) (*queue, *testserver.Proxy, *other) {
@@ -20,10 +21,10 @@ func behindProxy(t *testing.T) (*queue, *testserver.Proxy, *other) {
 // recover claims until a task comes, as a worker does after an outage.
 func (q *queue) recover() (d *adapters.Delivery) {
 	q.t.Helper()
-	eventually(q.t, "a task comes", func() bool {
+	expect.Eventually(q.t, "a task comes", func() bool {
 		reply, err := q.Exchange(context.Background(), nil, adapters.Claim{Max: 1})
 		if err != nil {
-			wantError(q.t, err, adapters.ErrUnreachable)
+			expect.ErrorIs(q.t, err, adapters.ErrUnreachable)
 		} else if len(reply.Deliveries) > 0 {
 			d = reply.Deliveries[0]
 		}
@@ -34,20 +35,20 @@ func (q *queue) recover() (d *adapters.Delivery) {
 
 func TestReconnectsWhenTheServerStopsAnswering(t *testing.T) {
 	q, proxy, _ := behindProxy(t)
-	equal(t, "tasks", len(q.claim(1)), 0)
+	expect.Equal(t, "tasks", len(q.claim(1)), 0)
 	want := q.fill(1)[0]
 	proxy.Stall()
 
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
 	_, err := q.Exchange(ctx, nil, adapters.Claim{Max: 1})
-	wantError(t, err, adapters.ErrUnreachable)
-	equal(t, "the task", q.next().ID, want.ID)
+	expect.ErrorIs(t, err, adapters.ErrUnreachable)
+	expect.Equal(t, "the task", q.next().ID, want.ID)
 
 	ctx, cancel = context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
-	wantError(t, q.Send(ctx, []adapters.Message{message()})[0], adapters.ErrUnreachable)
-	must(t, q.send(message()))
+	expect.ErrorIs(t, q.Send(ctx, []adapters.Message{message()})[0], adapters.ErrUnreachable)
+	expect.NoError(t, q.send(message()))
 }
 
 func TestAnInterruptEndsAWaitOnASilentServer(t *testing.T) {
@@ -57,12 +58,12 @@ func TestAnInterruptEndsAWaitOnASilentServer(t *testing.T) {
 		_, err := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Wait: time.Hour, Interrupt: interrupt})
 		ended <- err
 	}()
-	eventually(t, "it waits", func() bool { return other.count("current-waiting") == 1 })
+	expect.Eventually(t, "it waits", func() bool { return other.count("current-waiting") == 1 })
 	proxy.Stall()
 	close(interrupt)
 	select {
 	case <-ended:
-	case <-time.After(patience / 2):
+	case <-time.After(testTimeout / 2):
 		t.Fatal("the wait goes on")
 	}
 }
@@ -71,20 +72,20 @@ func TestACutCountsAsALostLeaseAndSparesTheDefaultTube(t *testing.T) {
 	q, proxy, other := behindProxy(t)
 	theirs := other.put("default", "another application's", 0, time.Minute)
 	q.fill(1)
-	equal(t, "tasks", len(q.exchange(nil, adapters.Claim{Max: 1, Profiles: []string{"gpu"}})), 0)
+	expect.Equal(t, "tasks", len(q.exchange(nil, adapters.Claim{Max: 1, Profiles: []string{"gpu"}})), 0)
 
 	proxy.Cut()
 	held := q.recover()
-	equal(t, "lost after an idle cut", held.Tally.Lost, 0)
+	expect.Equal(t, "lost after an idle cut", held.Tally.Lost, 0)
 
 	proxy.Cut()
-	wantError(t, q.settle(adapters.Settle{Delivery: held, Verb: adapters.Done}), adapters.ErrUnreachable)
-	wantError(t, q.settle(adapters.Settle{Delivery: held, Verb: adapters.Done}), adapters.ErrLeaseLost)
+	expect.ErrorIs(t, q.settle(adapters.Settle{Delivery: held, Verb: adapters.Done}), adapters.ErrUnreachable)
+	expect.ErrorIs(t, q.settle(adapters.Settle{Delivery: held, Verb: adapters.Done}), adapters.ErrLeaseLost)
 	again := q.recover()
 	if again.ID != held.ID || again.Tally.Lost != 1 || !again.Recovered {
 		t.Errorf("got %+v", again)
 	}
-	equal(t, "reserves of their job", other.job(theirs, "reserves"), "0")
+	expect.Equal(t, "reserves of their job", other.job(theirs, "reserves"), "0")
 }
 
 func TestAcknowledgesNoOldNumberAfterARestart(t *testing.T) {
@@ -95,7 +96,7 @@ func TestAcknowledgesNoOldNumberAfterARestart(t *testing.T) {
 
 	before.server.Restart()
 	after := connect(t, before.server)
-	equal(t, "the new job's number", after.put("mail", body, 1024, time.Minute), old)
+	expect.Equal(t, "the new job's number", after.put("mail", body, 1024, time.Minute), old)
 	for range 3 {
 		if q.settle(adapters.Settle{Delivery: held, Verb: adapters.Done}) == nil {
 			t.Fatal("the old task was acknowledged")
@@ -113,19 +114,19 @@ func TestTellsWhetherAPushMayHaveArrived(t *testing.T) {
 		before := other.count("total-jobs")
 		proxy.DropReplies()
 		err := q.send(message())
-		wantError(t, err, adapters.ErrUnreachable)
+		expect.ErrorIs(t, err, adapters.ErrUnreachable)
 		arrived = other.count("total-jobs") > before // unless a slow machine made it try the connection first
-		equal(t, "surely not sent", errors.Is(err, adapters.ErrNotSent), !arrived)
+		expect.Equal(t, "surely not sent", errors.Is(err, adapters.ErrNotSent), !arrived)
 	}
 
 	proxy.Refuse()
-	wantError(t, q.send(message()), adapters.ErrNotSent)
+	expect.ErrorIs(t, q.send(message()), adapters.ErrNotSent)
 	proxy.Resume()
 	q.fill(1)
 
 	proxy.Cut()
 	time.Sleep(300 * time.Millisecond) // for long enough to be distrusted
-	must(t, q.send(message()))
+	expect.NoError(t, q.send(message()))
 }
 
 func TestNamesAServerThatIsNotBeanstalkd(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestDrainsWithTwoCommandsATask(t *testing.T) {
@@ -14,8 +15,8 @@ func TestDrainsWithTwoCommandsATask(t *testing.T) {
 	for held := q.claim(size); len(held) > 0; {
 		held = q.exchange(all(adapters.Done, held), adapters.Claim{Max: size})
 	}
-	equal(t, "deletes", other.count("cmd-delete"), tasks)
-	equal(t, "tasks whose history was asked for", other.count("cmd-stats-job"), 2*size)
+	expect.Equal(t, "deletes", other.count("cmd-delete"), tasks)
+	expect.Equal(t, "tasks whose history was asked for", other.count("cmd-stats-job"), 2*size)
 }
 
 // Workers claim, settle and crash at random. Every delivery must carry the exact
@@ -37,19 +38,19 @@ func TestCountsEveryCrashAndNothingElse(t *testing.T) {
 		case roll < 45:
 			m := message()
 			m.Priority, m.Profile = random.Int32N(3), profiles[random.IntN(2)]
-			must(t, producer.send(m))
+			expect.NoError(t, producer.send(m))
 		case roll < 72:
 			for _, d := range w.exchange(nil, adapters.Claim{Max: 1 + random.IntN(3), Profiles: profiles[random.IntN(2):]}) {
-				equal(t, "lost leases", d.Tally.Lost, crashes[d.ID])
+				expect.Equal(t, "lost leases", d.Tally.Lost, crashes[d.ID])
 				w.held, held, delivered = append(w.held, d), held+1, delivered+1
 			}
 		case roll < 74:
-			must(t, w.broker.Close())
+			expect.NoError(t, w.broker.Close())
 			for _, d := range w.held {
 				crashes[d.ID]++
 			}
 			workers[i], held = hire(), held-len(w.held)
-			eventually(t, "the server frees its tasks", func() bool { return other.count("current-jobs-reserved") == held })
+			expect.Eventually(t, "the server frees its tasks", func() bool { return other.count("current-jobs-reserved") == held })
 		default:
 			verb := adapters.Done
 			if roll < 77 {

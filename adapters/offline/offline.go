@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // Adapter implements [adapters.Adapter].

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // measure starts a server, and reports what b.N operations cost it.
@@ -18,13 +19,13 @@ func measure(b *testing.B, prepare, run func(q *queue)) {
 		info := client.InfoMap(b.Context(), "cpu")
 		for _, name := range []string{"used_cpu_user", "used_cpu_sys"} {
 			n, err := strconv.ParseFloat(info.Item("CPU", name), 64)
-			must(b, err)
+			expect.NoError(b, err)
 			seconds += n
 		}
 		return seconds
 	}
 	prepare(q)
-	must(b, client.ConfigResetStat(b.Context()).Err())
+	expect.NoError(b, client.ConfigResetStat(b.Context()).Err())
 	before := cpu()
 	b.ReportAllocs()
 	b.ResetTimer()
@@ -90,14 +91,14 @@ func BenchmarkBacklogInspection(b *testing.B) {
 	b.Run("Stats", func(b *testing.B) {
 		for b.Loop() {
 			_, err := q.Stats(b.Context())
-			must(b, err)
+			expect.NoError(b, err)
 		}
 	})
 	for name, query := range map[string]adapters.Query{"all": {}, "waiting": {Status: adapters.Waiting}, "nothing": {Job: "none"}} {
 		b.Run("List/"+name, func(b *testing.B) {
 			for query.Limit = adapters.MaxPage; b.Loop(); {
 				_, err := q.List(b.Context(), query)
-				must(b, err)
+				expect.NoError(b, err)
 			}
 		})
 	}

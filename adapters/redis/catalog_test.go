@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestAQueueInUseIsListedAgainIfOnlyTheCatalogIsLost(t *testing.T) {

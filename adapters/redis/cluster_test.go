@@ -9,7 +9,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/redis"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestCluster(t *testing.T) {
@@ -24,16 +25,16 @@ func TestCluster(t *testing.T) {
 		}
 		for _, name := range names {
 			q := openOn(t, broker, name, 10)
-			equal(t, "job", q.exchange(nil, adapters.Claim{Max: 10, Lease: time.Millisecond})[0].Job, name)
-			recovered := q.exchange(nil, adapters.Claim{Max: 10, Wait: patience})
+			expect.Equal(t, "job", q.exchange(nil, adapters.Claim{Max: 10, Lease: time.Millisecond})[0].Job, name)
+			recovered := q.exchange(nil, adapters.Claim{Max: 10, Wait: testTimeout})
 			retry := settle(adapters.Release, recovered)
 			retry[0].Delay, retry[0].Error = time.Millisecond, "again"
 			q.exchange(retry, adapters.Claim{})
-			equal(t, "tally", q.exchange(nil, adapters.Claim{Max: 10, Wait: patience})[0].Tally, adapters.Tally{Attempts: 1, Lost: 1})
+			expect.Equal(t, "tally", q.exchange(nil, adapters.Claim{Max: 10, Wait: testTimeout})[0].Tally, adapters.Tally{Attempts: 1, Lost: 1})
 		}
 		listed, err := broker.(adapters.Catalog).Queues(t.Context())
-		must(t, err)
-		equal(t, "queues", fmt.Sprint(listed), fmt.Sprint(slices.Sorted(slices.Values(names))))
+		expect.NoError(t, err)
+		expect.Equal(t, "queues", fmt.Sprint(listed), fmt.Sprint(slices.Sorted(slices.Values(names))))
 	})
 
 	t.Run("a node is not taken for a single server", func(t *testing.T) {
@@ -95,5 +96,5 @@ func movesSlot(t *testing.T, nodes []*testserver.Server) {
 	}
 
 	q.exchange(settle(adapters.Done, held), adapters.Claim{})
-	equal(t, "drained", q.drain(5), 8)
+	expect.Equal(t, "drained", q.drain(5), 8)
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/adaptertest"
 	"github.com/slmq/go-slmq/adapters/redis"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // meetsContracts runs both suites. The base URL ends where an option can follow.
@@ -27,7 +28,7 @@ func meetsContracts(t *testing.T, adapter redis.Adapter, client goredis.Universa
 				openOn(t, connect(t, adapter, address), name, 0).push(1, func(_ int, m *adapters.Message) { m.ID = id })
 				bodies := "slmq:{queue:" + url.PathEscape(name) + "}:bodies"
 				front, _, _ := strings.Cut(client.HGet(t.Context(), bodies, id).Val(), "slmq/1 ")
-				must(t, client.HSet(t.Context(), bodies, id, front+string(body)).Err())
+				expect.NoError(t, client.HSet(t.Context(), bodies, id, front+string(body)).Err())
 			},
 		})
 	})

@@ -9,7 +9,8 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func perKey(limit adapters.Limit) *adapters.Limits {
@@ -33,7 +34,7 @@ func (q *queue) takeAll(claim adapters.Claim) (n int) {
 // holdKeys leaves a task held back for each of some keys.
 func (q *queue) holdKeys(keys int) {
 	q.push(2*keys, func(i int, m *adapters.Message) { m.Key, m.Payload = strconv.Itoa(i%keys), nil })
-	equal(q.t, "tasks that start", q.takeAll(adapters.Claim{Max: 500, Limits: hourly()}), keys)
+	expect.Equal(q.t, "tasks that start", q.takeAll(adapters.Claim{Max: 500, Limits: hourly()}), keys)
 }
 
 // metered is a queue that tells what calls cost its servers.
@@ -68,13 +69,13 @@ func eachLayout(t *testing.T, test func(*testing.T, func() metered)) {
 // cost returns how many commands the servers run during a call, inside scripts too, and how many bytes they send.
 func (m metered) cost(call func()) (commands, bytes int) {
 	for _, node := range m.nodes {
-		must(m.t, node.ConfigResetStat(m.t.Context()).Err())
+		expect.NoError(m.t, node.ConfigResetStat(m.t.Context()).Err())
 	}
 	call()
 	for _, node := range m.nodes {
 		commands += int(statistic(m.t, node, "", "calls"))
 		sent, err := strconv.Atoi(node.InfoMap(m.t.Context(), "stats").Item("Stats", "total_net_output_bytes"))
-		must(m.t, err)
+		expect.NoError(m.t, err)
 		bytes += sent
 	}
 	return commands, bytes
@@ -100,8 +101,8 @@ func TestHoldingBackManyKeysIsLinear(t *testing.T) { isLinear(t, 2000, 16_000, (
 func TestManyProfilesAreLinear(t *testing.T) {
 	isLinear(t, 1000, 10_000, func(q *queue, n int) {
 		q.push(n, func(i int, m *adapters.Message) { m.Profile, m.Delay = strconv.Itoa(i), time.Duration(i%2) })
-		eventually(q.t, "all are due", func() bool { return q.counts()[adapters.Waiting] == int64(n) })
-		equal(q.t, "drained", q.takeAll(adapters.Claim{Max: 50}), n)
+		expect.Eventually(q.t, "all are due", func() bool { return q.counts()[adapters.Waiting] == int64(n) })
+		expect.Equal(q.t, "drained", q.takeAll(adapters.Claim{Max: 50}), n)
 	})
 }
 
@@ -114,7 +115,7 @@ func TestAClaimCostsTheSameBehindHeldKeys(t *testing.T) {
 				q.push(16, func(_ int, m *adapters.Message) { m.Job = "other" })
 				var held []*adapters.Delivery
 				commands, _ := q.cost(func() { held = q.exchange(nil, claim) })
-				equal(t, "deliveries", len(held), 16)
+				expect.Equal(t, "deliveries", len(held), 16)
 				q.exchange(settle(adapters.Done, held), adapters.Claim{Limits: claim.Limits})
 				if try == 0 || commands < least {
 					least = commands
@@ -128,7 +129,7 @@ func TestAClaimCostsTheSameBehindHeldKeys(t *testing.T) {
 		if len(q.nodes) > 1 && behind == alone+1 {
 			behind-- // the last of a Cluster's scripts may write the queue's record again, with its fields in another order
 		}
-		equal(t, "commands behind 50,000 keys", behind, alone)
+		expect.Equal(t, "commands behind 50,000 keys", behind, alone)
 	})
 }
 
@@ -139,7 +140,7 @@ func TestPayloadsThatAreHeldBackAreNotSent(t *testing.T) {
 		q.holdKeys(keys)
 		q.push(keys, func(i int, m *adapters.Message) { m.Key, m.Payload = strconv.Itoa(i), payload })
 		q.push(1, func(_ int, m *adapters.Message) { m.Job = "other" })
-		_, bytes := q.cost(func() { equal(t, "tasks that start", q.takeAll(adapters.Claim{Max: 1, Limits: hourly()}), 1) })
+		_, bytes := q.cost(func() { expect.Equal(t, "tasks that start", q.takeAll(adapters.Claim{Max: 1, Limits: hourly()}), 1) })
 		if bytes > size {
 			t.Errorf("the claims read %d bytes", bytes)
 		}
@@ -152,7 +153,7 @@ func TestWorkersThatWaitForRoomDoNotSpin(t *testing.T) {
 		for _, limits := range []*adapters.Limits{perKey(one), {Digest: "queue", Queue: &adapters.Rule{Name: "queue", Limit: one}}} {
 			q, claim := open(), adapters.Claim{Max: 4, Limits: limits}
 			q.push(10, nil)
-			equal(t, "tasks that start", len(q.exchange(nil, claim))+len(q.exchange(nil, claim)), 1)
+			expect.Equal(t, "tasks that start", len(q.exchange(nil, claim))+len(q.exchange(nil, claim)), 1)
 			single, _ := q.cost(func() { q.exchange(nil, claim) })
 
 			claim.Wait = 300 * time.Millisecond
@@ -178,11 +179,11 @@ func TestLimitsLeaveNoKeysBehind(t *testing.T) {
 	q.push(300, func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % 100) })
 	q.exchange(nil, claim) // this worker dies
 	claim.Lease = time.Hour
-	eventually(t, "all have run", func() bool {
+	expect.Eventually(t, "all have run", func() bool {
 		q.takeAll(claim)
 		return q.counts()[adapters.Finished] == 300
 	})
-	eventually(t, "the usage and the lanes are gone", func() bool {
+	expect.Eventually(t, "the usage and the lanes are gone", func() bool {
 		q.exchange(nil, claim)
 		return len(client.Keys(t.Context(), "*{limits}:[us]*").Val())+len(client.Keys(t.Context(), "*:lane*").Val()) == 0
 	})

@@ -11,7 +11,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/redis"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -20,9 +21,9 @@ func TestAUniqueTreeSpansTheQueuesOfACluster(t *testing.T) {
 	t.Parallel()
 	nodes := testserver.RedisCluster(t)
 	manager, err := queuemanager.New(queuemanager.Config{URL: clusterURL(nodes)}, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}}})
-	must(t, err)
-	t.Cleanup(func() { must(t, manager.Close()) })
-	ctx, videos := within(t, patience), manager.Pusher().Queue("videos")
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, manager.Close()) })
+	ctx, videos := within(t, testTimeout), manager.Pusher().Queue("videos")
 
 	step := slmq.Define[string]("step", slmq.Backoff(time.Millisecond))
 	tree := step.Task("download", slmq.Unique("{video}:1"),
@@ -32,10 +33,10 @@ func TestAUniqueTreeSpansTheQueuesOfACluster(t *testing.T) {
 		),
 		slmq.OnFinished(step.Task("announce", slmq.InQueue("mail"))))
 	id, err := videos.PushTask(ctx, tree)
-	must(t, err)
+	expect.NoError(t, err)
 	holder, err := videos.PushTask(ctx, tree)
-	equal(t, "the second push is a duplicate", errors.Is(err, slmq.ErrDuplicate), true)
-	equal(t, "holder of the key", holder, id)
+	expect.Equal(t, "the second push is a duplicate", errors.Is(err, slmq.ErrDuplicate), true)
+	expect.Equal(t, "holder of the key", holder, id)
 
 	var mu sync.Mutex
 	var ran []string
@@ -53,22 +54,22 @@ func TestAUniqueTreeSpansTheQueuesOfACluster(t *testing.T) {
 		return nil
 	})
 	worker, err := manager.Worker([]slmq.Handler{slmq.Handle(step, job)}, "videos", "{gpu}", "net:out", "mail")
-	must(t, err)
-	must(t, worker.Start(ctx))
-	defer func() { must(t, worker.Shutdown(ctx)) }()
+	expect.NoError(t, err)
+	expect.NoError(t, worker.Start(ctx))
+	defer func() { expect.NoError(t, worker.Shutdown(ctx)) }()
 
 	root, err := videos.Wait(ctx, id)
-	must(t, err)
-	equal(t, "status", root.Status, adapters.Finished)
+	expect.NoError(t, err)
+	expect.Equal(t, "status", root.Status, adapters.Finished)
 	select {
 	case ran := <-announced:
-		equal(t, "steps", fmt.Sprint(ran), "[announce download encode encode poster upload]")
+		expect.Equal(t, "steps", fmt.Sprint(ran), "[announce download encode encode poster upload]")
 	case <-ctx.Done():
 		t.Fatal("the follow-up never ran")
 	}
-	must(t, second(videos.PushTask(ctx, step.Task("again", slmq.Unique("{video}:1")))))
+	expect.NoError(t, second(videos.PushTask(ctx, step.Task("again", slmq.Unique("{video}:1")))))
 
 	for _, node := range nodes {
-		equal(t, "the node is unused", node.RedisCLI("dbsize") == "0", false)
+		expect.Equal(t, "the node is unused", node.RedisCLI("dbsize") == "0", false)
 	}
 }

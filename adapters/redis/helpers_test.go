@@ -13,12 +13,13 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/redis"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 // queue is a driver with shorthands that fail the test on an error.
 type queue struct {
@@ -32,8 +33,8 @@ type queue struct {
 func connect(t testing.TB, adapter redis.Adapter, url string) adapters.Broker {
 	t.Helper()
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{})
-	must(t, err)
-	t.Cleanup(func() { must(t, broker.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, broker.Close()) })
 	return broker
 }
 
@@ -44,7 +45,7 @@ func open(t testing.TB, url string) *queue {
 func openOn(t testing.TB, broker adapters.Broker, name string, history int) *queue {
 	t.Helper()
 	driver, err := broker.Open(adapters.QueueSpec{Name: name, History: adapters.History{Age: 24 * time.Hour, Count: history}})
-	must(t, err)
+	expect.NoError(t, err)
 	return &queue{Driver: driver, Inspector: adapters.Inspect(driver), t: t, store: broker.(adapters.Store)}
 }
 
@@ -63,7 +64,7 @@ func (q *queue) messages(n int, shape func(i int, m *adapters.Message)) []adapte
 func (q *queue) push(n int, shape func(i int, m *adapters.Message)) []adapters.Message {
 	q.t.Helper()
 	messages := q.messages(n, shape)
-	must(q.t, batch.First(q.Send(q.t.Context(), messages)))
+	expect.NoError(q.t, batch.First(q.Send(q.t.Context(), messages)))
 	return messages
 }
 
@@ -77,7 +78,7 @@ func (q *queue) exchange(settles []adapters.Settle, claim adapters.Claim) []*ada
 		claim.Lease = time.Hour
 	}
 	reply, err := q.Exchange(q.t.Context(), settles, claim)
-	must(q.t, errors.Join(err, batch.First(reply.Errors)))
+	expect.NoError(q.t, errors.Join(err, batch.First(reply.Errors)))
 	return reply.Deliveries
 }
 
@@ -98,7 +99,7 @@ func (q *queue) drain(slots int) (n int) {
 func (q *queue) counts() adapters.Counts {
 	q.t.Helper()
 	stats, err := q.Stats(q.t.Context())
-	must(q.t, err)
+	expect.NoError(q.t, err)
 	return stats.Counts
 }
 
@@ -113,7 +114,7 @@ func settle(verb adapters.Verb, deliveries []*adapters.Delivery) []adapters.Sett
 
 // admin returns a plain client of a server.
 func admin(t testing.TB, server *testserver.Server) *goredis.Client {
-	client := goredis.NewClient(&goredis.Options{Addr: server.Addr, ReadTimeout: patience})
+	client := goredis.NewClient(&goredis.Options{Addr: server.Addr, ReadTimeout: testTimeout})
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -122,12 +123,12 @@ func admin(t testing.TB, server *testserver.Server) *goredis.Client {
 func statistic(t testing.TB, client *goredis.Client, command, figure string) (sum float64) {
 	t.Helper()
 	info, err := client.InfoMap(t.Context(), "commandstats").Result()
-	must(t, err)
+	expect.NoError(t, err)
 	for name, figures := range info["Commandstats"] {
 		for pair := range strings.SplitSeq(figures, ",") {
 			if value, ok := strings.CutPrefix(pair, figure+"="); ok && (command == "" || name == "cmdstat_"+command) {
 				n, err := strconv.ParseFloat(value, 64)
-				must(t, err)
+				expect.NoError(t, err)
 				sum += n
 			}
 		}
@@ -147,29 +148,6 @@ func within(t testing.TB, d time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), d)
 	t.Cleanup(cancel)
 	return ctx
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
 }
 
 // refused wants an error that will not pass, and that says the given thing.

@@ -9,7 +9,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/slmq/go-slmq/internal/backoff"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 // notifier wakes the claims that wait, over one subscription for all queues. It

@@ -13,9 +13,10 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/redis"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // throughProxy runs a test with slmq's own client and with an application's,
@@ -55,11 +56,11 @@ func TestALostReplyIsSafeToRepeat(t *testing.T) {
 		proxy.DropReplies()
 		inDoubt(t, batch.First(q.Send(t.Context(), messages)))
 		proxy.Resume()
-		equal(t, "waiting after the lost reply", q.counts()[adapters.Waiting], 3)
-		must(t, batch.First(q.Send(t.Context(), messages)))
+		expect.Equal(t, "waiting after the lost reply", q.counts()[adapters.Waiting], 3)
+		expect.NoError(t, batch.First(q.Send(t.Context(), messages)))
 
 		held := q.take(10)
-		equal(t, "deliveries", len(held), 3)
+		expect.Equal(t, "deliveries", len(held), 3)
 		settles := settle(adapters.Done, held)
 		settles[1].Verb, settles[1].Error, settles[1].Delay = adapters.Release, "later", time.Hour
 		settles[2].Verb, settles[2].Error = adapters.Bury, "never"
@@ -67,7 +68,7 @@ func TestALostReplyIsSafeToRepeat(t *testing.T) {
 		_, err := q.Exchange(t.Context(), settles, adapters.Claim{Lease: time.Hour})
 		inDoubt(t, err)
 		proxy.Resume()
-		equal(t, "running after the lost reply", q.counts()[adapters.Running], 0)
+		expect.Equal(t, "running after the lost reply", q.counts()[adapters.Running], 0)
 
 		q.exchange(settles, adapters.Claim{}) // and it is not taken for a late result
 		for i, want := range []struct {
@@ -75,9 +76,9 @@ func TestALostReplyIsSafeToRepeat(t *testing.T) {
 			failures int
 		}{{adapters.Finished, 0}, {adapters.Pending, 1}, {adapters.Failed, 1}} {
 			task, err := q.Find(t.Context(), held[i].ID)
-			must(t, err)
-			equal(t, "status", task.Status, want.status)
-			equal(t, "failures", len(task.Failures), want.failures)
+			expect.NoError(t, err)
+			expect.Equal(t, "status", task.Status, want.status)
+			expect.Equal(t, "failures", len(task.Failures), want.failures)
 		}
 	})
 }
@@ -90,9 +91,9 @@ func TestTheTasksOfALostClaimComeBack(t *testing.T) {
 		_, err := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: 100 * time.Millisecond})
 		inDoubt(t, err)
 		proxy.Resume()
-		again := q.exchange(nil, adapters.Claim{Max: 1, Wait: patience})
-		equal(t, "deliveries", len(again), 1)
-		equal(t, "lost leases", again[0].Tally.Lost, 1)
+		again := q.exchange(nil, adapters.Claim{Max: 1, Wait: testTimeout})
+		expect.Equal(t, "deliveries", len(again), 1)
+		expect.Equal(t, "lost leases", again[0].Tally.Lost, 1)
 	})
 }
 
@@ -101,7 +102,7 @@ func TestADeadlineEndsAStalledCall(t *testing.T) {
 		q.push(1, nil)
 		proxy.Stall()
 		inDoubt(t, q.trySend(within(t, time.Second)))
-		equal(t, "deliveries on a new connection", len(q.take(10)), 1)
+		expect.Equal(t, "deliveries on a new connection", len(q.take(10)), 1)
 	})
 }
 
@@ -110,7 +111,7 @@ func TestAFailedHandshakeSendsNothing(t *testing.T) {
 		proxy.DropReplies()
 		notSent(t, q.trySend(t.Context()))
 		proxy.Resume()
-		equal(t, "waiting", q.counts()[adapters.Waiting], 0)
+		expect.Equal(t, "waiting", q.counts()[adapters.Waiting], 0)
 	})
 }
 
@@ -147,7 +148,7 @@ func TestSurvivesARestartAndAScriptFlush(t *testing.T) {
 
 	server.RedisCLI("script", "flush")
 	q.push(1, nil)
-	equal(t, "drained", q.drain(10), 3)
+	expect.Equal(t, "drained", q.drain(10), 3)
 }
 
 // load is a producer and a worker that carry on through errors.
@@ -186,7 +187,7 @@ func (l *load) flows(t *testing.T) {
 	clear(l.pushed)
 	l.mu.Unlock()
 	var ids []string
-	eventually(t, "tasks flow", func() bool {
+	expect.Eventually(t, "tasks flow", func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if ids == nil && len(l.pushed) >= 20 {
@@ -224,14 +225,14 @@ func TestFollowsASentinelFailoverUnderLoad(t *testing.T) {
 
 	group.Sentinel.AwaitRedis("OK", "sentinel", "failover", testserver.SentinelName)
 	successor := admin(t, group.Replica)
-	eventually(t, "scripts run on the new primary", func() bool { return statistic(t, successor, "evalsha", "calls") > 10 })
+	expect.Eventually(t, "scripts run on the new primary", func() bool { return statistic(t, successor, "evalsha", "calls") > 10 })
 	l.flows(t)
 	group.Primary.Kill()
 	l.flows(t)
 	group.Sentinel.Kill()
 	l.flows(t)
 	_, err := q.Find(t.Context(), kept.ID)
-	must(t, err)
+	expect.NoError(t, err)
 }
 
 func TestRefusesAPrimaryThatNoSentinelKnows(t *testing.T) {

@@ -15,9 +15,10 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/redis"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestCheck(t *testing.T) {
@@ -39,8 +40,8 @@ func TestCheck(t *testing.T) {
 				refused(t, err, want.fault)
 				return
 			}
-			must(t, err)
-			equal(t, "location", report.Location, "redis://"+server.Addr+"/3")
+			expect.NoError(t, err)
+			expect.Equal(t, "location", report.Location, "redis://"+server.Addr+"/3")
 			if got := strings.Join(report.Warnings, ""); !strings.Contains(got, want.warning) || want.warning == "" && got != "" {
 				t.Fatalf("got the warnings %q, want %q", report.Warnings, want.warning)
 			}
@@ -58,18 +59,18 @@ func TestAFullServerRefusesPushesAndDrains(t *testing.T) {
 
 	err := q.trySend(t.Context())
 	notSent(t, err)
-	equal(t, "the error names maxmemory", strings.Contains(err.Error(), "raise maxmemory"), true)
+	expect.Equal(t, "the error names maxmemory", strings.Contains(err.Error(), "raise maxmemory"), true)
 	_, err = q.Check(t.Context())
-	must(t, err)
+	expect.NoError(t, err)
 	q.exchange(settle(adapters.Release, q.take(5)), adapters.Claim{})
-	must(t, batch.First(q.store.Commit(t.Context(), []adapters.Txn{{Part: "tree", Writes: []adapters.Write{{Name: "child"}}}})))
+	expect.NoError(t, batch.First(q.store.Commit(t.Context(), []adapters.Txn{{Part: "tree", Writes: []adapters.Write{{Name: "child"}}}})))
 	drained := 0
-	eventually(t, "all are drained", func() bool { drained += q.drain(50); return drained >= 500 })
-	equal(t, "drained", drained, 500)
+	expect.Eventually(t, "all are drained", func() bool { drained += q.drain(50); return drained >= 500 })
+	expect.Equal(t, "drained", drained, 500)
 
 	server.RedisCLI("config", "set", "maxmemory", "0")
 	q.push(1, nil)
-	equal(t, "drained afterwards", q.drain(50), 1)
+	expect.Equal(t, "drained afterwards", q.drain(50), 1)
 }
 
 func TestANewerFormatIsRefusedUnharmed(t *testing.T) {
@@ -78,8 +79,8 @@ func TestANewerFormatIsRefusedUnharmed(t *testing.T) {
 	q, client, ctx := open(t, "redis://"+server.Addr), admin(t, server), t.Context()
 	id := q.push(2, nil)[0].ID
 	held := q.take(1)
-	must(t, client.Eval(ctx, `return redis.call('HSET', KEYS[1], '', cmsgpack.pack({version = 3}))`, []string{"slmq:{queue:mail}:states"}).Err())
-	must(t, client.HSet(ctx, "slmq:{store:0}:meta", "version", 3).Err())
+	expect.NoError(t, client.Eval(ctx, `return redis.call('HSET', KEYS[1], '', cmsgpack.pack({version = 3}))`, []string{"slmq:{queue:mail}:states"}).Err())
+	expect.NoError(t, client.HSet(ctx, "slmq:{store:0}:meta", "version", 3).Err())
 	writes := func() string {
 		return client.InfoMap(ctx, "persistence").Item("Persistence", "rdb_changes_since_last_save")
 	}
@@ -96,7 +97,7 @@ func TestANewerFormatIsRefusedUnharmed(t *testing.T) {
 	for _, err := range errs {
 		refused(t, err, `format version "3"`)
 	}
-	equal(t, "writes", writes(), before)
+	expect.Equal(t, "writes", writes(), before)
 }
 
 func second[T any](_ T, err error) error { return err }
@@ -111,14 +112,14 @@ func TestLogsIn(t *testing.T) {
 
 	// This user may neither read the settings nor use a channel, so it polls.
 	q := as(password)
-	must(t, second(q.Check(t.Context())))
-	equal(t, "deliveries", len(q.exchange(nil, adapters.Claim{Max: 1, Wait: time.Millisecond})), 0)
+	expect.NoError(t, second(q.Check(t.Context())))
+	expect.Equal(t, "deliveries", len(q.exchange(nil, adapters.Claim{Max: 1, Wait: time.Millisecond})), 0)
 	time.AfterFunc(100*time.Millisecond, func() { _ = q.trySend(t.Context()) })
-	equal(t, "deliveries", len(q.exchange(nil, adapters.Claim{Max: 1, Wait: patience})), 1)
+	expect.Equal(t, "deliveries", len(q.exchange(nil, adapters.Claim{Max: 1, Wait: testTimeout})), 1)
 
 	err := second(as("wrong-secret").Check(t.Context()))
 	refused(t, err, "WRONGPASS")
-	equal(t, "the password is shown", strings.Contains(err.Error(), "wrong-secret"), false)
+	expect.Equal(t, "the password is shown", strings.Contains(err.Error(), "wrong-secret"), false)
 }
 
 func TestTLS(t *testing.T) {
@@ -133,7 +134,7 @@ func TestTLS(t *testing.T) {
 	})
 	q := open(t, "rediss://"+server.Addr+"?"+url.Values{"ca": {cert}, "cert": {cert}, "key": {key}}.Encode())
 	q.push(3, nil)
-	equal(t, "drained", q.drain(2), 3)
+	expect.Equal(t, "drained", q.drain(2), 3)
 
 	refused(t, second(open(t, "rediss://"+server.Addr).Check(t.Context())), "ca=FILE")
 	refused(t, second(open(t, "rediss://"+server.Addr+"?ca="+url.QueryEscape(cert)).Check(t.Context())), "cert=FILE")
@@ -142,7 +143,7 @@ func TestTLS(t *testing.T) {
 // selfSigned writes a certificate that serves as authority, server and client.
 func selfSigned(t *testing.T, host string) (certPath, keyPath string) {
 	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	expect.NoError(t, err)
 	template := &x509.Certificate{
 		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
 	}
@@ -153,11 +154,11 @@ func selfSigned(t *testing.T, host string) (certPath, keyPath string) {
 	}
 	template.Subject.CommonName = "test"
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
+	expect.NoError(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
+	expect.NoError(t, err)
 	certPath, keyPath = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	must(t, errors.Join(
+	expect.NoError(t, errors.Join(
 		os.WriteFile(certPath, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600),
 		os.WriteFile(keyPath, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600),
 	))
@@ -169,14 +170,14 @@ func TestAPushWakesAWaitingClaimOnce(t *testing.T) {
 	server := testserver.Redis(t)
 	worker, producer, client := open(t, "redis://"+server.Addr), open(t, "redis://"+server.Addr), admin(t, server)
 	producer.push(1, func(_ int, m *adapters.Message) { m.Profile = "gpu" })
-	equal(t, "wake-ups with nobody waiting", statistic(t, client, "publish", "calls"), 0)
+	expect.Equal(t, "wake-ups with nobody waiting", statistic(t, client, "publish", "calls"), 0)
 
-	equal(t, "deliveries", len(worker.exchange(nil, adapters.Claim{Max: 1, Profiles: []string{"default"}, Wait: time.Millisecond})), 0)
+	expect.Equal(t, "deliveries", len(worker.exchange(nil, adapters.Claim{Max: 1, Profiles: []string{"default"}, Wait: time.Millisecond})), 0)
 	server.AwaitRedis("1", "pubsub", "numsub", "slmq:wake")
 	for i := range 5 {
 		producer.push(1, func(_ int, m *adapters.Message) { m.Priority = int32(i) })
 	}
-	equal(t, "wake-ups", statistic(t, client, "publish", "calls"), 1)
+	expect.Equal(t, "wake-ups", statistic(t, client, "publish", "calls"), 1)
 
 	server.RedisCLI("client", "kill", "type", "pubsub")
 	server.AwaitRedis("1", "pubsub", "numsub", "slmq:wake")

@@ -11,7 +11,8 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // certificate is the files of a self-signed certificate.
@@ -45,7 +46,7 @@ func portOf(server *testserver.Server) string {
 // sentinelOf starts a sentinel that announces its primary by IP address.
 func (c certificate) sentinelOf(t *testing.T, primary *testserver.Server) *testserver.Server {
 	config := filepath.Join(t.TempDir(), "sentinel.conf")
-	must(t, os.WriteFile(config, []byte("sentinel monitor jobs 127.0.0.1 "+portOf(primary)+" 1\n"), 0o600))
+	expect.NoError(t, os.WriteFile(config, []byte("sentinel monitor jobs 127.0.0.1 "+portOf(primary)+" 1\n"), 0o600))
 	return c.serve(t, config, "--sentinel")
 }
 
@@ -55,15 +56,15 @@ func TestTLSClusterThatAnnouncesIPAddresses(t *testing.T) {
 	node := named.serve(t, "--cluster-enabled", "yes", "--cluster-port", testserver.FreePort(t), "--cluster-announce-ip", "127.0.0.1")
 	client := goredis.NewClient(&goredis.Options{Addr: node.Addr, TLSConfig: &tls.Config{InsecureSkipVerify: true}})
 	defer client.Close()
-	must(t, client.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
-	eventually(t, "the cluster is up", func() bool {
+	expect.NoError(t, client.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
+	expect.Eventually(t, "the cluster is up", func() bool {
 		return strings.Contains(client.ClusterInfo(t.Context()).Val(), "cluster_state:ok")
 	})
 
 	q := open(t, named.byName(node, "cluster=true"))
-	must(t, second(q.Check(t.Context())))
+	expect.NoError(t, second(q.Check(t.Context())))
 	q.push(3, nil)
-	equal(t, "drained", q.drain(2), 3)
+	expect.Equal(t, "drained", q.drain(2), 3)
 }
 
 func TestTLSSentinelThatAnnouncesAnIPAddress(t *testing.T) {
@@ -76,15 +77,15 @@ func TestTLSSentinelThatAnnouncesAnIPAddress(t *testing.T) {
 			var authorities []byte
 			for _, path := range []string{ofSentinel.cert, ofPrimary.cert} {
 				pem, err := os.ReadFile(path)
-				must(t, err)
+				expect.NoError(t, err)
 				authorities = append(authorities, pem...)
 			}
 			both := certificate{cert: filepath.Join(t.TempDir(), "ca.pem")}
-			must(t, os.WriteFile(both.cert, authorities, 0o600))
+			expect.NoError(t, os.WriteFile(both.cert, authorities, 0o600))
 
 			err := open(t, both.byName(sentinel, "sentinel=jobs")).trySend(t.Context())
 			if trusted {
-				must(t, err)
+				expect.NoError(t, err)
 			} else {
 				refused(t, err, "other.invalid")
 			}

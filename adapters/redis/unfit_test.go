@@ -13,15 +13,16 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/redis"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // stub plays a server that answers INFO with the given lines, and every script with an error.
 func stub(t *testing.T, info, scriptError string) (url string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	replies := map[string]string{
 		"info":    fmt.Sprintf("$%d\r\n%s", len(info), info),
@@ -113,11 +114,11 @@ func TestUnixSocketAndLoginOptions(t *testing.T) {
 	}
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "slmq") // a socket's path must be short
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	socket := filepath.Join(dir, "redis.sock")
 	server := testserver.Redis(t, "--unixsocket", socket, "--requirepass", "secret")
-	eventually(t, "the socket exists", func() bool { return second(os.Stat(socket)) == nil })
+	expect.Eventually(t, "the socket exists", func() bool { return second(os.Stat(socket)) == nil })
 
 	urls := []string{
 		"unix://" + socket + "?db=2&password=secret",
@@ -127,11 +128,11 @@ func TestUnixSocketAndLoginOptions(t *testing.T) {
 	for _, url := range urls {
 		q := open(t, url)
 		report, err := q.Check(t.Context())
-		must(t, err)
-		equal(t, "the location shows the password", strings.Contains(report.Location, "secret"), false)
+		expect.NoError(t, err)
+		expect.Equal(t, "the location shows the password", strings.Contains(report.Location, "secret"), false)
 		q.push(1, func(_ int, m *adapters.Message) { m.ID = url })
 	}
-	equal(t, "tasks in database 2", open(t, "redis://:secret@"+server.Addr+"/2").drain(10), len(urls))
+	expect.Equal(t, "tasks in database 2", open(t, "redis://:secret@"+server.Addr+"/2").drain(10), len(urls))
 }
 
 func TestAServerThatCannotSaveIsWaitedForAndCanBeRead(t *testing.T) {
@@ -143,32 +144,32 @@ func TestAServerThatCannotSaveIsWaitedForAndCanBeRead(t *testing.T) {
 	id := q.push(2, nil)[0].ID
 
 	obstacle := filepath.Join(dir, "dump.rdb")
-	must(t, os.Mkdir(obstacle, 0o700))
+	expect.NoError(t, os.Mkdir(obstacle, 0o700))
 	server.RedisCLI("bgsave")
 	server.AwaitRedis("MISCONF", "ping")
 
 	notSent(t, q.trySend(ctx))
-	notSent(t, second(q.Exchange(ctx, nil, adapters.Claim{Max: 1, Lease: patience})))
+	notSent(t, second(q.Exchange(ctx, nil, adapters.Claim{Max: 1, Lease: testTimeout})))
 	notSent(t, batch.First(q.store.Commit(ctx, []adapters.Txn{{Part: "a", Writes: []adapters.Write{{Name: "b"}}}})))
-	must(t, second(q.Check(ctx)))
+	expect.NoError(t, second(q.Check(ctx)))
 
-	equal(t, "waiting", q.counts()[adapters.Waiting], 2)
-	equal(t, "queues", queuesOf(t, broker), "mail")
-	must(t, second(q.Find(ctx, id)))
-	must(t, second(q.List(ctx, adapters.Query{Limit: 10})))
-	must(t, second(q.store.Due(ctx, "index", 0, 1)))
+	expect.Equal(t, "waiting", q.counts()[adapters.Waiting], 2)
+	expect.Equal(t, "queues", queuesOf(t, broker), "mail")
+	expect.NoError(t, second(q.Find(ctx, id)))
+	expect.NoError(t, second(q.List(ctx, adapters.Query{Limit: 10})))
+	expect.NoError(t, second(q.store.Due(ctx, "index", 0, 1)))
 	_, _, err := q.store.Get(ctx, []adapters.Key{{Part: "a", Name: "b"}})
-	must(t, err)
+	expect.NoError(t, err)
 
-	must(t, os.Remove(obstacle))
+	expect.NoError(t, os.Remove(obstacle))
 	server.AwaitRedis("OK", "save")
-	equal(t, "drained", q.drain(10), 2)
+	expect.Equal(t, "drained", q.drain(10), 2)
 }
 
 func queuesOf(t *testing.T, broker adapters.Broker) string {
 	t.Helper()
 	names, err := broker.(adapters.Catalog).Queues(t.Context())
-	must(t, err)
+	expect.NoError(t, err)
 	return strings.Join(names, " ")
 }
 
@@ -177,18 +178,18 @@ func TestAQueueIsListedAgainAfterAnEmptyRestart(t *testing.T) {
 	server := testserver.Redis(t)
 	broker := connect(t, redis.Adapter{}, "redis://"+server.Addr)
 	worker, producer := openOn(t, broker, "mail", 10), openOn(t, broker, "mail", 10)
-	must(t, second(worker.Check(t.Context())))
+	expect.NoError(t, second(worker.Check(t.Context())))
 	producer.push(1, nil)
 
 	for name, call := range map[string]func() error{
 		"claim": func() error {
-			return second(worker.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: patience, Wait: time.Millisecond}))
+			return second(worker.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: testTimeout, Wait: time.Millisecond}))
 		},
 		"push": func() error { return producer.trySend(t.Context()) },
 	} {
 		server.Restart()
-		eventually(t, "a "+name+" succeeds", func() bool { return call() == nil })
-		eventually(t, "the catalog answers", func() bool { return second(broker.(adapters.Catalog).Queues(t.Context())) == nil })
-		equal(t, "queues after a "+name, queuesOf(t, broker), "mail")
+		expect.Eventually(t, "a "+name+" succeeds", func() bool { return call() == nil })
+		expect.Eventually(t, "the catalog answers", func() bool { return second(broker.(adapters.Catalog).Queues(t.Context())) == nil })
+		expect.Equal(t, "queues after a "+name, queuesOf(t, broker), "mail")
 	}
 }

@@ -12,9 +12,10 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/redis"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // pageSize is how many tasks share a key of the index for listing.
@@ -30,7 +31,7 @@ func many() int {
 
 // commands counts what the server runs during a call, inside scripts too.
 func commands(t *testing.T, client *goredis.Client, call func()) int {
-	must(t, client.ConfigResetStat(t.Context()).Err())
+	expect.NoError(t, client.ConfigResetStat(t.Context()).Err())
 	call()
 	return int(statistic(t, client, "", "calls"))
 }
@@ -39,12 +40,12 @@ func commands(t *testing.T, client *goredis.Client, call func()) int {
 func (q *queue) changeAll(action adapters.Action, status adapters.Status) {
 	for query := (adapters.Query{Status: status, Limit: adapters.MaxPage}); ; {
 		page, err := q.List(q.t.Context(), query)
-		must(q.t, err)
+		expect.NoError(q.t, err)
 		var ids []string
 		for _, task := range page.Tasks {
 			ids = append(ids, task.ID)
 		}
-		must(q.t, batch.First(q.Change(q.t.Context(), adapters.Change{Action: action}, ids)))
+		expect.NoError(q.t, batch.First(q.Change(q.t.Context(), adapters.Change{Action: action}, ids)))
 		if query.Cursor = page.Next; page.Next == "" {
 			return
 		}
@@ -56,21 +57,21 @@ func TestACrowdMovesInChunks(t *testing.T) {
 	server := testserver.Redis(t)
 	q, client, n := open(t, "redis://"+server.Addr), admin(t, server), int64(many())
 	q.push(many(), func(_ int, m *adapters.Message) { m.Delay = time.Millisecond })
-	eventually(t, "all are due", func() bool { return q.counts()[adapters.Waiting] == n })
+	expect.Eventually(t, "all are due", func() bool { return q.counts()[adapters.Waiting] == n })
 
 	q.exchange(settle(adapters.Release, q.take(1)), adapters.Claim{})
-	equal(t, "tasks that one claim puts in line", client.ZCard(t.Context(), "slmq:{queue:mail}:sorted").Val(), 1000)
+	expect.Equal(t, "tasks that one claim puts in line", client.ZCard(t.Context(), "slmq:{queue:mail}:sorted").Val(), 1000)
 	q.push(1, func(_ int, m *adapters.Message) { m.Delay, m.Profile = time.Microsecond, "rare" })
-	last := q.exchange(nil, adapters.Claim{Max: 1, Profiles: []string{"rare"}, Wait: patience})
-	equal(t, "deliveries from behind the crowd", len(last), 1)
+	last := q.exchange(nil, adapters.Claim{Max: 1, Profiles: []string{"rare"}, Wait: testTimeout})
+	expect.Equal(t, "deliveries from behind the crowd", len(last), 1)
 
 	q.changeAll(adapters.Cancel, adapters.Waiting)
-	equal(t, "failed", q.counts()[adapters.Failed], n)
+	expect.Equal(t, "failed", q.counts()[adapters.Failed], n)
 	q.changeAll(adapters.Retry, adapters.Failed)
-	equal(t, "waiting", q.counts()[adapters.Waiting], n)
+	expect.Equal(t, "waiting", q.counts()[adapters.Waiting], n)
 	q.push(pageSize-(many()+1)%pageSize, nil) // a page stays while it has room
 	q.changeAll(adapters.Delete, "")
-	equal(t, "the queue's keys", strings.Join(client.Keys(t.Context(), "*{queue:*").Val(), " "), "slmq:{queue:mail}:states")
+	expect.Equal(t, "the queue's keys", strings.Join(client.Keys(t.Context(), "*{queue:*").Val(), " "), "slmq:{queue:mail}:states")
 }
 
 func TestCommandsHardlyGrowWithABatch(t *testing.T) {
@@ -103,12 +104,12 @@ func TestKeysLevelOffUnderAShortHistory(t *testing.T) {
 			retries[i].Error = "once more"
 		}
 		q.exchange(retries, adapters.Claim{})
-		equal(t, "drained", q.drain(100), n)
+		expect.Equal(t, "drained", q.drain(100), n)
 		entries, err := client.Eval(t.Context(), census, nil).Int()
-		must(t, err)
+		expect.NoError(t, err)
 		return entries
 	}
-	equal(t, "entries in all keys", round(7*pageSize), round(pageSize))
+	expect.Equal(t, "entries in all keys", round(7*pageSize), round(pageSize))
 }
 
 func TestLargePayloadsComeInBoundedReplies(t *testing.T) {
@@ -122,16 +123,16 @@ func TestLargePayloadsComeInBoundedReplies(t *testing.T) {
 		}
 	})
 
-	must(t, client.ConfigResetStat(t.Context()).Err())
+	expect.NoError(t, client.ConfigResetStat(t.Context()).Err())
 	page, err := q.List(t.Context(), adapters.Query{Limit: 100})
-	must(t, err)
-	equal(t, "listed metadata", page.Tasks[12].Metadata["n"], "12")
+	expect.NoError(t, err)
+	expect.Equal(t, "listed metadata", page.Tasks[12].Metadata["n"], "12")
 	sent, err := strconv.Atoi(client.InfoMap(t.Context(), "stats").Item("Stats", "total_net_output_bytes"))
-	must(t, err)
-	equal(t, "a list reads payloads", sent > 1<<20, false)
+	expect.NoError(t, err)
+	expect.Equal(t, "a list reads payloads", sent > 1<<20, false)
 
-	equal(t, "deliveries in the first reply", len(q.take(100)), 8)
-	equal(t, "the largest payload is intact", bytes.Equal(q.take(100)[4].Payload, payload), true)
+	expect.Equal(t, "deliveries in the first reply", len(q.take(100)), 8)
+	expect.Equal(t, "the largest payload is intact", bytes.Equal(q.take(100)[4].Payload, payload), true)
 }
 
 func TestOneTransactionTakesAWholeTree(t *testing.T) {
@@ -142,11 +143,11 @@ func TestOneTransactionTakesAWholeTree(t *testing.T) {
 		writes[i] = adapters.Write{Name: strconv.Itoa(i), Value: []byte{byte(i)}}
 		keys[i] = adapters.Key{Part: "tree", Name: writes[i].Name}
 	}
-	must(t, batch.First(store.Commit(t.Context(), []adapters.Txn{{Part: "tree", Writes: writes}})))
+	expect.NoError(t, batch.First(store.Commit(t.Context(), []adapters.Txn{{Part: "tree", Writes: writes}})))
 	records, _, err := store.Get(t.Context(), keys)
-	must(t, err)
+	expect.NoError(t, err)
 	for i, record := range records {
-		equal(t, "value", string(record.Value), string(writes[i].Value))
+		expect.Equal(t, "value", string(record.Value), string(writes[i].Value))
 	}
 }
 
@@ -159,11 +160,11 @@ func TestTheOldestTaskIsFoundBehindManyGaps(t *testing.T) {
 	}
 	pushed := time.Now()
 	for part := range slices.Chunk(ids[:2*adapters.MaxPage], adapters.MaxPage) {
-		must(t, batch.First(q.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, part)))
+		expect.NoError(t, batch.First(q.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, part)))
 	}
 	least := time.Since(pushed)
 	stats, err := q.Stats(t.Context())
-	must(t, err)
+	expect.NoError(t, err)
 	if stats.Oldest < least {
 		t.Errorf("the last task has waited %v, want at least %v", stats.Oldest, least)
 	}

@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // newBackup returns a copy of a queue with one task. VACUUM INTO leaves it
@@ -25,10 +26,10 @@ func newBackup(t *testing.T) string {
 func startReading(t *testing.T, path string) (stop func()) {
 	t.Helper()
 	tx, err := outsider(t, path).Begin()
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = tx.Rollback() })
-	must(t, tx.QueryRow(`SELECT count(*) FROM sqlite_schema`).Scan(new(int)))
-	return func() { must(t, tx.Rollback()) }
+	expect.NoError(t, tx.QueryRow(`SELECT count(*) FROM sqlite_schema`).Scan(new(int)))
+	return func() { expect.NoError(t, tx.Rollback()) }
 }
 
 // pushWithin fails the test if the push ignores its deadline.
@@ -41,7 +42,7 @@ func pushWithin(t *testing.T, q queue, timeout time.Duration) error {
 	select {
 	case err := <-done:
 		return err
-	case <-time.After(timeout + patience/4):
+	case <-time.After(timeout + testTimeout/4):
 		t.Fatal("the push hangs past its deadline")
 		return nil
 	}
@@ -54,12 +55,12 @@ func TestBackupGetsAWriteAheadLog(t *testing.T) {
 	q.stats()
 
 	var mode string
-	must(t, outsider(t, path).QueryRow(`PRAGMA journal_mode`).Scan(&mode))
+	expect.NoError(t, outsider(t, path).QueryRow(`PRAGMA journal_mode`).Scan(&mode))
 	if mode != "wal" {
 		t.Fatalf("the journal mode is %q, want wal", mode)
 	}
 	startReading(t, path)
-	must(t, pushWithin(t, q, patience))
+	expect.NoError(t, pushWithin(t, q, testTimeout))
 }
 
 func TestBackupThatIsBeingReadBlocksPushesOnlyUntilTheirDeadline(t *testing.T) {
@@ -76,7 +77,7 @@ func TestBackupThatIsBeingReadBlocksPushesOnlyUntilTheirDeadline(t *testing.T) {
 	}
 
 	stopReading()
-	must(t, pushWithin(t, q, patience))
+	expect.NoError(t, pushWithin(t, q, testTimeout))
 	if n := q.stats().Counts[adapters.Waiting]; n != 2 {
 		t.Errorf("%d tasks wait, want 2", n)
 	}

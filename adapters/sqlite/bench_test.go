@@ -9,7 +9,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/support/combiner"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func newQueue(t testing.TB) queue { return open(t, connect(t, sqlite.Adapter{}, newPath(t)), "q") }
@@ -21,7 +22,7 @@ func BenchmarkPush(b *testing.B) {
 		b.Run(fmt.Sprint("goroutines=", goroutines), func(b *testing.B) {
 			q, ms := newQueue(b), messages(b.N)
 			q.stats()
-			sends := batch.New(1000, q.Send) // as the pusher does
+			sends := combiner.New(1000, q.Send) // as the pusher does
 			b.ResetTimer()
 			var pushers sync.WaitGroup
 			for first := range goroutines {
@@ -80,7 +81,7 @@ func BenchmarkBacklog(b *testing.B) {
 			query.Limit = 100
 			for b.Loop() {
 				_, err := q.List(b.Context(), query)
-				must(b, err)
+				expect.NoError(b, err)
 			}
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/adaptertest"
 	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestDriverContract(t *testing.T) {
@@ -46,7 +47,7 @@ func newPath(t testing.TB) string { return filepath.Join(t.TempDir(), "slmq.db")
 func outsider(t testing.TB, path string) *sql.DB {
 	t.Helper()
 	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(60000)")
-	must(t, err)
+	expect.NoError(t, err)
 	db.SetMaxOpenConns(1)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
@@ -56,6 +57,6 @@ func execute(t testing.TB, path, statement string, args ...any) {
 	t.Helper()
 	db := outsider(t, path)
 	_, err := db.Exec(statement, args...)
-	must(t, err)
-	must(t, db.Close())
+	expect.NoError(t, err)
+	expect.NoError(t, db.Close())
 }

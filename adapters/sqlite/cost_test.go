@@ -9,7 +9,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/testapp"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testapp"
 )
 
 func perKey(job string, limit adapters.Limit) *adapters.Limits {
@@ -161,7 +162,7 @@ func TestLimitsLeaveFewRowsBehind(t *testing.T) {
 	}
 	for table, most := range map[string]int{"limit_usage": keys, "limit_slots": 0, "lanes": 0} {
 		var rows int
-		must(t, outsider(t, path).QueryRow(`SELECT count(*) FROM `+table).Scan(&rows))
+		expect.NoError(t, outsider(t, path).QueryRow(`SELECT count(*) FROM `+table).Scan(&rows))
 		if rows > most {
 			t.Errorf("%s has %d rows, want at most %d", table, rows, most)
 		}

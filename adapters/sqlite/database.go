@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/store/migrate"
+	"github.com/slmq/go-slmq/internal/support/combiner"
 )
 
 const (
@@ -29,7 +30,7 @@ type database struct {
 	space    func(path string) diskSpace
 	warn     func(message string) // may be nil
 	notifier *notifier
-	writes   *batch.Combiner[*call]
+	writes   *combiner.Combiner[*call]
 
 	// Each pool holds the slots that are not in use.
 	writer, readers chan *slot
@@ -54,7 +55,7 @@ type slot struct{ conn *conn }
 func newDatabase(f file, clock func() time.Time) *database {
 	db := &database{file: f, clock: clock, space: spaceOf, notifier: newNotifier(f.path), closed: make(chan struct{})}
 	db.writer, db.readers = newPool(db.slots[:1]), newPool(db.slots[1:])
-	db.writes = batch.New(maxShared, db.writeAll)
+	db.writes = combiner.New(maxShared, db.writeAll)
 	db.close = sync.OnceValue(func() error {
 		db.migrations.Close()
 		close(db.closed)

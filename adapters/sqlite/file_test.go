@@ -6,20 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got the error %v, want one with %q", err, text)
-	}
-}
 
 func TestBadURLsAreRefused(t *testing.T) {
 	for url, advice := range map[string]string{
@@ -29,7 +22,7 @@ func TestBadURLsAreRefused(t *testing.T) {
 		"sqlite:a.db?mode=ro": "no options",
 	} {
 		_, err := sqlite.Adapter{}.Connect(url, adapters.ConnectOptions{})
-		wantError(t, err, advice)
+		expect.ErrorContains(t, err, advice)
 	}
 }
 
@@ -43,7 +36,7 @@ func TestFilesArePrivateAndNamedAsTyped(t *testing.T) {
 	}
 	for _, suffix := range []string{"", "-wal", "-shm", "-wake"} {
 		info, err := os.Stat(path + suffix)
-		must(t, err)
+		expect.NoError(t, err)
 		if mode := info.Mode().Perm(); mode != 0o600 && runtime.GOOS != "windows" {
 			t.Errorf("%s has mode %o", info.Name(), mode)
 		}
@@ -54,32 +47,32 @@ func TestUnusableFilesAreRefusedUnharmed(t *testing.T) {
 	t.Parallel()
 	for advice, create := range map[string]func(path string){
 		"another application": func(path string) { execute(t, path, `CREATE TABLE tasks (title)`) },
-		"a file of its own":   func(path string) { must(t, os.WriteFile(path, bytes.Repeat([]byte("notes\n"), 200), 0o600)) },
+		"a file of its own":   func(path string) { expect.NoError(t, os.WriteFile(path, bytes.Repeat([]byte("notes\n"), 200), 0o600)) },
 		"upgrade slmq": func(path string) {
 			broker := connect(t, sqlite.Adapter{}, path)
 			open(t, broker, "q").send(messages(1)...)
-			must(t, broker.Close())
-			must(t, os.Remove(path+"-wake"))
+			expect.NoError(t, broker.Close())
+			expect.NoError(t, os.Remove(path+"-wake"))
 			execute(t, path, `PRAGMA user_version = 3`)
 		},
 	} {
 		path := newPath(t)
 		create(path)
 		before, err := os.ReadFile(path)
-		must(t, err)
+		expect.NoError(t, err)
 
 		broker := connect(t, sqlite.Adapter{}, path)
 		q := open(t, broker, "q")
-		wantError(t, batch.First(q.Send(t.Context(), messages(1))), advice)
-		_, err = q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Wait: patience})
-		wantError(t, err, advice)
+		expect.ErrorContains(t, batch.First(q.Send(t.Context(), messages(1))), advice)
+		_, err = q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Wait: testTimeout})
+		expect.ErrorContains(t, err, advice)
 		if _, err := q.Check(t.Context()); err == nil || errors.Is(err, adapters.ErrUnreachable) {
 			t.Errorf("Check gave %v, which does not stop a worker", err)
 		}
-		must(t, broker.Close())
+		expect.NoError(t, broker.Close())
 
 		after, err := os.ReadFile(path)
-		must(t, err)
+		expect.NoError(t, err)
 		if files, _ := filepath.Glob(path + "*"); !bytes.Equal(before, after) || len(files) != 1 {
 			t.Errorf("%s: the file changed, or has company: %v", advice, files)
 		}
@@ -93,7 +86,7 @@ func TestBadPathsNameTheFix(t *testing.T) {
 		filepath.Join(t.TempDir(), "missing", "slmq.db"): "its directory must exist",
 	} {
 		_, err := open(t, connect(t, sqlite.Adapter{}, path), "q").Check(t.Context())
-		wantError(t, err, advice)
+		expect.ErrorContains(t, err, advice)
 	}
 }
 
@@ -101,12 +94,12 @@ func TestMustExistCreatesNothing(t *testing.T) {
 	t.Parallel()
 	path := newPath(t)
 	broker, err := sqlite.Adapter{}.Connect("sqlite:"+path, adapters.ConnectOptions{MustExist: true})
-	must(t, err)
+	expect.NoError(t, err)
 	defer broker.Close()
 	q := open(t, broker, "q")
 
 	_, statsErr := q.Stats(t.Context())
-	_, waitErr := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Wait: patience})
+	_, waitErr := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Wait: testTimeout})
 	for _, err := range []error{statsErr, waitErr, q.Pause(t.Context(), true)} {
 		if !errors.Is(err, adapters.ErrNotFound) {
 			t.Errorf("got %v, want ErrNotFound", err)
@@ -125,7 +118,7 @@ func TestMustExistCreatesNothing(t *testing.T) {
 func TestFileLevelsOffUnderAShortHistory(t *testing.T) {
 	t.Parallel()
 	path := newPath(t)
-	q := openWith(t, connect(t, sqlite.Adapter{}, path), "q", adapters.History{Age: patience, Count: 10})
+	q := openWith(t, connect(t, sqlite.Adapter{}, path), "q", adapters.History{Age: testTimeout, Count: 10})
 	db := outsider(t, path)
 	var rows, pages [4]int
 	for round := range rows {
@@ -135,9 +128,9 @@ func TestFileLevelsOffUnderAShortHistory(t *testing.T) {
 			retries = append(retries, adapters.Settle{Delivery: d, Verb: adapters.Release, Error: "boom"})
 		}
 		_, err := q.Exchange(t.Context(), retries, adapters.Claim{})
-		must(t, err)
+		expect.NoError(t, err)
 		q.drain(500, adapters.Claim{Max: 50})
-		must(t, db.QueryRow(`SELECT (SELECT count(*) FROM task_states) + (SELECT count(*) FROM task_bodies)
+		expect.NoError(t, db.QueryRow(`SELECT (SELECT count(*) FROM task_states) + (SELECT count(*) FROM task_bodies)
 			+ (SELECT count(*) FROM task_failures), page_count FROM pragma_page_count`).Scan(&rows[round], &pages[round]))
 	}
 	if rows != [4]int{20, 20, 20, 20} || pages[3] > pages[1]+pages[1]/20 {

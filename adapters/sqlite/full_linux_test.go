@@ -10,6 +10,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // mountSmallDisk returns a directory on a file system of its own.
@@ -19,7 +20,7 @@ func mountSmallDisk(t *testing.T) string {
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=%d", smallDisk)); err != nil {
 		t.Skipf("cannot mount a small file system: %v", err)
 	}
-	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { expect.NoError(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return dir
 }
 
@@ -40,7 +41,7 @@ func TestWorkerWaitsOutADiskThatSomethingElseFilled(t *testing.T) {
 	if _, err := q.Check(t.Context()); !errors.Is(err, adapters.ErrUnreachable) {
 		t.Errorf("got %v, want a failure that may pass", err)
 	}
-	must(t, os.Remove(filler))
+	expect.NoError(t, os.Remove(filler))
 	_, err := q.Check(t.Context())
-	must(t, err)
+	expect.NoError(t, err)
 }

@@ -8,8 +8,9 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 const smallDisk = 16 << 20
@@ -29,7 +30,7 @@ func fillDisk(t *testing.T, q queue) (accepted int) {
 			}
 			err := batch.First(q.Send(t.Context(), ms))
 			if err != nil {
-				wantError(t, err, "disk")
+				expect.ErrorContains(t, err, "disk")
 				if !errors.Is(err, adapters.ErrNotSent) {
 					t.Errorf("got %v, want a failure that may pass", err)
 				}
@@ -50,18 +51,18 @@ func fillDrainAndPurge(t *testing.T, start func() adapters.Broker) {
 		if accepted < 5 {
 			t.Fatalf("round %d: only %d tasks were accepted", round, accepted)
 		}
-		must(t, producer.Close())
+		expect.NoError(t, producer.Close())
 
 		worker := start()
 		q := open(t, worker, "q")
 		_, err := q.Check(t.Context())
-		must(t, err)
+		expect.NoError(t, err)
 		var failures []adapters.Settle
 		for _, d := range q.exchange(nil, adapters.Claim{Max: accepted / 2}) {
 			failures = append(failures, adapters.Settle{Delivery: d, Verb: adapters.Bury, Error: fmt.Sprintf("%200s", "boom")})
 		}
 		_, err = q.Exchange(t.Context(), failures, adapters.Claim{})
-		must(t, err)
+		expect.NoError(t, err)
 		q.drain(accepted-len(failures), adapters.Claim{Max: 50})
 
 		for _, id := range q.listAll(adapters.Query{Limit: 100}) {
@@ -71,7 +72,7 @@ func fillDrainAndPurge(t *testing.T, start func() adapters.Broker) {
 		if accepted != 0 {
 			t.Fatalf("round %d: %d tasks were not there to delete", round, accepted)
 		}
-		must(t, worker.Close())
+		expect.NoError(t, worker.Close())
 	}
 }
 

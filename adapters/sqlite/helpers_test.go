@@ -8,25 +8,19 @@ import (
 	"github.com/rs/xid"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
-// patience is how long a test waits for what must happen.
-const patience = time.Minute
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+// testTimeout is how long a test waits for what must happen.
+const testTimeout = time.Minute
 
 func connect(t testing.TB, adapter sqlite.Adapter, path string) adapters.Broker {
 	t.Helper()
 	broker, err := adapter.Connect("sqlite:"+path, adapters.ConnectOptions{})
-	must(t, err)
-	t.Cleanup(func() { must(t, broker.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, broker.Close()) })
 	return broker
 }
 
@@ -44,7 +38,7 @@ func open(t testing.TB, broker adapters.Broker, name string) queue {
 func openWith(t testing.TB, broker adapters.Broker, name string, history adapters.History) queue {
 	t.Helper()
 	driver, err := broker.Open(adapters.QueueSpec{Name: name, History: history})
-	must(t, err)
+	expect.NoError(t, err)
 	return queue{driver, adapters.Inspect(driver), t}
 }
 
@@ -59,12 +53,12 @@ func messages(n int) []adapters.Message {
 
 func (q queue) send(ms ...adapters.Message) {
 	q.t.Helper()
-	must(q.t, batch.First(q.Send(q.t.Context(), ms)))
+	expect.NoError(q.t, batch.First(q.Send(q.t.Context(), ms)))
 }
 
 func (q queue) change(change adapters.Change, ids ...string) {
 	q.t.Helper()
-	must(q.t, batch.First(q.Change(q.t.Context(), change, ids)))
+	expect.NoError(q.t, batch.First(q.Change(q.t.Context(), change, ids)))
 }
 
 // exchange finishes deliveries and claims more.
@@ -76,8 +70,8 @@ func (q queue) exchange(done []*adapters.Delivery, claim adapters.Claim) []*adap
 	}
 	claim.Lease = time.Hour
 	reply, err := q.Exchange(q.t.Context(), settles, claim)
-	must(q.t, err)
-	must(q.t, batch.First(reply.Errors))
+	expect.NoError(q.t, err)
+	expect.NoError(q.t, batch.First(reply.Errors))
 	return reply.Deliveries
 }
 
@@ -110,7 +104,7 @@ func (q queue) drain(n int, claim adapters.Claim) {
 func (q queue) stats() adapters.Stats {
 	q.t.Helper()
 	stats, err := q.Stats(q.t.Context())
-	must(q.t, err)
+	expect.NoError(q.t, err)
 	return stats
 }
 
@@ -119,7 +113,7 @@ func (q queue) listAll(query adapters.Query) (ids []string) {
 	q.t.Helper()
 	for {
 		page, err := q.List(q.t.Context(), query)
-		must(q.t, err)
+		expect.NoError(q.t, err)
 		for _, task := range page.Tasks {
 			ids = append(ids, task.ID)
 		}

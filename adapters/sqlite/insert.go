@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/adapters/envelope"
 	"github.com/slmq/go-slmq/internal/store/packed"
 )
 

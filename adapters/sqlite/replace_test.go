@@ -13,17 +13,18 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // removeAll is "rm PATTERN".
 func removeAll(t *testing.T, pattern string) {
 	t.Helper()
 	files, err := filepath.Glob(pattern)
-	must(t, err)
+	expect.NoError(t, err)
 	for _, file := range files {
-		must(t, os.Remove(file))
+		expect.NoError(t, os.Remove(file))
 	}
 }
 
@@ -35,8 +36,8 @@ func openWarning(t *testing.T, path string, mustExist bool) (queue, chan string)
 		MustExist: mustExist,
 		Warn:      func(message string) { warnings <- message },
 	})
-	must(t, err)
-	t.Cleanup(func() { must(t, broker.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, broker.Close()) })
 	return open(t, broker, "q"), warnings
 }
 
@@ -103,7 +104,7 @@ func TestLeaseFromADeletedFileSettlesNothingInTheNewOne(t *testing.T) {
 	other.exchange(nil, adapters.Claim{Max: 1})
 
 	reply, err := worker.Exchange(t.Context(), []adapters.Settle{{Delivery: old[0], Verb: adapters.Done}}, adapters.Claim{})
-	must(t, err)
+	expect.NoError(t, err)
 	if err := batch.First(reply.Errors); !errors.Is(err, adapters.ErrLeaseLost) {
 		t.Errorf("got %v, want a lost lease", err)
 	}
@@ -140,7 +141,7 @@ func TestBackupMovedOverALiveDatabaseIsNotMixedWithItsLog(t *testing.T) {
 	worker, warnings := openWarning(t, path, false)
 	worker.send(messages(500)...)
 
-	must(t, os.Rename(newBackup(t), path))
+	expect.NoError(t, os.Rename(newBackup(t), path))
 	if held := worker.exchange(nil, adapters.Claim{Max: 500}); len(held) != 1 {
 		t.Errorf("claimed %d tasks, want the backup's one", len(held))
 	}
@@ -166,8 +167,8 @@ func TestBusyCallersAllFollowANewFile(t *testing.T) {
 	for range 5 {
 		q.send(messages(1)...)
 		// Unlike "rm", a rename takes all the files at one instant.
-		must(t, os.Rename(filepath.Dir(path), filepath.Join(t.TempDir(), "old")))
-		must(t, os.Mkdir(filepath.Dir(path), 0o700))
+		expect.NoError(t, os.Rename(filepath.Dir(path), filepath.Join(t.TempDir(), "old")))
+		expect.NoError(t, os.Mkdir(filepath.Dir(path), 0o700))
 	}
 	q.send(messages(2)...)
 	if n := open(t, connect(t, sqlite.Adapter{}, path), "q").stats().Counts[adapters.Waiting]; n != 2 {

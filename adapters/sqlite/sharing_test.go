@@ -12,9 +12,10 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestProcessesRaceToCreateAndShareAFile(t *testing.T) {
@@ -37,7 +38,7 @@ func TestProcessesRaceToCreateAndShareAFile(t *testing.T) {
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 		cmd.Env, cmd.Stdout = append(os.Environ(), "SLMQ_TEST_SHARED_FILE="+path), new(bytes.Buffer)
 		testserver.DieWithParent(cmd)
-		must(t, cmd.Start())
+		expect.NoError(t, cmd.Start())
 		children = append(children, cmd)
 	}
 	ran := map[string]bool{}
@@ -64,7 +65,7 @@ func TestCallsWaitForTheLockUntilTheirDeadline(t *testing.T) {
 	q.send(messages(1)...)
 	db := outsider(t, path)
 	_, err := db.Exec(`BEGIN IMMEDIATE`)
-	must(t, err)
+	expect.NoError(t, err)
 
 	patient := make(chan []error)
 	go func() { patient <- q.Send(t.Context(), messages(1)) }()
@@ -86,8 +87,8 @@ func TestCallsWaitForTheLockUntilTheirDeadline(t *testing.T) {
 	}
 
 	_, err = db.Exec(`COMMIT`)
-	must(t, err)
-	must(t, batch.First(<-patient))
+	expect.NoError(t, err)
+	expect.NoError(t, batch.First(<-patient))
 	if counts := q.stats().Counts; counts[adapters.Waiting] != 2 {
 		t.Errorf("the counts are %v: a call that gave up has had an effect", counts)
 	}

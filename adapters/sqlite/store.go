@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 const liveRecord = ` FROM store_records WHERE part = ? AND name = ? AND (expires IS NULL OR expires > ?)`

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 func (q *table) Update(ctx context.Context, updates []adapters.Update) []error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestTasksThatFallDueTogetherMoveInChunks(t *testing.T) {
@@ -24,7 +25,7 @@ func TestTasksThatFallDueTogetherMoveInChunks(t *testing.T) {
 
 	q.exchange(nil, adapters.Claim{Max: 1})
 	var unmoved int
-	must(t, outsider(t, path).QueryRow(`SELECT count(*) FROM task_states WHERE state = 'delayed'`).Scan(&unmoved))
+	expect.NoError(t, outsider(t, path).QueryRow(`SELECT count(*) FROM task_states WHERE state = 'delayed'`).Scan(&unmoved))
 	if waiting := q.stats().Counts[adapters.Waiting]; unmoved != tasks-1000 || waiting != tasks-1 {
 		t.Errorf("%d tasks are left to move and %d count as waiting", unmoved, waiting)
 	}

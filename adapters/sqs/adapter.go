@@ -19,7 +19,7 @@ import (
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/awsclient"
+	"github.com/slmq/go-slmq/internal/support/awsclient"
 )
 
 // The limits of SQS.

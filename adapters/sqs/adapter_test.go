@@ -9,6 +9,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqs"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestABadURLOrNameIsRefusedWithItsFix(t *testing.T) {
@@ -40,7 +41,7 @@ func TestABadURLOrNameIsRefusedWithItsFix(t *testing.T) {
 		broker, err := sqs.Adapter{}.Connect(c.url, adapters.ConnectOptions{})
 		if err == nil {
 			_, err = broker.Open(adapters.QueueSpec{Name: c.name})
-			ok(t, broker.Close())
+			expect.NoError(t, broker.Close())
 		}
 		says(t, err, c.want)
 		if strings.Contains(err.Error(), "secret") {
@@ -65,9 +66,9 @@ func TestAQueueURLNeedsNoLookUpAndGivesTheRegion(t *testing.T) {
 		})
 	})
 	openWith(t, sqs.Adapter{Client: client}, "sqs:", adapters.QueueSpec{Name: queueURL}).send(message("a"))
-	equal(t, "the look-ups", len(s.seen("GetQueueUrl")), 0)
-	equal(t, "the queue", s.seen("SendMessageBatch")[0].QueueURL, queueURL)
-	equal(t, "signed for the queue's region", strings.Contains(signature, "/ap-south-1/"), true)
+	expect.Equal(t, "the look-ups", len(s.seen("GetQueueUrl")), 0)
+	expect.Equal(t, "the queue", s.seen("SendMessageBatch")[0].QueueURL, queueURL)
+	expect.Equal(t, "signed for the queue's region", strings.Contains(signature, "/ap-south-1/"), true)
 }
 
 func TestMissingCredentialsAreNoOutage(t *testing.T) {
@@ -75,5 +76,5 @@ func TestMissingCredentialsAreNoOutage(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 	_, err := open(t, urlAt(newStub(t).addr), "q").Check(t.Context())
 	says(t, err, "found no AWS credentials")
-	equal(t, "the verdict", verdict(err), "refused")
+	expect.Equal(t, "the verdict", verdict(err), "refused")
 }

@@ -8,7 +8,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters/adaptertest"
 	"github.com/slmq/go-slmq/adapters/sqs"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestContract(t *testing.T) {
@@ -37,11 +38,11 @@ func writeRaw(t *testing.T, addr, queue string, in awssqs.SendMessageInput) {
 	t.Helper()
 	client := clientAt(addr)
 	found, err := client.GetQueueUrl(t.Context(), &awssqs.GetQueueUrlInput{QueueName: &queue})
-	ok(t, err)
+	expect.NoError(t, err)
 	in.QueueUrl = found.QueueUrl
 	if strings.HasSuffix(queue, ".fifo") {
 		in.MessageGroupId, in.MessageDeduplicationId = new("by-hand"), new(uniqueName())
 	}
 	_, err = client.SendMessage(t.Context(), &in)
-	ok(t, err)
+	expect.NoError(t, err)
 }

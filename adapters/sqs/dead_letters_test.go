@@ -17,8 +17,9 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/listing"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/support/listing"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -26,10 +27,10 @@ import (
 func inspected(t *testing.T, url, name string) *inspect.Queue {
 	t.Helper()
 	manager, err := queuemanager.New(queuemanager.Config{URL: url}, queuemanager.Options{Adapters: []adapters.Adapter{sqs.Adapter{}}})
-	ok(t, err)
-	t.Cleanup(func() { ok(t, manager.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, manager.Close()) })
 	q, err := inspect.New(manager).Queue(name)
-	ok(t, err)
+	expect.NoError(t, err)
 	return q
 }
 
@@ -60,9 +61,9 @@ func (m moto) aPurgeSparesOthersInADeadLetterQueueOfItsName(t *testing.T) {
 			q.send(message(id))
 			q.settle(ended(q.take(1)[0], adapters.Bury, "hopeless"))
 		}
-		ok(t, mine.Purge(t.Context()))
-		equal(t, "my buried tasks", len(mine.buried()), 0)
-		equal(t, "their buried tasks", len(theirs.buried()), 1)
+		expect.NoError(t, mine.Purge(t.Context()))
+		expect.Equal(t, "my buried tasks", len(mine.buried()), 0)
+		expect.Equal(t, "their buried tasks", len(theirs.buried()), 1)
 	}
 }
 
@@ -77,7 +78,7 @@ func (m moto) aDeadLetterOfUnknownOriginIsChangedOnlyByItsID(t *testing.T) {
 	q := inspected(t, m.url(), mail+"-bulk")
 	_, err := q.ChangeAll(t.Context(), retrying, failedTasks, nil)
 	says(t, err, "do not say which queue")
-	ok(t, q.Change(t.Context(), deleting, "whose")...)
+	expect.NoError(t, q.Change(t.Context(), deleting, "whose")...)
 }
 
 // withGroupOfDeadLetters makes a FIFO queue with 25 dead letters in one group, as a redrive policy leaves them.
@@ -95,14 +96,14 @@ func (m moto) aRetryOfAllReachesAWholeGroupInOrder(t *testing.T) {
 	name := m.withGroupOfDeadLetters(t)
 	withStore := rig.New(t, queuemanager.Config{URL: m.url(), Store: rig.SQLite(t)}, queuemanager.Options{Adapters: []adapters.Adapter{sqs.Adapter{}}})
 	inspector, err := inspect.New(withStore.Manager).Queue(name)
-	ok(t, err)
+	expect.NoError(t, err)
 	outcome, err := inspector.ChangeAll(t.Context(), retrying, failedTasks, nil)
-	ok(t, err)
-	equal(t, "the outcome", outcome, inspect.Outcome{Changed: 25})
+	expect.NoError(t, err)
+	expect.Equal(t, "the outcome", outcome, inspect.Outcome{Changed: 25})
 	q := open(t, m.url(), name)
 	for _, want := range messages(25) {
 		d := q.take(1)[0]
-		equal(t, "the task", d.ID, want.ID)
+		expect.Equal(t, "the task", d.ID, want.ID)
 		q.settle(ended(d, adapters.Done, ""))
 	}
 }
@@ -112,24 +113,24 @@ func (m moto) aListingSaysThatAGroupHidesTasks(t *testing.T) {
 	name := m.withGroupOfDeadLetters(t)
 	q := inspected(t, m.url(), name)
 	page, err := q.List(t.Context(), inspect.Query{Filter: failedTasks})
-	ok(t, err)
-	equal(t, "the tasks that can be seen", len(page.Tasks), 10)
+	expect.NoError(t, err)
+	expect.Equal(t, "the tasks that can be seen", len(page.Tasks), 10)
 	_, err = q.List(t.Context(), inspect.Query{Filter: failedTasks, Cursor: page.Next})
 	says(t, err, hidden)
 	_, err = q.Task(t.Context(), "m024")
 	says(t, err, hidden)
 
 	failures, err := q.Failures(t.Context(), 0)
-	ok(t, err)
-	equal(t, "the failures are partial", failures.Partial, true)
+	expect.NoError(t, err)
+	expect.Equal(t, "the failures are partial", failures.Partial, true)
 	outcome, err := q.ChangeAll(t.Context(), deleting, inspect.Filter{Status: adapters.Failed, Search: "m003"}, nil)
 	says(t, err, hidden)
-	equal(t, "the outcome", outcome, inspect.Outcome{Changed: 1})
+	expect.Equal(t, "the outcome", outcome, inspect.Outcome{Changed: 1})
 
-	ok(t, open(t, m.url(), name).Purge(t.Context()))
+	expect.NoError(t, open(t, m.url(), name).Purge(t.Context()))
 	page, err = q.List(t.Context(), inspect.Query{Filter: failedTasks})
-	ok(t, err)
-	equal(t, "what is left", page, adapters.Page{})
+	expect.NoError(t, err)
+	expect.Equal(t, "what is left", page, adapters.Page{})
 }
 
 // deadLetters is a dead-letter queue that is too long for moto. As on a standard
@@ -198,12 +199,12 @@ func TestALongDeadLetterQueueIsWorkedThroughInOnePass(t *testing.T) {
 			s := newStub(t)
 			dead := serveDeadLetters(s, n)
 			outcome, err := inspected(t, urlAt(s.addr), "q").ChangeAll(t.Context(), c.change, c.filter, nil)
-			ok(t, err)
+			expect.NoError(t, err)
 			if !outcome.Estimated {
-				equal(t, "the outcome", outcome, inspect.Outcome{Changed: c.deleted})
+				expect.Equal(t, "the outcome", outcome, inspect.Outcome{Changed: c.deleted})
 			}
-			equal(t, "the copies", len(s.entries("SendMessageBatch")), c.copied)
-			equal(t, "the deleted and the visible", []int{dead.deleted, len(dead.visible)}, []int{c.deleted, n - c.deleted})
+			expect.Equal(t, "the copies", len(s.entries("SendMessageBatch")), c.copied)
+			expect.Equal(t, "the deleted and the visible", []int{dead.deleted, len(dead.visible)}, []int{c.deleted, n - c.deleted})
 			if receives := len(s.seen("ReceiveMessage")); receives > n/10+50 {
 				t.Errorf("%d receives for %d messages", receives, n)
 			}
@@ -222,8 +223,8 @@ func TestARetryOfAllEndsWhileTasksKeepFailing(t *testing.T) {
 		return reply{body: object{"Messages": []object{stored(strconv.Itoa(receives), "", buried, 1)}}}
 	})
 	outcome, err := inspected(t, urlAt(s.addr), "q").ChangeAll(t.Context(), retrying, failedTasks, nil)
-	ok(t, err)
-	equal(t, "the outcome", outcome, inspect.Outcome{Changed: 1})
+	expect.NoError(t, err)
+	expect.Equal(t, "the outcome", outcome, inspect.Outcome{Changed: 1})
 }
 
 func TestARetryOfAllThatFailsShowsTheTasksAgain(t *testing.T) {
@@ -232,8 +233,8 @@ func TestARetryOfAllThatFailsShowsTheTasksAgain(t *testing.T) {
 	dead := serveDeadLetters(s, 30)
 	s.on("SendMessageBatch", always(refusal(403, "AccessDenied")))
 	_, err := inspected(t, urlAt(s.addr), "q").ChangeAll(t.Context(), retrying, failedTasks, nil)
-	equal(t, "refused", err != nil && !errors.Is(err, adapters.ErrUnreachable), true)
-	equal(t, "the deleted and the visible", []int{dead.deleted, len(dead.visible)}, []int{0, 30})
+	expect.Equal(t, "refused", err != nil && !errors.Is(err, adapters.ErrUnreachable), true)
+	expect.Equal(t, "the deleted and the visible", []int{dead.deleted, len(dead.visible)}, []int{0, 30})
 }
 
 // A retry of a tree deletes the dead letters of its tasks in other queues.
@@ -241,12 +242,12 @@ func (m moto) aSessionReachesWhatItHoldsOfAnotherQueue(t *testing.T) {
 	dead := uniqueName()
 	m.create(t, dead, nil)
 	broker, err := sqs.Adapter{}.Connect(m.url(), adapters.ConnectOptions{})
-	ok(t, err)
-	t.Cleanup(func() { ok(t, broker.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, broker.Close()) })
 	queues := map[string]*queue{}
 	for _, id := range []string{"root", "child"} {
 		driver, err := broker.Open(adapters.QueueSpec{Name: m.withRedrive(t, dead, 10)})
-		ok(t, err)
+		expect.NoError(t, err)
 		q := &queue{Driver: driver, Inspector: adapters.Inspect(driver), t: t, lease: time.Minute}
 		q.send(message(id))
 		q.settle(ended(q.take(1)[0], adapters.Bury, "hopeless"))
@@ -256,10 +257,10 @@ func (m moto) aSessionReachesWhatItHoldsOfAnotherQueue(t *testing.T) {
 	ctx, session := listing.Begin(t.Context())
 	defer session.End()
 	page, err := queues["root"].List(ctx, adapters.Query{Status: adapters.Failed, Limit: 10})
-	ok(t, err)
-	equal(t, "the listed tasks", len(page.Tasks), 1)
-	is(t, queues["root"].Change(ctx, deleting, []string{"child"})[0], adapters.ErrNotFound)
-	ok(t, queues["child"].Change(ctx, deleting, []string{"child"})...)
+	expect.NoError(t, err)
+	expect.Equal(t, "the listed tasks", len(page.Tasks), 1)
+	expect.ErrorIs(t, queues["root"].Change(ctx, deleting, []string{"child"})[0], adapters.ErrNotFound)
+	expect.NoError(t, queues["child"].Change(ctx, deleting, []string{"child"})...)
 }
 
 func TestASlowSessionKeepsItsMessagesHidden(t *testing.T) {
@@ -278,14 +279,14 @@ func TestASlowSessionKeepsItsMessagesHidden(t *testing.T) {
 		ctx, session := listing.Begin(t.Context())
 		defer session.End()
 		_, err := q.List(ctx, adapters.Query{Status: adapters.Failed, Limit: 1})
-		ok(t, err)
+		expect.NoError(t, err)
 
 		time.Sleep(45 * time.Second)
-		ok(t, q.Change(ctx, deleting, []string{"m0"})...)
+		expect.NoError(t, q.Change(ctx, deleting, []string{"m0"})...)
 		var timeouts []int
 		for _, e := range s.entries("ChangeMessageVisibilityBatch") {
 			timeouts = append(timeouts, e.VisibilityTimeout)
 		}
-		equal(t, "the renewals", timeouts, []int{60, 60, 60})
+		expect.Equal(t, "the renewals", timeouts, []int{60, 60, 60})
 	})
 }

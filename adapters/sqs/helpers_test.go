@@ -3,10 +3,8 @@ package sqs_test
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
-	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -17,10 +15,11 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqs"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 func TestMain(m *testing.M) {
 	testserver.IsolateAWS()
@@ -66,10 +65,10 @@ func openWith(t *testing.T, adapter sqs.Adapter, url string, spec adapters.Queue
 	t.Helper()
 	warnings := make(chan string, 100)
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{Warn: func(message string) { warnings <- message }})
-	ok(t, err)
-	t.Cleanup(func() { ok(t, broker.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, broker.Close()) })
 	driver, err := broker.Open(spec)
-	ok(t, err)
+	expect.NoError(t, err)
 	return &queue{Driver: driver, Inspector: adapters.Inspect(driver), t: t, lease: 5 * time.Minute, warnings: warnings}
 }
 
@@ -87,19 +86,19 @@ func messages(n int) []adapters.Message {
 
 func (q *queue) send(messages ...adapters.Message) {
 	q.t.Helper()
-	ok(q.t, q.Send(q.t.Context(), messages)...)
+	expect.NoError(q.t, q.Send(q.t.Context(), messages)...)
 }
 
 func (q *queue) claim(n int) []*adapters.Delivery {
 	q.t.Helper()
 	reply, err := q.Exchange(q.t.Context(), nil, adapters.Claim{Max: n, Lease: q.lease})
-	ok(q.t, err)
+	expect.NoError(q.t, err)
 	return reply.Deliveries
 }
 
 func (q *queue) take(n int) (taken []*adapters.Delivery) {
 	q.t.Helper()
-	eventually(q.t, "deliveries", func() bool {
+	expect.Eventually(q.t, "deliveries", func() bool {
 		taken = append(taken, q.claim(n-len(taken))...)
 		return len(taken) == n
 	})
@@ -110,7 +109,7 @@ func (q *queue) take(n int) (taken []*adapters.Delivery) {
 func (q *queue) try(settles ...adapters.Settle) []error {
 	q.t.Helper()
 	reply, err := q.Exchange(q.t.Context(), settles, adapters.Claim{Lease: q.lease})
-	ok(q.t, err)
+	expect.NoError(q.t, err)
 	if reply.Errors == nil {
 		return make([]error, len(settles))
 	}
@@ -119,13 +118,13 @@ func (q *queue) try(settles ...adapters.Settle) []error {
 
 func (q *queue) settle(settles ...adapters.Settle) {
 	q.t.Helper()
-	ok(q.t, q.try(settles...)...)
+	expect.NoError(q.t, q.try(settles...)...)
 }
 
 func (q *queue) buried() []adapters.Task {
 	q.t.Helper()
 	page, err := q.List(q.t.Context(), adapters.Query{Status: adapters.Failed, Limit: adapters.MaxPage})
-	ok(q.t, err)
+	expect.NoError(q.t, err)
 	return page.Tasks
 }
 
@@ -135,40 +134,10 @@ func ended(d *adapters.Delivery, verb adapters.Verb, failure string) adapters.Se
 	return s
 }
 
-func ok(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func is(t *testing.T, got, want error) {
-	t.Helper()
-	if !errors.Is(got, want) {
-		t.Fatalf("got the error %v, want %v", got, want)
-	}
-}
-
 func says(t *testing.T, err error, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Fatalf("got the error %v, want one that says %q", err, want)
-	}
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s: got %.500s, want %.500s", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 

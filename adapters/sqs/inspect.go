@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/listing"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/support/listing"
 )
 
 func (d *driver) Stats(ctx context.Context) (adapters.Stats, error) {

@@ -11,7 +11,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqs"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // moto is the address of an emulator, with a test in each method.
@@ -48,7 +49,7 @@ func (m moto) creating() string { return m.url() + "&create=true" }
 func (m moto) create(t *testing.T, name string, attributes map[string]string) (url string) {
 	t.Helper()
 	out, err := clientAt(string(m)).CreateQueue(t.Context(), &awssqs.CreateQueueInput{QueueName: &name, Attributes: attributes})
-	ok(t, err)
+	expect.NoError(t, err)
 	return *out.QueueUrl
 }
 
@@ -64,22 +65,22 @@ func (m moto) withRedrive(t *testing.T, dead string, receives int) (name string)
 func (m moto) checkNamesWhatIsMissing(t *testing.T) {
 	name := uniqueName()
 	_, err := open(t, m.url(), name).Check(t.Context())
-	is(t, err, adapters.ErrNotFound)
+	expect.ErrorIs(t, err, adapters.ErrNotFound)
 	says(t, err, "create=true")
 
 	url := m.create(t, name, nil)
 	_, err = open(t, m.url(), url).Check(t.Context())
 	says(t, err, name+"-dead was not found")
-	equal(t, "the verdict", verdict(err), "refused")
+	expect.Equal(t, "the verdict", verdict(err), "refused")
 
 	report, err := open(t, m.creating(), name).Check(t.Context())
-	ok(t, err)
-	equal(t, "the report", report, adapters.Report{
+	expect.NoError(t, err)
+	expect.Equal(t, "the report", report, adapters.Report{
 		Location: url,
 		Warnings: []string{"SQS deletes the tasks in " + url + " after 96h0m0s: raise its MessageRetentionPeriod to 14 days"},
 	})
 	_, err = open(t, m.url(), url).Check(t.Context())
-	ok(t, err)
+	expect.NoError(t, err)
 }
 
 func (m moto) checkJudgesARedrivePolicy(t *testing.T) {
@@ -87,23 +88,23 @@ func (m moto) checkJudgesARedrivePolicy(t *testing.T) {
 	m.create(t, dead, nil)
 	for receives, warned := range map[int]bool{5: true, 6: false} {
 		report, err := open(t, m.url(), m.withRedrive(t, dead, receives)).Check(t.Context())
-		ok(t, err)
-		equal(t, "the warning", strings.Contains(strings.Join(report.Warnings, ""), "raise maxReceiveCount to 6"), warned)
+		expect.NoError(t, err)
+		expect.Equal(t, "the warning", strings.Contains(strings.Join(report.Warnings, ""), "raise maxReceiveCount to 6"), warned)
 	}
 	_, err := openWith(t, sqs.Adapter{}, m.url(), adapters.QueueSpec{Name: m.withRedrive(t, dead, 1000), Format: shared{}}).Check(t.Context())
-	is(t, err, errors.ErrUnsupported)
+	expect.ErrorIs(t, err, errors.ErrUnsupported)
 	says(t, err, "left for PHP")
 }
 
 func (m moto) aDeletedQueueIsMadeAgain(t *testing.T) {
 	q := open(t, m.creating(), uniqueName())
 	report, err := q.Check(t.Context())
-	ok(t, err)
+	expect.NoError(t, err)
 	_, err = clientAt(string(m)).DeleteQueue(t.Context(), &awssqs.DeleteQueueInput{QueueUrl: &report.Location})
-	ok(t, err)
-	is(t, q.Send(t.Context(), messages(1))[0], adapters.ErrNotFound)
+	expect.NoError(t, err)
+	expect.ErrorIs(t, q.Send(t.Context(), messages(1))[0], adapters.ErrNotFound)
 	q.send(message("a"))
-	equal(t, "the task", q.take(1)[0].ID, "a")
+	expect.Equal(t, "the task", q.take(1)[0].ID, "a")
 }
 
 func (m moto) queuesShareADeadLetterQueue(t *testing.T) {
@@ -114,10 +115,10 @@ func (m moto) queuesShareADeadLetterQueue(t *testing.T) {
 		q.send(message(id))
 		q.settle(ended(q.take(1)[0], adapters.Bury, "hopeless"))
 	}
-	is(t, mine.Change(t.Context(), adapters.Change{Action: adapters.Delete}, []string{"theirs"})[0], adapters.ErrNotFound)
-	ok(t, mine.Purge(t.Context()))
-	equal(t, "my buried tasks", len(mine.buried()), 0)
-	equal(t, "their buried task", theirs.buried()[0].ID, "theirs")
+	expect.ErrorIs(t, mine.Change(t.Context(), adapters.Change{Action: adapters.Delete}, []string{"theirs"})[0], adapters.ErrNotFound)
+	expect.NoError(t, mine.Purge(t.Context()))
+	expect.Equal(t, "my buried tasks", len(mine.buried()), 0)
+	expect.Equal(t, "their buried task", theirs.buried()[0].ID, "theirs")
 }
 
 func (m moto) whatSQSDeadLettersCanBeRetried(t *testing.T) {
@@ -126,10 +127,10 @@ func (m moto) whatSQSDeadLettersCanBeRetried(t *testing.T) {
 	q := open(t, m.url(), m.withRedrive(t, dead, 1))
 	q.send(message("a"))
 	q.settle(adapters.Settle{Delivery: q.take(1)[0], Verb: adapters.Leave})
-	eventually(t, "the redrive", func() bool { return len(q.claim(1)) == 0 && len(q.buried()) == 1 })
+	expect.Eventually(t, "the redrive", func() bool { return len(q.claim(1)) == 0 && len(q.buried()) == 1 })
 	says(t, errors.New(q.buried()[0].Error), "moved to the dead-letter queue")
-	ok(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{"a"})...)
-	equal(t, "the task", q.take(1)[0].Message, message("a"))
+	expect.NoError(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{"a"})...)
+	expect.Equal(t, "the task", q.take(1)[0].Message, message("a"))
 }
 
 func (m moto) copiesKeepAttributesAndGroup(t *testing.T) {
@@ -142,14 +143,14 @@ func (m moto) copiesKeepAttributesAndGroup(t *testing.T) {
 	first := q.take(1)[0]
 	q.settle(ended(first, adapters.Release, "again"))
 	q.settle(ended(q.take(1)[0], adapters.Bury, "hopeless"))
-	ok(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{first.ID})...)
+	expect.NoError(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{first.ID})...)
 
 	out, err := clientAt(string(m)).ReceiveMessage(t.Context(), &awssqs.ReceiveMessageInput{
 		QueueUrl: &url, WaitTimeSeconds: 20, MessageAttributeNames: []string{"All"}, MessageSystemAttributeNames: []types.MessageSystemAttributeName{"All"},
 	})
-	ok(t, err)
-	equal(t, "the attributes", out.Messages[0].MessageAttributes, attributes)
-	equal(t, "the group", out.Messages[0].Attributes["MessageGroupId"], "acme")
+	expect.NoError(t, err)
+	expect.Equal(t, "the attributes", out.Messages[0].MessageAttributes, attributes)
+	expect.Equal(t, "the group", out.Messages[0].Attributes["MessageGroupId"], "acme")
 }
 
 func (m moto) aFullMessageIsBuriedWhole(t *testing.T) {
@@ -162,8 +163,8 @@ func (m moto) aFullMessageIsBuriedWhole(t *testing.T) {
 	q.settle(ended(q.take(1)[0], adapters.Release, "there is no room to say this"))
 	q.settle(ended(q.take(1)[0], adapters.Bury, "nor this"))
 	task, err := q.Find(t.Context(), "full")
-	ok(t, err)
-	equal(t, "the payload", string(task.Payload), payload)
+	expect.NoError(t, err)
+	expect.Equal(t, "the payload", string(task.Payload), payload)
 }
 
 func (m moto) everyBuriedTaskOfAGroupIsListed(t *testing.T) {
@@ -172,19 +173,19 @@ func (m moto) everyBuriedTaskOfAGroupIsListed(t *testing.T) {
 	for range 13 {
 		q.settle(ended(q.take(1)[0], adapters.Bury, "hopeless"))
 	}
-	equal(t, "the buried tasks", len(q.buried()), 13)
+	expect.Equal(t, "the buried tasks", len(q.buried()), 13)
 
 	// They return to their group, so they run one by one again.
-	ok(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{"m001", "m002"})...)
-	equal(t, "the first", q.take(1)[0].ID, "m001")
-	equal(t, "the tasks beside it", len(q.claim(10)), 0)
+	expect.NoError(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{"m001", "m002"})...)
+	expect.Equal(t, "the first", q.take(1)[0].ID, "m001")
+	expect.Equal(t, "the tasks beside it", len(q.claim(10)), 0)
 }
 
 func (m moto) aPurgedTaskDoesNotComeBack(t *testing.T) {
 	q := open(t, m.creating(), uniqueName())
 	q.send(message("a"))
 	d := q.take(1)[0]
-	ok(t, q.Purge(t.Context()))
-	is(t, q.try(ended(d, adapters.Release, "again"))[0], adapters.ErrLeaseLost)
-	equal(t, "the tasks", len(q.claim(1)), 0)
+	expect.NoError(t, q.Purge(t.Context()))
+	expect.ErrorIs(t, q.try(ended(d, adapters.Release, "again"))[0], adapters.ErrLeaseLost)
+	expect.Equal(t, "the tasks", len(q.claim(1)), 0)
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/listing"
+	"github.com/slmq/go-slmq/internal/support/listing"
 )
 
 // maxKeptBytes bounds the bodies that a pass has in memory.

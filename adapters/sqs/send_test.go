@@ -14,7 +14,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestAFailedEntryIsReportedToItsOwnCaller(t *testing.T) {
@@ -24,8 +25,8 @@ func TestAFailedEntryIsReportedToItsOwnCaller(t *testing.T) {
 		s.on("SendMessageBatch", failing("m013", problem, !passing))
 		errs := open(t, urlAt(s.addr), "q").Send(t.Context(), messages(25))
 		says(t, errs[13], problem)
-		equal(t, "whether it may pass", errors.Is(errs[13], adapters.ErrUnreachable), passing)
-		ok(t, append(errs[:13], errs[14:]...)...)
+		expect.Equal(t, "whether it may pass", errors.Is(errs[13], adapters.ErrUnreachable), passing)
+		expect.NoError(t, append(errs[:13], errs[14:]...)...)
 	}
 }
 
@@ -44,7 +45,7 @@ func TestBatchesKeepToTheLimitsAndRunTogether(t *testing.T) {
 		arrived.Wait()
 		return failing("", "", false)(in)
 	})
-	ok(t, open(t, urlAt(s.addr), "q").Send(within(t, patience), all)...)
+	expect.NoError(t, open(t, urlAt(s.addr), "q").Send(within(t, testTimeout), all)...)
 
 	for _, r := range s.seen("SendMessageBatch") {
 		size := 0
@@ -55,7 +56,7 @@ func TestBatchesKeepToTheLimitsAndRunTogether(t *testing.T) {
 			t.Errorf("a batch has %d entries and %d bytes", len(r.Entries), size)
 		}
 	}
-	equal(t, "the entries", len(s.entries("SendMessageBatch")), len(all))
+	expect.Equal(t, "the entries", len(s.entries("SendMessageBatch")), len(all))
 }
 
 func TestAFIFOSendStopsAtAFailure(t *testing.T) {
@@ -63,12 +64,12 @@ func TestAFIFOSendStopsAtAFailure(t *testing.T) {
 	s := newStub(t)
 	s.on("SendMessageBatch", failing("m009", "InternalError", false))
 	errs := open(t, urlAt(s.addr), "q.fifo").Send(t.Context(), messages(25))
-	ok(t, errs[:9]...)
-	is(t, errs[9], adapters.ErrUnreachable)
+	expect.NoError(t, errs[:9]...)
+	expect.ErrorIs(t, errs[9], adapters.ErrUnreachable)
 	for _, err := range errs[10:] {
-		is(t, err, adapters.ErrNotSent)
+		expect.ErrorIs(t, err, adapters.ErrNotSent)
 	}
-	equal(t, "the requests", len(s.seen("SendMessageBatch")), 1)
+	expect.Equal(t, "the requests", len(s.seen("SendMessageBatch")), 1)
 }
 
 func TestTheQueuesOwnSizeLimitApplies(t *testing.T) {
@@ -78,7 +79,7 @@ func TestTheQueuesOwnSizeLimitApplies(t *testing.T) {
 	q, m := open(t, urlAt(s.addr), "q"), message("big")
 	m.Payload = bytes.Repeat([]byte("x"), 2048)
 	tooLarge, refused := errors.AsType[*adapters.TooLargeError](errors.Join(q.Send(t.Context(), []adapters.Message{m})...))
-	equal(t, "refused", refused, true)
+	expect.Equal(t, "refused", refused, true)
 
 	m.Payload = m.Payload[tooLarge.Size-tooLarge.Limit-1:]
 	says(t, errors.Join(q.Send(t.Context(), []adapters.Message{m})...), "offload")
@@ -159,7 +160,7 @@ func TestNothingIsSentToAServerThatIsDown(t *testing.T) {
 	q.send(message("first"))
 	front.Close()
 	for _, err := range q.Send(t.Context(), messages(900)) {
-		is(t, err, adapters.ErrNotSent)
+		expect.ErrorIs(t, err, adapters.ErrNotSent)
 	}
 }
 
@@ -167,7 +168,7 @@ func TestAFailedLookUpSendsNothing(t *testing.T) {
 	t.Parallel()
 	s := newStub(t)
 	s.on("GetQueueUrl", always(refusal(503, "ServiceUnavailable")))
-	is(t, open(t, urlAt(s.addr), "q").Send(t.Context(), messages(1))[0], adapters.ErrNotSent)
+	expect.ErrorIs(t, open(t, urlAt(s.addr), "q").Send(t.Context(), messages(1))[0], adapters.ErrNotSent)
 }
 
 func TestAWebServerIsNotTakenForSQS(t *testing.T) {
@@ -193,6 +194,6 @@ func TestOneDeadlineClearsEverySilentConnection(t *testing.T) {
 	s.on("SendMessageBatch", nil)
 
 	proxy.Stall()
-	equal(t, "the verdict", verdict(q.Send(within(t, patience/60), messages(1))[0]), "maybe sent")
-	ok(t, q.Send(within(t, patience), messages(1))...)
+	expect.Equal(t, "the verdict", verdict(q.Send(within(t, testTimeout/60), messages(1))[0]), "maybe sent")
+	expect.NoError(t, q.Send(within(t, testTimeout), messages(1))...)
 }

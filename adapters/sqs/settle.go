@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 var errHiddenTooLong = fmt.Errorf("%w: SQS lets a task run for 12 hours at most", adapters.ErrLeaseLost)

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/envelope"
 	"github.com/slmq/go-slmq/adapters/sqs"
-	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func holding(t *testing.T, name string, n int) (*stub, *queue, []*adapters.Delivery) {
@@ -26,13 +27,13 @@ func TestAFailedDeleteIsReportedAndRepeatedAlone(t *testing.T) {
 	settles := []adapters.Settle{ended(held[0], adapters.Done, ""), ended(held[1], adapters.Release, "again"), ended(held[2], adapters.Done, "")}
 	s.on("DeleteMessageBatch", failing("handle-m1", "InternalError", false))
 	errs := q.try(settles...)
-	ok(t, errs[0], errs[2])
-	is(t, errs[1], adapters.ErrUnreachable)
+	expect.NoError(t, errs[0], errs[2])
+	expect.ErrorIs(t, errs[1], adapters.ErrUnreachable)
 
 	s.on("DeleteMessageBatch", nil)
 	q.settle(settles...)
-	equal(t, "the repeated deletes", s.seen("DeleteMessageBatch")[1].Entries, []entry{{ID: "0", ReceiptHandle: "handle-m1"}})
-	equal(t, "the copies", len(s.entries("SendMessageBatch")), 1)
+	expect.Equal(t, "the repeated deletes", s.seen("DeleteMessageBatch")[1].Entries, []entry{{ID: "0", ReceiptHandle: "handle-m1"}})
+	expect.Equal(t, "the copies", len(s.entries("SendMessageBatch")), 1)
 }
 
 func TestAnOriginalStaysUntilItsCopyIsStored(t *testing.T) {
@@ -40,9 +41,9 @@ func TestAnOriginalStaysUntilItsCopyIsStored(t *testing.T) {
 	s, q, held := holding(t, "q", 2)
 	s.on("SendMessageBatch", failing("job", "InternalError", false))
 	for _, err := range q.try(ended(held[0], adapters.Release, "again"), ended(held[1], adapters.Bury, "hopeless")) {
-		is(t, err, adapters.ErrUnreachable)
+		expect.ErrorIs(t, err, adapters.ErrUnreachable)
 	}
-	equal(t, "the deletes", len(s.seen("DeleteMessageBatch")), 0)
+	expect.Equal(t, "the deletes", len(s.seen("DeleteMessageBatch")), 0)
 }
 
 func TestARefusedCopyLeavesTheOriginalToWait(t *testing.T) {
@@ -53,8 +54,8 @@ func TestARefusedCopyLeavesTheOriginalToWait(t *testing.T) {
 	retry.Delay = time.Hour
 	q.settle(retry)
 	changes := s.entries("ChangeMessageVisibilityBatch")
-	equal(t, "the wait", changes[len(changes)-1].VisibilityTimeout, 3600)
-	equal(t, "the deletes", len(s.seen("DeleteMessageBatch")), 0)
+	expect.Equal(t, "the wait", changes[len(changes)-1].VisibilityTimeout, 3600)
+	expect.Equal(t, "the deletes", len(s.seen("DeleteMessageBatch")), 0)
 }
 
 func TestARefusedCopyIsLoggedAndCostsNoLease(t *testing.T) {
@@ -69,17 +70,17 @@ func TestARefusedCopyIsLoggedAndCostsNoLease(t *testing.T) {
 		}
 		for earlier := range 7 {
 			d := receive(earlier + 1)
-			equal(t, "the tally", d.Tally, adapters.Tally{Attempts: earlier})
+			expect.Equal(t, "the tally", d.Tally, adapters.Tally{Attempts: earlier})
 			q.settle(ended(d, adapters.Release, "again"))
 		}
-		equal(t, "the warnings", len(q.warnings), 1)
+		expect.Equal(t, "the warnings", len(q.warnings), 1)
 		warning := errors.New(<-q.warnings)
 		says(t, warning, code)
 		says(t, warning, permission)
 
 		s.on("SendMessageBatch", nil)
 		q.settle(ended(receive(8), adapters.Release, "again"))
-		equal(t, "the tally once copies work", receive(2).Tally, adapters.Tally{Lost: 1})
+		expect.Equal(t, "the tally once copies work", receive(2).Tally, adapters.Tally{Lost: 1})
 	}
 }
 
@@ -90,7 +91,7 @@ func TestAFIFOReceiveWhoseReplyIsLostIsRepeated(t *testing.T) {
 	lose := func() {
 		s.on("ReceiveMessage", always(reply{hangUp: true}))
 		_, err := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: q.lease})
-		is(t, err, adapters.ErrUnreachable)
+		expect.ErrorIs(t, err, adapters.ErrUnreachable)
 		s.on("ReceiveMessage", nil)
 	}
 	// ids returns the attempt IDs since its last call, without repeats.
@@ -117,7 +118,7 @@ func TestAFIFOReceiveWhoseReplyIsLostIsRepeated(t *testing.T) {
 	lose()
 	time.Sleep(q.lease)
 	q.claim(1)
-	equal(t, "the IDs", len(ids()), 2)
+	expect.Equal(t, "the IDs", len(ids()), 2)
 }
 
 func TestALostLeaseIsRecognisedAndMakesNoCopy(t *testing.T) {
@@ -131,9 +132,9 @@ func TestALostLeaseIsRecognisedAndMakesNoCopy(t *testing.T) {
 		s, q, held := holding(t, "q", 3)
 		s.on("ChangeMessageVisibilityBatch", failing("handle", problem, true))
 		for _, err := range q.try(ended(held[0], adapters.Renew, ""), ended(held[1], adapters.Release, "again"), ended(held[2], adapters.Bury, "hopeless")) {
-			is(t, err, adapters.ErrLeaseLost)
+			expect.ErrorIs(t, err, adapters.ErrLeaseLost)
 		}
-		equal(t, "the copies", len(s.seen("SendMessageBatch")), 0)
+		expect.Equal(t, "the copies", len(s.seen("SendMessageBatch")), 0)
 	}
 }
 
@@ -144,10 +145,10 @@ func TestALateDeleteIsNotSent(t *testing.T) {
 	q := open(t, urlAt(s.addr), "q")
 	q.lease = time.Millisecond
 	d := q.take(1)[0]
-	equal(t, "the lease", d.Lease, time.Second)
+	expect.Equal(t, "the lease", d.Lease, time.Second)
 	time.Sleep(d.Lease + time.Millisecond)
-	is(t, q.try(ended(d, adapters.Done, ""))[0], adapters.ErrLeaseLost)
-	equal(t, "the deletes", len(s.seen("DeleteMessageBatch")), 0)
+	expect.ErrorIs(t, q.try(ended(d, adapters.Done, ""))[0], adapters.ErrLeaseLost)
+	expect.Equal(t, "the deletes", len(s.seen("DeleteMessageBatch")), 0)
 }
 
 func TestATaskIsHiddenForTwelveHoursAtMost(t *testing.T) {
@@ -155,7 +156,7 @@ func TestATaskIsHiddenForTwelveHoursAtMost(t *testing.T) {
 	s, q, held := holding(t, "q.fifo", 2)
 	sqs.Age(held[0], 11*time.Hour+58*time.Minute)
 	err := q.try(ended(held[0], adapters.Renew, ""))[0]
-	is(t, err, adapters.ErrLeaseLost)
+	expect.ErrorIs(t, err, adapters.ErrLeaseLost)
 	says(t, err, "12 hours")
 	q.settle(ended(held[0], adapters.Bury, "it can still be buried"))
 
@@ -188,11 +189,11 @@ func TestALongDelayGoesInHopsOnTheBrokersClock(t *testing.T) {
 		s.nextReceive(reply{date: clock, body: object{"Messages": []object{arrived}}})
 		got = q.claim(1)
 	}
-	equal(t, "the waits", waits, []int{900, 900, 598})
-	equal(t, "the deletes", len(s.entries("DeleteMessageBatch")), 2)
+	expect.Equal(t, "the waits", waits, []int{900, 900, 598})
+	expect.Equal(t, "the deletes", len(s.entries("DeleteMessageBatch")), 2)
 	m.Delay = 0
-	equal(t, "the task", got[0].Message, m)
-	equal(t, "the time since it fell due", got[0].Waited, time.Second)
+	expect.Equal(t, "the task", got[0].Message, m)
+	expect.Equal(t, "the time since it fell due", got[0].Waited, time.Second)
 }
 
 func TestALongBackoffIsWrittenIntoTheCopy(t *testing.T) {
@@ -203,9 +204,9 @@ func TestALongBackoffIsWrittenIntoTheCopy(t *testing.T) {
 	q.settle(retry)
 	sent := s.entries("SendMessageBatch")[0]
 	m, err := envelope.Format{}.Decode([]byte(sent.MessageBody))
-	ok(t, err)
-	equal(t, "the delay in the body", m.Delay, retry.Delay)
-	equal(t, "the delay at SQS", sent.DelaySeconds, 900)
+	expect.NoError(t, err)
+	expect.Equal(t, "the delay in the body", m.Delay, retry.Delay)
+	expect.Equal(t, "the delay at SQS", sent.DelaySeconds, 900)
 }
 
 type shared struct{ envelope.Format }
@@ -228,8 +229,8 @@ func TestWhatEarlierReceivesCountAs(t *testing.T) {
 		s := newStub(t)
 		s.nextReceive(reply{body: object{"Messages": []object{stored("a", "&attempts=1&lost=1", time.Now(), c.receives)}}})
 		d := openWith(t, sqs.Adapter{}, urlAt(s.addr), c.spec).take(1)[0]
-		equal(t, name, d.Tally, c.want)
-		equal(t, name+": recovered", d.Recovered, c.recovered)
+		expect.Equal(t, name, d.Tally, c.want)
+		expect.Equal(t, name+": recovered", d.Recovered, c.recovered)
 	}
 }
 
@@ -240,7 +241,7 @@ func TestAnUnknownJobOnAFIFOQueueWaitsLongerEachTime(t *testing.T) {
 	q := open(t, urlAt(s.addr), "q.fifo")
 	d := q.take(1)[0]
 	q.settle(adapters.Settle{Delivery: d, Verb: adapters.Release, Delay: time.Second, Tally: adapters.Tally{Unknown: time.Second}})
-	equal(t, "the wait", s.entries("ChangeMessageVisibilityBatch")[0].VisibilityTimeout, 100)
+	expect.Equal(t, "the wait", s.entries("ChangeMessageVisibilityBatch")[0].VisibilityTimeout, 100)
 }
 
 func TestAFIFOCopyNeverRepeatsADeduplicationID(t *testing.T) {
@@ -259,7 +260,7 @@ func TestAFIFOCopyNeverRepeatsADeduplicationID(t *testing.T) {
 		arrive()
 		q.settle(ended(q.take(1)[0], adapters.Bury, "hopeless"))
 		arrive()
-		ok(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{"a"})...)
+		expect.NoError(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{"a"})...)
 	}
 	ids := map[string]bool{}
 	for _, e := range s.entries("SendMessageBatch") {
@@ -277,16 +278,16 @@ func TestAPollEndsBeforeItsContextAndNeverTakesTheQueuesWait(t *testing.T) {
 	q := open(t, strings.Replace(urlAt(s.addr), "wait=1s", "wait=15s", 1), "q")
 	poll := func(deadline, wait time.Duration) int {
 		_, err := q.Exchange(within(t, deadline), nil, adapters.Claim{Max: 50, Lease: q.lease, Wait: wait})
-		ok(t, err)
+		expect.NoError(t, err)
 		polls := s.seen("ReceiveMessage")
 		return polls[len(polls)-1].WaitTimeSeconds
 	}
-	equal(t, "a long wait", poll(time.Hour, time.Minute), 15)
-	equal(t, "no wait", poll(time.Hour, 0), 1)
+	expect.Equal(t, "a long wait", poll(time.Hour, time.Minute), 15)
+	expect.Equal(t, "no wait", poll(time.Hour, 0), 1)
 	if got := poll(14*time.Second, time.Minute); got > 13 {
 		t.Errorf("a poll of %d s under a deadline of 14 s", got)
 	}
-	equal(t, "the receives on an empty queue", len(s.seen("ReceiveMessage")), 3)
+	expect.Equal(t, "the receives on an empty queue", len(s.seen("ReceiveMessage")), 3)
 }
 
 func TestASecondPurgeSaysToWait(t *testing.T) {
@@ -295,7 +296,7 @@ func TestASecondPurgeSaysToWait(t *testing.T) {
 	s.on("PurgeQueue", always(refusal(403, "PurgeQueueInProgress")))
 	err := open(t, urlAt(s.addr), "q").Purge(t.Context())
 	says(t, err, "once a minute")
-	equal(t, "unreachable", errors.Is(err, adapters.ErrUnreachable), false)
+	expect.Equal(t, "unreachable", errors.Is(err, adapters.ErrUnreachable), false)
 }
 
 func TestAListingThatCannotBeCompleteSaysSo(t *testing.T) {
@@ -304,6 +305,6 @@ func TestAListingThatCannotBeCompleteSaysSo(t *testing.T) {
 	s.on("ReceiveMessage", backlog(1<<30))
 	q := open(t, urlAt(s.addr), "q")
 	_, err := q.List(t.Context(), adapters.Query{Status: adapters.Failed, Job: "other", Limit: 10})
-	is(t, err, errors.ErrUnsupported)
-	equal(t, "the tasks shown again", len(s.entries("ChangeMessageVisibilityBatch")), 10*len(s.seen("ReceiveMessage")))
+	expect.ErrorIs(t, err, errors.ErrUnsupported)
+	expect.Equal(t, "the tasks shown again", len(s.entries("ChangeMessageVisibilityBatch")), 10*len(s.seen("ReceiveMessage")))
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slmq/go-slmq/internal/awsclient"
+	"github.com/slmq/go-slmq/internal/support/awsclient"
 )
 
 var (

@@ -18,7 +18,8 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/internal/worker"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/strategies"
@@ -32,11 +33,11 @@ func (q *queue) work(concurrency int, execute func(*worker.Run) error) *worker.W
 	}
 	w := worker.New(worker.Config{
 		Queues: []worker.Queue{{Name: "q", Driver: q.Driver, Concurrency: concurrency, Lease: q.lease, Jobs: worker.Jobs{"": job}}},
-		Grace:  patience,
+		Grace:  testTimeout,
 		Logger: zap.NewNop(),
 	})
-	ok(q.t, w.Start(q.t.Context()))
-	q.t.Cleanup(func() { ok(q.t, w.Shutdown(context.Background(), "the test is over")) })
+	expect.NoError(q.t, w.Start(q.t.Context()))
+	q.t.Cleanup(func() { expect.NoError(q.t, w.Shutdown(context.Background(), "the test is over")) })
 	return w
 }
 
@@ -47,7 +48,7 @@ func (q *queue) runOne() adapters.Message {
 		ran <- run.Message
 		return nil
 	})
-	eventually(q.t, "a task to run", func() bool { return len(ran) > 0 })
+	expect.Eventually(q.t, "a task to run", func() bool { return len(ran) > 0 })
 	return <-ran
 }
 
@@ -56,7 +57,7 @@ func (m moto) aWorkerRunsAMessageWrittenByHand(t *testing.T) {
 	m.create(t, name, nil)
 	writeRaw(t, string(m), name, awssqs.SendMessageInput{MessageBody: new("slmq/1 job=send-email&meta.tenant=acme\r\n" + `{"to":"ann@example.com"}`)})
 	got := open(t, m.creating(), name).runOne()
-	equal(t, "the task", []string{got.Job, got.Metadata["tenant"], string(got.Payload)}, []string{"send-email", "acme", `{"to":"ann@example.com"}`})
+	expect.Equal(t, "the task", []string{got.Job, got.Metadata["tenant"], string(got.Payload)}, []string{"send-email", "acme", `{"to":"ann@example.com"}`})
 }
 
 func (m moto) aStopDuringAPollStrandsNothing(t *testing.T) {
@@ -74,15 +75,15 @@ func (m moto) aStopDuringAPollStrandsNothing(t *testing.T) {
 		t.Error("a worker that was stopping ran the task")
 		return nil
 	})
-	eventually(t, "the long poll, which follows a short one", func() bool { return receives.Load() == 2 })
+	expect.Eventually(t, "the long poll, which follows a short one", func() bool { return receives.Load() == 2 })
 	first.Interrupt("a signal")
 	time.Sleep(100 * time.Millisecond)
 
 	// A stranded task would stay hidden for longer than the test waits.
 	q := open(t, m.url(), name)
 	q.send(message("a"))
-	ok(t, first.Wait())
-	equal(t, "the task", q.runOne(), message("a"))
+	expect.NoError(t, first.Wait())
+	expect.Equal(t, "the task", q.runOne(), message("a"))
 }
 
 func (m moto) aGroupRunsInOrderUnderConcurrency(t *testing.T) {
@@ -114,8 +115,8 @@ func (m moto) aGroupRunsInOrderUnderConcurrency(t *testing.T) {
 		succeeded.Add(1)
 		return nil
 	})
-	eventually(t, "every task", func() bool { return succeeded.Load() == int64(len(all)) })
-	equal(t, "the order", got, want)
+	expect.Eventually(t, "every task", func() bool { return succeeded.Load() == int64(len(all)) })
+	expect.Equal(t, "the order", got, want)
 }
 
 func TestUntilEmptyTrustsNeitherCountsNorAShortPoll(t *testing.T) {
@@ -138,8 +139,8 @@ func TestUntilEmptyTrustsNeitherCountsNorAShortPoll(t *testing.T) {
 		Adapters:   []adapters.Adapter{sqs.Adapter{}},
 		Strategies: []events.Strategy{strategies.UntilEmpty()},
 	})
-	ok(t, r.Start(rig.Job(func(context.Context, int) error { return nil }), "q").Wait())
-	equal(t, "the runs", len(r.Outcomes()), 20)
+	expect.NoError(t, r.Start(rig.Job(func(context.Context, int) error { return nil }), "q").Wait())
+	expect.Equal(t, "the runs", len(r.Outcomes()), 20)
 }
 
 func TestABacklogCostsAQuarterOfARequestATask(t *testing.T) {
@@ -168,7 +169,7 @@ func TestABacklogCostsAQuarterOfARequestATask(t *testing.T) {
 				}
 				return nil
 			})
-			eventually(t, "the backlog to drain", func() bool { return len(s.entries("DeleteMessageBatch")) == tasks })
+			expect.Eventually(t, "the backlog to drain", func() bool { return len(s.entries("DeleteMessageBatch")) == tasks })
 			cost := float64(requests.Load()) / tasks
 			if t.Logf("%.3f requests a task", cost); cost > 0.25 {
 				t.Fail()

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/adapters/envelope"
 	"github.com/slmq/go-slmq/internal/store/tasks"
 )
 

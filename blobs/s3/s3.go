@@ -19,7 +19,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
-	"github.com/slmq/go-slmq/internal/awsclient"
+	"github.com/slmq/go-slmq/internal/support/awsclient"
 )
 
 // Plugin serves s3://BUCKET/PREFIX?region=REGION&endpoint=URL, in which all but

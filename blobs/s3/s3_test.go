@@ -21,8 +21,9 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/blobs/s3"
-	"github.com/slmq/go-slmq/internal/offload/blobname"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/decorator/offload/blobname"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestMain(m *testing.M) {
@@ -30,16 +31,9 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func ok(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func serve(t *testing.T, options ...s3mem.Option) (*httptest.Server, *s3mem.Backend) {
 	backend := s3mem.New(options...)
-	ok(t, backend.CreateBucket("bucket"))
+	expect.NoError(t, backend.CreateBucket("bucket"))
 	server := httptest.NewServer(gofakes3.New(backend).Server())
 	t.Cleanup(server.Close)
 	return server, backend
@@ -47,8 +41,8 @@ func serve(t *testing.T, options ...s3mem.Option) (*httptest.Server, *s3mem.Back
 
 func open(t *testing.T, server *httptest.Server, location string) blobs.Store {
 	store, err := blobs.Open("s3://"+location+"?endpoint="+server.URL, s3.Plugin{})
-	ok(t, err)
-	t.Cleanup(func() { ok(t, store.(io.Closer).Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, store.(io.Closer).Close()) })
 	return store
 }
 
@@ -58,13 +52,13 @@ func TestABlobComesBackUntilItIsDeleted(t *testing.T) {
 	large := make([]byte, 20<<20)
 	_, _ = rand.Read(large)
 	for name, data := range map[string][]byte{"empty": nil, "large": large} {
-		ok(t, store.Put(t.Context(), name, data))
+		expect.NoError(t, store.Put(t.Context(), name, data))
 		_, err := backend.HeadObject("bucket", "pay/loads/"+name)
-		ok(t, err)
+		expect.NoError(t, err)
 		if got, err := store.Get(t.Context(), name); err != nil || !bytes.Equal(got, data) {
 			t.Fatalf("%s: got %d bytes, %v", name, len(got), err)
 		}
-		ok(t, store.Delete(t.Context(), name), store.Delete(t.Context(), name))
+		expect.NoError(t, store.Delete(t.Context(), name), store.Delete(t.Context(), name))
 		if _, err := store.Get(t.Context(), name); !errors.Is(err, adapters.ErrNotFound) {
 			t.Fatalf("%s after its deletion: %v", name, err)
 		}
@@ -80,10 +74,10 @@ func TestAnotherServiceGetsAPlainUploadOverHTTPS(t *testing.T) {
 	}))
 	t.Cleanup(server.Close)
 	bundle := filepath.Join(t.TempDir(), "ca.pem")
-	ok(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	expect.NoError(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 	t.Setenv("AWS_CA_BUNDLE", bundle)
 
-	ok(t, open(t, server, "bucket").Put(t.Context(), "a", []byte("abc")))
+	expect.NoError(t, open(t, server, "bucket").Put(t.Context(), "a", []byte("abc")))
 	got := <-requests
 	for name, want := range map[string]string{
 		"Body": "abc", "Content-Encoding": "", "X-Amz-Trailer": "", "X-Amz-Checksum-Crc32": "",
@@ -113,7 +107,7 @@ func TestASweepReadsEveryPageAndKeepsToItsPrefix(t *testing.T) {
 	server, backend := serve(t, s3mem.WithTimeSource(clock))
 	put := func(key string) string {
 		_, err := backend.PutObject("bucket", key, map[string]string{}, strings.NewReader("x"), 1, nil)
-		ok(t, err)
+		expect.NoError(t, err)
 		return key
 	}
 	for i := range 1005 {
@@ -129,7 +123,7 @@ func TestASweepReadsEveryPageAndKeepsToItsPrefix(t *testing.T) {
 	}
 	for _, key := range kept {
 		_, err := backend.HeadObject("bucket", key)
-		ok(t, err)
+		expect.NoError(t, err)
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/slmq/go-slmq/internal/scripttest"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/scripttest"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 func TestMain(m *testing.M) {

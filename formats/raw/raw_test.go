@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/rewrite"
 	"github.com/slmq/go-slmq/formats/raw"
-	"github.com/slmq/go-slmq/internal/rewrite"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/codec"
-	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/adapters/envelope"
+	"github.com/slmq/go-slmq/internal/text/codec"
 )
 
 // The keys in a body that are not the application's.

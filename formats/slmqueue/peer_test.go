@@ -18,9 +18,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/envelope"
 	"github.com/slmq/go-slmq/formats/slmqueue"
-	"github.com/slmq/go-slmq/internal/envelope"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 const phpJob = `App\Job`
@@ -33,24 +34,24 @@ type exchange struct {
 	Binary    bool
 }
 
-func startPHP(t *testing.T) func(failer, exchange) exchange {
+func startPHP(t *testing.T) func(expect.T, exchange) exchange {
 	t.Helper()
 	cmd := exec.Command(testserver.Program(t, "php"), "-d", "display_errors=stderr", "testdata/peer.php")
 	cmd.Stderr = os.Stderr
 	in, err := cmd.StdinPipe()
-	must(t, err)
+	expect.NoError(t, err)
 	out, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	expect.NoError(t, err)
+	expect.NoError(t, cmd.Start())
 	t.Cleanup(func() {
-		must(t, in.Close())
-		must(t, cmd.Wait())
+		expect.NoError(t, in.Close())
+		expect.NoError(t, cmd.Wait())
 	})
 	requests, answers := json.NewEncoder(in), json.NewDecoder(out)
-	return func(t failer, request exchange) (answer exchange) {
+	return func(t expect.T, request exchange) (answer exchange) {
 		t.Helper()
-		must(t, requests.Encode(request))
-		must(t, answers.Decode(&answer))
+		expect.NoError(t, requests.Encode(request))
+		expect.NoError(t, answers.Decode(&answer))
 		return answer
 	}
 }
@@ -125,9 +126,9 @@ func TestValuesRoundTripThroughPHP(t *testing.T) {
 		value := rapid.SliceOfN(values(binary, 3), 1, 10).Draw(t, "value")
 
 		payload, err := format.Marshal(value)
-		must(t, err)
+		expect.NoError(t, err)
 		body, err := format.Encode(adapters.Message{ID: "7", Job: phpJob, Payload: payload}, true)
-		must(t, err)
+		expect.NoError(t, err)
 		got := php(t, exchange{Body: string(body), Binary: binary})
 		if got.Job != phpJob || !reflect.DeepEqual(got.Value, form(value)) || !envelope.IsText(body) {
 			t.Fatalf("PHP read %q as %v, want %v", body, got, form(value))

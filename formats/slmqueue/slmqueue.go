@@ -17,7 +17,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/formats/slmqueue/internal/php"
-	"github.com/slmq/go-slmq/internal/codec"
+	"github.com/slmq/go-slmq/internal/text/codec"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 

@@ -12,28 +12,17 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/envelope"
+	"github.com/slmq/go-slmq/adapters/rewrite"
 	"github.com/slmq/go-slmq/formats/slmqueue"
-	"github.com/slmq/go-slmq/internal/envelope"
-	"github.com/slmq/go-slmq/internal/rewrite"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
-type failer interface {
-	Helper()
-	Fatal(...any)
-}
-
-func must(t failer, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t failer, body []byte, payload any) adapters.Message {
+func read(t expect.T, body []byte, payload any) adapters.Message {
 	t.Helper()
 	m, err := slmqueue.Format{}.Decode(body)
-	must(t, err)
-	must(t, slmqueue.Format{}.Unmarshal(m.Payload, payload))
+	expect.NoError(t, err)
+	expect.NoError(t, slmqueue.Format{}.Unmarshal(m.Payload, payload))
 	return m
 }
 
@@ -47,11 +36,11 @@ type sample struct {
 func samples(t testing.TB) map[string]sample {
 	t.Helper()
 	data, err := os.ReadFile("testdata/messages.jsonl")
-	must(t, err)
+	expect.NoError(t, err)
 	all := map[string]sample{}
 	for line := range bytes.Lines(data) {
 		var s sample
-		must(t, json.Unmarshal(line, &s))
+		expect.NoError(t, json.Unmarshal(line, &s))
 		all[s.Case] = s
 	}
 	if len(all) != 45 {
@@ -127,15 +116,15 @@ func TestACopyKeepsWhatPHPWrote(t *testing.T) {
 	settle := adapters.Settle{Delivery: &adapters.Delivery{Message: adapters.Message{ID: "7"}}, Tally: adapters.Tally{Attempts: 2}, Error: "down\xff"}
 	for name, s := range samples(t) {
 		body, err := writer.Settle([]byte(s.Body), settle)
-		must(t, err)
+		expect.NoError(t, err)
 		if m := read(t, body, new(any)); m.ID != "7" || m.Tally != settle.Tally || m.Error != settle.Error {
 			t.Errorf("%s: got %+v", name, m)
 		}
 		body, err = writer.Retry(body)
-		must(t, err)
+		expect.NoError(t, err)
 
 		var got, want wire
-		must(t, errors.Join(json.Unmarshal(body, &got), json.Unmarshal([]byte(s.Body), &want)))
+		expect.NoError(t, errors.Join(json.Unmarshal(body, &got), json.Unmarshal([]byte(s.Body), &want)))
 		delete(got.Metadata, "__slmq__")
 		maps.DeleteFunc(want.Metadata, func(key string, _ any) bool { return key == "__id__" || key == "receiptHandle" || key == "md5" })
 		if !reflect.DeepEqual(got, want) {
@@ -185,7 +174,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		body, err = format.Encode(m, true)
-		must(t, err)
+		expect.NoError(t, err)
 		again, err := format.Decode(body)
 		if err != nil || again.Job != m.Job || !bytes.Equal(again.Payload, m.Payload) || !envelope.IsText(body) {
 			t.Fatalf("%+v became %+v, %v", m, again, err)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/listen"
+	"github.com/slmq/go-slmq/internal/support/listen"
 )
 
 // blobRetry is how long a task waits when its payload cannot be fetched.

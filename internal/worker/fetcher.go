@@ -6,7 +6,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/backoff"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // leaseTable keeps track of the leases that a loop holds, from the claim until the

@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/backoff"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 // A worker runs only one task at a time that has lost this many leases.

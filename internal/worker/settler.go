@@ -9,7 +9,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/support/allowance"
 )
 
 // settle sends the outcomes and renewals that cannot wait for the fetcher.
@@ -74,15 +75,15 @@ func (l *loop) call(settles []adapters.Settle, claim adapters.Claim) (adapters.R
 // transferTime allows for settles that carry much: a broker may have to copy a
 // payload, or store a job's children.
 func transferTime(settles []adapters.Settle) time.Duration {
-	var allowance time.Duration
+	var total time.Duration
 	for i := range settles {
 		s := &settles[i]
-		allowance += batch.TimeFor(&s.Delivery.Message)
+		total += allowance.For(&s.Delivery.Message)
 		for j := range s.Children {
-			allowance += batch.TimeFor(&s.Children[j].Message)
+			total += allowance.For(&s.Children[j].Message)
 		}
 	}
-	return allowance
+	return total
 }
 
 func (l *loop) refused(p pendingSettle, reason error) {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/slmq/go-slmq/internal/backoff"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/listen"
-	"github.com/slmq/go-slmq/internal/sigpipe"
+	"github.com/slmq/go-slmq/internal/support/listen"
+	"github.com/slmq/go-slmq/internal/support/sigpipe"
 )
 
 // startWait is how long Start waits for the brokers to be checked. One that is

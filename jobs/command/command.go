@@ -26,10 +26,10 @@ const (
 	// exitBury is EX_DATAERR of sysexits.h: the input is wrong.
 	exitBury = 65
 
-	// patience is how long a program has between TERM and KILL, and how long its
-	// pipes are read after it has exited. It is less than a worker's patience
+	// killTimeout is how long a program has between TERM and KILL, and how long its
+	// pipes are read after it has exited. It is less than a worker's wait
 	// with a cancelled job.
-	patience = 2 * time.Second
+	killTimeout = 2 * time.Second
 
 	factPrefix = "SLMQ_TASK_"
 )
@@ -66,7 +66,7 @@ func New(program string, args ...string) (*Job, error) {
 func (j *Job) Execute(ctx context.Context, payload slmq.RawPayload) error {
 	stderr := &tail{stream: j.Stderr}
 	cmd := exec.CommandContext(ctx, j.path)
-	cmd.Args, cmd.Env, cmd.WaitDelay = j.args, j.environment(ctx), patience
+	cmd.Args, cmd.Env, cmd.WaitDelay = j.args, j.environment(ctx), killTimeout
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(payload), stderr
 
 	removeFile, err := passMetadata(ctx, cmd)

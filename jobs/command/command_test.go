@@ -117,7 +117,7 @@ func TestCancellationReachesTheWholeGroup(t *testing.T) {
 			t.Errorf("%s: printed %q, want %q", script, rest, want)
 		}
 	}
-	if patience >= worker.StuckTimeout {
+	if killTimeout >= worker.StuckTimeout {
 		t.Error("the worker gives up on a job before its command is killed")
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/jobs/command"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"

@@ -10,15 +10,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/jobs/command"
 )
 
 // A subreaper inherits its descendants' orphans, as a container's first process
 // does. That holds for the whole process, so this test does not run in parallel.
 func TestAWorkerThatInheritsOrphansLeavesNoZombies(t *testing.T) {
-	rig.Must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
-	defer func() { rig.Must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)) }()
+	expect.NoError(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+	defer func() { expect.NoError(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)) }()
 
 	for script, cancelled := range map[string]bool{
 		"sleep 600 & echo $!; wait":                    true,
@@ -32,7 +32,7 @@ func TestAWorkerThatInheritsOrphansLeavesNoZombies(t *testing.T) {
 		ended := make(chan error)
 		go func() { ended <- job.Execute(ctx, nil) }()
 		pid, err := bufio.NewReader(reader).ReadString('\n')
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		if cancelled {
 			cancel()
 		}
@@ -40,7 +40,7 @@ func TestAWorkerThatInheritsOrphansLeavesNoZombies(t *testing.T) {
 			t.Errorf("%s: got %v", script, err)
 		}
 		cancel()
-		rig.Eventually(t, "the orphan of "+script+" is gone", func() bool {
+		expect.Eventually(t, "the orphan of "+script+" is gone", func() bool {
 			_, err := os.Stat("/proc/" + strings.TrimSpace(pid))
 			return err != nil
 		})

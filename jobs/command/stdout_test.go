@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/jobs/command"
 )
 
@@ -17,7 +17,7 @@ import (
 func pipedShell(t *testing.T, script string) (job *command.Job, reader, writer *os.File) {
 	t.Helper()
 	reader, writer, err := os.Pipe()
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() {
 		reader.Close()
 		writer.Close()
@@ -31,10 +31,10 @@ func TestACommandOutlivesTheReaderOfItsOutput(t *testing.T) {
 	t.Parallel()
 	job, reader, writer := pipedShell(t, "cat")
 	reader.Close()
-	rig.Must(t, job.Execute(t.Context(), make([]byte, 1<<20)))
+	expect.NoError(t, job.Execute(t.Context(), make([]byte, 1<<20)))
 
 	job.Stdout = struct{ io.Writer }{writer} // not a file
-	rig.Must(t, job.Execute(t.Context(), make([]byte, 1<<20)))
+	expect.NoError(t, job.Execute(t.Context(), make([]byte, 1<<20)))
 }
 
 func TestAllOutputIsWrittenBeforeTheTaskEnds(t *testing.T) {
@@ -57,8 +57,8 @@ func TestAProcessThatIsLeftRunningKeepsItsOutput(t *testing.T) {
 	t.Parallel()
 	gate := filepath.Join(t.TempDir(), "gate")
 	job, reader, _ := pipedShell(t, `read -r gate; (until [ -e "$gate" ]; do sleep 0.02; done; echo late) 2> /dev/null &`)
-	rig.Must(t, job.Execute(t.Context(), []byte(gate+"\n")))
-	rig.Must(t, os.WriteFile(gate, nil, 0o600))
+	expect.NoError(t, job.Execute(t.Context(), []byte(gate+"\n")))
+	expect.NoError(t, os.WriteFile(gate, nil, 0o600))
 	output, err := io.ReadAll(io.LimitReader(reader, 4))
 	if err != nil || string(output) != "late" {
 		t.Errorf("got %q, %v", output, err)

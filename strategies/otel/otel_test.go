@@ -15,7 +15,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 	"github.com/slmq/go-slmq/strategies/otel"
@@ -38,8 +39,8 @@ func label(span sdktrace.ReadOnlySpan) string {
 	return span.Name()
 }
 
-// expect compares the ended spans, each written with its parent.
-func expect(t *testing.T, spans *tracetest.SpanRecorder, want ...string) {
+// expectSpans compares the ended spans, each written with its parent.
+func expectSpans(t *testing.T, spans *tracetest.SpanRecorder, want ...string) {
 	t.Helper()
 	names := map[trace.SpanID]string{}
 	for _, span := range spans.Ended() {
@@ -64,7 +65,7 @@ func TestTheTraceReachesEveryTaskOfATree(t *testing.T) {
 	r, tracer, spans := setUp(t, rig.SQLite(t))
 	ctx, request := tracer.Start(t.Context(), "request")
 	id, err := r.Pusher().Queue("q").Push(ctx, "root", nil, slmq.Children(slmq.NewTask("child", nil, slmq.Backoff(time.Millisecond))))
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	request.End()
 
 	r.Start(slmq.HandleAny(slmq.JobFunc[slmq.RawPayload](func(ctx context.Context, _ slmq.RawPayload) error {
@@ -77,8 +78,8 @@ func TestTheTraceReachesEveryTaskOfATree(t *testing.T) {
 		return nil
 	})), "q")
 	_, err = r.Pusher().Queue("q").Wait(t.Context(), id)
-	rig.Must(t, err)
-	expect(t, spans, " > request", "request > create q/root", "request > create q/child",
+	expect.NoError(t, err)
+	expectSpans(t, spans, " > request", "request > create q/root", "request > create q/child",
 		"create q/root > process q/root", "process q/root > create q/added", "create q/added > process q/added",
 		"create q/child > process q/child failed", "create q/child > process q/child")
 }
@@ -91,5 +92,5 @@ func TestAFailedPushIsInTheTrace(t *testing.T) {
 	if _, err := r.Pusher().Queue("q").Push(t.Context(), "job", nil); err == nil {
 		t.Fatal("the push succeeded")
 	}
-	expect(t, spans, " > create q/job", "create q/job > send q/job failed")
+	expectSpans(t, spans, " > create q/job", "create q/job > send q/job failed")
 }

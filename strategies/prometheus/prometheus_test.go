@@ -13,7 +13,8 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 	"github.com/slmq/go-slmq/strategies/prometheus"
@@ -45,7 +46,7 @@ func TestMetrics(t *testing.T) {
 		return []error{nil, slmq.Bury(errors.New("no")), slmq.RetryAfter(time.Hour, errors.New("later")), slmq.Release(time.Hour), nil}[i]
 	}), "q")
 	<-busy
-	rig.Must(t, adapters.Inspect(r.Driver("q")).Pause(t.Context(), true))
+	expect.NoError(t, adapters.Inspect(r.Driver("q")).Pause(t.Context(), true))
 
 	_, text := get("/metrics")
 	for _, line := range []string{
@@ -71,7 +72,7 @@ func TestLabelsAreBounded(t *testing.T) {
 	r, get := setUp(t, "memory:", queuemanager.Options{})
 	for i := range 700 {
 		_, err := r.Pusher().Queue("q").Push(t.Context(), fmt.Sprint("job-", i), nil)
-		rig.Must(t, err)
+		expect.NoError(t, err)
 	}
 	_, text := get("/metrics")
 	if n := strings.Count(text, "slmq_pushes_total{"); n != 501 || !strings.Contains(text, `job_name="_other",queue="_other",status="success"} 200`) {

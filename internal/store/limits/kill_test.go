@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testapp"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testapp"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -30,7 +30,7 @@ func runIfChild(t *testing.T) {
 		return
 	}
 	var config queuemanager.Config
-	rig.Must(t, json.Unmarshal([]byte(text), &config))
+	expect.NoError(t, json.Unmarshal([]byte(text), &config))
 	job := slmq.JobFunc[string](func(ctx context.Context, addr string) error {
 		conn, err := net.Dial("tcp", addr)
 		if err != nil {
@@ -42,7 +42,7 @@ func runIfChild(t *testing.T) {
 		return ctx.Err()
 	})
 	w, err := newProcess(t, config).Worker([]slmq.Handler{slmq.Handle(callHome, job)}, callHome.Name())
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	t.Fatal("the worker stopped before it was killed: ", w.Run(t.Context()))
 }
 
@@ -50,13 +50,13 @@ func givesBackTheSlotsOfKilledWorkers(s *site) {
 	t, config, kills := s.T, s.config, testapp.Scale(2, 20)
 	config.Jobs = map[string]queuemanager.JobConfig{callHome.Name(): {Limit: &queuemanager.LimitConfig{Running: 2, Per: "key"}}}
 	home, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	defer home.Close()
 	config.Defaults.Lease = 2 * time.Second
 	push := newProcess(t, config).Pusher().Queue(callHome.Name())
 	for range 2*kills + 4 {
 		_, err := push.PushTask(t.Context(), callHome.Task(home.Addr().String()))
-		rig.Must(t, err)
+		expect.NoError(t, err)
 	}
 
 	children := map[int]*exec.Cmd{}
@@ -70,15 +70,15 @@ func givesBackTheSlotsOfKilledWorkers(s *site) {
 	for range kills + 1 {
 		var pid int
 		for jobs = stillOpen(jobs); len(jobs) < 2; {
-			rig.Must(t, home.SetDeadline(time.Now().Add(patience)))
+			expect.NoError(t, home.SetDeadline(time.Now().Add(testTimeout)))
 			conn, err := home.Accept()
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			defer conn.Close()
 			_, err = fmt.Fscanln(conn, &pid)
-			rig.Must(t, err)
+			expect.NoError(t, err)
 			jobs = append(stillOpen(jobs), conn)
 		}
-		rig.Must(t, home.SetDeadline(time.Now().Add(300*time.Millisecond)))
+		expect.NoError(t, home.SetDeadline(time.Now().Add(300*time.Millisecond)))
 		if conn, err := home.Accept(); err == nil {
 			defer conn.Close()
 			_, _ = fmt.Fscanln(conn, &pid)
@@ -87,7 +87,7 @@ func givesBackTheSlotsOfKilledWorkers(s *site) {
 			}
 		}
 		if victim := children[pid]; victim != nil {
-			rig.Must(t, victim.Process.Kill())
+			expect.NoError(t, victim.Process.Kill())
 			_ = victim.Wait()
 			startChild()
 		}
@@ -96,11 +96,11 @@ func givesBackTheSlotsOfKilledWorkers(s *site) {
 
 func childWorker(t *testing.T, config queuemanager.Config) *exec.Cmd {
 	text, err := json.Marshal(config)
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestWorkersKeepLimits$")
 	cmd.Env, cmd.Stdout = append(os.Environ(), childConfig+"="+string(text)), os.Stderr
 	testserver.DieWithParent(cmd)
-	rig.Must(t, cmd.Start())
+	expect.NoError(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	return cmd
 }

@@ -14,13 +14,14 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/memory"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/examples/memory"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/internal/store/tasks"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 )
 
@@ -55,7 +56,7 @@ func holdOffloaded(t *testing.T, url, store string) *offloaded {
 	o.Rig = newProcess(t, queuemanager.Config{URL: url, Store: store, Queues: map[string]queuemanager.QueueConfig{"q": {Offload: o.dir}}})
 	large := message("large")
 	large.Payload = o.payload
-	rig.Must(t, errors.Join(o.Driver("q").Send(t.Context(), []adapters.Message{message("small"), large})...))
+	expect.NoError(t, errors.Join(o.Driver("q").Send(t.Context(), []adapters.Message{message("small"), large})...))
 	o.running = o.next("small")
 	o.exchange(nil, 10)
 
@@ -68,13 +69,13 @@ func holdOffloaded(t *testing.T, url, store string) *offloaded {
 func (o *offloaded) exchange(settles []adapters.Settle, n int) []*adapters.Delivery {
 	claim := adapters.Claim{Max: n, Lease: time.Hour, Limits: jobLimit(adapters.Limit{Running: 1})}
 	reply, err := o.Driver("q").Exchange(o.t.Context(), settles, claim)
-	rig.Must(o.t, errors.Join(append(reply.Errors, err)...))
+	expect.NoError(o.t, errors.Join(append(reply.Errors, err)...))
 	return reply.Deliveries
 }
 
 func (o *offloaded) next(id string) *adapters.Delivery {
 	var got []*adapters.Delivery
-	rig.Eventually(o.t, "a task starts", func() bool {
+	expect.Eventually(o.t, "a task starts", func() bool {
 		got = o.exchange(nil, 10)
 		return len(got) > 0
 	})
@@ -85,12 +86,12 @@ func (o *offloaded) next(id string) *adapters.Delivery {
 }
 
 func (o *offloaded) change(action adapters.Action) {
-	rig.Must(o.t, errors.Join(adapters.Inspect(o.Driver("q")).Change(o.t.Context(), adapters.Change{Action: action}, []string{"large"})...))
+	expect.NoError(o.t, errors.Join(adapters.Inspect(o.Driver("q")).Change(o.t.Context(), adapters.Change{Action: action}, []string{"large"})...))
 }
 
 func (o *offloaded) blobs() []string {
 	names, err := filepath.Glob(filepath.Join(o.dir, "*"))
-	rig.Must(o.t, err)
+	expect.NoError(o.t, err)
 	return names
 }
 
@@ -155,14 +156,14 @@ func TestAnOffloadedTaskThatIsHeldBackKeepsItsBlobAndTakesItAlong(t *testing.T) 
 			awaitCounts(o.t, o.Rig, "q", adapters.Counts{adapters.Waiting: 0})
 		},
 		"purged": func(o *offloaded) {
-			rig.Must(o.t, adapters.Inspect(o.Driver("q")).Purge(o.t.Context()))
+			expect.NoError(o.t, adapters.Inspect(o.Driver("q")).Purge(o.t.Context()))
 			o.hasBlobs(0)
 			awaitCounts(o.t, o.Rig, "q", adapters.Counts{adapters.Waiting: 0})
 		},
 		"swept": func(o *offloaded) {
-			rig.Must(o.t, os.Chtimes(o.blobs()[0], time.Time{}, time.Now().Add(-48*time.Hour)))
+			expect.NoError(o.t, os.Chtimes(o.blobs()[0], time.Time{}, time.Now().Add(-48*time.Hour)))
 			_, err := o.Sweep(o.t.Context(), o.dir, 24*time.Hour)
-			rig.Must(o.t, err)
+			expect.NoError(o.t, err)
 			o.free()
 			o.runsWhole()
 		},
@@ -234,10 +235,10 @@ type pair struct {
 
 func newPair(t *testing.T) pair {
 	broker, err := new(memory.Server).Open(adapters.QueueSpec{Name: "q"})
-	rig.Must(t, err)
+	expect.NoError(t, err)
 	store, err := sqlite.Adapter{}.Connect(rig.SQLite(t), adapters.ConnectOptions{})
-	rig.Must(t, err)
-	t.Cleanup(func() { rig.Must(t, store.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, store.Close()) })
 	return pair{t, broker, store.(adapters.Store)}
 }
 
@@ -249,16 +250,16 @@ func (p pair) start(calls int64) (*mirror.Driver, *process) {
 	proc.calls.Store(calls)
 	history := adapters.History{Age: time.Hour, Count: 1000}
 	driver := mirror.New(mirror.Config{Broker: proc, Store: proc, Queue: "q", History: history, Logger: zap.NewNop()})
-	p.t.Cleanup(func() { rig.Must(p.t, driver.Close()) })
+	p.t.Cleanup(func() { expect.NoError(p.t, driver.Close()) })
 	return driver, proc
 }
 
 // counts returns those of the broker and of the store.
 func (p pair) counts() (inBroker, inStore adapters.Counts) {
 	broker, err := adapters.Inspect(p.broker).Stats(p.t.Context())
-	rig.Must(p.t, err)
+	expect.NoError(p.t, err)
 	store, err := tasks.Open(p.store, adapters.QueueSpec{Name: "q"}).Stats(p.t.Context())
-	rig.Must(p.t, err)
+	expect.NoError(p.t, err)
 	return broker.Counts, store.Counts
 }
 
@@ -270,14 +271,14 @@ func TestABacklogIsMovedNoMoreThanAClaimAtATime(t *testing.T) {
 	for i := range 2 * keys {
 		m := message(fmt.Sprint("task", i))
 		m.Key, m.Payload = fmt.Sprint(i%keys), make([]byte, 100_000)
-		rig.Must(t, errors.Join(driver.Send(t.Context(), []adapters.Message{m})...))
+		expect.NoError(t, errors.Join(driver.Send(t.Context(), []adapters.Message{m})...))
 	}
 	claim := adapters.Claim{Max: slots, Lease: time.Hour, Limits: jobLimit(adapters.Limit{Starts: 1, Period: time.Hour})}
 	var reply adapters.Reply
-	rig.Eventually(t, "a task of each key has run, and the other is in the store", func() bool {
+	expect.Eventually(t, "a task of each key has run, and the other is in the store", func() bool {
 		var err error
 		reply, err = driver.Exchange(t.Context(), settles(adapters.Done, reply.Deliveries...), claim)
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		_, inStore := p.counts()
 		return inStore[adapters.Waiting] == keys && inStore[adapters.Finished] == keys
 	})
@@ -295,7 +296,7 @@ func TestACrashWhileMovingLosesNoTaskAndLeavesNoCopy(t *testing.T) {
 		p := newPair(t)
 		healthy, _ := p.start(neverCut)
 		for i := range count {
-			rig.Must(t, errors.Join(healthy.Send(t.Context(), []adapters.Message{message(fmt.Sprint("task", i))})...))
+			expect.NoError(t, errors.Join(healthy.Send(t.Context(), []adapters.Message{message(fmt.Sprint("task", i))})...))
 		}
 		succeeded := map[string]int{}
 		work := func(driver adapters.Driver) error {
@@ -315,8 +316,8 @@ func TestACrashWhileMovingLosesNoTaskAndLeavesNoCopy(t *testing.T) {
 		_ = work(dying)
 		wasCut = proc.calls.Swap(0) < 0
 
-		rig.Eventually(t, fmt.Sprintf("all has run after a cut at call %d", calls), func() bool {
-			rig.Must(t, work(healthy))
+		expect.Eventually(t, fmt.Sprintf("all has run after a cut at call %d", calls), func() bool {
+			expect.NoError(t, work(healthy))
 			inBroker, inStore := p.counts()
 			return inStore[adapters.Finished] == count && inBroker[adapters.Waiting]+inBroker[adapters.Running]+inBroker[adapters.Pending] == 0
 		})

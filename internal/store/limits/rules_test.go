@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/rig"
 	"github.com/slmq/go-slmq/internal/store/limits"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestBadRulesAreRefusedWithAdvice(t *testing.T) {
@@ -31,7 +31,7 @@ func TestLimitsCoverAliasesAndHaveADigestOfTheirValues(t *testing.T) {
 	build := func(running int) *adapters.Limits {
 		jobs := map[string]*adapters.Rule{"job": {Limit: adapters.Limit{Running: running}}}
 		l, err := limits.New("q", nil, jobs, map[string]string{"old": "job", "older": "free"})
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		return l
 	}
 	l := build(1)

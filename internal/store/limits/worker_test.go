@@ -14,14 +14,15 @@ import (
 	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqs"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
 
-// patience is how long a test waits for what must happen.
-const patience = time.Minute
+// testTimeout is how long a test waits for what must happen.
+const testTimeout = time.Minute
 
 func TestMain(m *testing.M) {
 	testserver.IsolateAWS()
@@ -103,16 +104,16 @@ func (s *site) push(r *rig.Rig, queue string, n int, options ...slmq.Option) []s
 		tasks[i] = slmq.NewTask(s.name, i, options...)
 	}
 	ids, err := r.Pusher().Queue(queue).PushTasks(s.Context(), tasks...)
-	rig.Must(s.T, err)
+	expect.NoError(s.T, err)
 	return ids
 }
 
 // awaitCounts waits until a queue has so many tasks of each of some statuses.
 func awaitCounts(t *testing.T, r *rig.Rig, queue string, want adapters.Counts) {
 	t.Helper()
-	rig.Eventually(t, fmt.Sprint("the counts are ", want), func() bool {
+	expect.Eventually(t, fmt.Sprint("the counts are ", want), func() bool {
 		stats, err := adapters.Inspect(r.Driver(queue)).Stats(t.Context())
-		rig.Must(t, err)
+		expect.NoError(t, err)
 		for status, n := range want {
 			if stats.Counts[status] != n {
 				return false
@@ -147,7 +148,7 @@ func runsEveryTaskOnceAndWithinTheLimit(s *site) {
 		for tenant := range tenants {
 			for range each {
 				_, err := r.Pusher().Queue(queue).PushTask(s.Context(), slmq.NewTask(s.name, tenant, slmq.Key(fmt.Sprint(tenant))))
-				rig.Must(s.T, err)
+				expect.NoError(s.T, err)
 			}
 		}
 	}
@@ -173,12 +174,12 @@ func runsTreesWithinTheLimit(s *site) {
 		s.process(limit).Start(s.job(g.run), s.name)
 	}
 	for _, id := range roots {
-		ctx, cancel := context.WithTimeout(s.Context(), patience)
+		ctx, cancel := context.WithTimeout(s.Context(), testTimeout)
 		_, err := r.Pusher().Queue(s.name).Wait(ctx, id)
 		cancel()
-		rig.Must(s.T, err)
+		expect.NoError(s.T, err)
 	}
-	rig.Eventually(s.T, "all have run once", func() bool { return g.ran.Load() == 3*6+4 })
+	expect.Eventually(s.T, "all have run once", func() bool { return g.ran.Load() == 3*6+4 })
 }
 
 func followsARestart(s *site, limit *queuemanager.LimitConfig) {
@@ -186,7 +187,7 @@ func followsARestart(s *site, limit *queuemanager.LimitConfig) {
 	s.push(r, s.name, 12)
 	worker := r.Start(s.job(g.run), s.name)
 	awaitCounts(s.T, r, s.name, adapters.Counts{adapters.Waiting: 7, adapters.Running: 0, adapters.Finished: 5})
-	rig.Must(s.T, worker.Shutdown(s.Context()))
+	expect.NoError(s.T, worker.Shutdown(s.Context()))
 
 	s.process(limit).Start(s.job(g.run), s.name)
 	awaitCounts(s.T, r, s.name, adapters.Counts{adapters.Waiting: 0, adapters.Finished: 12})
@@ -206,10 +207,10 @@ func freesTheSlotOfACancelledJob(s *site) {
 		}
 		return ctx.Err()
 	}), s.name)
-	rig.Eventually(s.T, "the first job starts", func() bool { return firstRun.Load() != nil })
+	expect.Eventually(s.T, "the first job starts", func() bool { return firstRun.Load() != nil })
 	s.push(r, s.name, 1)
 	cancel := adapters.Change{Action: adapters.Cancel}
-	rig.Must(s.T, errors.Join(adapters.Inspect(r.Driver(s.name)).Change(s.Context(), cancel, first)...))
+	expect.NoError(s.T, errors.Join(adapters.Inspect(r.Driver(s.name)).Change(s.Context(), cancel, first)...))
 	awaitCounts(s.T, r, s.name, adapters.Counts{adapters.Failed: 1, adapters.Finished: 1})
 }
 
@@ -219,7 +220,7 @@ var limited = map[string]queuemanager.JobConfig{"job": {Limit: &queuemanager.Lim
 
 // refusal returns why a worker of the queue "q" does not run, or nil once it has run a task.
 func refusal(t *testing.T, r *rig.Rig) error {
-	ctx, stop := context.WithTimeout(t.Context(), patience)
+	ctx, stop := context.WithTimeout(t.Context(), testTimeout)
 	defer stop()
 	worker, err := r.Worker([]slmq.Handler{rig.Job(func(context.Context, int) error { stop(); return nil })}, "q")
 	if err != nil {
@@ -258,7 +259,7 @@ func TestTasksAreNotMovedIntoAStoreThatKeepsNothingOnDisk(t *testing.T) {
 	// Without a limit the tasks stay in the broker, and a warning will do.
 	config.Jobs = nil
 	r := newProcess(t, config)
-	rig.Must(t, refusal(t, r))
+	expect.NoError(t, refusal(t, r))
 	if r.Logs.FilterMessageSnippet("store: Redis keeps nothing on disk").Len() != 1 {
 		t.Errorf("the log has no warning of the store: %v", r.Logs.All())
 	}
@@ -268,7 +269,7 @@ func TestAVolatileStoreWillDoForABrokerThatIsNoSafer(t *testing.T) {
 	t.Parallel()
 	volatile := func() string { return "redis://" + testserver.Redis(t).Addr }
 	for _, store := range []string{"", volatile()} {
-		rig.Must(t, refusal(t, newProcess(t, queuemanager.Config{URL: volatile(), Store: store, Jobs: limited})))
+		expect.NoError(t, refusal(t, newProcess(t, queuemanager.Config{URL: volatile(), Store: store, Jobs: limited})))
 	}
 }
 
@@ -289,5 +290,5 @@ func TestOfflineRefusesOnlyTheJobsThatHaveALimit(t *testing.T) {
 		t.Errorf("got %v, want ErrUnsupported", err)
 	}
 	_, err := r.Pusher().Queue("q").PushTask(t.Context(), free.Task(1))
-	rig.Must(t, err)
+	expect.NoError(t, err)
 }

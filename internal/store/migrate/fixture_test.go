@@ -17,14 +17,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/envelope"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/envelope"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/internal/store/tasks"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 const ages = 50 * 365 * 24 * time.Hour
@@ -54,20 +55,13 @@ type fixture struct {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func readFixture(t *testing.T, name string) (f fixture) {
 	file, err := os.Open(filepath.Join("testdata", name+".json.gz"))
-	must(t, err)
+	expect.NoError(t, err)
 	defer file.Close()
 	unpacked, err := gzip.NewReader(file)
-	must(t, err)
-	must(t, json.NewDecoder(unpacked).Decode(&f))
+	expect.NoError(t, err)
+	expect.NoError(t, json.NewDecoder(unpacked).Decode(&f))
 	return f
 }
 
@@ -97,7 +91,7 @@ func sqliteSite(t *testing.T) *site {
 	s, began := &site{fixture: readFixture(t, "sqlite")}, time.Now()
 	s.restore = func() {
 		s.path = filepath.Join(t.TempDir(), "slmq.db")
-		must(t, os.WriteFile(s.path, s.File, 0o600))
+		expect.NoError(t, os.WriteFile(s.path, s.File, 0o600))
 	}
 	s.connect = func(options adapters.ConnectOptions, step func()) adapters.Broker {
 		clock := func() time.Time {
@@ -131,7 +125,7 @@ func newRedisSite(t *testing.T, newClient func() goredis.UniversalClient) *site 
 			}
 			return nil
 		})
-		must(t, err)
+		expect.NoError(t, err)
 	}
 	s.connect = func(options adapters.ConnectOptions, step func()) adapters.Broker {
 		client := newClient()
@@ -145,9 +139,9 @@ func newRedisSite(t *testing.T, newClient func() goredis.UniversalClient) *site 
 
 func (s *site) eachNode(t *testing.T, do func(context.Context, *goredis.Client) error) {
 	if cluster, ok := s.client.(*goredis.ClusterClient); ok {
-		must(t, cluster.ForEachMaster(t.Context(), do))
+		expect.NoError(t, cluster.ForEachMaster(t.Context(), do))
 	} else {
-		must(t, do(t.Context(), s.client.(*goredis.Client)))
+		expect.NoError(t, do(t.Context(), s.client.(*goredis.Client)))
 	}
 }
 
@@ -169,7 +163,7 @@ func (step beforeScripts) ProcessHook(next goredis.ProcessHook) goredis.ProcessH
 
 func connect(t *testing.T, adapter adapters.Adapter, url string, options adapters.ConnectOptions) adapters.Broker {
 	broker, err := adapter.Connect(url, options)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = broker.Close() })
 	return broker
 }
@@ -196,7 +190,7 @@ var tables = map[string]string{
 func (s *site) restoreJobs(t *testing.T) string {
 	addr := testserver.Beanstalkd(t).Addr
 	conn, err := gobeanstalk.Dial("tcp", addr)
-	must(t, err)
+	expect.NoError(t, err)
 	defer conn.Close()
 	for _, job := range s.Jobs {
 		number := func(name string) int {
@@ -209,15 +203,15 @@ func (s *site) restoreJobs(t *testing.T) string {
 		}
 		for id := uint64(0); id < job.ID; {
 			id, err = gobeanstalk.NewTube(conn, job.Stats["tube"]).Put(job.Body, uint32(number("pri")), delay, time.Minute)
-			must(t, err)
+			expect.NoError(t, err)
 			if id < job.ID {
-				must(t, conn.Delete(id))
+				expect.NoError(t, conn.Delete(id))
 			}
 		}
 		if job.Stats["state"] == "buried" {
 			_, err := conn.ReserveJob(job.ID)
-			must(t, err)
-			must(t, conn.Bury(job.ID, uint32(number("pri"))))
+			expect.NoError(t, err)
+			expect.NoError(t, conn.Bury(job.ID, uint32(number("pri"))))
 		}
 	}
 	return addr
@@ -239,7 +233,7 @@ func (s *site) open(t *testing.T, own adapters.Broker) map[string]queue {
 			continue
 		}
 		driver, err := other.Open(adapters.QueueSpec{Name: name, Lease: time.Minute})
-		must(t, err)
+		expect.NoError(t, err)
 		config := mirror.Config{Broker: driver, Store: store, Queue: name, History: history, Sibling: sibling, Logger: zap.NewNop()}
 		if name == "ordered" {
 			config.Format = envelope.Format{} // any format of its own gives a queue an outbox
@@ -259,15 +253,15 @@ func drain(t *testing.T, queues map[string]queue, expected int) (ran []string) {
 				continue
 			}
 			reply, err := q.Exchange(t.Context(), nil, adapters.Claim{Max: 600, Lease: time.Minute})
-			must(t, err)
+			expect.NoError(t, err)
 			var settles []adapters.Settle
 			for _, d := range reply.Deliveries {
 				ran, idle = append(ran, fmt.Sprint(name, " ", d.ID, " ", len(d.Payload), " ", d.Follows)), 0
 				settles = append(settles, adapters.Settle{Delivery: d, Verb: adapters.Done})
 			}
 			reply, err = q.Exchange(t.Context(), settles, adapters.Claim{Lease: time.Minute})
-			must(t, err)
-			must(t, batch.First(reply.Errors))
+			expect.NoError(t, err)
+			expect.NoError(t, batch.First(reply.Errors))
 		}
 	}
 	slices.Sort(ran)
@@ -297,11 +291,11 @@ func contents(t *testing.T, broker adapters.Broker) (lines []string) {
 	for _, name := range []string{"mail", "prod {media}", "bulk", "idle", "remote", "ordered", "outbox/ordered"} {
 		table := broker.(adapters.Store).Table(name, adapters.History{})
 		stats, err := table.Stats(t.Context())
-		must(t, err)
+		expect.NoError(t, err)
 		lines = append(lines, fmt.Sprint(name, stats.Counts, stats.Paused))
 		for query := (adapters.Query{Limit: adapters.MaxPage, Order: adapters.Oldest}); ; {
 			rows, next, err := table.List(t.Context(), query)
-			must(t, err)
+			expect.NoError(t, err)
 			for _, r := range rows {
 				lines = append(lines, fmt.Sprint(name, " ", r.ID, r.State, r.Waits, r.Counters, r.Links, r.Unique, r.Tally, r.PushedAt.UnixMicro()))
 			}

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/store/limits"
 )
 

@@ -18,9 +18,10 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/store/limits"
 	"github.com/slmq/go-slmq/internal/store/mirror"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func nothing() {}
@@ -28,7 +29,7 @@ func nothing() {}
 func migrateNow(t *testing.T, broker adapters.Broker) bool {
 	t.Helper()
 	migrated, err := broker.(adapters.Migrator).Migrate(t.Context())
-	must(t, err)
+	expect.NoError(t, err)
 	return migrated
 }
 
@@ -54,7 +55,7 @@ func TestTasksRunAsTheyWouldHaveInVersion1(t *testing.T) {
 			// Version 1 ran these because it took seconds to go on with their deletion.
 			round.Ran = slices.DeleteFunc(round.Ran, func(line string) bool { return strings.Contains(line, "-half-deleted") })
 			for name, ids := range round.Retry {
-				must(t, batch.First(queues[name].Change(t.Context(), adapters.Change{Action: adapters.Retry}, ids)))
+				expect.NoError(t, batch.First(queues[name].Change(t.Context(), adapters.Change{Action: adapters.Retry}, ids)))
 			}
 			if lines := differences(drain(t, queues, len(round.Ran)), round.Ran); lines != nil {
 				t.Errorf("round %d ran other tasks:\n%s", i, lines)
@@ -62,7 +63,7 @@ func TestTasksRunAsTheyWouldHaveInVersion1(t *testing.T) {
 			for _, old := range s.Tasks {
 				got, err := queues[old.In].Find(t.Context(), old.ID)
 				if !errors.Is(err, adapters.ErrNotFound) {
-					must(t, err)
+					expect.NoError(t, err)
 				}
 				if want := statusNow(old.ID, round.Statuses[old.ID]); got.Status != want {
 					t.Errorf("after round %d, %s is %q, not %q", i, old.ID, got.Status, want)
@@ -102,9 +103,9 @@ func TestTasksLookAsTheyDid(t *testing.T) {
 		}
 
 		page, err := queues["bulk"].List(t.Context(), adapters.Query{Limit: adapters.MaxPage, Order: adapters.Oldest})
-		must(t, err)
+		expect.NoError(t, err)
 		reply, err := queues["bulk"].Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: time.Minute})
-		must(t, err)
+		expect.NoError(t, err)
 		var listed []string
 		for _, task := range page.Tasks {
 			listed = append(listed, task.ID)
@@ -153,16 +154,16 @@ func TestRatesPausesAndOtherRecordsStay(t *testing.T) {
 
 		// One of the two starts is used, by a task whose lease has not ended.
 		rate, err := limits.New("rated", &adapters.Rule{Limit: adapters.Limit{Starts: 2, Period: ages}}, nil, nil)
-		must(t, err)
+		expect.NoError(t, err)
 		reply, err := store.Table("rated", adapters.History{}).Exchange(t.Context(), nil, adapters.Claim{Max: 3, Lease: time.Minute, Limits: rate})
 		if err != nil || len(reply.Deliveries) != 1 || reply.Deliveries[0].ID != "rated-second" {
 			t.Errorf("the rate let %d tasks start: %v", len(reply.Deliveries), err)
 		}
 
 		schedule, _, err := store.Get(t.Context(), []adapters.Key{{Part: "schedule:nightly", Name: "state"}})
-		must(t, err)
+		expect.NoError(t, err)
 		workers, err := store.Due(t.Context(), "presence:mail", time.Second, 10)
-		must(t, err)
+		expect.NoError(t, err)
 		if string(schedule[0].Value) != "last run" || len(workers) != 1 || string(workers[0].Value) != "alive" {
 			t.Errorf("got the records %v and %v", schedule, workers)
 		}
@@ -173,12 +174,12 @@ func TestRatesPausesAndOtherRecordsStay(t *testing.T) {
 func (s *site) snapshot(t *testing.T, onlyNames bool) (lines []string) {
 	if s.client == nil && !onlyNames {
 		data, err := os.ReadFile(s.path)
-		must(t, err)
+		expect.NoError(t, err)
 		return []string{string(data)}
 	}
 	if s.client == nil {
 		var names string
-		must(t, s.openFile(t).QueryRowContext(t.Context(), `SELECT group_concat(name, ' ') FROM sqlite_schema`).Scan(&names))
+		expect.NoError(t, s.openFile(t).QueryRowContext(t.Context(), `SELECT group_concat(name, ' ') FROM sqlite_schema`).Scan(&names))
 		return strings.Fields(names)
 	}
 	var mu sync.Mutex
@@ -198,7 +199,7 @@ func (s *site) snapshot(t *testing.T, onlyNames bool) (lines []string) {
 
 func (s *site) openFile(t *testing.T) *sql.DB {
 	db, err := sql.Open("sqlite", s.path)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
@@ -225,7 +226,7 @@ func TestALookChangesNothing(t *testing.T) {
 			t.Error("Migrate does not tell whether it had anything to do")
 		}
 		_, err := table.Stats(t.Context())
-		must(t, err)
+		expect.NoError(t, err)
 	})
 }
 
@@ -248,7 +249,7 @@ func (s *site) wanted(t *testing.T) (lines []string, steps int64) {
 	migrateNow(t, broker)
 	steps, lines = count.Load(), contents(t, broker)
 	s.wantNoOldData(t)
-	must(t, broker.Close())
+	expect.NoError(t, broker.Close())
 	s.restore()
 	return lines, steps
 }
@@ -275,7 +276,7 @@ func TestAKillAtAnyStepLosesNothing(t *testing.T) {
 				s.restore()
 				for _, suffix := range []string{"", "-wal"} {
 					data, _ := os.ReadFile(stalled + suffix) // there may be no log yet
-					must(t, os.WriteFile(s.path+suffix, data, 0o600))
+					expect.NoError(t, os.WriteFile(s.path+suffix, data, 0o600))
 				}
 			}
 			broker := s.connect(options(t), nothing)
@@ -283,11 +284,11 @@ func TestAKillAtAnyStepLosesNothing(t *testing.T) {
 
 			// On Redis the first process now wakes up, and must not bring back what has gone since.
 			table := broker.(adapters.Store).Table("bulk", adapters.History{})
-			must(t, batch.First(table.Update(t.Context(), []adapters.Update{{ID: "bulk1000", Delete: true}, {ID: "bulk481", Delete: true}})))
+			expect.NoError(t, batch.First(table.Update(t.Context(), []adapters.Update{{ID: "bulk1000", Delete: true}, {ID: "bulk481", Delete: true}})))
 			after := contents(t, broker)
-			must(t, resume())
+			expect.NoError(t, resume())
 			s.want(t, broker, after)
-			must(t, broker.Close())
+			expect.NoError(t, broker.Close())
 			s.restore()
 		}
 	})
@@ -383,7 +384,7 @@ func TestOldStatementsFail(t *testing.T) {
 	var statements []*sql.Stmt
 	for _, table := range []string{"bodies", "tasks", "heads", "counts", "failures", "pauses", "records"} {
 		statement, err := db.PrepareContext(t.Context(), `SELECT 1 FROM `+table)
-		must(t, err)
+		expect.NoError(t, err)
 		defer statement.Close()
 		statements = append(statements, statement)
 	}
@@ -394,7 +395,7 @@ func TestOldStatementsFail(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	must(t, resume())
+	expect.NoError(t, resume())
 }
 
 // A script of version 1 runs where it finds that version, or none.
@@ -419,23 +420,23 @@ func TestOldScriptsAreRefused(t *testing.T) {
 	_, steps := s.wanted(t)
 	resume := s.stallAt(t, steps/3)
 	s.wantOldScriptsRefused(t, "mail", "bulk", "idle", "rated")
-	must(t, resume())
+	expect.NoError(t, resume())
 	s.wantOldScriptsRefused(t, "mail", "bulk", "idle", "rated")
 }
 
 func TestAQueueThatAnOldProducerCreatesLaterIsMigrated(t *testing.T) {
 	t.Parallel()
 	s := redisSite(t)
-	must(t, s.client.FlushAll(t.Context()).Err())
+	expect.NoError(t, s.client.FlushAll(t.Context()).Err())
 	var calls atomic.Int64
 	broker := s.connect(options(t), func() { calls.Add(1) })
 	_, err := broker.(adapters.Catalog).Queues(t.Context())
-	must(t, err)
+	expect.NoError(t, err)
 	s.wantOldScriptsRefused(t)
 
 	for _, key := range s.Keys {
 		if bytes.Contains(key.Name, []byte("{queue:bulk}")) {
-			must(t, s.client.Restore(t.Context(), string(key.Name), 0, string(key.Dump)).Err())
+			expect.NoError(t, s.client.Restore(t.Context(), string(key.Name), 0, string(key.Dump)).Err())
 		}
 	}
 	table := broker.(adapters.Store).Table("bulk", adapters.History{})
@@ -461,18 +462,18 @@ func TestOldDataThatComesUnderALiveProcessIsMigrated(t *testing.T) {
 
 	// The backup has no keys of this queue, so nothing tells the process yet.
 	remote := store.Table("remote", adapters.History{})
-	must(t, remote.Pause(t.Context(), true))
+	expect.NoError(t, remote.Pause(t.Context(), true))
 	stats, err := store.Table("bulk", adapters.History{}).Stats(t.Context())
-	must(t, err)
+	expect.NoError(t, err)
 	rows, err := remote.Read(t.Context(), []string{"remote-parked"}, false)
-	must(t, err)
+	expect.NoError(t, err)
 	if stats.Counts[adapters.Waiting] != 520 || rows[0].State != adapters.StateReady {
 		t.Errorf("got %v and %+v", stats.Counts, rows[0])
 	}
 
-	must(t, s.client.HSet(t.Context(), "slmq:{store:0}:meta", "version", 1).Err())
+	expect.NoError(t, s.client.HSet(t.Context(), "slmq:{store:0}:meta", "version", 1).Err())
 	_, _, err = store.Get(t.Context(), nil)
-	must(t, err)
+	expect.NoError(t, err)
 	s.wantOldScriptsRefused(t, "bulk")
 	s.wantNoOldData(t)
 }
@@ -481,7 +482,7 @@ func TestAFullRedisIsMigrated(t *testing.T) {
 	t.Parallel()
 	s := redisSite(t)
 	want, _ := s.wanted(t)
-	must(t, s.client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	expect.NoError(t, s.client.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	s.want(t, s.connect(options(t), nothing), want)
 }
 
@@ -490,11 +491,11 @@ func TestDamageStopsNothingElse(t *testing.T) {
 	s := sqliteSite(t)
 	_, err := s.openFile(t).ExecContext(t.Context(), `UPDATE records SET value = '1 {' WHERE part = 'task/mail-half' AND name = '0';
 		UPDATE bodies SET header = 'noise' WHERE id = 'mail-waiting'`)
-	must(t, err)
+	expect.NoError(t, err)
 	var warnings []string
 	store := s.connect(adapters.ConnectOptions{Warn: func(message string) { warnings = append(warnings, message) }}, nothing).(adapters.Store)
 	rows, err := store.Table("mail", adapters.History{}).Read(t.Context(), []string{"mail-waiting", "mail-half.3", "mail-large"}, true)
-	must(t, err)
+	expect.NoError(t, err)
 	if rows[0].State != adapters.StateBuried || !bytes.HasPrefix(rows[0].Payload, []byte("noise")) ||
 		rows[1].State != adapters.StateReady || rows[2].State != adapters.StateReady {
 		t.Errorf("got %+v", rows)

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 )
 

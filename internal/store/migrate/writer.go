@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // writer gathers rows and records, and writes them a step at a time. Each row is an

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/relay"
+	"github.com/slmq/go-slmq/internal/decorator/relay"
 )
 
 const (

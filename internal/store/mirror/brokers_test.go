@@ -12,14 +12,15 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/formats/slmqueue"
-	"github.com/slmq/go-slmq/internal/backoff"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -75,7 +76,7 @@ func newAppWith(t testing.TB, config queuemanager.Config, options queuemanager.O
 	options.Adapters = []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}
 	options.Formats = []queuemanager.FormatPlugin{slmqueue.Plugin()}
 	manager, err := queuemanager.New(config, options)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = manager.Close() })
 	ctx, cancel := context.WithTimeout(context.Background(), 40*time.Second)
 	t.Cleanup(cancel)
@@ -88,34 +89,34 @@ func (a *app) work(jobs map[string]slmq.JobFunc[int], queues ...string) {
 		handlers = append(handlers, slmq.Handle(slmq.Define[int](name), job))
 	}
 	worker, err := a.manager.Worker(handlers, queues...)
-	must(a, err)
-	must(a, worker.Start(a.ctx))
-	a.Cleanup(func() { must(a, worker.Shutdown(a.ctx)) })
+	expect.NoError(a, err)
+	expect.NoError(a, worker.Start(a.ctx))
+	a.Cleanup(func() { expect.NoError(a, worker.Shutdown(a.ctx)) })
 }
 
 func (a *app) push(queue string, task slmq.Task) string {
 	a.Helper()
 	id, err := a.manager.Pusher().Queue(queue).PushTask(a.ctx, task)
-	must(a, err)
+	expect.NoError(a, err)
 	return id
 }
 
 func (a *app) wait(queue, id string, want error) slmq.TaskInfo {
 	a.Helper()
 	info, err := a.manager.Pusher().Queue(queue).Wait(a.ctx, id)
-	is(a, err, want)
+	expect.ErrorIs(a, err, want)
 	return info
 }
 
 func (a *app) inspector(queue string) adapters.Inspector {
 	backend, err := a.manager.Resolve(queue)
-	must(a, err)
+	expect.NoError(a, err)
 	return adapters.Inspect(backend.Driver)
 }
 
 func (a *app) change(queue string, action adapters.Action, id string) {
 	a.Helper()
-	must(a, batch.First(a.inspector(queue).Change(a.ctx, adapters.Change{Action: action}, []string{id})))
+	expect.NoError(a, batch.First(a.inspector(queue).Change(a.ctx, adapters.Change{Action: action}, []string{id})))
 }
 
 func (a *app) eventually(what string, holds func() bool) {
@@ -184,15 +185,15 @@ func treeIsMendedAndJoined(a *app) {
 	}, "wholes", "parts")
 
 	id := a.push("wholes", slmq.NewTask("split", 6, slmq.OnFinished(slmq.NewTask("join", 0)), slmq.OnFailed(slmq.NewTask("alert", 0))))
-	equal(a, "error", a.wait("wholes", id, slmq.ErrTaskFailed).Error, "descendant "+id+".6 failed: unlucky")
+	expect.Equal(a, "error", a.wait("wholes", id, slmq.ErrTaskFailed).Error, "descendant "+id+".6 failed: unlucky")
 	a.awaitBuried("parts", 1)
 	mended.Store(true)
 	a.change("wholes", adapters.Retry, id)
-	equal(a, "progress", a.wait("wholes", id, nil).Progress, 1)
+	expect.Equal(a, "progress", a.wait("wholes", id, nil).Progress, 1)
 	a.eventually("the follow-ups", func() bool { return len(sums) > 0 && len(alerts) > 0 })
-	equal(a, "sum", <-sums, 0+1+4+9+16+25)
+	expect.Equal(a, "sum", <-sums, 0+1+4+9+16+25)
 	a.awaitBuried("parts", 0)
-	equal(a, "follow-ups", len(alerts)+len(sums), 1)
+	expect.Equal(a, "follow-ups", len(alerts)+len(sums), 1)
 }
 
 func plainTaskIsCancelledAndRetried(a *app) {
@@ -212,26 +213,26 @@ func plainTaskIsCancelledAndRetried(a *app) {
 		return err == nil && info.Status == slmq.StatusRunning && info.Progress == 0.5
 	})
 	a.change("plain", adapters.Cancel, id)
-	equal(a, "error", a.wait("plain", id, slmq.ErrTaskFailed).Error, "cancelled")
+	expect.Equal(a, "error", a.wait("plain", id, slmq.ErrTaskFailed).Error, "cancelled")
 	a.awaitBuried("plain", 1)
 	a.change("plain", adapters.Retry, id)
-	equal(a, "result", string(a.wait("plain", id, nil).Result), "7")
-	equal(a, "runs", runs.Load(), 2)
+	expect.Equal(a, "result", string(a.wait("plain", id, nil).Result), "7")
+	expect.Equal(a, "runs", runs.Load(), 2)
 }
 
 func keyIsFreed(a *app) {
 	task := slmq.NewTask("once", 0, slmq.Unique("key"))
 	cancelled := a.push("unique", task)
 	holder, err := a.manager.Pusher().Queue("unique").PushTask(a.ctx, task)
-	is(a, err, slmq.ErrDuplicate)
-	equal(a, "the id of a duplicate", holder, cancelled)
+	expect.ErrorIs(a, err, slmq.ErrDuplicate)
+	expect.Equal(a, "the id of a duplicate", holder, cancelled)
 	a.change("unique", adapters.Cancel, cancelled)
 
 	purged := a.push("unique", task)
 	if err := a.inspector("unique").Purge(a.ctx); errors.Is(err, errors.ErrUnsupported) {
 		a.change("unique", adapters.Delete, purged)
 	} else {
-		must(a, err)
+		expect.NoError(a, err)
 	}
 
 	buried := a.push("unique", task)
@@ -256,7 +257,7 @@ func childrenRunInOrder(a *app) {
 	}
 	a.wait("ordered", a.push("ordered", slmq.NewTask("step", 0, slmq.Group("g"), slmq.Children(steps...))), nil)
 	for n := range cap(ran) {
-		equal(a, "the next step", <-ran, n)
+		expect.Equal(a, "the next step", <-ran, n)
 	}
 }
 
@@ -267,12 +268,12 @@ func TestChildThatWaitsIsEditedOnBeanstalkd(t *testing.T) {
 		a := newApp(t, config)
 		root := a.push("plain", slmq.NewTask("job", 0, slmq.Children(slmq.NewTask("job", 1, slmq.Delay(time.Hour)))))
 		edit := adapters.Change{Action: adapters.Edit, Priority: new(int32(7)), Delay: new(time.Duration(0))}
-		must(t, batch.First(a.inspector("plain").Change(a.ctx, edit, []string{root + ".1"})))
+		expect.NoError(t, batch.First(a.inspector("plain").Change(a.ctx, edit, []string{root + ".1"})))
 		a.work(map[string]slmq.JobFunc[int]{"job": func(context.Context, int) error { return nil }}, "plain")
 		a.wait("plain", root, nil)
 		child, err := a.inspector("plain").Find(a.ctx, root+".1")
-		must(t, err)
-		equal(t, "priority", child.Priority, 7)
+		expect.NoError(t, err)
+		expect.Equal(t, "priority", child.Priority, 7)
 	}
 }
 
@@ -286,13 +287,13 @@ func TestWorkerForwardsToAQueueThatOnlyAnotherFrameworkWorks(t *testing.T) {
 	crashed := newAppWith(t, config, queuemanager.Options{Inspecting: true})
 	producer := newApp(t, config)
 	producer.push("go", slmq.NewTask("parent", 0, slmq.Children(slmq.NewTask("child", 0, slmq.InQueue("php")))))
-	must(t, producer.manager.Close())
+	expect.NoError(t, producer.manager.Close())
 	backend, err := crashed.manager.Resolve("go")
-	must(t, err)
+	expect.NoError(t, err)
 	reply, err := backend.Driver.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: lease})
-	must(t, err)
+	expect.NoError(t, err)
 	_, err = backend.Driver.Exchange(t.Context(), []adapters.Settle{done(reply.Deliveries[0])}, adapters.Claim{Lease: lease})
-	must(t, err)
+	expect.NoError(t, err)
 
 	newApp(t, config).work(map[string]slmq.JobFunc[int]{"parent": func(context.Context, int) error { return nil }}, "go")
 	config.Store = ""
@@ -310,12 +311,12 @@ func TestQueueWithAllItsTasksInTheStoreIsListedAndCounted(t *testing.T) {
 		newApp(t, config).push("rows", slmq.NewTask("job", 0, slmq.Unique("key")))
 		operator := newAppWith(t, config, queuemanager.Options{Inspecting: true})
 		stats, err := operator.inspector("rows").Stats(t.Context())
-		must(t, err)
-		equal(t, "waiting", stats.Counts[adapters.Waiting], 1)
+		expect.NoError(t, err)
+		expect.Equal(t, "waiting", stats.Counts[adapters.Waiting], 1)
 		if strings.HasPrefix(url, "beanstalk:") { // SQS cannot list its queues
 			names, err := operator.manager.Queues(t.Context())
-			must(t, err)
-			equal(t, "queues", names, []string{"rows"})
+			expect.NoError(t, err)
+			expect.Equal(t, "queues", names, []string{"rows"})
 		}
 	}
 }
@@ -331,11 +332,11 @@ func TestWorkerWithALimitLeavesPHPItsJobs(t *testing.T) {
 	worker, err := a.manager.Worker([]slmq.Handler{
 		slmq.Handle(slmq.Define[int]("go"), slmq.JobFunc[int](func(context.Context, int) error { return nil })),
 	}, "q")
-	must(t, err)
-	must(t, worker.Start(a.ctx))
+	expect.NoError(t, err)
+	expect.NoError(t, worker.Start(a.ctx))
 	a.wait("q", id, nil)
-	must(t, worker.Shutdown(a.ctx))
+	expect.NoError(t, worker.Shutdown(a.ctx))
 	stats, err := php.inspector("q").Stats(php.ctx)
-	must(t, err)
-	equal(t, "the jobs at the broker", stats.Counts[adapters.Waiting], 1)
+	expect.NoError(t, err)
+	expect.Equal(t, "the jobs at the broker", stats.Counts[adapters.Waiting], 1)
 }

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestCancelledTaskIsBuriedUnrun(t *testing.T) {
@@ -20,15 +21,15 @@ func TestCancelledTaskIsBuriedUnrun(t *testing.T) {
 				d := p.take("a", "running")[0]
 				waiting, spared := p.push(newTask("waiting")), p.push(newTask("spared"))
 				for _, id := range []string{running, waiting, spared} {
-					must(w.T, w.start().change(adapters.Cancel, id))
-					equal(w.T, "error", p.expect(id, adapters.Failed).Error, "cancelled")
+					expect.NoError(w.T, w.start().change(adapters.Cancel, id))
+					expect.Equal(w.T, "error", p.expect(id, adapters.Failed).Error, "cancelled")
 				}
-				must(w.T, p.change(adapters.Retry, spared))
-				is(w.T, p.settle("a", renew(d, 0)), adapters.ErrCancelled)
-				equal(w.T, "what ran", p.drain(), []string{"spared"})
-				equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Failed: 2, adapters.Finished: 1})
-				is(w.T, p.change(adapters.Cancel, spared), adapters.ErrWrongStatus)
-				is(w.T, p.change(adapters.Cancel, "unknown"), adapters.ErrNotFound)
+				expect.NoError(w.T, p.change(adapters.Retry, spared))
+				expect.ErrorIs(w.T, p.settle("a", renew(d, 0)), adapters.ErrCancelled)
+				expect.Equal(w.T, "what ran", p.drain(), []string{"spared"})
+				expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Failed: 2, adapters.Finished: 1})
+				expect.ErrorIs(w.T, p.change(adapters.Cancel, spared), adapters.ErrWrongStatus)
+				expect.ErrorIs(w.T, p.change(adapters.Cancel, "unknown"), adapters.ErrNotFound)
 			}, allKinds...)
 		})
 	}
@@ -38,10 +39,10 @@ func TestRetryStartsARowAfresh(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.startWorker()
 		id := p.push(unique("row"))
-		must(w.T, p.settle("a", retry(p.take("a", "row")[0], time.Hour)))
-		must(w.T, p.change(adapters.Cancel, id))
-		must(w.T, p.change(adapters.Retry, id))
-		equal(w.T, "tally", p.take("a", "row")[0].Tally, adapters.Tally{})
+		expect.NoError(w.T, p.settle("a", retry(p.take("a", "row")[0], time.Hour)))
+		expect.NoError(w.T, p.change(adapters.Cancel, id))
+		expect.NoError(w.T, p.change(adapters.Retry, id))
+		expect.Equal(w.T, "tally", p.take("a", "row")[0].Tally, adapters.Tally{})
 	}, allKinds...)
 }
 
@@ -49,8 +50,8 @@ func TestRetryThatTheBrokerRefusesLeavesTheTaskFailed(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.start()
 		id := p.push(task("plain"))
-		must(w.T, p.settle("a", bury(p.take("a", "plain")[0])))
-		is(w.T, p.change(adapters.Retry, id), errors.ErrUnsupported)
+		expect.NoError(w.T, p.settle("a", bury(p.take("a", "plain")[0])))
+		expect.ErrorIs(w.T, p.change(adapters.Retry, id), errors.ErrUnsupported)
 		p.expect(id, adapters.Failed)
 	}, ordinary)
 }
@@ -65,12 +66,12 @@ func TestDeletedTasksAreGoneAndNeverRun(t *testing.T) {
 		plain := p.push(task("plain"))
 		pause()
 		for _, id := range []string{finished, root, plain} {
-			must(w.T, p.change(adapters.Delete, id))
+			expect.NoError(w.T, p.change(adapters.Delete, id))
 			p.expectGone(id)
 		}
 		p.expectGone(root + ".1")
-		equal(w.T, "what ran", p.drain(), nil)
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{})
+		expect.Equal(w.T, "what ran", p.drain(), nil)
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{})
 	}, allKinds...)
 }
 
@@ -86,13 +87,13 @@ func TestPurgeEmptiesTheQueueAndStartsNothing(t *testing.T) {
 		plain, key := p.push(task("plain")), p.push(unique("key"))
 		pause()
 
-		must(w.T, p.a.Purge(w.Context()))
+		expect.NoError(w.T, p.a.Purge(w.Context()))
 		for _, id := range []string{root, root + ".1", root + ".2", root + ".3", plain, key} {
 			p.expectGone(id)
 		}
-		is(w.T, p.settle("a", done(held)), adapters.ErrLeaseLost)
-		equal(w.T, "what ran", p.drain(), nil)
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{})
+		expect.ErrorIs(w.T, p.settle("a", done(held)), adapters.ErrLeaseLost)
+		expect.Equal(w.T, "what ran", p.drain(), nil)
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{})
 		p.expect(p.push(unique("key")), adapters.Waiting)
 	}, ordinary, forwarded)
 }
@@ -101,7 +102,7 @@ func TestPurgeThatIsRefusedDeletesNothing(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.start()
 		id := p.push(unique("row"))
-		is(w.T, p.a.Purge(w.Context()), errors.ErrUnsupported)
+		expect.ErrorIs(w.T, p.a.Purge(w.Context()), errors.ErrUnsupported)
 		p.expect(id, adapters.Waiting)
 	}, withRecords)
 }
@@ -129,22 +130,22 @@ func TestWhatTheBrokerCannotReachIsReportedAndHidesNoRow(t *testing.T) {
 		p := w.start()
 		rows, plain := []string{p.push(unique("one")), p.push(unique("two"))}, p.push(task("plain"))
 		for _, d := range p.take("a", "one", "two", "plain") {
-			must(w.T, p.settle("a", bury(d)))
+			expect.NoError(w.T, p.settle("a", bury(d)))
 		}
 		_, err := p.a.Find(w.Context(), "unknown")
-		is(w.T, err, adapters.ErrIncomplete)
-		is(w.T, p.change(adapters.Retry, "unknown"), adapters.ErrIncomplete)
-		is(w.T, p.change(adapters.Delete, plain), adapters.ErrIncomplete)
+		expect.ErrorIs(w.T, err, adapters.ErrIncomplete)
+		expect.ErrorIs(w.T, p.change(adapters.Retry, "unknown"), adapters.ErrIncomplete)
+		expect.ErrorIs(w.T, p.change(adapters.Delete, plain), adapters.ErrIncomplete)
 
 		query := adapters.Query{Status: adapters.Failed, Limit: 1}
 		for _, id := range rows {
 			page, err := p.a.List(w.Context(), query)
-			must(w.T, err)
-			equal(w.T, "the listed task", page.Tasks[0].ID, id)
+			expect.NoError(w.T, err)
+			expect.Equal(w.T, "the listed task", page.Tasks[0].ID, id)
 			query.Cursor = page.Next
 		}
 		_, err = p.a.List(w.Context(), query)
-		is(w.T, err, adapters.ErrIncomplete)
-		equal(w.T, "the error", err.Error(), errOutOfReach.Error())
+		expect.ErrorIs(w.T, err, adapters.ErrIncomplete)
+		expect.Equal(w.T, "the error", err.Error(), errOutOfReach.Error())
 	}, ordinary, forwarded)
 }

@@ -7,15 +7,16 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // wait makes waiting claims, as an idle worker does, until one delivers or the time is up.
-func (p *process) wait(most int, patience time.Duration) (deliveries []*adapters.Delivery, took time.Duration) {
+func (p *process) wait(most int, testTimeout time.Duration) (deliveries []*adapters.Delivery, took time.Duration) {
 	p.Helper()
 	start := time.Now()
-	for len(deliveries) == 0 && time.Since(start) < patience {
+	for len(deliveries) == 0 && time.Since(start) < testTimeout {
 		reply, err := p.exchange("a", nil, adapters.Claim{Max: most, Wait: 20 * time.Second})
-		must(p.T, err)
+		expect.NoError(p.T, err)
 		deliveries = reply.Deliveries
 	}
 	return deliveries, time.Since(start)
@@ -44,9 +45,9 @@ func wakesForEitherSource(w *world) {
 	for _, n := range []adapters.Node{unique("row"), unique("row"), task("plain"), unique("row"), task("plain")} {
 		time.AfterFunc(3*time.Second, func() { producer.push(n) })
 		deliveries, took := worker.wait(5, time.Minute)
-		equal(w.T, "what came", jobsOf(deliveries), []string{n.Job})
-		equal(w.T, "it came at once", took < 4*time.Second, true)
-		must(w.T, worker.settle("a", done(deliveries[0])))
+		expect.Equal(w.T, "what came", jobsOf(deliveries), []string{n.Job})
+		expect.Equal(w.T, "it came at once", took < 4*time.Second, true)
+		expect.NoError(w.T, worker.settle("a", done(deliveries[0])))
 	}
 }
 
@@ -62,7 +63,7 @@ func TestALongPollHoldsUpNoRow(t *testing.T) {
 func TestALongPollStrandsNoTask(t *testing.T) {
 	for name, leave := range map[string]func(*process){
 		"the worker is full": func(*process) { time.Sleep(3 * time.Second) },
-		"the worker stops":   func(p *process) { must(p.T, p.a.Close()) },
+		"the worker stops":   func(p *process) { expect.NoError(p.T, p.a.Close()) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			on(t, func(w *world) {
@@ -71,9 +72,9 @@ func TestALongPollStrandsNoTask(t *testing.T) {
 				time.AfterFunc(time.Second, func() { other.push(unique("row")) })
 				time.AfterFunc(2*time.Second, func() { other.push(task("plain")) })
 				deliveries, _ := p.wait(1, time.Minute)
-				equal(w.T, "what came", jobsOf(deliveries), []string{"row"})
+				expect.Equal(w.T, "what came", jobsOf(deliveries), []string{"row"})
 				leave(p)
-				equal(w.T, "tally", other.take("a", "plain")[0].Tally, adapters.Tally{})
+				expect.Equal(w.T, "tally", other.take("a", "plain")[0].Tally, adapters.Tally{})
 			}, ordinary)
 		})
 	}
@@ -84,8 +85,8 @@ func TestAWaitIsInterrupted(t *testing.T) {
 		stop, start := make(chan struct{}), time.Now()
 		time.AfterFunc(time.Second, func() { close(stop) })
 		_, err := w.start().exchange("a", nil, adapters.Claim{Max: 1, Wait: time.Minute, Interrupt: stop})
-		must(w.T, err)
-		equal(w.T, "it ended at once", time.Since(start) < 2*time.Second, true)
+		expect.NoError(w.T, err)
+		expect.Equal(w.T, "it ended at once", time.Since(start) < 2*time.Second, true)
 	}, allKinds...)
 }
 
@@ -96,9 +97,9 @@ func TestAWaitGetsNoMoreThanItAsksFor(t *testing.T) {
 			p.push(n)
 		}
 		deliveries, _ := p.wait(3, time.Minute)
-		equal(w.T, "within the room", len(deliveries) <= 3, true)
+		expect.Equal(w.T, "within the room", len(deliveries) <= 3, true)
 		rest := w.start().claim("a", 10)
-		equal(w.T, "deliveries in all", len(deliveries)+len(rest), 4)
+		expect.Equal(w.T, "deliveries in all", len(deliveries)+len(rest), 4)
 	}, allKinds...)
 }
 
@@ -106,19 +107,19 @@ func TestPauseHoldsEveryWorker(t *testing.T) {
 	on(t, func(w *world) {
 		person, worker := w.start(), w.startWorker()
 		time.AfterFunc(time.Second, func() {
-			must(w.T, person.a.Pause(w.Context(), true))
+			expect.NoError(w.T, person.a.Pause(w.Context(), true))
 			person.push(task("plain"))
 			person.push(unique("row"))
 		})
 		deliveries, _ := worker.wait(2, 5*time.Second)
-		equal(w.T, "deliveries to a worker that was waiting", deliveries, nil)
-		equal(w.T, "what ran", worker.drain(), nil)
+		expect.Equal(w.T, "deliveries to a worker that was waiting", deliveries, nil)
+		expect.Equal(w.T, "what ran", worker.drain(), nil)
 		stats, err := worker.a.Stats(w.Context())
-		must(w.T, err)
-		equal(w.T, "paused", stats.Paused, true)
+		expect.NoError(w.T, err)
+		expect.Equal(w.T, "paused", stats.Paused, true)
 
-		must(w.T, person.a.Pause(w.Context(), false))
-		equal(w.T, "what ran", slices.Sorted(slices.Values(worker.drain())), []string{"plain", "row"})
+		expect.NoError(w.T, person.a.Pause(w.Context(), false))
+		expect.Equal(w.T, "what ran", slices.Sorted(slices.Values(worker.drain())), []string{"plain", "row"})
 	}, allKinds...)
 }
 
@@ -137,7 +138,7 @@ func TestTheSourceWithHigherPrioritiesGoesFirstAndStarvesNone(t *testing.T) {
 			taken := map[string]int{}
 			for range 32 {
 				reply, err := p.exchange("a", nil, adapters.Claim{Max: 1})
-				must(w.T, err)
+				expect.NoError(w.T, err)
 				taken[reply.Deliveries[0].Job]++
 			}
 			if taken[urgent] < 24 || taken[urgent] == 32 {
@@ -156,7 +157,7 @@ func TestALongPollEndsWithItsCallersContext(t *testing.T) {
 		time.AfterFunc(time.Second, func() { close(stop) })
 		time.AfterFunc(2*time.Second, cancel)
 		_, _ = p.a.Exchange(ctx, nil, adapters.Claim{Max: 1, Lease: lease, Wait: time.Minute, Interrupt: stop})
-		must(w.T, p.a.Close())
-		equal(w.T, "the time to stop", time.Since(start), 2*time.Second)
+		expect.NoError(w.T, p.a.Close())
+		expect.Equal(w.T, "the time to stop", time.Since(start), 2*time.Second)
 	}, ordinary)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/internal/store/mirror"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // mirroredAdapter takes a broker's URL, a space, and the URL of a SQLite store.

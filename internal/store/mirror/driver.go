@@ -25,8 +25,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/donelog"
-	"github.com/slmq/go-slmq/internal/relay"
+	"github.com/slmq/go-slmq/internal/decorator/donelog"
+	"github.com/slmq/go-slmq/internal/decorator/relay"
 	"github.com/slmq/go-slmq/internal/store/tasks"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // writeTimeout bounds a write that its exchange has stopped waiting for, if that had no deadline.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // story is a task's way from its push to the end of its tree.
@@ -92,11 +93,11 @@ func (s story) play(w *world, inject func(*process) func() bool, mayRepeat bool)
 		}
 	}
 	slices.Sort(jobs)
-	equal(w.T, "what ran", jobs, s.jobs)
+	expect.Equal(w.T, "what ran", jobs, s.jobs)
 	for _, queue := range []string{"a", "b"} {
 		counts := second.counts(queue)
 		delete(counts, adapters.Finished)
-		equal(w.T, "what is left in "+queue, counts, adapters.Counts{})
+		expect.Equal(w.T, "what is left in "+queue, counts, adapters.Counts{})
 	}
 	return struck
 }

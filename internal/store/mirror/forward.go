@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/backoff"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/store/limits"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 const (

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestTreesAndUniqueTasksNeedNoOrdinaryBroker(t *testing.T) {
@@ -19,7 +20,7 @@ func TestTreesAndUniqueTasksNeedNoOrdinaryBroker(t *testing.T) {
 		p.fail(errDown, "send")
 		p.push(unique("row"))
 		p.push(task("root", task("child")))
-		equal(w.T, "what ran", p.drain(), []string{"row", "root", "child"})
+		expect.Equal(w.T, "what ran", p.drain(), []string{"row", "root", "child"})
 	}, ordinary, withRecords)
 }
 
@@ -48,7 +49,7 @@ func TestForwardersKeepTheOrder(t *testing.T) {
 			w.startWorker().setFault(slow)
 		}
 		for _, d := range roots {
-			must(w.T, p.settle("a", done(d)))
+			expect.NoError(w.T, p.settle("a", done(d)))
 			pause()
 		}
 		time.Sleep(10 * time.Second)
@@ -63,10 +64,10 @@ func TestChildWaitsForItsBroker(t *testing.T) {
 		p.fail(errDown, "send")
 		p.run("root")
 		time.Sleep(5 * time.Minute)
-		equal(w.T, "counts", p.counts("b"), adapters.Counts{adapters.Waiting: 1})
+		expect.Equal(w.T, "counts", p.counts("b"), adapters.Counts{adapters.Waiting: 1})
 		p.mend()
-		equal(w.T, "what ran", p.drain(), []string{"child"})
-		equal(w.T, "tally", p.expect(root+".1", adapters.Finished).Tally, adapters.Tally{Attempts: 1})
+		expect.Equal(w.T, "what ran", p.drain(), []string{"child"})
+		expect.Equal(w.T, "tally", p.expect(root+".1", adapters.Finished).Tally, adapters.Tally{Attempts: 1})
 	}, forwarded)
 }
 
@@ -81,8 +82,8 @@ func TestChildThatItsBrokerRefusesFailsVisibly(t *testing.T) {
 			w.Errorf("the error is %q", text)
 		}
 		p.mend()
-		must(w.T, p.change(adapters.Retry, root))
-		equal(w.T, "what ran", p.drain(), []string{"child"})
+		expect.NoError(w.T, p.change(adapters.Retry, root))
+		expect.Equal(w.T, "what ran", p.drain(), []string{"child"})
 		p.expect(root, adapters.Finished)
 	}, forwarded)
 }
@@ -100,14 +101,14 @@ func TestFailedPushIsUndone(t *testing.T) {
 					n.Plan.Unique, n.Plan.UniqueFor = "key", period
 					inject(p)
 					id, err := p.tryPush(n)
-					equal(w.T, "the push failed", err != nil, true)
+					expect.Equal(w.T, "the push failed", err != nil, true)
 					p.mend()
-					equal(w.T, "what ran", p.drain(), nil)
+					expect.Equal(w.T, "what ran", p.drain(), nil)
 					p.expectGone(id)
-					equal(w.T, "failed tasks", p.counts("a")[adapters.Failed], 0)
+					expect.Equal(w.T, "failed tasks", p.counts("a")[adapters.Failed], 0)
 
 					p.push(n)
-					equal(w.T, "what ran", p.drain(), []string{"root", "child", "on-finished"})
+					expect.Equal(w.T, "what ran", p.drain(), []string{"root", "child", "on-finished"})
 				}
 			}, forwarded)
 		})
@@ -122,7 +123,7 @@ func TestFailedPushCanBeRepeatedUnderItsID(t *testing.T) {
 			n.ID, n.Plan.UniqueFor = period.String(), period
 			p.fail(errDown, "send")
 			_, err := p.tryPush(n)
-			is(w.T, err, adapters.ErrUnreachable)
+			expect.ErrorIs(w.T, err, adapters.ErrUnreachable)
 			p.mend()
 			p.push(n)
 			p.run("job")
@@ -136,7 +137,7 @@ func TestClosingForwardsWhatWasJustReleased(t *testing.T) {
 		p := w.startWorker()
 		p.push(task("root", task("child")))
 		p.run("root")
-		must(w.T, p.a.Close())
+		expect.NoError(w.T, p.a.Close())
 		w.start().take("a", "child")
 	}, forwarded)
 }
@@ -147,9 +148,9 @@ func TestOperatorWithoutAForwarderSendsWhatAnActionReleases(t *testing.T) {
 		n := task("root", task("child"))
 		n.Plan.OnFailed = new(task("on-failed"))
 		root := p.push(n)
-		must(w.T, p.change(adapters.Cancel, root))
+		expect.NoError(w.T, p.change(adapters.Cancel, root))
 		p.run("on-failed")
-		must(w.T, p.change(adapters.Retry, root))
+		expect.NoError(w.T, p.change(adapters.Retry, root))
 		p.take("a", "root")
 	}, forwarded)
 }
@@ -160,8 +161,8 @@ func TestTwoCopiesOfARowRunOnce(t *testing.T) {
 		n := task("root", task("child"))
 		n.ID = p.push(n)
 		p.push(n)
-		equal(w.T, "what ran", p.drain(), []string{"root", "child"})
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 2})
+		expect.Equal(w.T, "what ran", p.drain(), []string{"root", "child"})
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 2})
 	}, allKinds...)
 }
 
@@ -169,10 +170,10 @@ func TestCopyWithoutARowIsBuriedNotDropped(t *testing.T) {
 	on(t, func(w *world) {
 		m := task("stranger").Message
 		m.ID, m.Tracked = "stranger", true
-		must(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m})))
+		expect.NoError(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m})))
 		p := w.start()
-		equal(w.T, "what ran", p.drain(), nil)
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Failed: 1})
+		expect.Equal(w.T, "what ran", p.drain(), nil)
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Failed: 1})
 	}, allKinds...)
 }
 
@@ -184,17 +185,17 @@ func TestForwardedRowOfTheLocalTableRunsOnceWhenItsMessageComes(t *testing.T) {
 			m := task(job).Message
 			m.ID = job
 			row := adapters.Row{Queue: "a", Message: m, State: adapters.StateForwarded, Unique: job}
-			must(w.T, batch.First(w.store.Table("a", w.history).Insert(w.Context(), []adapters.Insertion{{Rows: []adapters.Row{row}}})))
+			expect.NoError(w.T, batch.First(w.store.Table("a", w.history).Insert(w.Context(), []adapters.Insertion{{Rows: []adapters.Row{row}}})))
 			m.Tracked, m.Delay = true, time.Minute
-			must(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m, m})))
+			expect.NoError(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m, m})))
 		}
 		p.take("a")
 		_, err := p.tryPush(unique("runs"))
-		is(w.T, err, adapters.ErrDuplicate)
-		must(w.T, p.change(adapters.Cancel, "cancelled"))
+		expect.ErrorIs(w.T, err, adapters.ErrDuplicate)
+		expect.NoError(w.T, p.change(adapters.Cancel, "cancelled"))
 
-		equal(w.T, "what ran", p.drain(), []string{"runs"})
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 1, adapters.Failed: 1})
+		expect.Equal(w.T, "what ran", p.drain(), []string{"runs"})
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 1, adapters.Failed: 1})
 		p.push(unique("runs"))
 	}, ordinary, withRecords)
 }

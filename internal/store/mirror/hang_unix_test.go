@@ -9,7 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -49,7 +50,7 @@ func TestAStoreThatHangsFailsNoPlainPushAndCancelsNoPlainJob(t *testing.T) {
 	}
 	err := context.Cause(job)
 	store.Signal(syscall.SIGCONT)
-	must(t, err)
+	expect.NoError(t, err)
 
 	close(end)
 	a.wait("q", long, nil)
@@ -59,7 +60,7 @@ func TestAStoreThatHangsFailsNoPlainPushAndCancelsNoPlainJob(t *testing.T) {
 			return err == nil && info.Status == slmq.StatusFinished
 		})
 	}
-	equal(t, "further runs of the long job", len(started), 0)
+	expect.Equal(t, "further runs of the long job", len(started), 0)
 	if err := <-unique; err != nil && !errors.Is(err, slmq.ErrUnreachable) {
 		t.Error(err)
 	}

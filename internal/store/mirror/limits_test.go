@@ -7,21 +7,22 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
-	"github.com/slmq/go-slmq/internal/offload"
+	"github.com/slmq/go-slmq/internal/decorator/offload"
 	"github.com/slmq/go-slmq/internal/store/limits"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // running returns a limit on all the tasks of a queue.
 func running(w *world, most int) *adapters.Limits {
 	l, err := limits.New("a", &adapters.Rule{Limit: adapters.Limit{Running: most}}, nil, nil)
-	must(w.T, err)
+	expect.NoError(w.T, err)
 	return l
 }
 
 // oneAtATime returns a limit on a job.
 func oneAtATime(w *world, job string) *adapters.Limits {
 	l, err := limits.New("a", nil, map[string]*adapters.Rule{job: {Limit: adapters.Limit{Running: 1}}}, nil)
-	must(w.T, err)
+	expect.NoError(w.T, err)
 	return l
 }
 
@@ -37,16 +38,16 @@ func TestLimitHoldsTasksInOrderAndLetsOthersPass(t *testing.T) {
 		p.push(task("free"))
 		p.run("free")
 		p.expect(second, adapters.Waiting)
-		must(w.T, p.change(adapters.Cancel, cancelled))
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Running: 1, adapters.Waiting: 1, adapters.Failed: 1, adapters.Finished: 1})
+		expect.NoError(w.T, p.change(adapters.Cancel, cancelled))
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Running: 1, adapters.Waiting: 1, adapters.Failed: 1, adapters.Finished: 1})
 
-		must(w.T, p.settle("a", done(first)))
+		expect.NoError(w.T, p.settle("a", done(first)))
 		d := p.take("a", "limited")[0]
-		equal(w.T, "message", []any{d.ID, d.Payload, d.Tally}, []any{second, large.Payload, adapters.Tally{}})
-		must(w.T, p.change(adapters.Retry, cancelled))
+		expect.Equal(w.T, "message", []any{d.ID, d.Payload, d.Tally}, []any{second, large.Payload, adapters.Tally{}})
+		expect.NoError(w.T, p.change(adapters.Retry, cancelled))
 		p.take("a")
-		must(w.T, p.settle("a", done(d)))
-		equal(w.T, "what ran", p.drain(), []string{"limited"})
+		expect.NoError(w.T, p.settle("a", done(d)))
+		expect.Equal(w.T, "what ran", p.drain(), []string{"limited"})
 	}, allKinds...)
 }
 
@@ -57,22 +58,22 @@ func TestLimitOnForwardedTasks(t *testing.T) {
 		root := p.push(task("root", task("child"), task("child"), task("child")))
 		p.run("root")
 		d := p.take("a", "child")[0]
-		must(w.T, p.settle("a", renew(d, 0.5)))
-		equal(w.T, "progress", p.expect(d.ID, adapters.Running).Progress, 0.5)
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Success: 1, adapters.Running: 1, adapters.Waiting: 2})
-		must(w.T, p.settle("a", bury(d)))
+		expect.NoError(w.T, p.settle("a", renew(d, 0.5)))
+		expect.Equal(w.T, "progress", p.expect(d.ID, adapters.Running).Progress, 0.5)
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Success: 1, adapters.Running: 1, adapters.Waiting: 2})
+		expect.NoError(w.T, p.settle("a", bury(d)))
 
 		d = p.take("a", "child")[0]
-		must(w.T, p.change(adapters.Cancel, d.ID))
-		is(w.T, p.settle("a", renew(d, 0)), adapters.ErrCancelled)
-		must(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
+		expect.NoError(w.T, p.change(adapters.Cancel, d.ID))
+		expect.ErrorIs(w.T, p.settle("a", renew(d, 0)), adapters.ErrCancelled)
+		expect.NoError(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
 		p.run("child")
 
-		must(w.T, p.change(adapters.Retry, root))
+		expect.NoError(w.T, p.change(adapters.Retry, root))
 		p.run("child")
 		p.run("child")
 		p.expect(root, adapters.Finished)
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 4})
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 4})
 	}, forwarded)
 }
 
@@ -82,11 +83,11 @@ func TestLimitLeavesAnotherFrameworksTasksAtTheBroker(t *testing.T) {
 		p.limits = running(w, 5)
 		p.push(task("foreign"))
 		reply, err := p.exchange("a", nil, adapters.Claim{Max: 1, Leaves: func(job string) bool { return job == "foreign" }})
-		must(w.T, err)
-		must(w.T, p.settle("a", adapters.Settle{Delivery: reply.Deliveries[0], Verb: adapters.Leave}))
+		expect.NoError(w.T, err)
+		expect.NoError(w.T, p.settle("a", adapters.Settle{Delivery: reply.Deliveries[0], Verb: adapters.Leave}))
 		reply, err = w.bare("a").Exchange(w.Context(), nil, adapters.Claim{Max: 1, Lease: lease})
-		must(w.T, err)
-		equal(w.T, "what the other framework finds", jobsOf(reply.Deliveries), []string{"foreign"})
+		expect.NoError(w.T, err)
+		expect.Equal(w.T, "what the other framework finds", jobsOf(reply.Deliveries), []string{"foreign"})
 	}, forwarded)
 }
 
@@ -102,12 +103,12 @@ func (d smallBroker) Capabilities() adapters.Capabilities {
 // useOffload returns a count of the blobs.
 func (w *world) useOffload() (count func() int) {
 	store, err := blobs.Open(w.TempDir())
-	must(w.T, err)
+	expect.NoError(w.T, err)
 	w.wrapBroker = func(d faultyDriver) adapters.Driver { return smallBroker{d} }
 	w.offload = func(d adapters.Driver) adapters.Driver { return offload.Wrap(d, store, "a") }
 	return func() (n int) {
 		for _, err := range store.List(context.Background(), "") {
-			must(w.T, err)
+			expect.NoError(w.T, err)
 			n++
 		}
 		return n
@@ -135,20 +136,20 @@ func TestOffloadedTaskKeepsItsBlobUntilItIsOver(t *testing.T) {
 		})
 		_, _ = p.exchange("a", nil, adapters.Claim{Max: 5})
 		p.mend()
-		must(w.T, p.change(adapters.Cancel, retried))
-		must(w.T, p.settle("a", bury(blocker)))
-		must(w.T, p.change(adapters.Cancel, deleted))
-		equal(w.T, "what ran", p.drain(), nil)
-		equal(w.T, "blobs", countBlobs(), 2)
+		expect.NoError(w.T, p.change(adapters.Cancel, retried))
+		expect.NoError(w.T, p.settle("a", bury(blocker)))
+		expect.NoError(w.T, p.change(adapters.Cancel, deleted))
+		expect.Equal(w.T, "what ran", p.drain(), nil)
+		expect.Equal(w.T, "blobs", countBlobs(), 2)
 
-		must(w.T, p.change(adapters.Delete, deleted))
-		equal(w.T, "blobs", countBlobs(), 1)
-		must(w.T, p.change(adapters.Retry, retried))
+		expect.NoError(w.T, p.change(adapters.Delete, deleted))
+		expect.Equal(w.T, "blobs", countBlobs(), 1)
+		expect.NoError(w.T, p.change(adapters.Retry, retried))
 		d := p.take("a", "job")[0]
 		payload, err := d.Load(w.Context())
-		must(w.T, err)
-		equal(w.T, "payload", payload, large.Payload)
-		must(w.T, p.settle("a", done(d)))
-		equal(w.T, "blobs", countBlobs(), 0)
+		expect.NoError(w.T, err)
+		expect.Equal(w.T, "payload", payload, large.Payload)
+		expect.NoError(w.T, p.settle("a", done(d)))
+		expect.Equal(w.T, "blobs", countBlobs(), 0)
 	}, allKinds...)
 }

@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/examples/memory"
 	"github.com/slmq/go-slmq/formats/raw"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/memory"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 func TestStoreCallsForABatchOfPlainTasks(t *testing.T) {
@@ -27,12 +28,12 @@ func TestStoreCallsForABatchOfPlainTasks(t *testing.T) {
 			do()
 			return nil
 		})
-		expect := func(what string, want int64) {
+		expectCount := func(what string, want int64) {
 			w.Helper()
 			if w.kind == withRecords {
 				want = 0
 			}
-			equal(w.T, "the calls for "+what, calls.Swap(0), want)
+			expect.Equal(w.T, "the calls for "+what, calls.Swap(0), want)
 		}
 
 		messages := make([]adapters.Message, 50)
@@ -40,19 +41,19 @@ func TestStoreCallsForABatchOfPlainTasks(t *testing.T) {
 			messages[i] = task("plain").Message
 			messages[i].ID = strconv.Itoa(i)
 		}
-		must(w.T, batch.First(p.a.Send(w.Context(), messages)))
-		expect("a push", 1)
+		expect.NoError(w.T, batch.First(p.a.Send(w.Context(), messages)))
+		expectCount("a push", 1)
 		reply, err := p.exchange("a", nil, adapters.Claim{Max: 50})
-		must(w.T, err)
-		expect("a claim", 2)
+		expect.NoError(w.T, err)
+		expectCount("a claim", 2)
 		var settles []adapters.Settle
 		for _, d := range reply.Deliveries {
 			settles = append(settles, done(d))
 		}
 		_, err = p.exchange("a", settles, adapters.Claim{})
-		must(w.T, err)
-		expect("the settles", 1)
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 50})
+		expect.NoError(w.T, err)
+		expectCount("the settles", 1)
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 50})
 	}, allKinds...)
 }
 
@@ -61,19 +62,19 @@ func TestTaskHasAStatusThroughItsLife(t *testing.T) {
 		p := w.startWorker()
 		for _, n := range []adapters.Node{task("job"), unique("job")} {
 			id := p.push(n)
-			equal(w.T, "payload", string(p.expect(id, adapters.Waiting).Payload), "job")
-			must(w.T, p.settle("a", retry(p.take("a", "job")[0], time.Minute)))
-			equal(w.T, "failure", p.expect(id, adapters.Pending).Failures[0].Error, "try again")
+			expect.Equal(w.T, "payload", string(p.expect(id, adapters.Waiting).Payload), "job")
+			expect.NoError(w.T, p.settle("a", retry(p.take("a", "job")[0], time.Minute)))
+			expect.Equal(w.T, "failure", p.expect(id, adapters.Pending).Failures[0].Error, "try again")
 
 			time.Sleep(time.Minute)
 			d := p.take("a", "job")[0]
-			must(w.T, p.settle("a", renew(d, 0.25)))
-			equal(w.T, "progress", p.expect(id, adapters.Running).Progress, 0.25)
-			must(w.T, p.settle("a", done(d)))
+			expect.NoError(w.T, p.settle("a", renew(d, 0.25)))
+			expect.Equal(w.T, "progress", p.expect(id, adapters.Running).Progress, 0.25)
+			expect.NoError(w.T, p.settle("a", done(d)))
 			found := p.expect(id, adapters.Finished)
-			equal(w.T, "outcome", []any{string(found.Result), found.Tally.Attempts, len(found.Failures)}, []any{"result of job", 2, 1})
+			expect.Equal(w.T, "outcome", []any{string(found.Result), found.Tally.Attempts, len(found.Failures)}, []any{"result of job", 2, 1})
 			_, err := p.b.Find(w.Context(), id)
-			is(w.T, err, adapters.ErrNotFound)
+			expect.ErrorIs(w.T, err, adapters.ErrNotFound)
 		}
 	}, allKinds...)
 }
@@ -87,12 +88,12 @@ func TestBeyondTheHistorysCountATaskKeepsOnlyItsOutcome(t *testing.T) {
 			ids = append(ids, p.push(task("plain")))
 			p.run("plain")
 		}
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 2})
-		equal(w.T, "the newest one's job", p.expect(ids[4], adapters.Finished).Job, "plain")
-		equal(w.T, "the oldest", p.expect(ids[0], adapters.Finished), adapters.Task{
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 2})
+		expect.Equal(w.T, "the newest one's job", p.expect(ids[4], adapters.Finished).Job, "plain")
+		expect.Equal(w.T, "the oldest", p.expect(ids[0], adapters.Finished), adapters.Task{
 			Message: adapters.Message{ID: ids[0]}, Status: adapters.Finished, Progress: 1, Result: []byte("result of plain"),
 		})
-		equal(w.T, "its record", strings.TrimSpace(w.record(ids[0])), `2 {"state":"done","result":"cmVzdWx0IG9mIHBsYWlu"}`)
+		expect.Equal(w.T, "its record", strings.TrimSpace(w.record(ids[0])), `2 {"state":"done","result":"cmVzdWx0IG9mIHBsYWlu"}`)
 
 		time.Sleep(w.history.Age + time.Second)
 		p.take("a")
@@ -106,27 +107,27 @@ func TestTasksThatAnotherFrameworkRunsLeaveNothing(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.start()
 		left := p.push(task("left"))
-		must(w.T, p.settle("a", adapters.Settle{Delivery: p.take("a", "left")[0], Verb: adapters.Leave}))
+		expect.NoError(w.T, p.settle("a", adapters.Settle{Delivery: p.take("a", "left")[0], Verb: adapters.Leave}))
 		unseen := p.push(task("unseen"))
 		hourly := unique("hourly")
 		hourly.Plan.UniqueFor = time.Hour
 		keyed := p.push(hourly)
-		must(w.T, faultyDriver{Driver: w.bare("a")}.Purge(w.Context())) // it takes them all, and tells nobody
+		expect.NoError(w.T, faultyDriver{Driver: w.bare("a")}.Purge(w.Context())) // it takes them all, and tells nobody
 		p.expect(unseen, adapters.Waiting)
 		_, err := p.tryPush(hourly)
-		is(w.T, err, adapters.ErrDuplicate)
+		expect.ErrorIs(w.T, err, adapters.ErrDuplicate)
 
 		time.Sleep(w.history.Age + time.Second)
-		equal(w.T, "records", w.record(left)+w.record(unseen)+w.record(keyed), "")
+		expect.Equal(w.T, "records", w.record(left)+w.record(unseen)+w.record(keyed), "")
 		p.expectGone(keyed)
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{})
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{})
 	}, forwarded)
 }
 
 func TestTaskThatLosesItsIDGetsNoRecord(t *testing.T) {
 	on(t, func(w *world) {
 		w.format = raw.Format{Job: "plain"}
-		equal(w.T, "the record", w.record(w.start().push(task("plain"))), "")
+		expect.Equal(w.T, "the record", w.record(w.start().push(task("plain"))), "")
 	}, ordinary)
 }
 
@@ -136,7 +137,7 @@ func TestAnotherProducersTaskRunsOnceInEachQueue(t *testing.T) {
 		for _, queue := range []string{"a", "a", "b"} {
 			w.broker.(*memory.Server).Put(queue, []byte("slmq/1 job=foreign&id=order%00.7\n"))
 		}
-		equal(w.T, "what ran", p.drain(), []string{"foreign", "foreign"})
+		expect.Equal(w.T, "what ran", p.drain(), []string{"foreign", "foreign"})
 		p.expect("order\x00.7", adapters.Finished)
 	}, ordinary)
 }
@@ -148,8 +149,8 @@ func TestTasksWaitWhileTheStoreIsDown(t *testing.T) {
 		id := p.push(task("plain"))
 		for range 10 {
 			reply, err := p.exchange("a", nil, adapters.Claim{Max: 1, Wait: time.Second})
-			is(w.T, err, adapters.ErrUnreachable)
-			equal(w.T, "deliveries", reply.Deliveries, nil)
+			expect.ErrorIs(w.T, err, adapters.ErrUnreachable)
+			expect.Equal(w.T, "deliveries", reply.Deliveries, nil)
 			time.Sleep(lease)
 		}
 
@@ -157,16 +158,16 @@ func TestTasksWaitWhileTheStoreIsDown(t *testing.T) {
 		d := p.take("a", "plain")[0]
 		p.fail(errDown, "store")
 		for range 10 {
-			is(w.T, p.settle("a", done(d)), adapters.ErrUnreachable)
+			expect.ErrorIs(w.T, p.settle("a", done(d)), adapters.ErrUnreachable)
 			time.Sleep(lease / 2)
 		}
-		must(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
+		expect.NoError(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
 
 		p.mend()
 		time.Sleep(lease)
 		d = p.take("a", "plain")[0]
-		equal(w.T, "tally", d.Tally, adapters.Tally{})
-		must(w.T, p.settle("a", done(d)))
+		expect.Equal(w.T, "tally", d.Tally, adapters.Tally{})
+		expect.NoError(w.T, p.settle("a", done(d)))
 		p.expect(id, adapters.Finished)
 	}, ordinary)
 }
@@ -182,14 +183,14 @@ func TestPlainTaskKeepsItsLeaseWhileTheStoreHangs(t *testing.T) {
 			time.Sleep(lease / 3)
 			start := time.Now()
 			reply, err := p.exchange("a", []adapters.Settle{renew(held[0], 0), renew(held[1], 0)}, adapters.Claim{Max: 1})
-			must(w.T, errors.Join(err, batch.At(reply.Errors, 1)))
-			is(w.T, batch.At(reply.Errors, 0), adapters.ErrUnreachable)
-			equal(w.T, "the renewal is prompt", time.Since(start) < lease/6, true)
+			expect.NoError(w.T, errors.Join(err, batch.At(reply.Errors, 1)))
+			expect.ErrorIs(w.T, batch.At(reply.Errors, 0), adapters.ErrUnreachable)
+			expect.Equal(w.T, "the renewal is prompt", time.Since(start) < lease/6, true)
 		}
 		p.mend()
 		time.Sleep(lease / 3)
-		must(w.T, p.settle("a", done(held[1])))
-		equal(w.T, "tally", p.expect(id, adapters.Finished).Tally, adapters.Tally{Attempts: 1})
+		expect.NoError(w.T, p.settle("a", done(held[1])))
+		expect.Equal(w.T, "tally", p.expect(id, adapters.Finished).Tally, adapters.Tally{Attempts: 1})
 	}, ordinary, withRecords)
 }
 
@@ -200,10 +201,10 @@ func TestCopyThatWaitsOutADeadHoldersLeaseCountsAsRunning(t *testing.T) {
 		d := w.start().take("a", "plain")[0]
 		// The broker frees the task at once, as beanstalkd does when a connection closes.
 		_, err := w.bare("a").Exchange(w.Context(), []adapters.Settle{{Delivery: d, Verb: adapters.Release}}, adapters.Claim{Lease: lease})
-		must(w.T, err)
+		expect.NoError(w.T, err)
 		p.take("a")
-		equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Running: 1})
-		equal(w.T, "what ran", p.drain(), []string{"plain"})
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Running: 1})
+		expect.Equal(w.T, "what ran", p.drain(), []string{"plain"})
 	}, ordinary)
 }
 
@@ -213,13 +214,13 @@ func TestABackoffHoldsIfOnlyTheStoreHeardOfIt(t *testing.T) {
 		p.push(task("plain"))
 		d := p.take("a", "plain")[0]
 		p.fail(errDown, "exchange")
-		is(w.T, p.settle("a", retry(d, time.Hour)), adapters.ErrUnreachable)
+		expect.ErrorIs(w.T, p.settle("a", retry(d, time.Hour)), adapters.ErrUnreachable)
 
 		next := w.start()
 		time.Sleep(lease)
 		next.take("a")
 		time.Sleep(time.Hour - lease)
-		equal(w.T, "the attempts", next.take("a", "plain")[0].Tally.Attempts, 1)
+		expect.Equal(w.T, "the attempts", next.take("a", "plain")[0].Tally.Attempts, 1)
 	}, ordinary)
 }
 
@@ -229,10 +230,10 @@ func TestASecondCopyDoesNotUndoABurial(t *testing.T) {
 		send := func(tally adapters.Tally) {
 			m := task("plain").Message
 			m.ID, m.Tally = "twice", tally
-			must(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m})))
+			expect.NoError(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m})))
 		}
 		send(adapters.Tally{Attempts: 1, Lost: 1})
-		must(w.T, p.settle("a", bury(p.take("a", "plain")[0])))
+		expect.NoError(w.T, p.settle("a", bury(p.take("a", "plain")[0])))
 		send(adapters.Tally{Attempts: 1})
 		p.take("a")
 		p.expect("twice", adapters.Failed)
@@ -249,10 +250,10 @@ func TestARetryIsNotConfirmedBeforeTheStoreHasIt(t *testing.T) {
 		id := p.push(task("plain"))
 		s := retry(p.take("a", "plain")[0], time.Minute)
 		p.fail(errDown, "store")
-		is(w.T, p.settle("a", s), adapters.ErrUnreachable)
+		expect.ErrorIs(w.T, p.settle("a", s), adapters.ErrUnreachable)
 		p.mend()
-		must(w.T, p.settle("a", s))
-		equal(w.T, "the attempts", p.expect(id, adapters.Pending).Tally.Attempts, 1)
+		expect.NoError(w.T, p.settle("a", s))
+		expect.Equal(w.T, "the attempts", p.expect(id, adapters.Pending).Tally.Attempts, 1)
 	}, ordinary)
 }
 
@@ -264,10 +265,10 @@ func TestChildrenOfALateSuccessAreRefused(t *testing.T) {
 			stale := late.take("a", "root")[0]
 			time.Sleep(lease + time.Second)
 			d := p.take("a", "root")[0]
-			is(w.T, late.settle("a", done(stale, task("refused"))), adapters.ErrLeaseLost)
-			must(w.T, p.settle("a", done(d, task("child"))))
+			expect.ErrorIs(w.T, late.settle("a", done(stale, task("refused"))), adapters.ErrLeaseLost)
+			expect.NoError(w.T, p.settle("a", done(d, task("child"))))
 			p.expect(id, adapters.Success)
-			equal(w.T, "what ran", p.drain(), []string{"child"})
+			expect.Equal(w.T, "what ran", p.drain(), []string{"child"})
 			p.expect(id, adapters.Finished)
 		}
 	}, allKinds...)

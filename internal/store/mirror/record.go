@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/envelope"
+	"github.com/slmq/go-slmq/adapters/envelope"
 	"github.com/slmq/go-slmq/internal/store/packed"
 )
 

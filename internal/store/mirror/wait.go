@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/backoff"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 // closedWait bounds a wait while the broker is not asked, since nothing tells when it may be again.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,12 +15,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/adapters/envelope"
 	"github.com/slmq/go-slmq/adapters/sqlite"
-	"github.com/slmq/go-slmq/internal/batch"
-	"github.com/slmq/go-slmq/internal/envelope"
-	"github.com/slmq/go-slmq/internal/memory"
+	"github.com/slmq/go-slmq/examples/memory"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/internal/store/tasks"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 const lease = 30 * time.Second
@@ -61,13 +61,13 @@ type world struct {
 func connectSQLite(t *testing.T) adapters.Broker {
 	path := filepath.Join(t.TempDir(), "slmq.db")
 	broker, err := sqlite.Adapter{}.Connect("sqlite:"+path, adapters.ConnectOptions{})
-	must(t, err)
-	t.Cleanup(func() { must(t, broker.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, broker.Close()) })
 	_, _, err = broker.(adapters.Store).Get(t.Context(), []adapters.Key{{Part: "any", Name: "any"}})
-	must(t, err)
+	expect.NoError(t, err)
 	// A watcher of files would stop the fake clock, so a directory takes the place of the file that it watches.
-	must(t, os.RemoveAll(path+"-wake"))
-	must(t, os.Mkdir(path+"-wake", 0o700))
+	expect.NoError(t, os.RemoveAll(path+"-wake"))
+	expect.NoError(t, os.Mkdir(path+"-wake", 0o700))
 	return broker
 }
 
@@ -94,14 +94,14 @@ func on(t *testing.T, test func(w *world), kinds ...kind) {
 // bare returns the broker's own driver, as a program without the store has it.
 func (w *world) bare(queue string) adapters.Driver {
 	driver, err := w.broker.Open(adapters.QueueSpec{Name: queue, Lease: lease, History: w.history, Format: w.format})
-	must(w.T, err)
+	expect.NoError(w.T, err)
 	return driver
 }
 
 // record returns what the store's record of a task of queue "a" holds, or "".
 func (w *world) record(id string) string {
 	records, _, err := w.store.Get(w.Context(), []adapters.Key{{Part: adapters.QueuePart + "a", Name: "task/" + id}})
-	must(w.T, err)
+	expect.NoError(w.T, err)
 	return string(records[0].Value)
 }
 
@@ -144,7 +144,7 @@ func (p *process) open(queue string) *mirror.Driver {
 			return s, nil
 		},
 	})
-	p.Cleanup(func() { must(p.T, d.Close()) })
+	p.Cleanup(func() { expect.NoError(p.T, d.Close()) })
 	return d
 }
 
@@ -341,7 +341,7 @@ func (p *process) tryPush(n adapters.Node) (string, error) {
 func (p *process) push(n adapters.Node) string {
 	p.Helper()
 	id, err := p.tryPush(n)
-	must(p.T, err)
+	expect.NoError(p.T, err)
 	return id
 }
 
@@ -359,7 +359,7 @@ func (p *process) claim(queue string, most int) []*adapters.Delivery {
 	p.Helper()
 	pause()
 	reply, err := p.exchange(queue, nil, adapters.Claim{Max: most})
-	must(p.T, err)
+	expect.NoError(p.T, err)
 	return reply.Deliveries
 }
 
@@ -374,7 +374,7 @@ func jobsOf(deliveries []*adapters.Delivery) (jobs []string) {
 func (p *process) take(queue string, jobs ...string) []*adapters.Delivery {
 	p.Helper()
 	deliveries := p.claim(queue, 1000)
-	equal(p.T, "the jobs delivered from "+queue, jobsOf(deliveries), jobs)
+	expect.Equal(p.T, "the jobs delivered from "+queue, jobsOf(deliveries), jobs)
 	return deliveries
 }
 
@@ -382,7 +382,7 @@ func (p *process) take(queue string, jobs ...string) []*adapters.Delivery {
 func (p *process) run(jobs ...string) {
 	p.Helper()
 	for _, d := range p.take("a", jobs...) {
-		must(p.T, p.settle("a", done(d)))
+		expect.NoError(p.T, p.settle("a", done(d)))
 	}
 }
 
@@ -398,7 +398,7 @@ func (p *process) drain() (jobs []string) {
 		for _, queue := range []string{"a", "b", "a"} {
 			for _, d := range p.claim(queue, 100) {
 				jobs = append(jobs, d.Job)
-				must(p.T, p.settle(queue, done(d)))
+				expect.NoError(p.T, p.settle(queue, done(d)))
 			}
 		}
 		time.Sleep(10 * time.Second)
@@ -413,22 +413,22 @@ func (p *process) change(action adapters.Action, id string) error {
 func (p *process) expect(id string, status adapters.Status) adapters.Task {
 	p.Helper()
 	found, err := p.a.Find(p.Context(), id)
-	must(p.T, err)
-	equal(p.T, "the status of "+found.Job, found.Status, status)
+	expect.NoError(p.T, err)
+	expect.Equal(p.T, "the status of "+found.Job, found.Status, status)
 	return found
 }
 
 func (p *process) expectGone(id string) {
 	p.Helper()
 	_, err := p.a.Find(p.Context(), id)
-	is(p.T, err, adapters.ErrNotFound)
+	expect.ErrorIs(p.T, err, adapters.ErrNotFound)
 }
 
 // counts leaves out those that are zero.
 func (p *process) counts(queue string) adapters.Counts {
 	p.Helper()
 	stats, err := p.queue(queue).Stats(p.Context())
-	must(p.T, err)
+	expect.NoError(p.T, err)
 	for status, n := range stats.Counts {
 		if n == 0 {
 			delete(stats.Counts, status)
@@ -463,25 +463,4 @@ func retry(d *adapters.Delivery, delay time.Duration) adapters.Settle {
 
 func renew(d *adapters.Delivery, progress float64) adapters.Settle {
 	return adapters.Settle{Delivery: d, Verb: adapters.Renew, Progress: progress}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func is(t testing.TB, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got the error %v, want %v", err, want)
-	}
-}
-
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
 }

@@ -9,7 +9,7 @@ import (
 	"context"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/batch"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // Config describes a queue whose tasks are rows in a store.

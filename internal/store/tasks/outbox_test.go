@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/rig"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // operation prepares something that sends signals to so many tasks in another queue. It
@@ -209,7 +209,7 @@ func TestWorkerOfAnotherQueuePassesOnAnAbandonedOutbox(t *testing.T) {
 
 		for _, job := range []string{"child", "on-finished"} {
 			var taken []*adapters.Delivery
-			rig.Eventually(t, job+" is delivered", func() bool {
+			expect.Eventually(t, job+" is delivered", func() bool {
 				taken = worker.claim("b", 10)
 				return len(taken) > 0
 			})

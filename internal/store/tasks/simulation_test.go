@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/batch"
 )
 
 // Random trees are worked by processes that crash, lose replies and overtake each other between

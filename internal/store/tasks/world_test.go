@@ -15,8 +15,9 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/rig"
-	"github.com/slmq/go-slmq/internal/testserver"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 const lease = time.Hour
@@ -121,7 +122,7 @@ func (w *world) flushOutboxes() {
 		}
 		return marks
 	}
-	rig.Eventually(w.T, "the outboxes are empty", func() bool {
+	expect.Eventually(w.T, "the outboxes are empty", func() bool {
 		for _, queue := range queues { // any update flushes its queue's outbox
 			w.observer.queue(queue).Table().Update(w.Context(), []adapters.Update{{ID: "absent"}})
 		}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/slmq/go-slmq/internal/codec"
+	"github.com/slmq/go-slmq/internal/text/codec"
 )
 
 // bytesKey is the only key of a JSON object that stands for a binary string.

@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/slmq/go-slmq/internal/codec"
+	"github.com/slmq/go-slmq/internal/text/codec"
 )
 
 // Marshal serializes a Go value as arrays, scalars and dates. It follows the

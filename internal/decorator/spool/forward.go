@@ -1,0 +1,68 @@
+package spool
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/internal/support/combiner"
+	"github.com/slmq/go-slmq/internal/worker"
+)
+
+const (
+	// forwardBatch is how many tasks are on their way at once.
+	forwardBatch = 100
+
+	// forwardTimeout is longer than a push's, since nobody waits for it and a send
+	// that is given up on may arrive twice.
+	forwardTimeout = 10 * time.Second
+)
+
+// Forward empties the spool into the broker until it is closed. It is an ordinary
+// worker whose one job is to send, so any number of processes can do it at once.
+func (d *Driver) Forward(queue string) (io.Closer, error) {
+	writer := combiner.New(forwardBatch, func(ctx context.Context, messages []adapters.Message) []error {
+		return d.try(ctx, messages, forwardTimeout)
+	})
+	send := &worker.Job{Attempts: 1, Execute: func(ctx context.Context, run *worker.Run) error {
+		m, err := unpack(run.Message)
+		if err == nil {
+			err = batch.First(writer.Do(ctx, []adapters.Message{m}))
+		}
+		if errors.Is(err, adapters.ErrUnreachable) || ctx.Err() != nil && err != nil {
+			return &worker.ReleaseError{}
+		} else if err != nil {
+			run.Logger().Error("the broker refused a spooled task; it stays buried in the spool", zap.Error(err))
+		}
+		return err
+	}}
+
+	w := worker.New(worker.Config{
+		Queues:     []worker.Queue{{Name: queue, Driver: d.spool, Concurrency: forwardBatch, Lease: 5 * time.Second, Jobs: worker.Jobs{"": send}}},
+		Strategies: []events.Strategy{events.NewStrategy("pace", d.pace)},
+		Grace:      time.Second,
+		Logger:     d.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, d.log.Level()))).Named("spool"),
+	})
+	return forwarder{w}, w.Start(context.Background())
+}
+
+// pace probes a failing broker with one task at a time, and ever more slowly.
+func (d *Driver) pace(bus *events.Bus) {
+	bus.ProcessQueue.On(func(ctx context.Context, e *events.ProcessQueue) {
+		if failures := d.failures.Load(); failures > 0 {
+			backoff.Sleep(ctx, backoff.Reconnect(int(failures)))
+			e.Max = 1
+		}
+	})
+}
+
+type forwarder struct{ worker *worker.Worker }
+
+func (f forwarder) Close() error { return f.worker.Shutdown(context.Background(), "closed") }

@@ -1,0 +1,137 @@
+// Package spool keeps tasks in a local queue while their broker cannot be
+// reached, and forwards them when it can.
+package spool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/support/allowance"
+)
+
+const (
+	// pushTimeout is how long a push waits for a broker that does not answer.
+	pushTimeout = 2 * time.Second
+
+	// skipBrokerFor is how long pushes skip a broker after a failure. The forwarder's own
+	// tries renew it, or end it early.
+	skipBrokerFor = 20 * time.Second
+)
+
+// Driver is a driver whose sends survive an outage.
+type Driver struct {
+	adapters.Driver
+	adapters.Inspector
+	spool adapters.Driver
+	log   *zap.Logger
+
+	failures atomic.Int64 // in a row
+	failedAt atomic.Pointer[time.Time]
+}
+
+// Wrap returns inner with a spool behind it. See [Driver.Forward].
+func Wrap(inner, spool adapters.Driver, log *zap.Logger) *Driver {
+	return &Driver{Driver: inner, Inspector: adapters.Inspect(inner), spool: spool, log: log}
+}
+
+// Send implements [adapters.Driver].
+func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error {
+	pushed := time.Now()
+	errs := batch.Fail(len(messages), adapters.ErrNotSent)
+	if failed := d.failedAt.Load(); failed == nil || time.Since(*failed) > skipBrokerFor || hasUnique(messages) {
+		errs = d.try(ctx, messages, pushTimeout)
+	}
+
+	var (
+		entries []int
+		packed  []adapters.Message
+	)
+	for i, err := range errs {
+		// Only the store can tell whether a key is taken, so a unique task cannot wait here.
+		if errors.Is(err, adapters.ErrUnreachable) && !hasUnique(messages[i:i+1]) {
+			entries, packed = append(entries, i), append(packed, pack(messages[i], pushed))
+		}
+	}
+	if len(packed) == 0 {
+		return errs
+	}
+	spooled := d.spool.Send(ctx, packed)
+	for n, i := range entries {
+		if err := batch.At(spooled, n); err != nil {
+			errs[i] = fmt.Errorf("%w; and the spool: %w", errs[i], err)
+		} else {
+			errs[i] = nil
+		}
+	}
+	return batch.Part(errs, 0, len(errs))
+}
+
+func hasUnique(messages []adapters.Message) bool {
+	for i := range messages {
+		if plan := messages[i].Plan; plan != nil && plan.Unique != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// try sends to the broker, and notes whether it is there.
+func (d *Driver) try(ctx context.Context, messages []adapters.Message, timeout time.Duration) []error {
+	for i := range messages {
+		timeout += allowance.For(&messages[i])
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		left := time.Until(deadline)
+		timeout = min(timeout, left-min(left/2, pushTimeout)) // the spool needs its share
+	}
+	brief, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	errs := d.Driver.Send(brief, messages)
+	if ctx.Err() != nil {
+		return errs
+	}
+
+	var outage error
+	for i, err := range errs {
+		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, adapters.ErrUnreachable) {
+			errs[i] = fmt.Errorf("%w: %w", adapters.ErrUnreachable, err)
+		}
+		if errors.Is(errs[i], adapters.ErrUnreachable) {
+			outage = errs[i]
+		}
+	}
+	if outage != nil {
+		d.failedAt.Store(new(time.Now()))
+		if d.failures.Add(1) == 1 {
+			d.log.Warn("the broker cannot be reached; tasks go to the spool", zap.Error(outage))
+		}
+	} else if d.failures.Load() > 0 && d.failures.Swap(0) > 0 {
+		d.failedAt.Store(nil)
+		d.log.Info("the broker is back; forwarding the spool")
+	}
+	return errs
+}
+
+// Find also knows the tasks that are in the spool.
+func (d *Driver) Find(ctx context.Context, id string) (adapters.Task, error) {
+	// A task moves from the spool to the broker, so looking in that order misses none.
+	spooled, absent := adapters.Inspect(d.spool).Find(ctx, id)
+	task, err := d.Inspector.Find(ctx, id)
+	if err == nil || absent != nil || spooled.Status == adapters.Finished {
+		return task, err
+	}
+	m, err := unpack(spooled.Message)
+	m.Error, m.Delay, m.Plan = spooled.Error, 0, nil
+	task = adapters.Task{Message: m, Status: adapters.Pending, PushedAt: spooled.PushedAt}
+	if spooled.Status == adapters.Failed {
+		task.Status = adapters.Failed
+	}
+	return task, err
+}

@@ -1,0 +1,109 @@
+// Package combiner lets concurrent callers share one write.
+package combiner
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/slmq/go-slmq/adapters/batch"
+)
+
+// Combiner merges the calls that arrive while a write is under way into the next
+// write. A lone call waits for nothing.
+type Combiner[T any] struct {
+	limit int
+	write func(context.Context, []T) []error
+
+	mu      sync.Mutex
+	writing bool
+	waiting []*call[T]
+}
+
+type call[T any] struct {
+	items []T
+	errs  []error
+	done  chan struct{}
+}
+
+// New returns a combiner that merges calls up to limit items. Write returns nil
+// or an error for each item. It sets its own deadline, since a shared write
+// belongs to no caller's context.
+func New[T any](limit int, write func(context.Context, []T) []error) *Combiner[T] {
+	return &Combiner[T]{limit: limit, write: write}
+}
+
+// Do writes the items, and returns nil or an error for each. If the context ends
+// while their write is under way, they may still be written.
+func (c *Combiner[T]) Do(ctx context.Context, items []T) []error {
+	if err := ctx.Err(); err != nil {
+		return batch.Fail(len(items), err)
+	}
+	c.mu.Lock()
+	if !c.writing {
+		c.writing = true
+		c.mu.Unlock()
+		defer c.handOver()
+		return c.write(ctx, items)
+	}
+	own := &call[T]{items: items, done: make(chan struct{})}
+	c.waiting = append(c.waiting, own)
+	c.mu.Unlock()
+
+	select {
+	case <-own.done:
+		return own.errs
+	case <-ctx.Done():
+		c.withdraw(own)
+		return batch.Fail(len(items), ctx.Err())
+	}
+}
+
+// withdraw keeps calls that nobody waits for from piling up behind a write that hangs.
+func (c *Combiner[T]) withdraw(own *call[T]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := slices.Index(c.waiting, own); i >= 0 {
+		c.waiting = slices.Delete(c.waiting, i, i+1)
+	}
+}
+
+// handOver frees the caller that led from writing for those who came after it.
+func (c *Combiner[T]) handOver() {
+	if calls, items := c.next(); calls != nil {
+		go c.drain(calls, items)
+	}
+}
+
+func (c *Combiner[T]) drain(calls []*call[T], items []T) {
+	for ; calls != nil; calls, items = c.next() {
+		errs, first := c.write(context.Background(), items), 0
+		for _, call := range calls {
+			call.errs = batch.Part(errs, first, len(call.items))
+			first += len(call.items)
+			close(call.done)
+		}
+		runtime.Gosched() // the callers just woken may have more for the next write
+	}
+}
+
+// next takes the calls of the next write, or else ends the writing.
+func (c *Combiner[T]) next() (calls []*call[T], items []T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.waiting) == 0 {
+		c.writing, c.waiting = false, nil
+		return nil, nil
+	}
+	n, size := 1, len(c.waiting[0].items)
+	for ; n < len(c.waiting) && size+len(c.waiting[n].items) <= c.limit; n++ {
+		size += len(c.waiting[n].items)
+	}
+	calls, c.waiting = c.waiting[:n], c.waiting[n:]
+	items = make([]T, 0, size)
+	for _, call := range calls {
+		items = append(items, call.items...)
+	}
+	return calls, items
+}

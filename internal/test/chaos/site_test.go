@@ -1,0 +1,66 @@
+//go:build unix
+
+package chaos
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/slmq/go-slmq/internal/test/testserver"
+	"github.com/slmq/go-slmq/queuemanager"
+)
+
+// site is a broker with its store.
+type site struct {
+	servers  []*server
+	database *database // if either is SQLite
+
+	// urls returns the broker's and the store's, given an address for each server.
+	urls func(addrs []string) (broker, store string)
+}
+
+type server struct {
+	*testserver.Server
+	name    string
+	durable bool   // it keeps its tasks across a restart
+	recover func() // waits until it serves again, if listening does not mean that
+}
+
+func (s *site) config(addrs []string, slots int) queuemanager.Config {
+	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Lease: lease, Concurrency: slots}}
+	config.URL, config.Store = s.urls(addrs)
+	return config
+}
+
+func sqliteSite(t *testing.T) *site {
+	db := newDatabase(t, filepath.Join(t.TempDir(), "slmq.db"))
+	return &site{database: db, urls: func([]string) (string, string) { return "sqlite:" + db.path, "" }}
+}
+
+func redisSite(t *testing.T) *site {
+	return &site{
+		servers: []*server{redisServer(t)},
+		urls:    func(addrs []string) (string, string) { return "redis://" + addrs[0], "" },
+	}
+}
+
+func beanstalkSite(t *testing.T) *site {
+	return &site{
+		servers: []*server{{Server: testserver.Beanstalkd(t, "-b", ".", "-f0"), name: "beanstalkd", durable: true}, redisServer(t)},
+		urls:    func(addrs []string) (string, string) { return "beanstalk://" + addrs[0], "redis://" + addrs[1] },
+	}
+}
+
+func sqsSite(t *testing.T) *site {
+	s := sqliteSite(t)
+	s.servers = []*server{{Server: testserver.Moto(t), name: "moto"}}
+	s.urls = func(addrs []string) (string, string) {
+		return "sqs://us-east-1?create=true&wait=1s&endpoint=http://" + addrs[0], "sqlite:" + s.database.path
+	}
+	return s
+}
+
+func redisServer(t *testing.T) *server {
+	s := testserver.Redis(t, "--appendonly", "yes", "--appendfsync", "always")
+	return &server{Server: s, name: "redis", durable: true, recover: func() { s.AwaitRedis("PONG", "ping") }}
+}

@@ -1,0 +1,138 @@
+// Package testserver starts real brokers for tests and benchmarks, on free
+// loopback ports, and ends them afterwards.
+package testserver
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+)
+
+// Program finds an executable in .tools/bin, where "make test" installs what is
+// missing, or on the PATH. Without it the test is skipped, or fails if
+// SLMQ_TEST_SERVERS is "required", as it is under "make test".
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	_, source, _, _ := runtime.Caller(0)
+	for _, candidate := range []string{filepath.Join(source, "../../../../.tools/bin", name), name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	if os.Getenv("SLMQ_TEST_SERVERS") == "required" {
+		t.Fatalf("%s is not installed", name)
+	}
+	t.Skipf(`%s is not installed; "make test" installs it`, name)
+	return ""
+}
+
+// Server is a process that listens on a loopback port.
+type Server struct {
+	Addr string // host:port
+
+	t    testing.TB
+	argv []string
+	dir  string
+	cmd  *exec.Cmd
+	gone chan struct{}
+}
+
+// Start runs a program in a directory of its own, with the arguments that args
+// makes of a free port, and waits until it listens.
+func Start(t testing.TB, program string, args func(port string) []string) *Server {
+	t.Helper()
+	path, port := Program(t, program), FreePort(t)
+	s := &Server{Addr: "127.0.0.1:" + port, t: t, argv: append([]string{path}, args(port)...), dir: t.TempDir()}
+	t.Cleanup(s.Kill)
+	s.Restart()
+	return s
+}
+
+// Kill ends the server at once, as a crash would.
+func (s *Server) Kill() {
+	if s.cmd != nil {
+		_ = s.cmd.Process.Kill() // it may have ended by itself
+		<-s.gone
+		s.cmd = nil
+	}
+}
+
+// Signal sends a signal to the running server.
+func (s *Server) Signal(signal os.Signal) {
+	s.t.Helper()
+	if err := s.cmd.Process.Signal(signal); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// Restart kills the server if it runs, and starts it on the same port and files.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Kill()
+	logPath := filepath.Join(s.dir, "server.log")
+	log, err := os.Create(logPath)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer log.Close()
+
+	cmd, gone := exec.Command(s.argv[0], s.argv[1:]...), make(chan struct{})
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
+	DieWithParent(cmd)
+	if err := cmd.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	s.cmd, s.gone = cmd, gone
+	go func() {
+		_ = cmd.Wait() // its log says more than its status
+		close(gone)
+	}()
+	if !s.listens() {
+		output, _ := os.ReadFile(logPath)
+		s.t.Fatalf("%s does not listen on %s:\n%s", s.argv[0], s.Addr, output)
+	}
+}
+
+func (s *Server) listens() bool {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+		if conn, err := net.Dial("tcp", s.Addr); err == nil {
+			return conn.Close() == nil
+		}
+		select {
+		case <-s.gone:
+			return false
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	return false
+}
+
+// FreePort returns a loopback port that is the test's own until it ends.
+//
+// Between two runs of a server its port lies unused, so it must be one that the
+// kernel gives to no outgoing connection and that no other test picks. It is
+// taken from below the ephemeral range, and claimed by holding its UDP twin.
+func FreePort(t testing.TB) string {
+	t.Helper()
+	const first, count = 12000, 18000
+	for i := range count {
+		port := strconv.Itoa(first + (os.Getpid()*97+i)%count)
+		claim, err := net.ListenPacket("udp", "127.0.0.1:"+port)
+		if err != nil {
+			continue
+		}
+		if probe, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			_ = probe.Close()
+			t.Cleanup(func() { _ = claim.Close() })
+			return port
+		}
+		_ = claim.Close()
+	}
+	t.Fatal("no free loopback port")
+	return ""
+}
