@@ -47,7 +47,8 @@ type Row struct {
 type State uint8
 
 // A row that is given [StateReady] takes [StateBlocked] or [StateDelayed] instead if
-// that is what it is. A delay or a lease that has run out reads as ready.
+// that is what it is. A delay that has run out reads as ready. So may a lease, and it
+// does after the next claim.
 const (
 	StateDormant   State = iota + 1 // blocked, and not counted or listed, since it may never run
 	StateBlocked                    // it waits for other rows

@@ -99,7 +99,7 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 			?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20 FROM task_bodies WHERE seq IN ()`,
 			t.profile, t.lane, t.state, t.priority, t.due, t.at, len(run[0].Result),
 			t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error,
-			t.waits, t.delay, t.Failed > 0, t.relations.encode(), run[0].Result)
+			t.waits, t.delay, t.Failed > 0, t.encodeRelations(), run[0].Result)
 		tx.count(&t, int64(added.size))
 		if t.state == finished {
 			for r := range tx.queryOn(added, `SELECT sum(size) FROM task_states WHERE seq IN ()`) {
@@ -122,7 +122,7 @@ func alike(first, second **adapters.Row) bool {
 		a.Delay == b.Delay && a.Awaited == b.Awaited && a.Tally == b.Tally && a.Error == b.Error &&
 		a.State == b.State && a.Waits == b.Waits && a.Member == b.Member && a.Counters == b.Counters && a.Cause == b.Cause &&
 		keepsKey(a) == keepsKey(b) && a.Progress == b.Progress && slices.Equal(a.Links, b.Links) &&
-		a.PushedAt == b.PushedAt && a.DueAt == b.DueAt && a.EndedAt == b.EndedAt &&
+		a.PushedAt.Equal(b.PushedAt) && a.DueAt.Equal(b.DueAt) && a.EndedAt.Equal(b.EndedAt) &&
 		len(a.Result)+len(b.Result)+len(a.Failures)+len(b.Failures) == 0
 }
 

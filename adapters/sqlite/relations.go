@@ -14,8 +14,8 @@ type relations struct {
 	links string // packed
 }
 
-// encode returns nil for no relations.
-func (r relations) encode() []byte {
+// encodeRelations returns nil for no relations.
+func (r relations) encodeRelations() []byte {
 	if r == (relations{}) {
 		return nil
 	}

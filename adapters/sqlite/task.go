@@ -145,7 +145,7 @@ func (tx *txn) save(old, t task) {
 		waits = ?, delay = ?, failing = ?, held_in = ?, relations = ? WHERE seq = ?`,
 		t.profile, t.state, t.priority, t.due, t.at, t.size, t.lease,
 		t.recovered, t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error,
-		t.waits, t.delay, t.Failed > 0, heldIn, t.relations.encode(), t.seq)
+		t.waits, t.delay, t.Failed > 0, heldIn, t.encodeRelations(), t.seq)
 	tx.count(&old, -1)
 	tx.count(&t, 1)
 

@@ -23,7 +23,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/internal/limits"
-	"github.com/slmq/go-slmq/internal/test/testserver"
+	"github.com/slmq/go-slmq/internal/testserver"
 	"github.com/slmq/go-slmq/internal/tracking"
 )
 
