@@ -19,6 +19,9 @@ const (
 	flushTimeout = time.Minute
 	idleWait     = 250 * time.Millisecond
 
+	// askWait is how long a person's action waits to hear which outboxes have entries.
+	askWait = time.Second
+
 	// closeWait is how long the flushes under way may hold up the end of a process.
 	closeWait = 3 * time.Second
 )
@@ -179,15 +182,28 @@ func (o *outboxes) startWatching() {
 }
 
 // neglected returns the queues whose outboxes have entries, if it is this process's turn to look.
-func (o *outboxes) neglected(ctx context.Context) (queues []string) {
+func (o *outboxes) neglected(ctx context.Context) []string {
 	b := o.broker
 	reply, err := b.run(ctx, &b.watch, append(b.catalogScope().args(1), (watchEvery-time.Second).Milliseconds()))
 	if err != nil {
 		return nil
 	}
-	names := texts(reply)
+	return o.notEmpty(ctx, texts(reply))
+}
+
+// flushAll flushes the outboxes of all queues, as far as their nodes answer in time.
+func (o *outboxes) flushAll(ctx context.Context) {
+	asking, cancel := context.WithTimeout(ctx, askWait)
+	defer cancel()
+	if names, err := o.broker.Queues(asking); err == nil {
+		o.flush(ctx, o.notEmpty(asking, names))
+	}
+}
+
+// notEmpty returns those of some queues whose outboxes have entries.
+func (o *outboxes) notEmpty(ctx context.Context, names []string) (queues []string) {
 	// A node that is down only leaves its own queues unanswered.
-	answers, _ := b.askQueues(ctx, names, func(pipe goredis.Pipeliner, in scope) { pipe.Do(ctx, "exists", in.prefix+"outbox") })
+	answers, _ := o.broker.askQueues(ctx, names, func(pipe goredis.Pipeliner, in scope) { pipe.Do(ctx, "exists", in.prefix+"outbox") })
 	for i, answer := range answers {
 		if number(answer) == 1 {
 			queues = append(queues, names[i])

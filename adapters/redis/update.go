@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,10 @@ import (
 func (t *table) Update(ctx context.Context, updates []adapters.Update) []error {
 	if len(updates) == 0 {
 		return nil
+	}
+	if t.broker.clustered && slices.ContainsFunc(updates, ends) {
+		// The rest of a tree may still be in another queue's outbox, and these signals must not overtake it.
+		t.broker.outboxes.flushAll(ctx)
 	}
 	errs, err := t.checkDistantKeys(ctx, updates)
 	if err != nil {
@@ -48,6 +53,9 @@ func (t *table) Update(ctx context.Context, updates []adapters.Update) []error {
 	}
 	return batch.Merge(errs, answers)
 }
+
+// ends tells whether an update deletes or fails its task, which it may do before the task's turn.
+func ends(u adapters.Update) bool { return u.Delete || u.To == adapters.StateBuried }
 
 // reaches tells whether a script of this queue can read the keys of another.
 func (t *table) reaches(queue string) bool { return !t.broker.clustered || queue == t.name }

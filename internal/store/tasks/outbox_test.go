@@ -219,3 +219,24 @@ func TestWorkerOfAnotherQueuePassesOnAnAbandonedOutbox(t *testing.T) {
 		w.equal("the root's status", worker.find(root).Status, adapters.Finished)
 	})
 }
+
+// A producer dies when its tree has reached one of two other slots, and a person deletes what is there.
+func TestDeletionDoesNotOvertakeTheRestOfItsTree(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, startCluster(t))
+	victim, person := w.start(), w.observer
+	tree := task("a", "root", task("b", "child", task("c", "grandchild")))
+	tree.ID = victim.newID()
+	victim.intercept(func(_ context.Context, send func() error) error {
+		if person.stats("b").Counts[adapters.Pending] > 0 {
+			return errDown
+		}
+		return send()
+	})
+	w.must(victim.send(tree))
+	w.equal("the grandchildren before the deletion", person.stats("c").Counts[adapters.Pending], int64(0))
+
+	w.must(person.change("b", adapters.Delete, tree.ID+".1"))
+	person.flushOutboxes()
+	w.equal("the grandchildren after it", person.stats("c").Counts[adapters.Pending], int64(0))
+}
