@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/decorator/relay"
 )
 
@@ -88,6 +89,8 @@ func (d *Driver) decideAll(ctx context.Context, from *source, open []*adapters.D
 		var again []*adapters.Delivery
 		for i, err := range d.commit(ctx, steps) {
 			switch a := answers[i]; {
+			case mayHaveHappened(err) && a.insertion != nil && from.can.Records:
+				diverted, failure = append(diverted, postponeAsLost(open[i])), err
 			case err != nil:
 				again = append(again, open[i])
 				if !isRace(err) {
@@ -263,6 +266,14 @@ func putBack(d *adapters.Delivery, delay time.Duration) adapters.Settle {
 	return adapters.Settle{Delivery: d, Verb: adapters.Release, Tally: d.Tally, Delay: delay}
 }
 
+// postponeAsLost hands back a task that may have become a row, so that its next holder looks
+// for one: see mayHaveRow. One lost lease is enough for that, so outages do not add up to a burial.
+func postponeAsLost(d *adapters.Delivery) adapters.Settle {
+	s := relay.Postpone(d)
+	s.Tally.Lost = max(s.Tally.Lost, 1)
+	return s
+}
+
 // drop removes a copy of a task that is over.
 func drop(d *adapters.Delivery) adapters.Settle {
 	return adapters.Settle{Delivery: d, Verb: adapters.Done, Tally: d.Tally, Unrun: true}
@@ -284,19 +295,21 @@ func dropCopy(d *adapters.Delivery, row *adapters.Row) adapters.Settle {
 
 // divert settles deliveries that the worker never sees.
 func (d *Driver) divert(ctx context.Context, from *source, settles []adapters.Settle, lease time.Duration) {
-	from.deleteCopies(ctx, settles)
+	from.deleteCopies(ctx, settles, nil)
 	from.relay.Divert(ctx, settles, lease)
 }
 
 // deleteCopies keeps a source that has a history from taking dropped copies for finished
-// tasks. It deletes them, and leaves their settles nothing to do but to free a slot.
-func (s *source) deleteCopies(ctx context.Context, settles []adapters.Settle) {
+// tasks. It deletes them, and leaves their settles nothing to do but to free a slot. A copy
+// whose outcome is unwritten stays.
+func (s *source) deleteCopies(ctx context.Context, settles []adapters.Settle, unwritten []error) {
 	if !s.can.Records {
 		return
 	}
 	var over, moved []string
 	for i := range settles {
 		switch settle := &settles[i]; {
+		case batch.At(unwritten, i) != nil:
 		case settle.Unrun && settle.Moved:
 			moved, settle.Verb = append(moved, settle.Delivery.ID), adapters.Forget
 		case settle.Unrun:

@@ -87,6 +87,7 @@ func (d *Driver) tellStore(ctx context.Context, settles []adapters.Settle, claim
 		}
 		o := &outcome{asked: s, passed: s, lease: l}
 		outcomes[i] = o
+		l.mayBeRow = l.mayBeRow || o.addsChildren()
 		switch earlier := l.write; {
 		case earlier != nil && !closed(earlier.done):
 			o.err, prompt = errSlow, false
@@ -159,6 +160,9 @@ func (c *sourceCall) add(o *outcome) {
 	if o.err != nil && o.asked.Verb != adapters.Done && o.asked.Verb != adapters.Bury && o.asked.Error == "" {
 		s, unwritten, o.refusal = o.asked, nil, nil
 	}
+	if o.asked.Verb == adapters.Forget && o.lease.mayBeRow && o.lease.source.can.Records {
+		s = postponeAsLost(s.Delivery)
+	}
 	c.outcomes, c.settles, c.unwritten = append(c.outcomes, o), append(c.settles, s), append(c.unwritten, unwritten)
 }
 
@@ -174,9 +178,7 @@ func (c *sourceCall) make(ctx context.Context, to *source, claim adapters.Claim)
 	if len(settles) == 0 && claim.Max <= 0 {
 		return nil, nil
 	}
-	if unwritten == nil {
-		to.deleteCopies(ctx, settles)
-	}
+	to.deleteCopies(ctx, settles, unwritten)
 	reply, err := to.relay.Exchange(ctx, settles, unwritten, claim)
 	for i, o := range outcomes {
 		o.err = cmp.Or(err, batch.At(reply.Errors, i))

@@ -1,9 +1,11 @@
 package mirror_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -125,4 +127,74 @@ func TestACrashAtAnyStepLosesNothing(t *testing.T) {
 
 func TestALostReplyAtAnyStepLosesAndDoublesNothing(t *testing.T) {
 	atEachStep(t, false, (*process).loseReplyAfter)
+}
+
+// failAfterStore lets one call reach the store, and then makes the named calls fail.
+func (p *process) failAfterStore(calls ...string) {
+	p.setFault(func(_ context.Context, call string, do func()) error {
+		do()
+		if call == "store" {
+			p.fail(errDown, calls...)
+		}
+		return nil
+	})
+}
+
+func TestUnwrittenOutcomeHasNoOtherCountedTwice(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		p.push(task("stored"))
+		p.push(task("unwritten"))
+		taken := p.take("a", "stored", "unwritten")
+		settles := []adapters.Settle{done(taken[0], task("child")), done(taken[1], task("child"))}
+		p.failAfterStore("exchange", "change")
+		expect.ErrorIs(w.T, p.settle("a", settles[0]), adapters.ErrUnreachable)
+
+		p.fail(errDown, "store")
+		reply, err := p.exchange("a", settles, adapters.Claim{})
+		expect.NoError(w.T, errors.Join(err, reply.Errors[0]))
+		expect.ErrorIs(w.T, reply.Errors[1], adapters.ErrUnreachable)
+		p.mend()
+		expect.NoError(w.T, p.settle("a", settles[1]))
+		expect.Equal(w.T, "what ran", p.drain(), []string{"child", "child"})
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 4})
+	}, withRecords)
+}
+
+func TestJobThatIsGivenUpDoesNotRunBesideItsChildren(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		p.push(task("root"))
+		d := p.take("a", "root")[0]
+		p.loseReplies("store")
+		expect.ErrorIs(w.T, p.settle("a", done(d, task("child"))), adapters.ErrUnreachable)
+		expect.NoError(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
+		expect.Equal(w.T, "what ran", w.start().drain(), []string{"child"})
+	}, ordinary, withRecords)
+}
+
+func TestUnsureMoveRunsOnceOnAWorkerWithoutTheLimit(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		p.limits = running(w, 5)
+		p.push(task("job"))
+		var calls atomic.Int64
+		p.setFault(func(_ context.Context, call string, do func()) error {
+			if call != "store" {
+				do()
+				return nil
+			}
+			// The calls are a claim, the read of the record, and the move.
+			n := calls.Add(1)
+			if n <= 3 {
+				do()
+			}
+			if n >= 3 {
+				return errDown
+			}
+			return nil
+		})
+		_, _ = p.exchange("a", nil, adapters.Claim{Max: 1})
+		expect.Equal(w.T, "what ran", w.start().drain(), []string{"job"})
+	}, ordinary, withRecords)
 }

@@ -25,74 +25,105 @@ const (
 
 // copyOf returns the message that stands for a row at the broker.
 func (d *Driver) copyOf(m adapters.Message) adapters.Message {
-	if m.Error != "" && d.broker.can.Ordered {
-		m.Dedup = rand.Text() // or an ordered queue would drop a retry as a repeat
+	if d.broker.can.Ordered {
+		m.Dedup = rand.Text() // a dropped copy would strand its row, while a second one is turned away
 	}
 	m.Tracked, m.Plan, m.Tree, m.Tally = true, nil, "", adapters.Tally{}
 	return m
 }
 
-// sendThroughOutbox stores the planned messages as rows, and then sends all messages in
-// their order. A root that the broker does not take is deleted again.
-func (d *Driver) sendThroughOutbox(ctx context.Context, messages []adapters.Message, planned []int) (errs []error) {
-	stored := batch.Pick(messages, planned)
-	for n := range stored {
-		stored[n].Delay = max(stored[n].Delay, pushTime)
+// sendThroughOutbox stores the planned messages as rows, and then sends all messages in their order.
+func (d *Driver) sendThroughOutbox(ctx context.Context, messages []adapters.Message, planned []int) []error {
+	rows := batch.Pick(messages, planned)
+	for n := range rows {
+		rows[n].Delay = max(rows[n].Delay, pushTime)
 	}
-	for n, err := range d.rows.Send(ctx, stored) {
-		errs = batch.Set(errs, len(messages), planned[n], err)
+	errs := make([]error, len(messages))
+	for n, err := range d.rows.Send(ctx, rows) {
+		errs[planned[n]] = err
 	}
+	planned = slices.DeleteFunc(planned, func(i int) bool { return errs[i] != nil })
+	repeats := d.dropRepeats(ctx, messages, planned)
+
 	var copies []adapters.Message
+	var sent, roots []int
 	for i, m := range messages {
-		if batch.At(errs, i) != nil {
+		if errs[i] != nil || slices.Contains(repeats, i) {
 			continue
+		}
+		if m.Plan != nil {
+			roots = append(roots, i)
 		}
 		if d.needsRowOnlyForKey(m.Plan) {
 			m.Plan = nil
 		} else if m.Plan != nil {
 			m = d.copyOf(m)
 		}
-		copies = append(copies, m)
+		copies, sent = append(copies, m), append(sent, i)
 	}
-	if len(copies) == 0 {
-		return errs
+	if len(copies) > 0 {
+		for n, err := range d.sendPlain(ctx, copies) {
+			errs[sent[n]] = err
+		}
+		d.endPushes(ctx, messages, roots, errs)
 	}
-	planned = slices.DeleteFunc(planned, func(i int) bool { return batch.At(errs, i) != nil })
-	errs = batch.Merge(errs, d.sendPlain(ctx, copies))
+	return batch.Part(errs, 0, len(messages))
+}
 
+// endPushes tells the roots' rows what the broker answered, and corrects errs where a row knows better.
+// A root that the broker surely did not take is deleted again. One that it may have taken is left to a forwarder.
+func (d *Driver) endPushes(ctx context.Context, messages []adapters.Message, roots []int, errs []error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterSend)
 	defer cancel()
-	updates := make([]adapters.Update, len(planned))
+	var updates []adapters.Update
+	var positions []int
 	var undone []step
-	for n, i := range planned {
-		m, u := &messages[i], &updates[n]
-		u.ID, u.From = m.ID, adapters.StateDelayed
-		if batch.At(errs, i) != nil {
+	for _, i := range roots {
+		m := &messages[i]
+		u := adapters.Update{ID: m.ID, From: adapters.StateDelayed}
+		if errs[i] != nil {
 			u.FreeKey = m.Plan.Unique
 		}
 		switch {
 		case d.needsRowOnlyForKey(m.Plan):
 			u.Delete = true
-		case batch.At(errs, i) != nil:
-			// With this record, a copy that did reach the broker is dropped, and not buried as a stranger.
+		case errs[i] == nil:
+			u.To, u.Delay = adapters.StateForwarded, &m.Delay
+		case mayHaveHappened(errs[i]):
+			continue
+		case d.freeDedup(ctx, m) != nil:
+			errs[i] = mayYetRun(errs[i])
+			continue
+		default:
+			// With this record, a copy from an earlier try is dropped, and not buried as a stranger.
 			deleted := Record{Message: adapters.Message{ID: m.ID}, State: Deleted}
 			u.Delete, undone = true, append(undone, step{record: d.write(&deleted, 0, 0)})
-		default:
-			u.To, u.Delay = adapters.StateForwarded, &m.Delay
 		}
+		updates, positions = append(updates, u), append(positions, i)
+	}
+	if len(updates) == 0 {
+		return
 	}
 	d.commit(ctx, undone)
 	for n, failure := range d.rows.Table().Update(ctx, updates) {
-		switch err := batch.At(errs, planned[n]); {
-		case err == nil || failure == nil:
+		switch i := positions[n]; {
+		case errs[i] == nil || failure == nil:
 		case errors.Is(failure, adapters.ErrWrongStatus): // it was sent before, or has run
-			errs[planned[n]] = nil
+			errs[i] = nil
 		default:
-			// Not wrapped, since neither a refusal nor "nothing was sent" is sure now.
-			errs[planned[n]] = fmt.Errorf("%w: the task may yet run, as the store cannot be told that its push failed: %s", adapters.ErrUnreachable, err.Error())
+			errs[i] = mayYetRun(errs[i])
 		}
 	}
-	return batch.Part(errs, 0, len(messages))
+}
+
+// mayHaveHappened tells whether a call that failed may have had its effect.
+func mayHaveHappened(err error) bool {
+	return errors.Is(err, adapters.ErrUnreachable) && !errors.Is(err, adapters.ErrNotSent)
+}
+
+// mayYetRun does not wrap a push's error, since neither a refusal nor "nothing was sent" is sure now.
+func mayYetRun(err error) error {
+	return fmt.Errorf("%w: the task may yet run, as the store cannot be told that its push failed: %s", adapters.ErrUnreachable, err.Error())
 }
 
 // needsRowOnlyForKey tells whether a task goes on as a plain one once it has taken a key for a
@@ -166,7 +197,10 @@ func (d *Driver) claimBatch(ctx context.Context, first adapters.Claim) ([]*adapt
 		return nil, err
 	}
 	rest, err := d.rows.Table().Exchange(ctx, nil, adapters.Claim{Max: forwardBatch - 1, Lease: forwardLease})
-	return append(reply.Deliveries, rest.Deliveries...), err
+	if mayHaveHappened(err) && d.broker.can.Ordered {
+		return nil, err // rows may be leased unseen, and the slot keeps the next batch from overtaking them
+	}
+	return append(reply.Deliveries, rest.Deliveries...), nil
 }
 
 func (d *Driver) oneBatch() *adapters.Limits {

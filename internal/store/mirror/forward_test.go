@@ -90,8 +90,8 @@ func TestChildThatItsBrokerRefusesFailsVisibly(t *testing.T) {
 
 func TestFailedPushIsUndone(t *testing.T) {
 	for name, inject := range map[string]func(*process){
-		"refused":    func(p *process) { p.fail(errors.New("refused"), "send") },
-		"lost reply": func(p *process) { p.loseReplies("send") },
+		"refused":  func(p *process) { p.fail(errors.New("refused"), "send") },
+		"not sent": func(p *process) { p.fail(adapters.ErrNotSent, "send") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			on(t, func(w *world) {
@@ -198,4 +198,76 @@ func TestForwardedRowOfTheLocalTableRunsOnceWhenItsMessageComes(t *testing.T) {
 		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Finished: 1, adapters.Failed: 1})
 		p.push(unique("runs"))
 	}, ordinary, withRecords)
+}
+
+func TestUnsurePushSparesARootThatIsRunning(t *testing.T) {
+	on(t, func(w *world) {
+		producer, worker := w.start(), w.startWorker()
+		var root *adapters.Delivery
+		producer.setFault(func(_ context.Context, call string, do func()) error {
+			do()
+			if call != "send" {
+				return nil
+			}
+			root = worker.take("a", "root")[0]
+			return errDown
+		})
+		id, err := producer.tryPush(task("root", task("child")))
+		expect.ErrorIs(w.T, err, adapters.ErrUnreachable)
+		expect.NoError(w.T, worker.settle("a", done(root)))
+		expect.Equal(w.T, "what ran", worker.drain(), []string{"child"})
+		worker.expect(id, adapters.Finished)
+	}, forwarded)
+}
+
+func TestPusherThatDiesWithAPeriodicKeyLosesNoTask(t *testing.T) {
+	on(t, func(w *world) {
+		p, n := w.start(), unique("job")
+		n.Plan.UniqueFor = time.Hour
+		p.crashAfter(1)
+		_, err := p.tryPush(n)
+		expect.ErrorIs(w.T, err, adapters.ErrUnreachable)
+		other := w.startWorker()
+		_, err = other.tryPush(n)
+		expect.ErrorIs(w.T, err, adapters.ErrDuplicate)
+		expect.Equal(w.T, "what ran", other.drain(), []string{"job"})
+	}, forwarded)
+}
+
+func TestForwarderSendsItsFirstRowIfItCannotClaimMore(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		p.push(task("root", task("1"), task("2")))
+		p.run("root")
+		var calls atomic.Int64
+		p.setFault(func(_ context.Context, _ string, do func()) error {
+			if calls.Add(1) == 2 {
+				return errDown
+			}
+			do()
+			return nil
+		})
+		p.a.Flush(w.Context())
+		p.take("a", "1", "2")
+	}, forwarded)
+}
+
+func TestForwardedTaskKeepsItsFailuresOverManualRetries(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.startWorker()
+		id := p.push(unique("job"))
+		var want []string
+		for i := range adapters.MaxFailures + 2 {
+			s := bury(p.take("a", "job")[0])
+			s.Error = fmt.Sprint("failure ", i)
+			expect.NoError(w.T, p.settle("a", s))
+			want = append(want, s.Error)
+			var got []string
+			for _, f := range p.expect(id, adapters.Failed).Failures {
+				got = append(got, f.Error)
+			}
+			expect.Equal(w.T, "failures", got, want[max(len(want)-adapters.MaxFailures, 0):])
+			expect.NoError(w.T, p.change(adapters.Retry, id))
+		}
+	}, forwarded)
 }

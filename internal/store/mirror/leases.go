@@ -16,6 +16,9 @@ type lease struct {
 	record Record
 	clock  clock
 
+	// mayBeRow means that the store has been sent the task with the children that its job added.
+	mayBeRow bool
+
 	// write is the last call that told the store of this delivery, and entry its place there.
 	write *write
 	entry int

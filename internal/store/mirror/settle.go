@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,8 +26,12 @@ type outcome struct {
 
 // isMirrored tells whether the store must hear of a settle before its source does.
 func (o *outcome) isMirrored() bool {
-	addsChildren := o.asked.Verb == adapters.Done && len(o.asked.Children) > 0 && !o.lease.source.isLocal
-	return o.asked.Verb != adapters.Forget && (o.lease.record.State != "" || o.asked.Delivery.Tracked || addsChildren)
+	return o.asked.Verb != adapters.Forget && (o.lease.record.State != "" || o.asked.Delivery.Tracked || o.addsChildren())
+}
+
+// addsChildren tells whether a settle makes a tree of a task that is at the broker.
+func (o *outcome) addsChildren() bool {
+	return o.asked.Verb == adapters.Done && len(o.asked.Children) > 0 && !o.lease.source.isLocal
 }
 
 // store tells the store of settles. The first try trusts each lease's copy of its record,
@@ -239,7 +244,10 @@ func (d *Driver) endRow(ctx context.Context, o *outcome, s *snapshot, length tim
 	r.Message.ID, r.Message.Tally = s.row.ID, settle.Tally
 	r.addFailure(s.now, settle.Error)
 	u := &adapters.Update{ID: s.row.ID, From: s.row.State, Tally: &settle.Tally, Error: r.Message.Error}
-	u.Failures = r.failures()
+	u.Failures, err = d.withEarlierFailures(ctx, &s.row, r.failures())
+	if err != nil {
+		return step{}, err
+	}
 	o.passed, o.stored = drop(settle.Delivery), true
 	if settle.Verb == adapters.Bury {
 		u.To, o.passed = adapters.StateBuried, dropCopy(settle.Delivery, &s.row)
@@ -250,4 +258,17 @@ func (d *Driver) endRow(ctx context.Context, o *outcome, s *snapshot, length tim
 	record := d.write(r, s.now, length)
 	record.Expect = adapters.AnyVersion
 	return step{update: u, table: s.row.Queue, record: record}, nil
+}
+
+// withEarlierFailures puts before new failures those that a row has from before a person retried it.
+func (d *Driver) withEarlierFailures(ctx context.Context, row *adapters.Row, failures []adapters.Failure) ([]adapters.Failure, error) {
+	if len(failures) == 0 || row.Error == "" {
+		return failures, nil
+	}
+	whole, err := d.rows.Lookup(ctx, []string{row.ID}, true)
+	if err != nil {
+		return nil, err
+	}
+	failures = slices.Concat(whole[0].Failures, failures)
+	return failures[max(len(failures)-adapters.MaxFailures, 0):], nil
 }
