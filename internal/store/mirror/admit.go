@@ -171,16 +171,16 @@ func (d *Driver) checkRow(from *source, delivery *adapters.Delivery, s *snapshot
 			a.update, a.table = &adapters.Update{ID: row.ID, From: row.State, To: adapters.StateReady}, row.Queue
 		}
 	case !expectsOutcome(row):
-		a.settle, a.record = new(dropCopy(delivery, row)), d.retire(s)
+		a.settle, a.record = new(dropCopy(delivery, row)), d.markDeleted(s)
 	default:
 		d.rows.Announce(row.Tree)
 	}
 	return a, a.settle != nil
 }
 
-// retire returns the write that closes the record of a row that will not run as it stands, if one
+// markDeleted returns the write that closes the record of a row that will not run as it stands, if one
 // is needed. What is left tells any further copy from a task that the store has never had.
-func (d *Driver) retire(s *snapshot) *adapters.Write {
+func (d *Driver) markDeleted(s *snapshot) *adapters.Write {
 	if s.record.State == "" || s.record.State == Done || s.record.State == Deleted {
 		return nil
 	}

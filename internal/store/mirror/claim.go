@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// rest is how long a source that had nothing is left alone while the other has work.
+	// emptySourceBackoff is how long a source that had nothing is left alone while the other has work.
 	// The local table also tells whether the queue is paused, so that is known as soon.
-	rest = 100 * time.Millisecond
+	emptySourceBackoff = 100 * time.Millisecond
 
 	// probeEvery is how many claims pass before the source with the lower priorities goes first.
 	probeEvery = 8
@@ -25,18 +25,18 @@ const (
 type claims struct {
 	mu            sync.Mutex
 	count         int
-	broker, local seen
-	closed        bool  // the queue is paused, or at its limit, as of local.at
+	broker, local lastClaim
+	suspended     bool  // the queue is paused, or at its limit, as of local.at
 	poll          *poll // a wait at the broker that no claim has collected
 }
 
-type seen struct {
+type lastClaim struct {
 	at       time.Time
 	empty    bool
 	priority int32 // of the last task that it gave
 }
 
-func (s *seen) note(deliveries []*adapters.Delivery) {
+func (s *lastClaim) note(deliveries []*adapters.Delivery) {
 	s.at, s.empty = time.Now(), len(deliveries) == 0
 	if !s.empty {
 		s.priority = deliveries[len(deliveries)-1].Priority
@@ -50,12 +50,12 @@ func (c *claims) order() (localFirst, otherRests bool) {
 	defer c.mu.Unlock()
 	c.count++
 	switch local, broker := c.local, c.broker; {
-	case c.closed || time.Since(local.at) >= rest:
+	case c.suspended || time.Since(local.at) >= emptySourceBackoff:
 		return true, false
 	case local.empty:
 		return false, true
 	case broker.empty:
-		return true, time.Since(broker.at) < rest
+		return true, time.Since(broker.at) < emptySourceBackoff
 	case local.priority == broker.priority:
 		return c.count%2 == 0, false
 	case c.count%probeEvery == 0:
@@ -65,10 +65,10 @@ func (c *claims) order() (localFirst, otherRests bool) {
 	}
 }
 
-func (c *claims) isClosed() bool {
+func (c *claims) isSuspended() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.closed
+	return c.suspended
 }
 
 // claim takes tasks from both sources without waiting, and sends the broker its settles.
@@ -95,7 +95,7 @@ func (d *Driver) claim(ctx context.Context, call *sourceCall, claim adapters.Cla
 	}
 	for start := time.Now(); ; {
 		ask := room()
-		if err != nil || d.claims.isClosed() || localFirst && otherRests && len(deliveries) > 0 {
+		if err != nil || d.claims.isSuspended() || localFirst && otherRests && len(deliveries) > 0 {
 			ask.Max = 0
 		}
 		taken, failure := d.claimBroker(ctx, call, ask)
@@ -120,7 +120,7 @@ func (d *Driver) claimLocal(ctx context.Context, claim adapters.Claim) ([]*adapt
 	reply, err := d.local.Exchange(ctx, nil, claim)
 	d.claims.mu.Lock()
 	d.claims.local.note(reply.Deliveries)
-	d.claims.closed = err != nil || reply.Paused || reply.AtLimit
+	d.claims.suspended = err != nil || reply.Paused || reply.AtLimit
 	d.claims.mu.Unlock()
 	return d.admit(ctx, ctx, d.local, reply.Deliveries, claim), err
 }
@@ -129,13 +129,13 @@ func (d *Driver) claimLocal(ctx context.Context, claim adapters.Claim) ([]*adapt
 func (d *Driver) claimBroker(ctx context.Context, call *sourceCall, claim adapters.Claim) (deliveries []*adapters.Delivery, err error) {
 	claim.Limits = nil
 	if p := d.claims.currentPoll(); p != nil && claim.Max > 0 { // a driver takes one claim at a time
-		_, err = call.make(ctx, d.broker, adapters.Claim{Lease: claim.Lease})
+		_, err = call.send(ctx, d.broker, adapters.Claim{Lease: claim.Lease})
 		if !closed(p.done) {
 			return nil, err
 		}
 		deliveries, err = d.collect(ctx, p, claim.Max)
 	} else {
-		deliveries, err = call.make(ctx, d.broker, claim)
+		deliveries, err = call.send(ctx, d.broker, claim)
 	}
 	if claim.Max > 0 {
 		d.claims.mu.Lock()

@@ -53,8 +53,8 @@ func (d *Driver) Exchange(ctx context.Context, settles []adapters.Settle, claim 
 	reply := adapters.Reply{Deliveries: deliveries}
 	for i, o := range outcomes {
 		err := o.answer()
-		if o.asked.Verb != adapters.Renew && (err == nil || errors.Is(err, adapters.ErrLeaseLost)) {
-			d.leases.remove(o.asked.Delivery)
+		if o.fromWorker.Verb != adapters.Renew && (err == nil || errors.Is(err, adapters.ErrLeaseLost)) {
+			d.leases.remove(o.fromWorker.Delivery)
 		}
 		reply.Errors = batch.Set(reply.Errors, len(settles), i, err)
 	}
@@ -64,7 +64,7 @@ func (d *Driver) Exchange(ctx context.Context, settles []adapters.Settle, claim 
 // answer merges the store's verdict with the source's, which is in err by now.
 func (o *outcome) answer() error {
 	switch {
-	case o.asked.Verb == adapters.Forget:
+	case o.fromWorker.Verb == adapters.Forget:
 		return nil
 	case o.err != nil && !errors.Is(o.err, adapters.ErrLeaseLost):
 		return o.err // it is to be repeated
@@ -82,10 +82,10 @@ func (d *Driver) tellStore(ctx context.Context, settles []adapters.Settle, claim
 	for i, s := range settles {
 		l := d.leases.get(s.Delivery)
 		if l == nil { // its end has been answered
-			outcomes[i] = &outcome{asked: s, lease: new(lease), refusal: adapters.ErrLeaseLost}
+			outcomes[i] = &outcome{fromWorker: s, lease: new(lease), refusal: adapters.ErrLeaseLost}
 			continue
 		}
-		o := &outcome{asked: s, passed: s, lease: l}
+		o := &outcome{fromWorker: s, toSource: s, lease: l}
 		outcomes[i] = o
 		l.mayBeRow = l.mayBeRow || o.addsChildren()
 		switch earlier := l.write; {
@@ -123,7 +123,7 @@ func (d *Driver) tellStore(ctx context.Context, settles []adapters.Settle, claim
 
 // isFinalFor tells whether a settle is a repeat of this one, which the store has taken.
 func (o *outcome) isFinalFor(s adapters.Settle) bool {
-	return s.Verb == o.asked.Verb && s.Verb != adapters.Renew && o.err == nil
+	return s.Verb == o.fromWorker.Verb && s.Verb != adapters.Renew && o.err == nil
 }
 
 func (d *Driver) start(ctx context.Context, w *write, claim adapters.Claim) {
@@ -143,7 +143,7 @@ func (d *Driver) start(ctx context.Context, w *write, claim adapters.Claim) {
 				call.add(o)
 			}
 		}
-		_, _ = call.make(ctx, d.local, adapters.Claim{Lease: claim.Lease, Limits: claim.Limits}) // the outcomes have the errors
+		_, _ = call.send(ctx, d.local, adapters.Claim{Lease: claim.Lease, Limits: claim.Limits}) // the outcomes have the errors
 	})
 }
 
@@ -155,12 +155,12 @@ type sourceCall struct {
 }
 
 func (c *sourceCall) add(o *outcome) {
-	s, unwritten := o.passed, o.err
+	s, unwritten := o.toSource, o.err
 	// With no attempt at stake, the record can catch up at the task's next delivery.
-	if o.err != nil && o.asked.Verb != adapters.Done && o.asked.Verb != adapters.Bury && o.asked.Error == "" {
-		s, unwritten, o.refusal = o.asked, nil, nil
+	if o.err != nil && o.fromWorker.Verb != adapters.Done && o.fromWorker.Verb != adapters.Bury && o.fromWorker.Error == "" {
+		s, unwritten, o.refusal = o.fromWorker, nil, nil
 	}
-	if o.asked.Verb == adapters.Forget && o.lease.mayBeRow && o.lease.source.can.Records {
+	if o.fromWorker.Verb == adapters.Forget && o.lease.mayBeRow && o.lease.source.can.Records {
 		s = postponeAsLost(s.Delivery)
 	}
 	c.outcomes, c.settles, c.unwritten = append(c.outcomes, o), append(c.settles, s), append(c.unwritten, unwritten)
@@ -171,8 +171,8 @@ func (c *sourceCall) renews() bool {
 	return batch.First(c.unwritten) != nil || slices.ContainsFunc(c.settles, func(s adapters.Settle) bool { return s.Verb == adapters.Renew })
 }
 
-// make sends the settles, unless that was done before, with a claim.
-func (c *sourceCall) make(ctx context.Context, to *source, claim adapters.Claim) ([]*adapters.Delivery, error) {
+// send sends the settles, unless that was done before, with a claim.
+func (c *sourceCall) send(ctx context.Context, to *source, claim adapters.Claim) ([]*adapters.Delivery, error) {
 	outcomes, settles, unwritten := c.outcomes, c.settles, batch.Part(c.unwritten, 0, len(c.unwritten))
 	*c = sourceCall{}
 	if len(settles) == 0 && claim.Max <= 0 {

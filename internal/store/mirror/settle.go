@@ -15,23 +15,23 @@ import (
 
 // outcome is a settle on its way through the store.
 type outcome struct {
-	asked adapters.Settle
-	lease *lease
+	fromWorker adapters.Settle
+	lease      *lease
 
-	passed  adapters.Settle // what the source is to hear
-	err     error           // why the store has not heard
-	refusal error           // why the worker no longer holds the task
-	stored  bool            // the store has the task's end, whatever the source says
+	toSource adapters.Settle // what the source is to hear
+	err      error           // why the store has not heard
+	refusal  error           // why the worker no longer holds the task
+	stored   bool            // the store has the task's end, whatever the source says
 }
 
 // isMirrored tells whether the store must hear of a settle before its source does.
 func (o *outcome) isMirrored() bool {
-	return o.asked.Verb != adapters.Forget && (o.lease.record.State != "" || o.asked.Delivery.Tracked || o.addsChildren())
+	return o.fromWorker.Verb != adapters.Forget && (o.lease.record.State != "" || o.fromWorker.Delivery.Tracked || o.addsChildren())
 }
 
 // addsChildren tells whether a settle makes a tree of a task that is at the broker.
 func (o *outcome) addsChildren() bool {
-	return o.asked.Verb == adapters.Done && len(o.asked.Children) > 0 && !o.lease.source.isLocal
+	return o.fromWorker.Verb == adapters.Done && len(o.fromWorker.Children) > 0 && !o.lease.source.isLocal
 }
 
 // store tells the store of settles. The first try trusts each lease's copy of its record,
@@ -71,8 +71,8 @@ func (d *Driver) fence(ctx context.Context, outcomes []*outcome, length time.Dur
 		for _, o := range outcomes {
 			switch {
 			case o.lease.source != from:
-			case from.can.Records && (o.asked.Verb == adapters.Done || o.asked.Verb == adapters.Bury):
-				renewals, ending = append(renewals, adapters.Settle{Delivery: o.asked.Delivery, Verb: adapters.Renew}), append(ending, o)
+			case from.can.Records && (o.fromWorker.Verb == adapters.Done || o.fromWorker.Verb == adapters.Bury):
+				renewals, ending = append(renewals, adapters.Settle{Delivery: o.fromWorker.Delivery, Verb: adapters.Renew}), append(ending, o)
 			default:
 				confirmed = append(confirmed, o)
 			}
@@ -87,7 +87,7 @@ func (d *Driver) fence(ctx context.Context, outcomes []*outcome, length time.Dur
 			case o.err == nil:
 				confirmed = append(confirmed, o)
 			case errors.Is(o.err, adapters.ErrLeaseLost):
-				o.refuse(forget(o.asked.Delivery), o.err)
+				o.refuse(forget(o.fromWorker.Delivery), o.err)
 				o.err = nil
 			}
 		}
@@ -99,8 +99,8 @@ func forget(d *adapters.Delivery) adapters.Settle {
 	return adapters.Settle{Delivery: d, Verb: adapters.Forget}
 }
 
-func (o *outcome) refuse(passed adapters.Settle, reason error) {
-	o.passed, o.refusal, o.stored = passed, reason, false
+func (o *outcome) refuse(toSource adapters.Settle, reason error) {
+	o.toSource, o.refusal, o.stored = toSource, reason, false
 }
 
 // snapshotsOf returns what the store has of each task: from the lease, unless it is a row or has changed.
@@ -110,8 +110,8 @@ func (d *Driver) snapshotsOf(ctx context.Context, outcomes []*outcome, changed b
 	var positions []int
 	for i, o := range outcomes {
 		snapshots[i] = snapshot{record: o.lease.record, now: o.lease.clock.now()}
-		if changed || o.asked.Delivery.Tracked {
-			deliveries, positions = append(deliveries, o.asked.Delivery), append(positions, i)
+		if changed || o.fromWorker.Delivery.Tracked {
+			deliveries, positions = append(deliveries, o.fromWorker.Delivery), append(positions, i)
 		}
 	}
 	if len(deliveries) == 0 {
@@ -127,23 +127,23 @@ func (d *Driver) snapshotsOf(ctx context.Context, outcomes []*outcome, changed b
 // settle decides what a settle changes in the store, and what its source is to hear.
 // A repeat changes nothing, and gives the same answer.
 func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length time.Duration) (step, error) {
-	o.passed, o.refusal, o.stored = o.asked, nil, false
-	o.passed.Children = nil
-	delivery, r, mirrored := o.asked.Delivery, &s.record, o.lease.record.State != ""
+	o.toSource, o.refusal, o.stored = o.fromWorker, nil, false
+	o.toSource.Children = nil
+	delivery, r, mirrored := o.fromWorker.Delivery, &s.record, o.lease.record.State != ""
 	if mirrored && r.State == "" { // it has expired, or the store has lost it
 		*r = o.lease.record
 		r.version = 0
 	}
 
 	switch row := &s.row; {
-	case delivery.Tracked && row.State == adapters.StateRan && o.asked.Verb == adapters.Done,
-		delivery.Tracked && row.State == adapters.StateBuried && o.asked.Verb == adapters.Bury:
-		o.passed, o.stored = dropCopy(delivery, row), true
+	case delivery.Tracked && row.State == adapters.StateRan && o.fromWorker.Verb == adapters.Done,
+		delivery.Tracked && row.State == adapters.StateBuried && o.fromWorker.Verb == adapters.Bury:
+		o.toSource, o.stored = dropCopy(delivery, row), true
 	case delivery.Tracked && row.State == adapters.StateRan:
 		o.refuse(drop(delivery), adapters.ErrLeaseLost)
 	case delivery.Tracked && !expectsOutcome(row):
 		o.refuse(dropCopy(delivery, row), adapters.ErrCancelled)
-		return step{record: d.retire(s)}, nil
+		return step{record: d.markDeleted(s)}, nil
 	case !mirrored:
 		return d.apply(ctx, o, s, length)
 	case r.State == Deleted:
@@ -151,12 +151,12 @@ func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length tim
 	case r.Cancelled:
 		o.refuse(r.buryCopy(delivery), adapters.ErrCancelled)
 		return step{record: d.write(r, s.now, length)}, nil
-	case r.isOver() && o.asked.Verb == adapters.Done:
+	case r.isOver() && o.fromWorker.Verb == adapters.Done:
 		o.stored = true
 	case r.isOver() || r.Holder != o.lease.record.Holder:
 		o.refuse(forget(delivery), adapters.ErrLeaseLost)
 	case r.State == Failed:
-		o.passed = r.buryCopy(delivery)
+		o.toSource = r.buryCopy(delivery)
 	case r.State == Running:
 		return d.apply(ctx, o, s, length)
 	}
@@ -165,49 +165,49 @@ func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length tim
 
 // apply is settle for a task that is still the worker's.
 func (d *Driver) apply(ctx context.Context, o *outcome, s *snapshot, length time.Duration) (result step, err error) {
-	asked, r := o.asked, &s.record
+	fromWorker, r := o.fromWorker, &s.record
 	switch {
-	case asked.Verb != adapters.Done && asked.Verb != adapters.Bury:
-	case asked.Delivery.Tracked:
+	case fromWorker.Verb != adapters.Done && fromWorker.Verb != adapters.Bury:
+	case fromWorker.Delivery.Tracked:
 		return d.endRow(ctx, o, s, length)
-	case asked.Verb == adapters.Done:
-		result.insertion = d.finish(&asked, s)
+	case fromWorker.Verb == adapters.Done:
+		result.insertion = d.finish(&fromWorker, s)
 		if result.insertion == nil {
-			o.passed = asked // its children were refused
+			o.toSource = fromWorker // its children were refused
 		}
 	}
 	if o.lease.record.State == "" {
 		o.stored = result.insertion != nil
 		if o.stored {
-			o.passed = drop(asked.Delivery)
+			o.toSource = drop(fromWorker.Delivery)
 		}
 		return result, nil
 	}
 
-	if asked.Verb != adapters.Renew && asked.Verb != adapters.Leave {
-		r.Message.Tally = asked.Tally
+	if fromWorker.Verb != adapters.Renew && fromWorker.Verb != adapters.Leave {
+		r.Message.Tally = fromWorker.Tally
 	}
-	switch asked.Verb {
+	switch fromWorker.Verb {
 	case adapters.Renew:
-		r.LeaseEnd = after(s.now, max(length, asked.Delivery.Lease))
-		if asked.Progress > 0 { // also false for NaN
-			r.Progress = min(asked.Progress, 1)
+		r.LeaseEnd = after(s.now, max(length, fromWorker.Delivery.Lease))
+		if fromWorker.Progress > 0 { // also false for NaN
+			r.Progress = min(fromWorker.Progress, 1)
 		}
 	case adapters.Done:
 		o.stored = true
-		if len(asked.Children) > 0 {
+		if len(fromWorker.Children) > 0 {
 			r.end(Moved, nil)
 		} else {
-			r.end(Done, asked.Result)
+			r.end(Done, fromWorker.Result)
 		}
 	case adapters.Bury:
-		r.addFailure(s.now, asked.Error)
+		r.addFailure(s.now, fromWorker.Error)
 		r.State, r.EndedAt, r.Progress, r.CopyBuried = Failed, s.now, 0, true
 	case adapters.Leave: // another framework runs it, and will not say so
 		return step{record: erase(r.Message.ID)}, nil
 	default:
-		r.addFailure(s.now, asked.Error)
-		r.State, r.DueAt, r.Progress = Queued, after(s.now, asked.Delay), 0
+		r.addFailure(s.now, fromWorker.Error)
+		r.State, r.DueAt, r.Progress = Queued, after(s.now, fromWorker.Delay), 0
 	}
 	result.record = d.write(r, s.now, length)
 	return result, nil
@@ -236,7 +236,7 @@ func (d *Driver) logRefusal(s *adapters.Settle) {
 
 // endRow brings the end of a forwarded task back to its row. The copy is of no more use.
 func (d *Driver) endRow(ctx context.Context, o *outcome, s *snapshot, length time.Duration) (step, error) {
-	grown, err := d.rows.WithGrowth(ctx, []adapters.Settle{o.asked})
+	grown, err := d.rows.WithGrowth(ctx, []adapters.Settle{o.fromWorker})
 	if err != nil {
 		return step{}, err
 	}
@@ -248,9 +248,9 @@ func (d *Driver) endRow(ctx context.Context, o *outcome, s *snapshot, length tim
 	if err != nil {
 		return step{}, err
 	}
-	o.passed, o.stored = drop(settle.Delivery), true
+	o.toSource, o.stored = drop(settle.Delivery), true
 	if settle.Verb == adapters.Bury {
-		u.To, o.passed = adapters.StateBuried, dropCopy(settle.Delivery, &s.row)
+		u.To, o.toSource = adapters.StateBuried, dropCopy(settle.Delivery, &s.row)
 		return step{update: u, table: s.row.Queue, record: erase(s.row.ID)}, nil
 	}
 	u.To, u.Result, u.Growth = adapters.StateRan, settle.Result, settle.Growth

@@ -10,8 +10,8 @@ import (
 	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
-// closedWait bounds a wait while the broker is not asked, since nothing tells when it may be again.
-const closedWait = time.Second
+// suspendedWait bounds a wait while the broker is not asked, since nothing tells when it may be again.
+const suspendedWait = time.Second
 
 // poll is a claim that waits at the broker while another waits at the store. If it cannot be
 // interrupted, it outlasts the exchange that began it.
@@ -33,8 +33,8 @@ func (c *claims) currentPoll() *poll {
 // wait is a claim that waits for either source.
 func (d *Driver) wait(ctx context.Context, claim adapters.Claim) (adapters.Reply, error) {
 	p := d.claims.currentPoll()
-	if d.claims.isClosed() {
-		claim.Wait = min(claim.Wait, closedWait)
+	if d.claims.isSuspended() {
+		claim.Wait = min(claim.Wait, suspendedWait)
 	} else if p == nil {
 		p = d.startPoll(ctx, claim)
 	}
@@ -87,7 +87,7 @@ func (d *Driver) isPaused(ctx context.Context, claim adapters.Claim) bool {
 	reply, err := d.local.Exchange(ctx, nil, adapters.Claim{Lease: claim.Lease, Limits: claim.Limits})
 	d.claims.mu.Lock()
 	defer d.claims.mu.Unlock()
-	d.claims.closed = d.claims.closed || err != nil || reply.Paused
+	d.claims.suspended = d.claims.suspended || err != nil || reply.Paused
 	return err != nil || reply.Paused
 }
 
