@@ -176,7 +176,7 @@ func TestJobThatIsGivenUpDoesNotRunBesideItsChildren(t *testing.T) {
 func TestUnsureMoveRunsOnceOnAWorkerWithoutTheLimit(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.start()
-		p.limits = running(w, 5)
+		p.limits = running(w, 1)
 		p.push(task("job"))
 		var calls atomic.Int64
 		p.setFault(func(_ context.Context, call string, do func()) error {
