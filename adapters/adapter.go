@@ -28,7 +28,7 @@ type ConnectOptions struct {
 
 	// StoreQueue, if set, returns the name under which a store has the rows of a queue
 	// that the application names. It serves migrations.
-	StoreQueue func(queue string) string
+	StoreQueue func(queue string) (string, error)
 
 	// Warn, if set, logs something that the adapter has dealt with and that an
 	// operator should know of.

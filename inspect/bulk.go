@@ -21,9 +21,9 @@ type bulk struct {
 
 // selected is what must be remembered of a task that is changed after the listing.
 type selected struct {
-	id          string
-	hasChildren bool
-	byItself    bool // its status is not that of a descendant
+	id           string
+	hasChildren  bool
+	hasOwnStatus bool // its status is not that of a descendant
 }
 
 // run reads from the newest task back, so it never meets one that came later. A
@@ -75,7 +75,7 @@ func (b *bulk) retry(ctx context.Context, tasks []selected) error {
 			continue
 		}
 		found := len(ids)
-		if task.byItself {
+		if task.hasOwnStatus {
 			ids = append(ids, task.id)
 		}
 		if !task.hasChildren || b.change.Status != adapters.Failed {

@@ -164,7 +164,7 @@ func (m *Manager) broker(url string) (adapters.Broker, error) {
 	broker, err := adapter.Connect(url, adapters.ConnectOptions{
 		MustExist:  m.options.Inspecting,
 		Run:        m.runOffline,
-		StoreQueue: func(queue string) string { return m.tableIn(url, queue) },
+		StoreQueue: func(queue string) (string, error) { return m.tableIn(url, queue) },
 		Warn:       func(message string) { m.options.Logger.Warn(message) },
 	})
 	if err != nil {

@@ -115,15 +115,21 @@ func (m *Manager) sibling(q *queue, name string) (tasks.Sibling, error) {
 
 // tableIn returns the table that has a queue's rows in the store at a URL. A queue that this
 // configuration does not put there is taken to have a table of its own name.
-func (m *Manager) tableIn(url, name string) string {
+func (m *Manager) tableIn(url, name string) (string, error) {
+	if _, listed := m.config.Queues[name]; !listed && len(m.config.Queues) > 0 {
+		return name, nil
+	}
 	q, err := m.queue(name)
+	if err != nil {
+		return "", err
+	}
 	m.mu.Lock()
 	store, _ := m.brokers[url].(adapters.Store)
 	m.mu.Unlock()
-	if err != nil || q.Store == nil || q.Store != store {
-		return name
+	if q.Store == nil || q.Store != store {
+		return name, nil
 	}
-	return q.inStore.Table
+	return q.inStore.Table, nil
 }
 
 // Migration is what [Manager.Migrate] did at one place.
@@ -133,7 +139,8 @@ type Migration struct {
 }
 
 // Migrate brings the stored data of every broker, store and spool of the configuration
-// up to date. A worker or a push does that by itself. It creates nothing.
+// up to date. A worker or a push does that by itself. It creates no SQLite file, but marks
+// an empty Redis server as version 2.
 func (m *Manager) Migrate(ctx context.Context) (done []Migration, err error) {
 	type place struct{ setting, url string }
 	var places []place

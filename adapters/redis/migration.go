@@ -88,7 +88,7 @@ func (m *migration) findStage(ctx context.Context, onlyLook bool) (v1.Stage, err
 	}
 	hasOldData, err := old.HasOldData(ctx, queues)
 	if err == nil && !hasOldData && !onlyLook {
-		hasOldData, err = old.Reserve(ctx)
+		hasOldData, err = old.StampEmptyShards(ctx)
 	}
 	found := v1.Done
 	if hasOldData {
@@ -119,7 +119,7 @@ func (m *migration) migrateAll(ctx context.Context) error {
 	}
 	listed, err := old.Listed(ctx)
 	for i := 0; i < len(listed) && err == nil; i++ {
-		err = old.LetIn(ctx, listed[i])
+		err = old.FinishQueue(ctx, listed[i])
 	}
 	if err == nil {
 		_, err = m.migrateLateQueues(ctx) // also the tables that only the copy has written to
@@ -142,7 +142,7 @@ func (m *migration) copyAll(ctx context.Context) error {
 	}
 	queues, err := old.ShutOut(ctx, catalog)
 	if err == nil {
-		err = migrate.Copy(ctx, migrate.Config{Source: &v1.Source{Server: old}, Target: to, Queues: queues, Options: m.options})
+		err = migrate.Copy(ctx, migrate.Config{Source: &v1.Source{Server: old, Warn: m.options.Warn}, Target: to, Queues: queues, Options: m.options})
 	}
 	if err == nil {
 		return old.Advance(ctx, v1.Copying, v1.Copied)
@@ -174,10 +174,10 @@ func (m *migration) migrateQueue(ctx context.Context, name string) error {
 	if err != nil || !outdated {
 		return err
 	}
-	if err := migrate.CopyQueue(ctx, &v1.Source{Server: old}, to, queue); err != nil {
+	if err := migrate.CopyQueue(ctx, &v1.Source{Server: old, Warn: m.options.Warn}, to, queue); err != nil {
 		if outdated, failure := old.IsOutdated(ctx, name); outdated || failure != nil {
 			return err
 		}
 	}
-	return old.LetIn(ctx, name)
+	return old.FinishQueue(ctx, name)
 }

@@ -172,11 +172,11 @@ func connect(t *testing.T, adapter adapters.Adapter, url string, options adapter
 func options(t *testing.T) adapters.ConnectOptions {
 	return adapters.ConnectOptions{
 		Warn: func(message string) { t.Error(message) },
-		StoreQueue: func(queue string) string {
+		StoreQueue: func(queue string) (string, error) {
 			if queue == "ordered" {
-				return "outbox/ordered"
+				return "outbox/ordered", nil
 			}
-			return queue
+			return queue, nil
 		},
 	}
 }

@@ -61,6 +61,7 @@ type HeldKey struct {
 
 // Target is the store of version 2. Its tables must refuse writes once some process has
 // finished the copy, or one that had stalled could bring back a task that has run since.
+// On Redis such a process may still write records, held keys and usage.
 type Target interface {
 	adapters.Store
 
@@ -117,7 +118,11 @@ func newCopier(config Config) *copier {
 // Copy goes on from where the last one stopped, to the end.
 func Copy(ctx context.Context, config Config) error {
 	c := newCopier(config)
-	stages := []stage{c.records(uniquePrefix, c.copyHeldKeys), c.records(limitsPart, c.copyUsage), c.records(pausePrefix, c.copyPauses)}
+	var stages []stage
+	for _, queue := range c.Queues {
+		stages = append(stages, c.noteTables(queue))
+	}
+	stages = append(stages, c.records(uniquePrefix, c.copyHeldKeys), c.records(limitsPart, c.copyUsage), c.records(pausePrefix, c.copyPauses))
 	for _, queue := range c.Queues {
 		stages = append(stages, c.tasks(queue))
 	}
@@ -154,7 +159,10 @@ func (c *copier) step(ctx context.Context, do stage, at *progress) error {
 		*at = progress{Stage: at.Stage + 1}
 	}
 	value, _ := json.Marshal(at) // numbers and strings always encode
-	note := adapters.Write{Name: progressNote, Expect: adapters.AnyVersion, Value: value, TTL: notesTTL}
+	return c.writeNote(ctx, adapters.Write{Name: progressNote, Expect: adapters.AnyVersion, Value: value, TTL: notesTTL})
+}
+
+func (c *copier) writeNote(ctx context.Context, note adapters.Write) error {
 	return batch.First(c.Target.Commit(ctx, []adapters.Txn{{Part: notesPart, Writes: []adapters.Write{note}}}))
 }
 
@@ -170,7 +178,9 @@ func CopyQueue(ctx context.Context, source Source, target Target, queue Queue) e
 	for after := int64(0); ; {
 		rows, last, err := source.Tasks(ctx, queue.Name, after)
 		for i := 0; i < len(rows) && err == nil; i++ {
-			err = w.addRow(ctx, rows[i])
+			if !isFinishedCopy(&rows[i]) {
+				err = w.addRow(ctx, rows[i])
+			}
 		}
 		if err != nil {
 			return err
@@ -210,6 +220,9 @@ func (c *copier) copyTask(ctx context.Context, row adapters.Row, key adapters.Ke
 	if row.Tracked && c.copied[rootOf(&row.Message)] {
 		return nil
 	}
+	if len(record.Value) == 0 && isFinishedCopy(&row) {
+		return nil
+	}
 	root := c.decodeNode(key, record)
 	if root == nil || root.Ledger.Expiring || root.message.Tracked != row.Tracked && row.ID == root.message.ID {
 		return c.addRow(ctx, row) // it is plain, or the copy of a task whose store is elsewhere
@@ -225,6 +238,10 @@ func (c *copier) copyTask(ctx context.Context, row adapters.Row, key adapters.Ke
 	}
 	return c.copyTree(ctx, root)
 }
+
+// isFinishedCopy tells whether a task has run and has its record in some store. If that is
+// another, its migration makes a row for the task, which would then be counted twice.
+func isFinishedCopy(row *adapters.Row) bool { return row.Tracked && row.State == adapters.StateRan }
 
 // records is the stage for the records whose partitions have a prefix.
 func (c *copier) records(prefix string, do func(context.Context, []adapters.Key) error) stage {

@@ -36,24 +36,29 @@ func payloadKey(root string, number int) adapters.Key {
 	return key
 }
 
-// rootOf returns the id of the root of a task's tree. Another producer's id may have a dot too.
+// rootOf returns the id of the root of a task's tree.
 func rootOf(m *adapters.Message) string {
-	dot := strings.LastIndexByte(m.ID, '.')
-	number, _ := strconv.Atoi(m.ID[dot+1:])
-	if m.Tracked && dot > 0 && number > 0 && strconv.Itoa(number) == m.ID[dot+1:] {
-		return m.ID[:dot]
-	}
-	return m.ID
+	root, _ := splitID(m)
+	return root
 }
 
-// state is where a task itself stood.
+// splitID returns the id of a task's root, and its number there. Another producer's id may have a dot too.
+func splitID(m *adapters.Message) (root string, number int) {
+	dot := strings.LastIndexByte(m.ID, '.')
+	number, _ = strconv.Atoi(m.ID[dot+1:])
+	if m.Tracked && dot > 0 && number > 0 && strconv.Itoa(number) == m.ID[dot+1:] {
+		return m.ID[:dot], number
+	}
+	return m.ID, 0
+}
+
+// state is where a task itself stood. Two more need no case of their own, since such a task has no
+// message: "held" waited for its parent, and "parked" was taken out of the broker by a limit.
 type state string
 
 const (
 	dormant state = "dormant" // a follow-up that was not called for
-	held    state = "held"    // not sent: its parent had not run, or had only just
 	queued  state = "queued"  // at the broker, or about to be sent there
-	parked  state = "parked"  // taken out of the broker by a limit
 	running state = "running"
 	ran     state = "ran"
 	failed  state = "failed" // buried, cancelled, or deleted while unfinished

@@ -69,7 +69,7 @@ func (r *Runner) start(name string, migrate func(context.Context) error) *run {
 	return started
 }
 
-// Close stops a migration after its present step. The next process goes on with it.
+// Close cancels a migration, and waits for it to return. The next process resumes it.
 func (r *Runner) Close() {
 	r.mu.Lock()
 	current := r.current

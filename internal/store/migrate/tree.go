@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/internal/store/tasks"
 )
-
-// maxSpans bounds a parent's links where its children's queues alternate.
-const maxSpans = 64
 
 // tree turns the nodes of one root into rows.
 type tree struct {
@@ -137,6 +135,10 @@ func (t *tree) add(n *node, top *top, waits, gone bool) *adapters.Row {
 		row.State = adapters.StateDormant
 	case !waits && t.isAtBroker(n):
 		row.State, row.Tally = adapters.StateForwarded, n.message.Tally
+		if isOutbox(n.Queue, row.Queue) {
+			// Its mirror record has the due time. A row that is due after that record's push counts as retried.
+			row.DueAt = row.PushedAt
+		}
 	}
 
 	t.addChildren(n, &row, top, gone)
@@ -184,8 +186,29 @@ func (t *tree) addChildren(n *node, row *adapters.Row, top *top, gone bool) {
 			own.Member, own.Links = true, slices.Concat(up, own.Links)
 		}
 	}
+	t.failLostChildren(n, row)
 	for _, children := range n.Children {
 		row.Links = append(row.Links, t.linksTo(children, n)...)
+	}
+}
+
+// failLostChildren counts as failed the unfinished children whose records are damaged,
+// since their parent would wait for them for ever.
+func (t *tree) failLostChildren(n *node, row *adapters.Row) {
+	lost := n.Unfinished
+	for child := range t.nodes.children(n) {
+		if !child.hasFinished() {
+			lost--
+		}
+	}
+	for _, s := range n.Children {
+		for number := max(s.From, n.number+1); number < min(s.To, len(t.nodes)) && lost > 0; number++ {
+			if t.nodes[number] == nil {
+				lost--
+				row.Failed++
+				row.Cause = adapters.Cause{ID: t.id + "." + strconv.Itoa(number), Error: "its record was damaged"}
+			}
+		}
 	}
 }
 
@@ -206,7 +229,7 @@ func (t *tree) linksTo(children span, parent *node) (links []adapters.Link) {
 			byTable = append(byTable, link)
 		}
 	}
-	if len(links) > maxSpans {
+	if len(links) > tasks.MaxSpans {
 		return byTable
 	}
 	return links
@@ -243,9 +266,9 @@ func (t *tree) write(ctx context.Context) (err error) {
 		case row == nil:
 		case !n.message.Tracked:
 			err = t.mirror(ctx, n, mirror.Moved)
-		case row.State == adapters.StateForwarded && isOutbox(n.Queue, table) && n.State == running:
+		case row.State == adapters.StateForwarded && n.State == running:
 			err = t.mirror(ctx, n, mirror.Running)
-		case row.State == adapters.StateForwarded && isOutbox(n.Queue, table):
+		case row.State == adapters.StateForwarded:
 			err = t.mirror(ctx, n, mirror.Queued)
 		}
 		if row != nil && err == nil {

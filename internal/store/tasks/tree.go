@@ -9,9 +9,9 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// maxSpans is how often the queue may change from one child to the next. Beyond it,
+// MaxSpans is how often the queue may change from one child to the next. Beyond it,
 // children are numbered queue by queue, since a parent has a link for each span.
-const maxSpans = 64
+const MaxSpans = 64
 
 // Rows returns the rows of a pushed message: its own first, and each task before its descendants.
 func (d *Driver) Rows(m *adapters.Message) ([]adapters.Row, error) { return d.appendRows(nil, m) }
@@ -193,7 +193,7 @@ func inSpans(children []adapters.Node) []*adapters.Node {
 			spans++
 		}
 	}
-	if spans > maxSpans {
+	if spans > MaxSpans {
 		slices.SortStableFunc(ordered, func(a, b *adapters.Node) int { return cmp.Compare(a.Queue, b.Queue) })
 	}
 	return ordered

@@ -17,37 +17,37 @@ import (
 // Source is the [migrate.Source] of a server that refuses old processes. It serves one goroutine.
 type Source struct {
 	Server
+	Warn func(message string) // may be nil
+
 	keys []adapters.Key // of all records, in order; nil until they are needed
 }
 
 // Tasks implements [migrate.Source]. A position is a push time, which no two tasks of a queue share.
 func (s *Source) Tasks(ctx context.Context, queue string, after int64) (rows []adapters.Row, last int64, err error) {
-	rows, err = s.tasks(ctx, queue, "", after)
-	if len(rows) > 0 {
-		last = rows[len(rows)-1].PushedAt.UnixMicro()
-	}
-	return rows, last, err
+	return s.tasks(ctx, queue, "", after)
 }
 
 // Task implements [migrate.Source].
 func (s *Source) Task(ctx context.Context, queue, id string) (adapters.Row, error) {
-	rows, err := s.tasks(ctx, queue, id, 0)
+	rows, _, err := s.tasks(ctx, queue, id, 0)
 	if len(rows) == 0 {
 		return adapters.Row{}, err
 	}
 	return rows[0], nil
 }
 
-func (s *Source) tasks(ctx context.Context, queue, id string, after int64) (rows []adapters.Row, err error) {
+func (s *Source) tasks(ctx context.Context, queue, id string, after int64) (rows []adapters.Row, last int64, err error) {
 	reply, err := s.run(ctx, "tasks", s.queue(queue), id, after, migrate.StepSize, migrate.StepBytes)
 	for _, task := range array(reply) {
 		row, ok := decodeTask(queue, task)
-		if !ok {
-			return nil, fmt.Errorf("the state of task %q is damaged: delete that field of the hash %sv1:states", row.ID, s.queue(queue).prefix)
+		if ok {
+			rows = append(rows, row)
+		} else if s.Warn != nil {
+			s.Warn(fmt.Sprintf("the migration leaves out the damaged state of task %q in queue %q", row.ID, queue))
 		}
-		rows = append(rows, row)
+		last = number(at(task, 5))
 	}
-	return rows, err
+	return rows, last, err
 }
 
 // The places of a task that has ended.

@@ -107,9 +107,11 @@ func (s Server) HasOldData(ctx context.Context, queues []string) (bool, error) {
 	return false, nil
 }
 
-// Reserve gives a store without a version that of today, since an old process takes it for
-// its own. It tells whether such a process has come first.
-func (s Server) Reserve(ctx context.Context) (hasOldData bool, err error) { return s.stamp(ctx, "") }
+// StampEmptyShards gives the shards without a version that of today, since an old process takes
+// them for its own. It tells whether such a process has come first.
+func (s Server) StampEmptyShards(ctx context.Context) (hasOldData bool, err error) {
+	return s.stamp(ctx, "")
+}
 
 // ShutOutOfStore has the store refuse old processes.
 func (s Server) ShutOutOfStore(ctx context.Context) error {
@@ -187,19 +189,25 @@ func (s Server) IsOutdated(ctx context.Context, name string) (bool, error) {
 	return version == "1" || version == CopyVersion, err
 }
 
+// copyArgs returns the arguments of the scripts that begin and end a queue's copy: the
+// version that it has meanwhile, and the names of the keys that are set aside.
+func copyArgs() []any {
+	return []any{CopyVersion, "states", "bodies", "leases", "failures", "live", "pending", "finished", "failed", "history", "awaited"}
+}
+
 // ShutOutOf sets a queue's old keys aside, and tells whether it is yet to be copied.
 func (s Server) ShutOutOf(ctx context.Context, name string) (queue migrate.Queue, outdated bool, err error) {
-	if _, err := s.run(ctx, "shut_out", s.queue(name), CopyVersion); err != nil {
+	if _, err := s.run(ctx, "shut_out", s.queue(name), copyArgs()...); err != nil {
 		return queue, false, err
 	}
 	reply, err := s.run(ctx, "version", s.queue(name))
 	return migrate.Queue{Name: name, Paused: number(at(reply, 1)) == 1}, text(at(reply, 0)) == CopyVersion, err
 }
 
-// LetIn deletes the old keys of a queue that has been copied, and gives it version 2.
-func (s Server) LetIn(ctx context.Context, name string) error {
+// FinishQueue deletes the old keys of a queue that has been copied, and gives it version 2.
+func (s Server) FinishQueue(ctx context.Context, name string) error {
 	for {
-		more, err := s.run(ctx, "let_in", s.queue(name), CopyVersion)
+		more, err := s.run(ctx, "finish_queue", s.queue(name), copyArgs()...)
 		if number(more) == 0 {
 			return err
 		}

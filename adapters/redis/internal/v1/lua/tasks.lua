@@ -1,6 +1,6 @@
 #!lua flags=no-writes
--- Returns the id, state, body, lease and failures of tasks that are set aside: of the task
--- ARGV[1] or, without one, of those pushed after ARGV[2], up to ARGV[3] tasks or ARGV[4] bytes.
+-- Returns the id, state, body, lease, failures and push time of tasks that are set aside: of the
+-- task ARGV[1] or, without one, of those pushed after ARGV[2], up to ARGV[3] tasks or ARGV[4] bytes.
 local call, base = redis.call, KEYS[1] .. 'v1:'
 
 local listed = {{id = ARGV[1]}}
@@ -23,7 +23,8 @@ for i = 1, math.min(#listed, tonumber(ARGV[3])) do
   local state = call('HGET', base .. 'states', id)
   if state and bytes < tonumber(ARGV[4]) then
     local body, failures = call('HGET', base .. 'bodies', id), call('HGET', base .. 'failures', id)
-    tasks[#tasks + 1] = {id, state, body, call('HGET', base .. 'leases', id), failures and cmsgpack.unpack(failures) or {}}
+    local lease = call('HGET', base .. 'leases', id)
+    tasks[#tasks + 1] = {id, state, body, lease, failures and cmsgpack.unpack(failures) or {}, listed[i].pushed}
     bytes = bytes + #state + #(body or '')
   end
 end

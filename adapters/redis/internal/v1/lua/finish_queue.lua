@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Gives a queue of the version ARGV[1] version 2, and deletes its old keys. Returns 1 if it
--- has deleted a chunk of them, and is to be called again.
+-- has deleted a chunk of them, and is to be called again. The rest of ARGV names those set aside.
 local call, base = redis.call, KEYS[1]
 local record, old = call('HGET', KEYS[2], ''), call('HGET', base .. 'v1:states', '')
 local queue = record and cmsgpack.unpack(record)
@@ -25,7 +25,7 @@ if old then
     call('UNLINK', base .. 'delayed:' .. profile)
   end
 end
-for _, name in ipairs({'states', 'bodies', 'leases', 'failures', 'live', 'pending', 'finished', 'failed', 'history', 'awaited'}) do
+for _, name in ipairs({unpack(ARGV, 2)}) do
   call('UNLINK', base .. 'v1:' .. name)
 end
 queue.version = 2
