@@ -91,7 +91,7 @@ type Update struct {
 	Await    bool
 	Tally    *Tally
 	Error    string
-	Failures []Failure // replace the row's
+	Failures []Failure // if there are any, they replace the row's
 	Result   []byte
 	Growth   *Growth
 }
@@ -107,7 +107,7 @@ type Growth struct {
 	Top  Addition // to the top of its tree, if that is another row
 }
 
-// Addition adds to the counters and the links of a row.
+// Addition adds to the links of a row, and to its Open, Holds, Size and LastNumber.
 type Addition struct {
 	Queue, ID string
 	Counters

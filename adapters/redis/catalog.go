@@ -12,6 +12,9 @@ import (
 // the catalog's node can restart empty while the queue's does not.
 const relist = 30 * time.Second
 
+// enlistWait is how long a call waits for the catalog, whose node may hang while the queue's does not.
+const enlistWait = time.Second
+
 func (b *broker) catalogScope() scope {
 	return scope{prefix: b.prefix + "{catalog}:", root: b.prefix + "{catalog}:queues"}
 }
@@ -58,11 +61,21 @@ func (b *broker) keepAllListed(ctx context.Context, queues []string) {
 // enlist adds a queue to the catalog. That is in another slot, and no reason
 // to fail a call: the next one tries again.
 func (b *broker) enlist(ctx context.Context, queue string) {
-	if _, err := b.run(ctx, &b.catalog, append(b.catalogScope().args(1), queue)); err != nil {
-		b.listed.Delete(queue)
-		return
+	b.listed.Store(queue, time.Now()) // no other call waits meanwhile
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		ctx, cancel := context.WithTimeout(b.notifier.life, relist)
+		defer cancel()
+		if _, err := b.run(ctx, &b.catalog, append(b.catalogScope().args(1), queue)); err != nil {
+			b.listed.Delete(queue)
+		}
+	}()
+	select {
+	case <-done:
+	case <-time.After(enlistWait):
+	case <-ctx.Done():
 	}
-	b.listed.Store(queue, time.Now())
 }
 
 // Locate implements [adapters.Store].

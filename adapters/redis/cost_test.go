@@ -126,8 +126,10 @@ func TestAClaimCostsTheSameBehindHeldKeys(t *testing.T) {
 		alone := cost()
 		q.holdKeys(50_000)
 		behind := cost()
-		if len(q.nodes) > 1 && behind == alone+1 {
-			behind-- // the last of a Cluster's scripts may write the queue's record again, with its fields in another order
+		if len(q.nodes) > 1 && behind > alone {
+			// A Cluster asks whether the candidates' lanes exist, and its last script may write
+			// the queue's record again, with the fields in another order.
+			behind = max(behind-2, alone)
 		}
 		expect.Equal(t, "commands behind 50,000 keys", behind, alone)
 	})

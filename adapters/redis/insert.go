@@ -121,17 +121,26 @@ func (t *table) insert(ctx context.Context, insertions []adapters.Insertion) (re
 }
 
 // rowsEncoder writes what readRows of lua/rows.lua reads. It gathers rows in parts, each
-// of one queue and small enough for one step, and keeps the order within a queue.
+// of one queue and small enough for one step.
 type rowsEncoder struct {
-	own   string // the queue whose rows go first
+	own   string // the table's own queue
 	parts []*rowsPart
-	open  map[string]*rowsPart
+	open  map[partKind]*rowsPart
 	state packed.Writer
 	body  packed.Writer
 }
 
+// partKind is what the rows of a part have in common.
+type partKind struct {
+	queue string
+
+	// last is for rows of another queue that wait for no other row. They may run as soon as
+	// they arrive, so the rows that they send signals to have to be there already.
+	last bool
+}
+
 type rowsPart struct {
-	queue       string
+	partKind
 	count, size int
 	rows        packed.Writer
 	lastState   []byte
@@ -141,7 +150,7 @@ type rowsPart struct {
 func (e *rowsEncoder) add(insertion int, rows []adapters.Row) {
 	for i := range rows {
 		r := &rows[i]
-		p := e.partFor(r.Queue)
+		p := e.partFor(partKind{r.Queue, r.Queue != e.own && r.Waits == 0})
 		var size int
 		var large bool
 		e.body, size, large = appendBody(e.body[:0], r)
@@ -165,32 +174,36 @@ func (e *rowsEncoder) add(insertion int, rows []adapters.Row) {
 	}
 }
 
-func (e *rowsEncoder) partFor(queue string) *rowsPart {
-	p := e.open[queue]
+func (e *rowsEncoder) partFor(kind partKind) *rowsPart {
+	p := e.open[kind]
 	if p == nil || p.count == chunkEntries || p.size >= chunkBytes {
 		if e.open == nil {
-			e.open = map[string]*rowsPart{}
+			e.open = map[partKind]*rowsPart{}
 		}
-		p = &rowsPart{queue: queue}
-		e.open[queue], e.parts = p, append(e.parts, p)
+		p = &rowsPart{partKind: kind}
+		e.open[kind], e.parts = p, append(e.parts, p)
 	}
 	return p
 }
 
 // queues returns the other queues that it has rows of.
 func (e *rowsEncoder) queues() (queues []string) {
-	for queue := range e.open {
-		if queue != e.own {
-			queues = append(queues, queue)
+	for kind := range e.open {
+		if kind.queue != e.own {
+			queues = append(queues, kind.queue)
 		}
 	}
 	return queues
 }
 
 func (e *rowsEncoder) appendTo(args []any) []any {
-	for _, p := range e.parts {
-		header := packed.Writer(nil).Text(escape(p.queue)).Count(p.count).Count(len(p.payloads))
-		args = append(append(args, []byte(header), []byte(p.rows)), p.payloads...)
+	for _, last := range []bool{false, true} {
+		for _, p := range e.parts {
+			if p.last == last {
+				header := packed.Writer(nil).Text(escape(p.queue)).Count(p.count).Count(len(p.payloads))
+				args = append(append(args, []byte(header), []byte(p.rows)), p.payloads...)
+			}
+		}
 	}
 	return args
 }

@@ -79,8 +79,9 @@ func (t *table) slotArgs(settles []adapters.Settle, limits *adapters.Limits) []a
 	return args
 }
 
-// giveBackTime bounds the return of an offer, which goes ahead even if its call has run out of time.
-const giveBackTime = 2 * time.Second
+// acceptTime is the least time for the last script, which runs even if its call has run out
+// of time. Otherwise the offered tasks would stay leased, and count a lost lease.
+const acceptTime = 2 * time.Second
 
 // sweepSize is how many tasks an offer has once an earlier one was held back whole.
 const sweepSize = 256
@@ -92,7 +93,7 @@ func (t *table) exchangeInCluster(ctx context.Context, token string, settles []a
 	if claim.Max > 0 && t.sweeping.Swap(false) {
 		wide.Max = max(claim.Max, sweepSize)
 	}
-	offered, err := t.runExchange(ctx, &b.exchangeOffer, token, settles, wide)
+	offered, err := t.runExchange(ctx, &b.exchangeOffer, token, settles, wide, t.encodeLimits(claim.Limits))
 	if err != nil {
 		return outcome{}, err
 	}
@@ -102,20 +103,27 @@ func (t *table) exchangeInCluster(ctx context.Context, token string, settles []a
 	decision, failure := b.run(ctx, &b.clusterAdmit, args)
 	if failure == nil && decision == nil {
 		offered.more = ""
+		t.noteSweep(claim, offered)
 		return offered, nil
 	}
-	if failure != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), giveBackTime)
-		defer cancel()
+	timeout := acceptTime
+	if deadline, ok := ctx.Deadline(); ok && failure == nil {
+		timeout = max(timeout, time.Until(deadline))
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	defer cancel()
 	accepted, err := t.runExchange(ctx, &b.clusterAccept, token, nil, claim, offered.more, text(decision))
 	if failure != nil {
 		return outcome{}, failure
 	}
 	accepted.Errors = offered.Errors
-	if claim.Max > 0 {
-		t.sweeping.Store(len(accepted.Deliveries) == 0 && accepted.next <= 0)
-	}
+	t.noteSweep(claim, accepted)
 	return accepted, err
+}
+
+// noteSweep widens the next offer if this one was held back whole.
+func (t *table) noteSweep(claim adapters.Claim, out outcome) {
+	if claim.Max > 0 {
+		t.sweeping.Store(len(out.Deliveries) == 0 && out.next <= 0)
+	}
 }

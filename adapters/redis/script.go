@@ -54,7 +54,7 @@ func loadScripts() scripts {
 
 		exchangePlain:   exchange(nil, "exchange_plain"),
 		exchangeLimited: exchange([]string{"lanes", "limits"}, "exchange_limited"),
-		exchangeOffer:   exchange([]string{"lanes"}, "cluster_offer"),
+		exchangeOffer:   exchange([]string{"lanes", "limits"}, "cluster_offer"),
 		clusterAdmit:    assemble(always, "queue", "limits", "cluster_admit"),
 		clusterAccept:   exchange([]string{"lanes"}, "cluster_accept"),
 

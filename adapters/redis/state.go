@@ -18,7 +18,7 @@ type state struct {
 	place           place
 	mark            mark
 	awaited, member bool
-	key             keyUse
+	key             keyUse // only scripts act on it
 	priority        int32
 	size            int // in KiB, rounded up
 	waits           int

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -62,22 +63,21 @@ func (t *table) reaches(queue string) bool { return !t.broker.clustered || queue
 
 // checkDistantKeys refuses the updates that need a key which is held in another slot.
 func (t *table) checkDistantKeys(ctx context.Context, updates []adapters.Update) (errs []error, err error) {
-	holders := map[adapters.UniqueKey]string{}
+	holders := map[string]string{} // by the name of the key in Redis
 	for i, u := range updates {
 		if u.NeedsKey == nil || t.reaches(u.NeedsKey.Queue) {
 			continue
 		}
-		holder, known := holders[*u.NeedsKey]
-		if !known {
-			in := t.broker.queueScope(u.NeedsKey.Queue)
-			reply, err := t.broker.run(ctx, &t.broker.values, append(in.args(1), in.prefix+"unique:"+u.NeedsKey.Key))
+		in := t.broker.queueScope(u.NeedsKey.Queue)
+		name := in.prefix + "unique:" + u.NeedsKey.Key
+		if holders[name] == "" {
+			reply, err := t.broker.run(ctx, &t.broker.values, append(in.args(1), name))
 			if err != nil {
 				return nil, err
 			}
-			holder = text(array(reply)[0])
-			holders[*u.NeedsKey] = holder
+			holders[name] = cmp.Or(text(array(reply)[0]), u.NeedsKey.ID) // a free key goes to the first that asks
 		}
-		if holder != "" && holder != u.NeedsKey.ID {
+		if holder := holders[name]; holder != u.NeedsKey.ID {
 			errs = batch.Set(errs, len(updates), i, error(&adapters.DuplicateError{Key: u.NeedsKey.Key, ID: holder}))
 		}
 	}
@@ -104,12 +104,7 @@ func (t *table) encodeUpdate(u *adapters.Update) packed.Writer {
 		}
 		return appendTally(w, *u.Tally)
 	})
-	w = w.Text(u.Error).Nest(func(w packed.Writer) packed.Writer {
-		if len(u.Failures) == 0 {
-			return w
-		}
-		return appendFailures(append(w, 1), u.Failures)
-	})
+	w = w.Text(u.Error).Nest(func(w packed.Writer) packed.Writer { return appendFailures(w, u.Failures) })
 	var needs, holder, frees string
 	if key := u.NeedsKey; key != nil && t.reaches(key.Queue) {
 		needs, holder = t.broker.queueScope(key.Queue).prefix+"unique:"+key.Key, key.ID

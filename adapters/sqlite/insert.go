@@ -47,7 +47,7 @@ func (q *table) insert(tx *txn, insertions []adapters.Insertion) (errs []error) 
 			continue
 		}
 		// A lone row that the table has is left out as it is written, at no cost.
-		repeat := (len(in.Rows) > 1 || first.Unique != "") && q.has(tx, first.ID)
+		repeat := holders[first.Unique] == first.ID || (len(in.Rows) > 1 || first.Unique != "") && q.has(tx, first.ID)
 		if first.Unique != "" && !repeat && (first.UniqueFor > 0 || isOpen(first)) {
 			holder := holders[first.Unique]
 			if holder == "" {

@@ -202,8 +202,8 @@ func (q *table) settleSlots(tx *txn, settles []settle, c adapters.Claim) {
 			continue
 		}
 		if run[0].Verb == adapters.Renew {
-			tx.execOn(setOfSettles(run), `UPDATE OR FAIL limit_slots SET expires = ?4 WHERE lease = ?3 AND seq IN () AND expires > ?5`,
-				run[0].lease, tx.now.add(c.Lease), tx.now)
+			tx.execOn(setOfSettles(run), `UPDATE OR FAIL limit_slots SET expires = ?4 WHERE lease = ?3 AND seq IN ()`,
+				run[0].lease, tx.now.add(c.Lease))
 			continue
 		}
 		tx.execOn(setOfSettles(run), `DELETE FROM limit_slots WHERE lease = ?3 AND seq IN ()`, run[0].lease)

@@ -14,6 +14,9 @@ func (q *table) Update(ctx context.Context, updates []adapters.Update) []error {
 		errs = nil
 		for i := range updates {
 			errs = batch.Set(errs, len(updates), i, q.update(tx, &updates[i]))
+			if updates[i].NeedsKey != nil {
+				tx.propagate() // the top takes its key before the next update asks for it
+			}
 		}
 		tx.propagate()
 	})
@@ -45,7 +48,7 @@ func (q *table) update(tx *txn, u *adapters.Update) error {
 	if u.To == adapters.StateRan {
 		tx.succeed(&t, u.Result, u.Growth)
 	}
-	if u.Failures != nil {
+	if len(u.Failures) > 0 {
 		tx.exec(`DELETE FROM task_failures WHERE seq = ?`, t.seq)
 		for _, failure := range u.Failures {
 			tx.addFailure(t.seq, failure)

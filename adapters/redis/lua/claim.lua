@@ -89,7 +89,7 @@ local function handOut(q, run, state, claim, reply)
   lease(q, run, claim)
 end
 
--- take lifts the first n candidates, and passes each run to what puts it.
+-- take lifts the first n candidates, and calls place with each run of them, which must put it.
 local function take(q, ids, states, n, labels, place)
   local cut = 0
   for _, run in ipairs(group(ids, states, n, labels)) do

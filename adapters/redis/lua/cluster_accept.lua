@@ -4,7 +4,7 @@
 
 local offer = cmsgpack.unpack(ARGV[at])
 local decision = ARGV[at + 1] ~= '' and cmsgpack.unpack(ARGV[at + 1]) or {verdicts = {}}
-local again = decision.atLimit or NEVER
+local again = decision.atLimit or offer.unfinished and now or NEVER
 
 if offer.ids[1] then
   local states = call('HMGET', own.states, unpack(offer.ids))

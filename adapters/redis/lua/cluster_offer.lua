@@ -1,19 +1,55 @@
 -- The claim of a worker with limits in a Cluster, where their counts are in another slot.
 -- It leases candidates, and describes them and the first tasks of the lanes that are due.
 -- cluster_admit.lua then decides on them, and cluster_accept.lua hands them out.
+--
+-- ARGV goes on with the rules.
 
-local lanes, firsts, ids, tasks, unfinished = {}, {}, {}, {}, false
+-- lanesAhead returns, for each candidate that has an earlier task in one of its lanes, that
+-- lane. Lanes open only after the decision, so such a candidate would take that task's room.
+local function lanesAhead(ids, states, tasks)
+  rules = cjson.decode(ARGV[at])
+  local names, keys, ahead, firsts = {}, {}, {}, {}
+  for i, g in ipairs(gatesOf(own.name, tasks)) do
+    names[i] = {laneOf(g.profile, g.queueScope, g.jobScope), sharedLane(g.profile, g.jobScope)}
+    keys[2 * i - 1], keys[2 * i] = own.base .. 'lane:' .. names[i][1], own.base .. 'lane:' .. names[i][2]
+  end
+  if call('EXISTS', unpack(keys)) == 0 then
+    return ahead
+  end
+  for _, run in ipairs(group(ids, states, #ids)) do
+    for n, candidate in ipairs(readTickets(ticketsOf(own, run), {})) do
+      for _, lane in ipairs(names[run.first + n - 1]) do
+        firsts[lane] = firsts[lane] or readTickets(call('ZRANGE', own.base .. 'lane:' .. lane, '0', '0'), {})
+        if firsts[lane][1] and inLineOrder(firsts[lane][1], candidate) then
+          ahead[run.first + n - 1] = lane
+        end
+      end
+    end
+  end
+  return ahead
+end
+
+local offer, ids = {queue = own.name, lanes = {}, firsts = {}, ids = {}, tasks = {}}, {}
 if claiming then
-  lanes, firsts = dueLanes(own, claim.digest)
-  ids, unfinished = candidates(own, claim, claim.max)
+  offer.lanes, offer.firsts = dueLanes(own, claim.digest)
+  ids, offer.unfinished = candidates(own, claim, claim.max)
 end
 if ids[1] then
   local states = call('HMGET', own.states, unpack(ids))
   ids = {unpack(ids, 1, fitting(reply, states))}
-  tasks = describe(own, ids, states)
-  take(own, ids, states, #ids, nil, function(run)
+  local tasks = describe(own, ids, states)
+  local ahead = own.meta.opens and own.meta.limits == claim.digest and lanesAhead(ids, states, tasks) or {}
+  take(own, ids, states, #ids, ahead, function(run, first)
+    if ahead[first] then
+      run.place, run.lane, offer.unfinished = HELD, ahead[first], true
+      return put(own, run)
+    end
+    for i = first, first + #run.ids - 1 do
+      local n = #offer.ids + 1
+      offer.ids[n], offer.tasks[3 * n - 2], offer.tasks[3 * n - 1], offer.tasks[3 * n] = ids[i], unpack(tasks, 3 * i - 2, 3 * i)
+    end
     lease(own, run, claim)
   end)
 end
-local again = unfinished and now or claiming and nextOpening(own, claim.digest) or NEVER
-return conclude(again, cmsgpack.pack({queue = own.name, hasLanes = own.meta.opens ~= nil, lanes = lanes, firsts = firsts, ids = ids, tasks = tasks}))
+offer.hasLanes = own.meta.opens ~= nil
+return conclude(offer.unfinished and now or claiming and nextOpening(own, claim.digest) or NEVER, cmsgpack.pack(offer))

@@ -17,7 +17,8 @@ if claim.max > 0 then
 end
 local claiming = claim.max > 0 and not own.meta.paused
 
--- conclude takes when the claim may find more, besides the timers, and anything else to tell.
+-- conclude builds the reply. again is the earliest time, timers aside, at which another claim
+-- may find tasks; more is passed on to Go as it is.
 local function conclude(again, more)
   local meta = own.meta
   meta.idle = meta.idle or claim.waits and not reply.ids[1] or nil

@@ -36,8 +36,8 @@ local function drop(q, place, cutoff, tasks, bytes)
   end
 end
 
--- trim takes the bounds of the history: its age, that of awaited tasks, its count, and its
--- bytes or zero. It makes room for a few more tasks, so that most calls need not trim.
+-- trim drops what is beyond the bounds of the history: its age, that of awaited tasks, its
+-- count, and its bytes or zero. It drops a few more, so that most calls need not trim.
 local function trim(q, bounds)
   local age, awaitedAge, most, mostBytes = unpackFrom('>dddd', bounds)
   local meta, tasks, bytes = q.meta, 0, 0

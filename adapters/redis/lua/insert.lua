@@ -51,10 +51,10 @@ end
 
 at = 4
 while ARGV[at] do
-  local job
-  job, at = readRows(at)
-  job.skip = skip
-  dispatch(own, job)
+  local op
+  op, at = readRows(at)
+  op.skip = skip
+  dispatch(own, op)
 end
 if ARGV[2] ~= '' then
   trim(own, ARGV[2])

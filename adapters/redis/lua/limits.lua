@@ -334,7 +334,7 @@ local function expireSlots()
 end
 
 -- settleSlots reads from ARGV at a position: the rules; how many slots end and how many are
--- renewed; and their fields. It tells whether any has ended, and returns the next position.
+-- renewed; and their fields. It tells whether any has ended.
 local function settleSlots(at, length, lanes)
   rules = cjson.decode(ARGV[at])
   local ending, renewing = unpackFrom('>I4I4', ARGV[at + 1])
@@ -357,5 +357,5 @@ local function settleSlots(at, length, lanes)
     end
   end
   expireSlots()
-  return ended, at + renewing
+  return ended
 end

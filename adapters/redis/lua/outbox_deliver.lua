@@ -1,6 +1,6 @@
--- Does jobs from a queue's outbox, but for those that were done before.
+-- Does operations from a queue's outbox, but for those that were done before.
 --
--- ARGV: see signals.lua; the name of that queue; and pairs of a number and a job.
+-- ARGV: see signals.lua; the name of that queue; and pairs of a number and an operation.
 -- Returns what finish does.
 
 local received = own.base .. 'received'

@@ -1,6 +1,6 @@
 -- Removes the entries of the outbox up to the number ARGV[1], which have been passed on.
 -- Returns the number of the last entry, and the first few: each as its number, its queue
--- and its job.
+-- and its operation.
 
 local q = openOwn(call('HGET', KEYS[2], SELF))
 local key, entries, weight, bytes = q.base .. 'outbox', {}, 0, 0

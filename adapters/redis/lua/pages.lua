@@ -5,7 +5,7 @@
 local PAGE = 128
 
 -- number gives the tasks from ids[first] on their numbers, as far as the page has room.
--- It returns the page, the first number, and the last position that it has dealt with.
+-- It returns the page, and the last position that it has dealt with.
 local function number(q, ids, first, last)
   local seq = q.meta.seq
   local offset = seq % PAGE
@@ -18,5 +18,5 @@ local function number(q, ids, first, last)
     call('ZADD', q.base .. 'pages:waiting', name, name)
   end
   q.meta.seq = seq + last - first + 1
-  return page, seq, last
+  return page, last
 end

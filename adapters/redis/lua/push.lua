@@ -44,7 +44,7 @@ if holders then
 end
 local states, first = bodies, 1 -- the ids are in their places already
 while first <= added do
-  local page, _, last = number(q, ids, first, added)
+  local page, last = number(q, ids, first, added)
   local state = pack('>I4c0', page, template)
   for i = first, last do
     states[2 * i] = state

@@ -6,12 +6,12 @@
 local ROW = '>I4I4c0I4c0I4c0dI4c0I4'
 
 -- readRows reads some tasks of one queue from ARGV[at] on: their queue with their number and
--- that of their large payloads, then the tasks, then those payloads. It returns a job for
+-- that of their large payloads, then the tasks, then those payloads. It returns an operation for
 -- signals.lua, and the next position.
 local function readRows(at)
   local queue, n, large = unpackFrom('>I4c0I4I4', ARGV[at])
-  local job = {kind = 'rows', queue = queue, weight = n, rows = ARGV[at + 1], payloads = {unpack(ARGV, at + 2, at + 1 + large)}}
-  return job, at + 2 + large
+  local op = {kind = 'rows', queue = queue, weight = n, rows = ARGV[at + 1], payloads = {unpack(ARGV, at + 2, at + 1 + large)}}
+  return op, at + 2 + large
 end
 
 local function enterNew(q, run)
@@ -31,18 +31,18 @@ local function enterNew(q, run)
   save(q, run)
 end
 
--- addRows stores tasks, but for those that the queue has, or whose insertions are in job.skip.
-local function addRows(q, job)
+-- addRows stores tasks, but for those that the queue has, or whose insertions are in op.skip.
+local function addRows(q, op)
   local ids, states, bodies, times, failures, payloads = {}, {}, {}, {}, {}, {}
   local at, n, state = 1, 0, nil
-  for _ = 1, job.weight do
+  for _ = 1, op.weight do
     local insertion, id, own, body, pushed, failed, payload
-    insertion, id, own, body, pushed, failed, payload, at = unpackFrom(ROW, job.rows, at)
+    insertion, id, own, body, pushed, failed, payload, at = unpackFrom(ROW, op.rows, at)
     state = own ~= '' and own or state
-    if not (job.skip and job.skip[insertion]) then
+    if not (op.skip and op.skip[insertion]) then
       n = n + 1
       ids[n], states[n], bodies[n], times[n] = id, state, body, pushed > 0 and pushed or now
-      failures[id], payloads[id] = failed ~= '' and failed or nil, job.payloads[payload]
+      failures[id], payloads[id] = failed ~= '' and failed or nil, op.payloads[payload]
     end
   end
   if n == 0 then
@@ -71,7 +71,7 @@ local function addRows(q, job)
 
   local first = 1
   while first <= added do
-    local page, _, last = number(q, ids, first, added)
+    local page, last = number(q, ids, first, added)
     for i = first, last do
       if i == last or states[i + 1] ~= states[i] then
         enterNew(q, decode(pack('>I4c0', page, states[i]), {unpack(ids, first, i)}))

@@ -1,9 +1,9 @@
 -- What one task does to others, and the outbox.
 --
--- A job is a signal to a range of tasks, some tasks to add, or an addition to one. A script
--- does it at once if it can. If the target is in another slot of a Cluster, or the script
--- has done enough, the job goes to the outbox of the queue that it came from, and outbox.go
--- passes it on. No signal overtakes what is in its queue's outbox.
+-- An operation, or op, is a signal to a range of tasks, some tasks to add, or an addition to
+-- one. A script does it at once if it can. If the target is in another slot of a Cluster, or
+-- the script has done enough, it goes to the outbox of the queue that it came from, and
+-- outbox.go passes it on. No signal overtakes what is in its queue's outbox.
 --
 -- ARGV[1] of every script that has this file is 1 in a Cluster.
 
@@ -11,7 +11,7 @@ local UNBLOCK, SUBTRACT_OPEN, ADD_FAILED, SUBTRACT_FAILED, SUBTRACT_HOLD, ADD_RU
 local LINK = '>I4c0I4c0I4I4c7' -- queue, prefix, first, last, the signal for each event
 local MAX_CAUSE = 200
 
-local budget = 2 * CHUNK -- how many more tasks the jobs of this script may touch
+local budget = 2 * CHUNK -- how many more tasks the operations of this script may touch
 local queues = {}        -- those that it has opened, by their names as keys have them
 
 local function track(q, name)
@@ -41,10 +41,10 @@ local function addCounters(run, counters, links)
 end
 
 -- receive applies signals to a run that was lifted, and has it put or erased.
-local function receive(q, run, job)
-  local n = job.tasks
-  for i = 1, #job.signals do
-    local signal = job.signals:byte(i)
+local function receive(q, run, op)
+  local n = op.tasks
+  for i = 1, #op.signals do
+    local signal = op.signals:byte(i)
     if signal == REMOVE or signal == REMOVE_DORMANT then
       return erase(q, run)
     elseif signal == UNBLOCK then
@@ -60,9 +60,9 @@ local function receive(q, run, job)
       elseif signal == SUBTRACT_HOLD then
         c.holds = c.holds - n
       elseif signal == ADD_RUN then
-        c.runs, c.bytes = c.runs + n, c.bytes + job.bytes
+        c.runs, c.bytes = c.runs + n, c.bytes + op.bytes
       elseif signal == ADD_FAILED then
-        c.failed, c.causeID, c.causeError = c.failed + n, job.causeID, job.causeError
+        c.failed, c.causeID, c.causeError = c.failed + n, op.causeID, op.causeError
       else
         c.failed, c.causeID, c.causeError = c.failed - n, '', ''
       end
@@ -74,45 +74,45 @@ local function receive(q, run, job)
   put(q, run)
 end
 
-local function signal(q, job)
+local function signal(q, op)
   local ids = {}
-  for n = job.first, job.last do
-    ids[#ids + 1] = n == 0 and job.prefix or job.prefix .. ('.%d'):format(n)
+  for n = op.first, op.last do
+    ids[#ids + 1] = n == 0 and op.prefix or op.prefix .. ('.%d'):format(n)
   end
-  local first = job.signals:byte(1)
+  local first = op.signals:byte(1)
   for _, run in ipairs(load(q, ids)) do
     -- A follow-up that has been called for is left as it is.
     if not (first == REMOVE_DORMANT and run.place ~= DORMANT or first == UNBLOCK and run.waits == 0) then
       lift(q, run)
-      receive(q, run, job)
+      receive(q, run, op)
     end
   end
 end
 
-local function perform(q, job)
-  budget = budget - job.weight
-  if job.kind == 'signal' then
-    signal(q, job)
-  elseif job.kind == 'rows' then
-    addRows(q, job)
+local function perform(q, op)
+  budget = budget - op.weight
+  if op.kind == 'signal' then
+    signal(q, op)
+  elseif op.kind == 'rows' then
+    addRows(q, op)
   else
-    local run = loadOne(q, job.id)
+    local run = loadOne(q, op.id)
     if run then -- neither its status nor its place changes, as it has a descendant that is running
-      addCounters(run, job.counters, job.links)
+      addCounters(run, op.counters, op.links)
       save(q, run)
     end
   end
 end
 
--- dispatch does a job that comes from a queue, or leaves it in that queue's outbox.
-local function dispatch(from, job)
-  local meta, target = from.meta, reach(job.queue)
-  if target and budget > 0 and (job.kind == 'rows' or not meta.outbox) then
-    return perform(target, job)
+-- dispatch does an operation that comes from a queue, or leaves it in that queue's outbox.
+local function dispatch(from, op)
+  local meta, target = from.meta, reach(op.queue)
+  if target and budget > 0 and (op.kind == 'rows' or not meta.outbox) then
+    return perform(target, op)
   end
   -- Numbers follow the clock, so none comes twice even if the server loses its data.
   meta.sent, meta.outbox = math.max((meta.sent or 0) + 1, now), (meta.outbox or 0) + 1
-  call('RPUSH', from.base .. 'outbox', pack('>dI4I4c0', meta.sent, job.weight, #job.queue, job.queue) .. cmsgpack.pack(job))
+  call('RPUSH', from.base .. 'outbox', pack('>dI4I4c0', meta.sent, op.weight, #op.queue, op.queue) .. cmsgpack.pack(op))
 end
 
 -- send dispatches the signals of one announcement.
@@ -166,10 +166,10 @@ local function grow(q, run, at)
   end
   at = at + 1
   for _ = 1, parts do
-    local job
-    job, at = readRows(at)
+    local op
+    op, at = readRows(at)
     if run then
-      dispatch(q, job)
+      dispatch(q, op)
     end
   end
   return at

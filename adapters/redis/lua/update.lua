@@ -5,8 +5,8 @@
 
 -- The id; the states that it expects and gives, as in adapters.State; the status that it
 -- expects; whether it deletes, awaits and grows; the delay and the rank, or -1; and then
--- texts, empty for no change: the profile, the tally, the error, the failures after one
--- byte, the result, a key that it needs with the id that may hold that, and one that it frees.
+-- texts, empty for no change: the profile, the tally, the error, the failures,
+-- the result, a key that it needs with the id that may hold that, and one that it frees.
 local UPDATE = '>I4c0BBI4c0BBBddI4c0I4c0I4c0I4c0I4c0I4c0I4c0I4c0'
 
 local READY, IS_FORWARDED, HAS_RUN, IS_BURIED = 4, 6, 7, 8
@@ -44,7 +44,7 @@ local function edit(run, u)
     run.due, run.delay = now + u.delay, 0
   end
   if u.failures ~= '' then
-    call('HSET', own.base .. 'failures', u.id, u.failures:sub(2))
+    call('HSET', own.base .. 'failures', u.id, u.failures)
   end
 
   if run.place == RUNNING and u.to == IS_BURIED then
@@ -89,6 +89,9 @@ while ARGV[at] do
   elseif not refused then
     edit(run, u)
     put(own, run)
+  end
+  if u.needs ~= '' then
+    propagate() -- the top takes its key before the next update asks for it
   end
   outcomes[#outcomes + 1] = refused or 'ok'
 end

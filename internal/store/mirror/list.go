@@ -38,7 +38,7 @@ func (d *Driver) List(ctx context.Context, query adapters.Query) (page adapters.
 	}
 	at, pastBroker := parseTableCursor(query.Cursor)
 	if !pastBroker {
-		page, err = d.broker.inspector.List(ctx, query)
+		page, err = d.listBroker(ctx, query)
 		if errors.Is(err, adapters.ErrIncomplete) {
 			at.incomplete = strings.TrimPrefix(err.Error(), adapters.ErrIncomplete.Error()+": ")
 		} else if err != nil || page.Next != "" {

@@ -43,7 +43,7 @@ type update struct {
 	adapters.Update
 	table string
 	task  int  // the position of that task
-	other bool // it is for another row, whose having changed is no matter
+	other bool // it changes a related row, so ErrNotFound and ErrWrongStatus are ignored
 }
 
 // changeOnce returns an entry for each id.
@@ -132,6 +132,8 @@ func (d *Driver) decide(ctx context.Context, change adapters.Change, row, top *a
 		return d.retry(ctx, change, row, top)
 	case action == adapters.Retry && row.State == adapters.StateDelayed:
 		u.Delay = new(time.Duration(0))
+	case action == adapters.Retry && row.State == adapters.StateForwarded:
+		return nil, fmt.Errorf("%w: the task has not failed, and only its broker can end its delay; cancel it, and then retry it", adapters.ErrWrongStatus)
 	case action == adapters.Retry && own == adapters.Pending:
 		return nil, fmt.Errorf("%w: the task is waiting for its parent", adapters.ErrWrongStatus)
 	case action != adapters.Retry && action != adapters.Cancel && action != adapters.Edit:

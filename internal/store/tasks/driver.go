@@ -7,6 +7,8 @@ package tasks
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
@@ -104,15 +106,45 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) (errs []
 
 // Exchange implements [adapters.Driver]. Unless a job has added children, it is one call to the table.
 func (d *Driver) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
-	settles, err := d.WithGrowth(ctx, settles)
-	if err != nil {
-		return adapters.Reply{}, err
-	}
-	reply, err := d.table.Exchange(ctx, settles, claim)
+	reply, err := d.exchange(ctx, settles, claim)
 	for _, delivery := range reply.Deliveries {
 		d.Announce(delivery.Tree)
 	}
 	return reply, err
+}
+
+func (d *Driver) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+	if !slices.ContainsFunc(settles, addsChildren) {
+		return d.table.Exchange(ctx, settles, claim)
+	}
+	// The top of a tree may be on a server that is down. That must not cost other jobs their leases.
+	reading, cancel := halfway(ctx, claim)
+	defer cancel()
+	grown, failure := d.WithGrowth(reading, settles)
+	if failure == nil {
+		return d.table.Exchange(ctx, grown, claim)
+	}
+	var errs []error
+	var others []adapters.Settle
+	for i, s := range settles {
+		if addsChildren(s) {
+			errs = batch.Set(errs, len(settles), i, failure)
+		} else {
+			others = append(others, s)
+		}
+	}
+	reply, err := d.table.Exchange(ctx, others, claim)
+	reply.Errors = batch.Merge(errs, reply.Errors)
+	return reply, err
+}
+
+// halfway returns a context that leaves half of a call's time, and most of a lease, for what follows.
+func halfway(ctx context.Context, claim adapters.Claim) (context.Context, context.CancelFunc) {
+	timeout := max(claim.Lease/4, time.Second)
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = min(timeout, time.Until(deadline)/2)
+	}
+	return context.WithTimeout(ctx, timeout)
 }
 
 // Announce asks for the forwarded queues of a task's tree, given its [adapters.Message.Tree],

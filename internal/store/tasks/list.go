@@ -136,10 +136,10 @@ func (d *Driver) describe(row *adapters.Row) adapters.Task {
 	if parent, ok := parentOf(row); ok {
 		task.Parent = parent.id()
 	}
-	counted := 0 // the spans of a migrated tree may overlap
+	counted := map[string]int{} // by prefix, since the spans of a migrated tree may overlap
 	for _, children := range slices.SortedFunc(slices.Values(childrenOf(row)), func(a, b span) int { return a.First - b.First }) {
-		task.Children += max(children.Last-max(children.First-1, counted), 0)
-		counted = max(counted, children.Last)
+		task.Children += max(children.Last-max(children.First-1, counted[children.Prefix]), 0)
+		counted[children.Prefix] = max(counted[children.Prefix], children.Last)
 	}
 	return task
 }

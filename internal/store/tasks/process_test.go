@@ -22,6 +22,7 @@ var errDown = fmt.Errorf("%w: down", adapters.ErrUnreachable)
 type process struct {
 	*world
 	store adapters.Store
+	redis goredis.UniversalClient // nil on SQLite
 	close func()
 	hook  atomic.Pointer[scriptHook]
 }
@@ -32,11 +33,10 @@ type scriptHook func(ctx context.Context, send func() error) error
 func (w *world) start() *process {
 	p := &process{world: w}
 	var adapter adapters.Adapter = sqlite.Adapter{}
-	var client goredis.UniversalClient
 	if w.servers != nil {
-		client = w.client()
-		client.AddHook(p)
-		adapter = redis.Adapter{Client: client}
+		p.redis = w.client()
+		p.redis.AddHook(p)
+		adapter = redis.Adapter{Client: p.redis}
 	}
 	broker, err := adapter.Connect(w.url, adapters.ConnectOptions{})
 	w.must(err)
@@ -45,8 +45,8 @@ func (w *world) start() *process {
 		if err := broker.Close(); err != nil {
 			w.Error(err)
 		}
-		if client != nil {
-			_ = client.Close()
+		if p.redis != nil {
+			_ = p.redis.Close()
 		}
 	})
 	w.processes = append(w.processes, p)

@@ -7,7 +7,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// inChunks calls do with the positions of some addresses, a table and a page at a time.
+// inChunks groups positions by table name, and calls do with at most a page of each.
 func (d *Driver) inChunks(tables []string, do func(table adapters.Table, positions []int) error) error {
 	byTable := map[string][]int{}
 	for i, table := range tables {
