@@ -22,12 +22,17 @@ It is safe to interrupt, to repeat, and to run from several places at once.`,
 		Args: arguments(0, 0),
 		RunE: p.inspecting(func(ctx context.Context, app *application, _ []string) error {
 			done, err := app.queues.Migrate(ctx)
+			if err == nil && len(done) == 0 {
+				app.log.Info("nothing to migrate: the configuration names no SQLite file or Redis server")
+			}
 			for _, m := range done {
 				outcome := "up to date"
 				if m.Migrated {
 					outcome = "migrated"
+				} else if m.Missing {
+					outcome = "no such file, so nothing to migrate"
 				}
-				err = errors.Join(err, p.out.result(map[string]any{"setting": m.Location, "migrated": m.Migrated}, m.Location+": "+outcome))
+				err = errors.Join(err, p.out.result(map[string]any{"setting": m.Location, "migrated": m.Migrated, "missing": m.Missing}, m.Location+": "+outcome))
 			}
 			return err
 		}),

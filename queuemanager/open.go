@@ -10,6 +10,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
+	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/internal/store/tasks"
 	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/slmq"
@@ -21,7 +22,8 @@ type queue struct {
 	slmq.Backend
 	name    string
 	config  QueueConfig
-	inStore tasks.Sibling // where the store has its rows, if it has a store
+	inStore tasks.Sibling  // where the store has its rows, if it has a store
+	mirror  *mirror.Driver // if the store is not its broker
 }
 
 // Resolve implements [slmq.Resolver].

@@ -2,11 +2,7 @@ package queuemanager
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -53,7 +49,7 @@ func (m *Manager) addStore(q *queue) error {
 		if !m.options.Inspecting {
 			mirrored.StartForwarding()
 		}
-		q.Driver, m.forwarders = mirrored, append(m.forwarders, mirrored)
+		q.Driver, q.mirror, m.forwarders = mirrored, mirrored, append(m.forwarders, mirrored)
 	}
 	return nil
 }
@@ -130,56 +126,4 @@ func (m *Manager) tableIn(url, name string) (string, error) {
 		return name, nil
 	}
 	return q.inStore.Table, nil
-}
-
-// Migration is what [Manager.Migrate] did at one place.
-type Migration struct {
-	Location string // the setting and the queue that name it
-	Migrated bool   // or else it was up to date
-}
-
-// Migrate brings the stored data of every broker, store and spool of the configuration
-// up to date. A worker or a push does that by itself. It creates no SQLite file, but marks
-// an empty Redis server as version 2.
-func (m *Manager) Migrate(ctx context.Context) (done []Migration, err error) {
-	type place struct{ setting, url string }
-	var places []place
-	add := func(prefix string, c QueueConfig) {
-		places = append(places, place{prefix + "url", c.URL}, place{prefix + "store", c.Store}, place{prefix + "fallback", c.Fallback})
-	}
-	if common := m.config.common(); len(m.config.Queues) == 0 {
-		common.URL = cmp.Or(common.URL, DefaultURL)
-		add("", common)
-	}
-	for _, name := range slices.Sorted(maps.Keys(m.config.Queues)) {
-		config, err := m.config.Queue(name)
-		if err != nil {
-			return nil, err
-		}
-		add(fmt.Sprintf("queue %q, ", name), config)
-	}
-
-	seen := map[adapters.Broker]bool{}
-	for _, p := range places {
-		if p.url == "" || scheme(p.url) == offlineScheme {
-			continue
-		}
-		m.mu.Lock()
-		broker, err := m.broker(p.url)
-		m.mu.Unlock()
-		if err != nil {
-			return done, misconfigured("%s: %w", p.setting, err)
-		}
-		migrator, ok := broker.(adapters.Migrator)
-		if !ok || seen[broker] {
-			continue
-		}
-		seen[broker] = true
-		migrated, err := migrator.Migrate(ctx)
-		if err != nil && !errors.Is(err, adapters.ErrNotFound) {
-			return done, fmt.Errorf("%s: %w", p.setting, err)
-		}
-		done = append(done, Migration{p.setting, migrated})
-	}
-	return done, nil
 }

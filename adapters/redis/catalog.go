@@ -65,7 +65,7 @@ func (b *broker) enlist(ctx context.Context, queue string) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		ctx, cancel := context.WithTimeout(b.notifier.life, relist)
+		ctx, cancel := context.WithTimeout(b.outboxes.life, relist)
 		defer cancel()
 		if _, err := b.run(ctx, &b.catalog, append(b.catalogScope().args(1), queue)); err != nil {
 			b.listed.Delete(queue)

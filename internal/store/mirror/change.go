@@ -187,7 +187,8 @@ func (d *Driver) Purge(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := d.broker.inspector.Purge(ctx); err != nil {
+	// The broker need not have the queue yet if only rows have been pushed.
+	if err := d.broker.inspector.Purge(ctx); err != nil && !errors.Is(err, adapters.ErrNotFound) {
 		return err
 	}
 	_, now, err := d.config.Store.Get(ctx, nil)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testapp"
 )
 
 // story is a task's way from its push to the end of its tree.
@@ -105,12 +106,13 @@ func (s story) play(w *world, inject func(*process) func() bool, mayRepeat bool)
 }
 
 // atEachStep plays each story with a fault at its first call, at its second, and so on to its end.
+// A quick run tries every third call, since SQLite is slow under the race detector.
 func atEachStep(t *testing.T, mayRepeat bool, inject func(p *process, step int) func() bool) {
 	for name, s := range stories() {
 		for _, k := range s.kinds {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				for step, struck := 0, true; struck && !t.Failed(); step++ {
+				for step, struck := 0, true; struck && !t.Failed(); step += testapp.Scale(3, 1) {
 					t.Run(fmt.Sprint(step), func(t *testing.T) {
 						struck = false
 						on(t, func(w *world) { struck = s.play(w, func(p *process) func() bool { return inject(p, step) }, mayRepeat) }, k)
