@@ -200,3 +200,18 @@ func TestUnsureMoveRunsOnceOnAWorkerWithoutTheLimit(t *testing.T) {
 		expect.Equal(w.T, "what ran", w.start().drain(), []string{"job"})
 	}, ordinary, withRecords)
 }
+
+func TestSuccessThatNeitherStoreNorBrokerTookIsNotConfirmed(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		p.push(task("job"))
+		delivery := p.take("a", "job")[0]
+		time.Sleep(2 * lease)
+		reply, err := w.bare("a").Exchange(w.Context(), nil, adapters.Claim{Max: 1, Lease: lease})
+		expect.NoError(w.T, err)
+		expect.Equal(w.T, "what another worker takes", jobsOf(reply.Deliveries), []string{"job"})
+
+		p.fail(errDown, "store")
+		expect.ErrorIs(w.T, p.settle("a", done(delivery)), adapters.ErrLeaseLost)
+	}, ordinary)
+}
