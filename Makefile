@@ -3,6 +3,10 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 
+# The linter caches findings with their absolute paths, and reads those files again to apply //nolint.
+# In a cache that checkouts share, the paths may be of one that has changed or gone.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
+
 # Installs the servers that are missing, then runs every test with the race detector. What reads and writes
 # payloads is then tested with the second implementation of encoding/json as well. The chaos campaign runs
 # alone, since it fails on a lease that is lost without a fault, as one can be on an overloaded machine.
@@ -15,7 +19,7 @@ tools:
 	@scripts/install-tools.sh
 
 lint: tools
-	test -z "$$(gofmt -l $$(git ls-files '*.go') | tee /dev/stderr)"
+	! gofmt -l $$(git ls-files '*.go') | grep .
 	go vet ./...
 	golangci-lint run ./...
 	cd bench && go build -o build/bench . && go vet ./... && golangci-lint run ./...
