@@ -151,14 +151,14 @@ func (t *table) runExchange(ctx context.Context, s *script, token string, settle
 
 // readDeliveries reads what contentsOf of lua/claim.lua returns.
 func readDeliveries(contents []any, token string, now int64, length time.Duration) ([]*adapters.Delivery, error) {
-	ids, runs, bodies, payloads := array(contents[0]), array(contents[1]), array(contents[2]), array(contents[3])
+	ids, batches, bodies, payloads := array(contents[0]), array(contents[1]), array(contents[2]), array(contents[3])
 	deliveries := make([]*adapters.Delivery, 0, len(ids))
-	for ; len(runs) > 0; runs = runs[2:] {
-		s, err := decodeState(text(runs[0]))
+	for ; len(batches) > 0; batches = batches[2:] {
+		s, err := decodeState(text(batches[0]))
 		if err != nil {
 			return nil, err
 		}
-		for range number(runs[1]) {
+		for range number(batches[1]) {
 			i := len(deliveries)
 			l, b := &lease{id: text(ids[i]), token: token, order: i}, decodeBody(text(bodies[i]))
 			var payload string

@@ -49,7 +49,7 @@ func isSimple(in *adapters.Insertion) bool {
 		r.DueAt.IsZero() && r.PushedAt.IsZero() && r.Failed == 0 && len(r.Failures) == 0
 }
 
-// push tries lua/push.lua, and tells whether that could serve.
+// push tries lua/push.lua or lua/push_one.lua, and tells whether that could serve.
 func (t *table) push(ctx context.Context, insertions []adapters.Insertion) (refusals []any, pushed bool, err error) {
 	n, size := len(insertions), 0
 	for i := range insertions {
@@ -64,7 +64,10 @@ func (t *table) push(ctx context.Context, insertions []adapters.Insertion) (refu
 		columns++
 	}
 	template := appendState(make(packed.Writer, 0, 256), first, 1)
-	command := append(t.scope.args(4+columns*n), []byte(template), rank(0), adapters.DefaultProfile, n)
+	script, command := &t.broker.pushOne, append(t.scope.args(4+columns*n), []byte(template), rank(0), adapters.DefaultProfile)
+	if n > 1 {
+		script, command = &t.broker.push, append(command, n)
+	}
 	args := command[len(command) : len(command)+columns*n]
 
 	buffer, scratch := make(packed.Writer, 0, size), template[len(template):]
@@ -76,16 +79,22 @@ func (t *table) push(ctx context.Context, insertions []adapters.Insertion) (refu
 		}
 		args[i], args[n+i] = &r.ID, []byte(buffer[start:])
 		if columns == 3 {
-			args[2*n+i] = t.scope.prefix + "unique:" + r.Unique
+			args[2*n+i] = t.scope.uniqueKey(r.Unique)
 		}
 	}
-	reply, err := t.broker.run(ctx, &t.broker.push, command[:len(command)+len(args)])
-	fields := array(reply)
-	if err != nil || len(fields) == 0 {
+	reply, err := t.broker.run(ctx, script, command[:len(command)+len(args)])
+	if err != nil || reply == nil {
 		return nil, false, err
 	}
-	t.broker.keepListed(ctx, t.name, number(fields[0]) == 1)
-	return fields[1:], true, nil
+	isNew := reply
+	switch reply := reply.(type) {
+	case []any:
+		isNew, refusals = reply[0], reply[1:]
+	case string:
+		refusals = []any{int64(0), reply}
+	}
+	t.broker.keepListed(ctx, t.name, number(isNew) == 1)
+	return refusals, true, nil
 }
 
 // insert runs lua/insert.lua.

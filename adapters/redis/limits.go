@@ -9,7 +9,11 @@ import (
 	"github.com/slmq/go-slmq/internal/store/packed"
 )
 
-// encodedLimits is limits with their JSON, as lua/limits.lua reads it.
+func (b *broker) limitsScope() scope {
+	return scope{prefix: b.prefix + "{limits}:", root: b.prefix + "{limits}:slots"}
+}
+
+// encodedLimits is limits with their JSON, as lua/gates.lua reads it.
 type encodedLimits struct {
 	limits *adapters.Limits
 	json   []byte
@@ -61,21 +65,29 @@ func (t *table) encodeLimits(limits *adapters.Limits) []byte {
 	return encoded
 }
 
-// slotArgs returns what settleSlots of lua/limits.lua reads. A job that has ended needs
-// no slot, whatever becomes of its settle.
+// slotArgs returns the rules, and what settleSlots of lua/slots.lua reads. A job that has
+// ended needs no slot, whatever becomes of its settle.
 func (t *table) slotArgs(settles []adapters.Settle, limits *adapters.Limits) []any {
-	args := append(make([]any, 0, 2+len(settles)), t.encodeLimits(limits), nil)
-	var counts packed.Writer
-	for _, renewals := range []bool{false, true} {
-		before := len(args)
-		for i := range settles {
-			if l := leaseOf(&settles[i]); settles[i].Verb == adapters.Renew == renewals {
-				args = append(args, l.token+l.id)
-			}
+	type slots struct{ renewed, ended []any }
+	byToken := map[string]*slots{}
+	for i := range settles {
+		l := leaseOf(&settles[i])
+		s := byToken[l.token]
+		if s == nil {
+			s = new(slots)
+			byToken[l.token] = s
 		}
-		counts = counts.Count(len(args) - before)
+		if settles[i].Verb == adapters.Renew {
+			s.renewed = append(s.renewed, &l.id)
+		} else {
+			s.ended = append(s.ended, &l.id)
+		}
 	}
-	args[1] = []byte(counts)
+	args := append(make([]any, 0, 1+len(byToken)+len(settles)), t.encodeLimits(limits))
+	for token, s := range byToken {
+		header := packed.Writer(token).Count(len(s.renewed)).Count(len(s.ended))
+		args = append(append(append(args, []byte(header)), s.renewed...), s.ended...)
+	}
 	return args
 }
 
@@ -97,9 +109,8 @@ func (t *table) exchangeInCluster(ctx context.Context, token string, settles []a
 	if err != nil {
 		return outcome{}, err
 	}
-	limitsScope := scope{prefix: b.prefix + "{limits}:", root: b.prefix + "{limits}:slots"}
 	header := append(packed.Writer(nil), token...).Count(claim.Max).Duration(claim.Lease)
-	args := append(append(limitsScope.args(4+len(settles)), offered.more, []byte(header)), t.slotArgs(settles, claim.Limits)...)
+	args := append(append(b.limitsScope().args(4+len(settles)), offered.more, []byte(header)), t.slotArgs(settles, claim.Limits)...)
 	decision, failure := b.run(ctx, &b.clusterAdmit, args)
 	if failure == nil && decision == nil {
 		offered.more = ""

@@ -33,13 +33,13 @@ func (b *broker) newTarget() target {
 }
 
 func (b *broker) withoutMigration() *broker {
-	own := &broker{
+	clone := &broker{
 		scripts: b.scripts, server: b.server, prefix: b.prefix, location: b.location,
 		clustered: b.clustered, borrowed: b.borrowed, plainTCP: b.plainTCP,
 	}
-	own.insert = own.insertOutcomes // a full server must not stop the copy, since nothing could drain it
-	own.outboxes = newOutboxes(own)
-	return own
+	clone.insert = clone.insertOutcomes // a full server must not stop the copy, since nothing could drain it
+	clone.outboxes = newOutboxes(clone)
+	return clone
 }
 
 func (t target) close() {
@@ -71,8 +71,8 @@ func (t target) Table(queue string, history adapters.History) adapters.Table {
 func (t target) HoldKeys(ctx context.Context, keys []migrate.HeldKey) error {
 	byQueue := map[string][]any{}
 	for _, k := range keys {
-		prefix := t.queueScope(k.Queue).prefix
-		byQueue[prefix] = append(byQueue[prefix], prefix+"unique:"+k.Key, k.ID, k.Until.UnixMilli())
+		in := t.queueScope(k.Queue)
+		byQueue[in.prefix] = append(byQueue[in.prefix], in.uniqueKey(k.Key), k.ID, k.Until.UnixMilli())
 	}
 	for prefix, entries := range byQueue {
 		if err := t.oldServer().Create(ctx, prefix, entries); err != nil {
@@ -82,12 +82,13 @@ func (t target) HoldKeys(ctx context.Context, keys []migrate.HeldKey) error {
 	return nil
 }
 
-// SetUsage writes what readUsages of lua/limits.lua reads.
+// SetUsage writes what readUsages of lua/usage.lua reads.
 func (t target) SetUsage(ctx context.Context, byScope map[string]limits.Usage) error {
-	prefix := t.prefix + "{limits}:"
+	prefix := t.limitsScope().prefix
 	var entries []any
 	for scope, u := range byScope {
-		value := packed.Writer(nil).Count(0).Float(0).Float(0).Float(0).Text("").Text("") // nothing runs, the period is unknown, and no party has a turn
+		// Nothing runs, the period is unknown, and no party has a turn.
+		value := packed.Writer(nil).Count(0).Text("").Float(0).Float(0).Float(0).Text("")
 		for _, s := range u.Starts {
 			value = value.Count(s.Count).Float(float64(s.Until))
 		}

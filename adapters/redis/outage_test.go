@@ -51,16 +51,16 @@ func notSent(t *testing.T, err error) {
 
 func TestALostReplyIsSafeToRepeat(t *testing.T) {
 	throughProxy(t, func(t *testing.T, q *queue, proxy *testserver.Proxy) {
-		q.push(1, nil)
+		q.push(2, nil) // loads the script for several tasks
 		messages := q.messages(2, nil)
 		proxy.DropReplies()
 		inDoubt(t, batch.First(q.Send(t.Context(), messages)))
 		proxy.Resume()
-		expect.Equal(t, "waiting after the lost reply", q.counts()[adapters.Waiting], 3)
+		expect.Equal(t, "waiting after the lost reply", q.counts()[adapters.Waiting], 4)
 		expect.NoError(t, batch.First(q.Send(t.Context(), messages)))
 
 		held := q.take(10)
-		expect.Equal(t, "deliveries", len(held), 3)
+		expect.Equal(t, "deliveries", len(held), 4)
 		settles := settle(adapters.Done, held)
 		settles[1].Verb, settles[1].Error, settles[1].Delay = adapters.Release, "later", time.Hour
 		settles[2].Verb, settles[2].Error = adapters.Bury, "never"

@@ -6,7 +6,6 @@ import (
 	"embed"
 	"encoding/hex"
 	"errors"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -30,49 +29,71 @@ const (
 // scripts are each made of the files that they use, since Redis runs every
 // definition in a script on every call.
 type scripts struct {
-	push, insert, insertOutcomes, update, reserve, pause script
-	exchangePlain, exchangeLimited                       script
-	exchangeOffer, clusterAdmit, clusterAccept           script
-	outboxRead, outboxDeliver, watch                     script
-	read, list, stats, values                            script
-	get, commit, due, catalog                            script
+	pushOne, push, insert, insertOutcomes, update, reserve, pause script
+	exchangePlain, exchangeLimited                                script
+	exchangeOffer, clusterAdmit, clusterAccept                    script
+	outboxRead, outboxDeliver, watch                              script
+	read, list, stats, values                                     script
+	get, commit, due, catalog                                     script
 }
 
 func loadScripts() scripts {
-	writer := []string{"queue", "pages", "state", "place", "rows", "signals"}
-	inserter := slices.Concat(writer, []string{"records", "history", "insert"})
-	exchange := func(limits []string, claim string) script {
-		return assemble(always, slices.Concat(writer, []string{"history", "timers", "settle", "claim"}, limits, []string{"exchange", claim})...)
+	reader := join("queue", "buffer", "state")
+	moves := join("pages", "place", "rows", "signals")
+	writer := reader + moves
+	inserter := writer + join("records", "history", "insert")
+	exchange := func(claim string) script {
+		return newScript(always + reader + nest(moves+join("history", "timers", "settle", "claim", "exchange")+nest(claim)))
 	}
+	gates := join("usage", "gates")
+	limiter := gates + join("slots", "limits")
 	return scripts{
-		push:           assemble(needsMemory, "queue", "pages", "push"),
-		insert:         assemble(needsMemory, inserter...),
-		insertOutcomes: assemble(always, inserter...),
-		update:         assemble(always, slices.Concat(writer, []string{"settle", "update"})...),
-		reserve:        assemble(always, "queue", "state", "reserve"),
-		pause:          assemble(always, "queue", "pause"),
+		pushOne:        newScript(needsMemory + join("queue", "pages", "push_one")),
+		push:           newScript(needsMemory + join("queue", "pages", "push")),
+		insert:         newScript(needsMemory + inserter),
+		insertOutcomes: newScript(always + inserter),
+		update:         newScript(always + writer + join("settle", "update")),
+		reserve:        newScript(always + reader + join("reserve")),
+		pause:          newScript(always + join("queue", "pause")),
 
-		exchangePlain:   exchange(nil, "exchange_plain"),
-		exchangeLimited: exchange([]string{"lanes", "limits"}, "exchange_limited"),
-		exchangeOffer:   exchange([]string{"lanes", "limits"}, "cluster_offer"),
-		clusterAdmit:    assemble(always, "queue", "limits", "cluster_admit"),
-		clusterAccept:   exchange([]string{"lanes"}, "cluster_accept"),
+		exchangePlain:   exchange(join("exchange_plain")),
+		exchangeLimited: exchange(join("lanes") + limiter + join("exchange_limited")),
+		exchangeOffer:   exchange(join("lanes") + gates + join("cluster_offer")),
+		clusterAdmit:    newScript(always + join("queue") + limiter + join("cluster_admit")),
+		clusterAccept:   exchange(join("lanes", "cluster_accept")),
 
-		outboxRead:    assemble(always, "queue", "outbox_read"),
-		outboxDeliver: assemble(always, slices.Concat(writer, []string{"outbox_deliver"})...),
-		watch:         assemble(always, "watch"),
+		outboxRead:    newScript(always + join("queue", "outbox_read")),
+		outboxDeliver: newScript(always + writer + join("outbox_deliver")),
+		watch:         newScript(always + join("watch")),
 
-		read:   assembleReader("queue", "read"),
-		list:   assembleReader("queue", "pages", "state", "list"),
-		stats:  assembleReader("queue", "state", "stats"),
-		values: assembleReader("values"),
+		read:   newReader(join("queue", "read")),
+		list:   newReader(reader + join("pages", "list")),
+		stats:  newReader(reader + join("stats")),
+		values: newReader(join("values")),
 
-		get:     assembleReader("store", "store_get"),
-		commit:  assemble(always, "store", "records", "store_commit"),
-		due:     assembleReader("store", "records", "store_due"),
-		catalog: assembleReader("catalog"),
+		get:     newReader(join("store", "store_get")),
+		commit:  newScript(always + join("store", "records", "store_commit")),
+		due:     newReader(join("store", "records", "store_due")),
+		catalog: newReader(join("catalog")),
 	}
 }
+
+// join returns the text of some files of the directory lua.
+func join(files ...string) string {
+	var source strings.Builder
+	for _, name := range files {
+		text, err := sources.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err) // the files are compiled in
+		}
+		source.Write(text)
+	}
+	return source.String()
+}
+
+// nest puts the end of a long script in a function. Lua allows a function 200 local names,
+// and 60 from outside it. The more locals it has, the longer it takes to define each function in it.
+func nest(source string) string { return "return (function()\n" + source + "end)()\n" }
 
 type script struct {
 	source string
@@ -83,24 +104,11 @@ type script struct {
 	readOnly *script
 }
 
-// assembleReader is for a script that seldom or never writes.
-func assembleReader(files ...string) script {
-	s := assemble(always, files...)
-	s.readOnly = new(assemble(readOnly, files...))
+// newReader is for a script that seldom or never writes.
+func newReader(source string) script {
+	s := newScript(always + source)
+	s.readOnly = new(newScript(readOnly + source))
 	return s
-}
-
-func assemble(shebang string, files ...string) script {
-	var source strings.Builder
-	source.WriteString(shebang)
-	for _, name := range files {
-		text, err := sources.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			panic(err) // the files are compiled in
-		}
-		source.Write(text)
-	}
-	return newScript(source.String())
 }
 
 func newScript(source string) script {

@@ -40,6 +40,9 @@ func (b *broker) queueScope(queue string) scope {
 	return scope{prefix: prefix, root: prefix + "states"}
 }
 
+// uniqueKey returns the key in Redis that holds a unique key of this queue.
+func (s scope) uniqueKey(key string) string { return s.prefix + "unique:" + key }
+
 // writeArgs starts the command of a script that has lua/signals.lua, with room for n more.
 func (b *broker) writeArgs(in scope, n int) []any { return append(in.args(1+n), b.clustered) }
 
@@ -83,10 +86,10 @@ func chunks[T any](entries []T, size func(*T) int) iter.Seq2[int, []T] {
 	}
 }
 
-// weighRows charges for each row too, so that a chunk has few however small they are.
+// weighRows charges a least weight for each row, so that a chunk has few however small they are.
 func weighRows(rows []adapters.Row) (bytes int) {
 	for i := range rows {
-		bytes += len(rows[i].Payload) + len(rows[i].Result) + chunkBytes/chunkEntries
+		bytes += max(len(rows[i].Payload)+len(rows[i].Result), chunkBytes/chunkEntries)
 	}
 	return bytes
 }

@@ -69,7 +69,7 @@ func (t *table) checkDistantKeys(ctx context.Context, updates []adapters.Update)
 			continue
 		}
 		in := t.broker.queueScope(u.NeedsKey.Queue)
-		name := in.prefix + "unique:" + u.NeedsKey.Key
+		name := in.uniqueKey(u.NeedsKey.Key)
 		if holders[name] == "" {
 			reply, err := t.broker.run(ctx, &t.broker.values, append(in.args(1), name))
 			if err != nil {
@@ -107,10 +107,10 @@ func (t *table) encodeUpdate(u *adapters.Update) packed.Writer {
 	w = w.Text(u.Error).Nest(func(w packed.Writer) packed.Writer { return appendFailures(w, u.Failures) })
 	var needs, holder, frees string
 	if key := u.NeedsKey; key != nil && t.reaches(key.Queue) {
-		needs, holder = t.broker.queueScope(key.Queue).prefix+"unique:"+key.Key, key.ID
+		needs, holder = t.broker.queueScope(key.Queue).uniqueKey(key.Key), key.ID
 	}
 	if u.FreeKey != "" {
-		frees = t.scope.prefix + "unique:" + u.FreeKey
+		frees = t.scope.uniqueKey(u.FreeKey)
 	}
 	return w.Text(string(u.Result)).Text(needs).Text(holder).Text(frees)
 }

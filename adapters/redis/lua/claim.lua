@@ -38,8 +38,8 @@ local function candidates(q, claim, n)
     readTickets(call('ZRANGE', q.base .. 'sorted', '0', n - 1), sorted)
   end
   local inList = {}
-  for _, run in ipairs(listed[1] and load(q, listed) or listed) do
-    readTickets(ticketsOf(q, run), inList)
+  for _, batch in ipairs(listed[1] and load(q, listed) or listed) do
+    readTickets(ticketsOf(q, batch), inList)
   end
 
   local ids, s, l = {}, 1, 1
@@ -53,9 +53,10 @@ local function candidates(q, claim, n)
   return ids, unfinished
 end
 
--- newReply returns what a claim hands out: the ids, each run's state with its length, and the size.
+-- newReply returns what a claim hands out: the ids, each batch's state with its length, and the size.
+-- A claim that has read just their bodies adds those too.
 local function newReply()
-  return {ids = {}, runs = {}, size = 0}
+  return {ids = {}, batches = {}, size = 0}
 end
 
 -- fitting returns how many of some tasks the reply has room for.
@@ -73,39 +74,72 @@ local function fitting(reply, states)
   return #states
 end
 
-local function lease(q, run, claim)
-  run.place, run.token, run.at, run.progress = RUNNING, claim.token, now + claim.lease, 0
-  put(q, run)
+local function lease(q, batch, claim)
+  batch.place, batch.token, batch.at, batch.progress = RUNNING, claim.token, now + claim.lease, 0
+  put(q, batch)
 end
 
--- handOut leases a lifted run, and adds it to the reply with the state that it had.
-local function handOut(q, run, state, claim, reply)
-  local ids, n = reply.ids, #reply.ids
-  for i, id in ipairs(run.ids) do
-    ids[n + i] = id
+-- addToReply takes tasks with the state that they had before their lease.
+local function addToReply(reply, ids, state)
+  local all, n, batches, size = reply.ids, #reply.ids, reply.batches, unpackFrom('>I4', state, 14)
+  for i = 1, #ids do
+    all[n + i] = ids[i]
   end
-  reply.runs[#reply.runs + 1], reply.runs[#reply.runs + 2] = state, #run.ids
-  reply.size, reply.large, run.mark = reply.size + run.size * #run.ids, reply.large or run.size > 1, 0
-  lease(q, run, claim)
+  batches[#batches + 1], batches[#batches + 2] = state, #ids
+  reply.size, reply.large = reply.size + size * #ids, reply.large or size > 1
 end
 
--- take lifts the first n candidates, and calls place with each run of them, which must put it.
+-- handOut leases a lifted batch, and adds it to the reply.
+local function handOut(q, batch, state, claim, reply)
+  addToReply(reply, batch.ids, state)
+  batch.mark = 0
+  lease(q, batch, claim)
+end
+
+-- take lifts the first n candidates, and calls place with each batch of them, which must put it.
 local function take(q, ids, states, n, labels, place)
   local cut = 0
-  for _, run in ipairs(group(ids, states, n, labels)) do
-    cut = cut + (run.place == LISTED and #run.ids or 0)
-    lift(q, run, true)
-    place(run, run.first)
+  for _, batch in ipairs(group(ids, states, n, labels)) do
+    cut = cut + (batch.place == LISTED and #batch.ids or 0)
+    lift(q, batch, true)
+    place(batch, batch.first)
   end
   if cut > 0 then
     cutFront(q, LISTED, cut)
   end
 end
 
+-- handOutFirst hands out the first n candidates. If all are in the list "line", they have one
+-- profile and none has failed, so it need not decode their states.
+local function handOutFirst(q, ids, states, n, claim, reply)
+  local meta = q.meta
+  if meta.sorted or n == 0 then
+    return take(q, ids, states, n, nil, function(batch, first)
+      handOut(q, batch, states[first], claim, reply)
+    end)
+  end
+  local ends, first = now + claim.lease, 1
+  for last = 1, n do
+    local state = states[last]
+    if last == n or states[last + 1] ~= state then
+      local batchIDs = {unpack(ids, first, last)}
+      addToReply(reply, batchIDs, state)
+      write('HSET', q.states, batchIDs, leasedState(state, claim.token, ends))
+      first = last + 1
+    end
+  end
+  write('SADD', q.running, {unpack(ids, 1, n)})
+  local field = 'running\n' .. meta.profile
+  q.counts[field] = (q.counts[field] or 0) + n
+  add(meta, 'line', -n)
+  meta.expiry = math.min(meta.expiry or NEVER, ends)
+  cutFront(q, LISTED, n)
+end
+
 local function contentsOf(q, reply)
   local ids = reply.ids
   return {
-    ids, reply.runs, ids[1] and bodiesOf(q, ids) or ids,
+    ids, reply.batches, reply.bodies or ids[1] and bodiesOf(q, ids) or ids,
     reply.large and call('HMGET', q.base .. 'payloads', unpack(ids)) or {},
   }
 end

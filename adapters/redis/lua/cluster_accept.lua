@@ -7,19 +7,19 @@ local decision = ARGV[at + 1] ~= '' and cmsgpack.unpack(ARGV[at + 1]) or {verdic
 local again = decision.atLimit or offer.unfinished and now or NEVER
 
 if offer.ids[1] then
-  local states = call('HMGET', own.states, unpack(offer.ids))
-  for _, run in ipairs(group(offer.ids, states, #offer.ids, decision.verdicts)) do
-    if run.place == RUNNING and run.token == claim.token then
-      local verdict = decision.verdicts[run.first]
-      lift(own, run)
+  local states = statesOf(own, offer.ids)
+  for _, batch in ipairs(group(offer.ids, states, #offer.ids, decision.verdicts)) do
+    if batch.place == RUNNING and batch.token == claim.token then
+      local verdict = decision.verdicts[batch.first]
+      lift(own, batch)
       if verdict == true then
-        handOut(own, run, states[run.first], claim, reply)
+        handOut(own, batch, states[batch.first], claim, reply)
       elseif verdict then
-        hold(own, run, verdict, decision.opens[verdict], claim.digest)
+        hold(own, batch, verdict, decision.opens[verdict], claim.digest)
         again = now -- tasks that may run can lie behind it
       else
-        run.place, run.quiet = SORTED, decision.atLimit -- or idle workers would keep waking each other
-        put(own, run)
+        batch.place, batch.quiet = SORTED, decision.atLimit -- or idle workers would keep waking each other
+        put(own, batch)
       end
     end
   end

@@ -10,18 +10,18 @@ local function lanesAhead(ids, states, tasks)
   rules = cjson.decode(ARGV[at])
   local names, keys, ahead, firsts = {}, {}, {}, {}
   for i, g in ipairs(gatesOf(own.name, tasks)) do
-    names[i] = {laneOf(g.profile, g.queueScope, g.jobScope), sharedLane(g.profile, g.jobScope)}
+    names[i] = {lanesOfGate(g)}
     keys[2 * i - 1], keys[2 * i] = own.base .. 'lane:' .. names[i][1], own.base .. 'lane:' .. names[i][2]
   end
   if call('EXISTS', unpack(keys)) == 0 then
     return ahead
   end
-  for _, run in ipairs(group(ids, states, #ids)) do
-    for n, candidate in ipairs(readTickets(ticketsOf(own, run), {})) do
-      for _, lane in ipairs(names[run.first + n - 1]) do
+  for _, batch in ipairs(group(ids, states, #ids)) do
+    for n, candidate in ipairs(readTickets(ticketsOf(own, batch), {})) do
+      for _, lane in ipairs(names[batch.first + n - 1]) do
         firsts[lane] = firsts[lane] or readTickets(call('ZRANGE', own.base .. 'lane:' .. lane, '0', '0'), {})
         if firsts[lane][1] and inLineOrder(firsts[lane][1], candidate) then
-          ahead[run.first + n - 1] = lane
+          ahead[batch.first + n - 1] = lane
         end
       end
     end
@@ -35,20 +35,20 @@ if claiming then
   ids, offer.unfinished = candidates(own, claim, claim.max)
 end
 if ids[1] then
-  local states = call('HMGET', own.states, unpack(ids))
+  local states = statesOf(own, ids)
   ids = {unpack(ids, 1, fitting(reply, states))}
-  local tasks = describe(own, ids, states)
+  local tasks = describe(bodiesOf(own, ids), states)
   local ahead = own.meta.opens and own.meta.limits == claim.digest and lanesAhead(ids, states, tasks) or {}
-  take(own, ids, states, #ids, ahead, function(run, first)
+  take(own, ids, states, #ids, ahead, function(batch, first)
     if ahead[first] then
-      run.place, run.lane, offer.unfinished = HELD, ahead[first], true
-      return put(own, run)
+      batch.place, batch.lane, offer.unfinished = HELD, ahead[first], true
+      return put(own, batch)
     end
-    for i = first, first + #run.ids - 1 do
+    for i = first, first + #batch.ids - 1 do
       local n = #offer.ids + 1
       offer.ids[n], offer.tasks[3 * n - 2], offer.tasks[3 * n - 1], offer.tasks[3 * n] = ids[i], unpack(tasks, 3 * i - 2, 3 * i)
     end
-    lease(own, run, claim)
+    lease(own, batch, claim)
   end)
 end
 offer.hasLanes = own.meta.opens ~= nil

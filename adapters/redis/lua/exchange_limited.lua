@@ -1,45 +1,72 @@
--- The claim of a worker with limits, on a single server. ARGV goes on with what settleSlots
--- reads. It tells whether the whole queue is at its limit.
+-- The claim of a worker with limits, on a single server. ARGV goes on with the rules and what
+-- settleSlots reads. It tells whether the whole queue is at its limit.
 
+-- carryOut hands out candidates or holds them back, as admit has decided. It returns how many it holds back.
+local function carryOut(ids, states, bodies, verdicts, opens)
+  if not next(opens) and not reply.ids[1] then -- all start, as is usual
+    reply.bodies = {unpack(bodies, 1, #verdicts)}
+    handOutFirst(own, ids, states, #verdicts, claim, reply)
+    return 0
+  end
+  local held = 0
+  take(own, ids, states, #verdicts, verdicts, function(batch, first)
+    local verdict = verdicts[first]
+    if verdict ~= true then
+      held = held + #batch.ids
+      return hold(own, batch, verdict, opens[verdict], claim.digest)
+    end
+    reply.bodies = nil
+    handOut(own, batch, states[first], claim, reply)
+  end)
+  return held
+end
+
+-- claimUnderLimits returns when another claim may find more, and whether it stopped at that limit.
+local function claimUnderLimits()
+  local lanes, firsts = dueLanes(own, claim.digest)
+  if lanes[1] then
+    reopen(own, lanes, openings(lanes, gatesOf(own.name, firsts)))
+  end
+
+  local again, held = NEVER, 0
+  while #reply.ids < claim.max and reply.size < REPLY_KIB do
+    local missing = claim.max - #reply.ids
+    local wanted = math.min(mostToRead(missing) + held, CHUNK) -- the more were held back, the further it looks
+    local ids, unfinished = candidates(own, claim, wanted)
+    if unfinished or held >= CHUNK then
+      again = now
+    end
+    if not ids[1] or held >= CHUNK then
+      break
+    end
+    local states = statesOf(own, ids)
+    local fit = fitting(reply, states)
+    local bodies = bodiesOf(own, {unpack(ids, 1, fit)})
+    local verdicts, opens, atLimit = admit(ids, gatesOf(own.name, describe(bodies, states)), missing, claim)
+    held = held + carryOut(ids, states, bodies, verdicts, opens)
+    if atLimit then
+      return math.min(again, atLimit), true
+    elseif fit == #ids and #ids < wanted then
+      break
+    end
+  end
+  return again
+end
+
+rules = cjson.decode(ARGV[at])
 local freed = own.meta.opens and {}
-if settleSlots(at, claim.lease, freed) then
+if settleSlots(at + 1, claim.lease, freed) then
   openNow(own, freed or {})
   if claim.max == 0 then
     wake(own) -- the worker's claim waits elsewhere
   end
 end
 
-local again, atLimit, held = NEVER, nil, 0
+local again, atLimit = NEVER, nil
 if claiming then
-  local lanes, firsts = dueLanes(own, claim.digest)
-  if lanes[1] then
-    reopen(own, lanes, openings(lanes, gatesOf(own.name, firsts)))
-  end
+  again, atLimit = claimUnderLimits()
+  again = math.min(again, nextOpening(own, claim.digest))
 end
-while claiming and #reply.ids < claim.max and reply.size < REPLY_KIB and not atLimit do
-  local room = claim.max - #reply.ids
-  local wanted = math.min(mostToRead(room) + held, CHUNK) -- the more were held back, the further it looks
-  local ids, unfinished = candidates(own, claim, wanted)
-  if unfinished or held >= CHUNK then
-    again = now
-  end
-  if not ids[1] or held >= CHUNK then
-    break
-  end
-  local states = call('HMGET', own.states, unpack(ids))
-  local fit, verdicts, opens = fitting(reply, states), nil, nil
-  verdicts, opens, atLimit = admit(ids, gatesOf(own.name, describe(own, {unpack(ids, 1, fit)}, states)), room, claim)
-  take(own, ids, states, #verdicts, verdicts, function(run, first)
-    local lane = verdicts[first]
-    if lane == true then
-      return handOut(own, run, states[first], claim, reply)
-    end
-    held = held + #run.ids
-    hold(own, run, lane, opens[lane], claim.digest)
-  end)
-  if fit == #ids and #ids < wanted then
-    break
-  end
-end
+writeSlots(claim)
 writeUsages()
-return conclude(math.min(again, atLimit or NEVER, claiming and nextOpening(own, claim.digest) or NEVER), atLimit and 'limit')
+return conclude(again, atLimit and 'limit')

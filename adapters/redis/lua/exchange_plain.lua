@@ -5,9 +5,7 @@ if not claiming or own.meta.opens then
 end
 local ids, unfinished = candidates(own, claim, claim.max)
 if ids[1] then
-  local states = call('HMGET', own.states, unpack(ids))
-  take(own, ids, states, fitting(reply, states), nil, function(run, first)
-    handOut(own, run, states[first], claim, reply)
-  end)
+  local states = statesOf(own, ids)
+  handOutFirst(own, ids, states, fitting(reply, states), claim, reply)
 end
 return conclude(unfinished and now or NEVER)

@@ -12,18 +12,18 @@ local function drop(q, place, cutoff, tasks, bytes)
       return
     end
     local cut, rest = 0, nil
-    for _, run in ipairs(load(q, ids)) do
-      local n, each = #run.ids, 1 + run.counters.size
-      local wanted = run.at <= cutoff and n or math.max(tasks, math.ceil(bytes / weight(run)))
+    for _, batch in ipairs(load(q, ids)) do
+      local n, each = #batch.ids, 1 + batch.counters.size
+      local wanted = batch.at <= cutoff and n or math.max(tasks, math.ceil(bytes / weight(batch)))
       local going = math.min(n, wanted, math.ceil(room / each))
       if going > 0 then
-        run.ids = {unpack(run.ids, 1, going)}
-        lift(q, run, true)
-        erase(q, run)
-        cut, room, tasks, bytes = cut + going, room - going * each, tasks - going, bytes - going * weight(run)
+        batch.ids = {unpack(batch.ids, 1, going)}
+        lift(q, batch, true)
+        erase(q, batch)
+        cut, room, tasks, bytes = cut + going, room - going * each, tasks - going, bytes - going * weight(batch)
       end
       if going < n then
-        rest = run.at
+        rest = batch.at
         break
       end
     end

@@ -40,7 +40,7 @@ local function admit(id, more, repeated)
 end
 
 local refused, skip, seen = {}, {}, {}
-for i, state in ipairs(call('HMGET', own.states, unpack(ids))) do
+for i, state in ipairs(statesOf(own, ids)) do
   local repeated = state or seen[ids[i]]
   local reason = rest[i] and admit(ids[i], rest[i], repeated)
   if reason then

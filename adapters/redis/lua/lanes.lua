@@ -6,10 +6,10 @@
 
 local MIXED, REOPEN_EVERY = 'mixed', 5e6
 
-local function hold(q, run, lane, opens, digest)
+local function hold(q, batch, lane, opens, digest)
   local meta = q.meta
-  run.place, run.lane = HELD, lane
-  put(q, run)
+  batch.place, batch.lane = HELD, lane
+  put(q, batch)
   call('ZADD', q.base .. 'lanes', opens, lane)
   meta.opens = math.min(meta.opens or NEVER, opens)
   meta.limits = ((meta.limits or '') == '' or meta.limits == digest) and digest or MIXED
@@ -29,10 +29,10 @@ local function openNow(q, lanes)
 end
 
 -- describe returns the profile, the job and the key of each task, all in one list.
-local function describe(q, ids, states)
+local function describe(bodies, states)
   local tasks, profile = {}, nil
-  for i, body in ipairs(bodiesOf(q, ids)) do
-    local _, _, job, key = unpackFrom('>ddI4c0I4c0', body)
+  for i = 1, #bodies do
+    local job, key = unpackFrom('>I4c0I4c0', bodies[i], 17)
     if states[i] ~= states[i - 1] then
       profile = unpackFrom('>I4c0', states[i], 78)
     end
@@ -72,7 +72,7 @@ local function dueLanes(q, digest)
     meta.opens = earliest(key)
     return lanes, ids
   end
-  return lanes, describe(q, ids, call('HMGET', q.states, unpack(ids)))
+  return lanes, describe(bodiesOf(q, ids), statesOf(q, ids))
 end
 
 -- reopen puts tasks of some lanes back in line, as openings has decided.
@@ -91,10 +91,10 @@ local function reopen(q, lanes, decided)
       call('ZADD', key, decided[2 * i], lane)
     end
   end
-  for _, run in ipairs(returning[1] and load(q, returning) or returning) do
-    lift(q, run)
-    run.place = SORTED
-    put(q, run)
+  for _, batch in ipairs(returning[1] and load(q, returning) or returning) do
+    lift(q, batch)
+    batch.place = SORTED
+    put(q, batch)
   end
   q.meta.opens = earliest(key)
 end

@@ -10,30 +10,30 @@ local newest, limit, cursor, prefix = ARGV[4] == '1', tonumber(ARGV[5]), tonumbe
 local MAX_PAGES = 64 -- that one call reads
 local REPLY_BYTES = 8 * 2 ^ 20
 
-local q = openOwn(call('HGET', KEYS[2], SELF))
+local q = openOwn()
 
 local function inOrder(a, b)
   return newest and a > b or not newest and a < b
 end
 
-local function matches(run)
+local function matches(batch)
   if prefix ~= '' then
-    return run.progress > 0
+    return batch.progress > 0
   end
-  return (status == '' and run.place ~= DORMANT or statusNow(run) == status) and (profile == '' or run.profile == profile)
+  return (status == '' and batch.place ~= DORMANT or statusNow(batch) == status) and (profile == '' or batch.profile == profile)
 end
 
 -- collect adds to found, by their numbers, those of some tasks that the query selects. It
 -- returns the statuses under which they are counted.
 local function collect(ids, found, firstNumber)
-  local states, statuses = call('HMGET', q.states, unpack(ids)), {}
-  for _, run in ipairs(group(ids, states, #ids)) do
-    statuses[statusOf(run)] = true
-    for i, body in ipairs(matches(run) and bodiesOf(q, run.ids) or {}) do
-      local seq, _, own = unpackFrom('>ddI4c0', body)
-      local pushedAgain = firstNumber and seq ~= firstNumber + run.first + i - 2
-      if not pushedAgain and (job == '' or own == job) and (not cursor or inOrder(cursor, seq)) then
-        found[#found + 1] = {seq, run.ids[i], states[run.first], body}
+  local states, statuses = statesOf(q, ids), {}
+  for _, batch in ipairs(group(ids, states, #ids)) do
+    statuses[statusOf(batch)] = true
+    for i, body in ipairs(matches(batch) and bodiesOf(q, batch.ids) or {}) do
+      local seq, _, taskJob = unpackFrom('>ddI4c0', body)
+      local pushedAgain = firstNumber and seq ~= firstNumber + batch.first + i - 2
+      if not pushedAgain and (job == '' or taskJob == job) and (not cursor or inOrder(cursor, seq)) then
+        found[#found + 1] = {seq, batch.ids[i], states[batch.first], body}
       end
     end
   end

@@ -2,7 +2,7 @@
 -- Returns the number of the last entry, and the first few: each as its number, its queue
 -- and its operation.
 
-local q = openOwn(call('HGET', KEYS[2], SELF))
+local q = openOwn()
 local key, entries, weight, bytes = q.base .. 'outbox', {}, 0, 0
 local passed, removed = tonumber(ARGV[1]), 0
 while weight < CHUNK and bytes < 4 * 2 ^ 20 do
@@ -10,12 +10,12 @@ while weight < CHUNK and bytes < 4 * 2 ^ 20 do
   if not entry then
     break
   end
-  local number, own, queue, at = unpackFrom('>dI4I4c0', entry)
+  local number, entryWeight, queue, at = unpackFrom('>dI4I4c0', entry)
   if number <= passed then
     call('LPOP', key)
     removed = removed + 1
   else
-    entries[#entries + 1], weight, bytes = {number, queue, entry:sub(at)}, weight + own, bytes + #entry
+    entries[#entries + 1], weight, bytes = {number, queue, entry:sub(at)}, weight + entryWeight, bytes + #entry
   end
 end
 if removed > 0 then

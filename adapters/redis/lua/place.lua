@@ -1,4 +1,4 @@
--- Moving tasks between places. Every change of a run is a lift, then the change, then a
+-- Moving tasks between places. Every change of a batch is a lift, then the change, then a
 -- put, which see to the indexes, the counts, the unique keys and the signals.
 --
 -- Waiting tasks that come in order, and share a rank and a profile, stand in the list
@@ -12,24 +12,23 @@ local LISTS = {[LISTED] = 'line', [HISTORY] = 'history', [AWAITED] = 'awaited'}
 -- The events, as in adapters.Event.
 local ON_RAN, ON_FINISHED, ON_FAILED, ON_REOPENED, ON_ABANDONED, ON_DELETED, ON_RETIRED = 1, 2, 3, 4, 5, 6, 7
 
--- announcements has the runs that something has happened to, for signals.lua.
+-- announcements has the batches that something has happened to, for signals.lua.
 local announcements = {}
 
-local function ticketsOf(q, run)
-  local tickets = bodiesOf(q, run.ids)
+local function ticketsOf(q, batch)
+  local tickets = bodiesOf(q, batch.ids)
   for i, body in ipairs(tickets) do
     local seq, pushed = unpackFrom('>dd', body)
-    tickets[i] = pack(TICKET, run.rank, run.due > 0 and run.due or pushed, seq, run.ids[i])
+    tickets[i] = pack(TICKET, batch.rank, batch.due > 0 and batch.due or pushed, seq, batch.ids[i])
   end
   return tickets
 end
 
--- pairsOf returns the items with a value after each, or before.
-local function pairsOf(items, value, before)
+-- scored returns the arguments that add items to a sorted set, all with one score.
+local function scored(items, score)
   local list = {}
   for i = 1, #items do
-    list[2 * i - 1] = before and value or items[i]
-    list[2 * i] = before and items[i] or value
+    list[2 * i - 1], list[2 * i] = score, items[i]
   end
   return list
 end
@@ -39,131 +38,137 @@ local function add(meta, field, change)
   meta[field] = sum > 0 and sum or nil
 end
 
-local function weight(run)
-  return run.size * 1024 + run.counters.bytes
+local function weight(batch)
+  return batch.size * 1024 + batch.counters.bytes
 end
 
-local function timerOf(run)
-  return statusOf(run) .. '\n' .. run.profile
+local function timerOf(batch)
+  return statusOf(batch) .. '\n' .. batch.profile
 end
 
 -- count notes tasks that come or go. Those in the list "line" are counted by its length.
-local function count(q, run, n)
-  local status, list = statusOf(run), LISTS[run.place]
+local function count(q, batch, n)
+  local status, list = statusOf(batch), LISTS[batch.place]
   if list then
     add(q.meta, list, n)
   end
-  if run.place == HISTORY then
-    add(q.meta, 'bytes', n * weight(run))
-  elseif run.place == SORTED then
+  if batch.place == HISTORY then
+    add(q.meta, 'bytes', n * weight(batch))
+  elseif batch.place == SORTED then
     add(q.meta, 'sorted', n)
   end
-  if status and run.place ~= LISTED then
-    local field = status .. '\n' .. run.profile
+  if status and batch.place ~= LISTED then
+    local field = status .. '\n' .. batch.profile
     q.counts[field] = (q.counts[field] or 0) + n
   end
 end
 
+-- dropList removes a list that has nothing but gaps.
+local function dropList(q, list)
+  flush(q.base .. list)
+  call('UNLINK', q.base .. list)
+  q.meta[list .. 'Gaps'] = nil
+end
+
 -- lift takes a run out of its place. The caller cuts it from the front of a list itself.
-local function lift(q, run, fromFront)
-  local place, ids, list = run.place, run.ids, LISTS[run.place]
-  run.wasPlace, run.wasFailed = place, hasFailed(run)
-  count(q, run, -#ids)
+local function lift(q, batch, fromFront)
+  local place, ids, list = batch.place, batch.ids, LISTS[batch.place]
+  batch.wasPlace, batch.wasFailed = place, hasFailed(batch)
+  count(q, batch, -#ids)
   if list and not fromFront then
     add(q.meta, list .. 'Gaps', #ids)
     if not q.meta[list] then
-      call('UNLINK', q.base .. list)
-      q.meta[list .. 'Gaps'] = nil
+      dropList(q, list)
     end
   elseif place == RUNNING then
-    call('SREM', q.base .. 'running', unpack(ids))
+    write('SREM', q.running, ids)
   elseif place == SORTED then
-    local own = ticketsOf(q, run)
-    call('ZREM', q.base .. 'sorted', unpack(own))
-    call('ZREM', q.base .. 'sorted:' .. run.profile, unpack(own))
+    local tickets = ticketsOf(q, batch)
+    call('ZREM', q.base .. 'sorted', unpack(tickets))
+    call('ZREM', q.base .. 'sorted:' .. batch.profile, unpack(tickets))
   elseif place == HELD then
-    call('ZREM', q.base .. 'lane:' .. run.lane, unpack(ticketsOf(q, run)))
-    run.lane = ''
+    call('ZREM', q.base .. 'lane:' .. batch.lane, unpack(ticketsOf(q, batch)))
+    batch.lane = ''
   elseif place == DELAYED then
-    call('ZREM', q.base .. 'delayed:' .. timerOf(run), unpack(ids))
+    call('ZREM', q.base .. 'delayed:' .. timerOf(batch), unpack(ids))
   end
 end
 
--- enqueue has a run wait for whatever it has to: other tasks, its due time, or a worker.
+-- enqueue has a batch wait for whatever it has to: other tasks, its due time, or a worker.
 -- Only tasks that have just fallen due may join the end of the list.
-local function enqueue(q, run, justDue)
+local function enqueue(q, batch, justDue)
   local meta = q.meta
-  if run.waits > 0 then
-    run.place = BLOCKED
-  elseif run.due > now then
-    run.place = DELAYED
-  elseif justDue and run.counters.failed == 0 and (not meta.line or meta.rank == run.rank and meta.profile == run.profile) then
-    run.place, meta.rank, meta.profile = LISTED, run.rank, run.profile
+  if batch.waits > 0 then
+    batch.place = BLOCKED
+  elseif batch.due > now then
+    batch.place = DELAYED
+  elseif justDue and batch.counters.failed == 0 and (not meta.line or meta.rank == batch.rank and meta.profile == batch.profile) then
+    batch.place, meta.rank, meta.profile = LISTED, batch.rank, batch.profile
   else
-    run.place = SORTED
+    batch.place = SORTED
   end
 end
 
 -- release starts the delay of tasks that wait for no other.
-local function release(run)
-  run.due, run.delay = math.max(run.due, now + run.delay), 0
+local function release(batch)
+  batch.due, batch.delay = math.max(batch.due, now + batch.delay), 0
 end
 
 -- classify puts tasks that have run in the place that their counters call for.
-local function classify(run)
-  local c = run.counters
+local function classify(batch)
+  local c = batch.counters
   if c.open > 0 or c.failed > 0 then
-    run.place = RAN
-  elseif run.member == 1 or c.holds > 0 then
-    run.place = KEPT
+    batch.place = RAN
+  elseif batch.member == 1 or c.holds > 0 then
+    batch.place = KEPT
   else
-    run.place = run.awaited == 1 and AWAITED or HISTORY
+    batch.place = batch.awaited == 1 and AWAITED or HISTORY
   end
 end
 
-local function enter(q, run)
-  local place, ids, meta, list = run.place, run.ids, q.meta, LISTS[run.place]
+local function enter(q, batch)
+  local place, ids, meta, list = batch.place, batch.ids, q.meta, LISTS[batch.place]
   if list then
-    call('RPUSH', q.base .. list, unpack(ids))
+    write('RPUSH', q.base .. list, ids)
     if place ~= LISTED then
-      meta[list .. 'At'] = meta[list .. 'At'] or run.at
+      meta[list .. 'At'] = meta[list .. 'At'] or batch.at
     end
   elseif place == RUNNING then
-    call('SADD', q.base .. 'running', unpack(ids))
-    meta.expiry = math.min(meta.expiry or NEVER, run.at)
+    write('SADD', q.running, ids)
+    meta.expiry = math.min(meta.expiry or NEVER, batch.at)
   elseif place == SORTED then
-    local own = pairsOf(ticketsOf(q, run), '0', true)
-    call('ZADD', q.base .. 'sorted', unpack(own))
-    call('ZADD', q.base .. 'sorted:' .. run.profile, unpack(own))
+    local tickets = scored(ticketsOf(q, batch), '0')
+    call('ZADD', q.base .. 'sorted', unpack(tickets))
+    call('ZADD', q.base .. 'sorted:' .. batch.profile, unpack(tickets))
   elseif place == HELD then
-    call('ZADD', q.base .. 'lane:' .. run.lane, unpack(pairsOf(ticketsOf(q, run), '0', true)))
+    call('ZADD', q.base .. 'lane:' .. batch.lane, unpack(scored(ticketsOf(q, batch), '0')))
   elseif place == DELAYED then
-    local due = ('%.0f'):format(run.due)
-    call('ZADD', q.base .. 'delayed:' .. timerOf(run), unpack(pairsOf(ids, due, true)))
-    call('ZADD', q.base .. 'timers', 'LT', due, timerOf(run))
+    local due = ('%.0f'):format(batch.due)
+    call('ZADD', q.base .. 'delayed:' .. timerOf(batch), unpack(scored(ids, due)))
+    call('ZADD', q.base .. 'timers', 'LT', due, timerOf(batch))
   end
-  if place == DELAYED and run.due < (meta.due or NEVER) then
-    meta.due = run.due
+  if place == DELAYED and batch.due < (meta.due or NEVER) then
+    meta.due = batch.due
     wake(q)
-  elseif (place == LISTED or place == SORTED) and not run.quiet then
+  elseif (place == LISTED or place == SORTED) and not batch.quiet then
     wake(q)
   end
 
-  local status = statusOf(run)
-  if status and status ~= 'running' and q.noted[status] ~= run.page then
-    local page = ('%d'):format(run.page)
+  local status = statusOf(batch)
+  if status and status ~= 'running' and q.noted[status] ~= batch.page then
+    local page = ('%d'):format(batch.page)
     call('ZADD', q.base .. 'pages:' .. status, page, page)
-    q.noted[status] = run.page
+    q.noted[status] = batch.page
   end
-  count(q, run, #ids)
+  count(q, batch, #ids)
 end
 
-local function save(q, run)
-  call('HSET', q.states, unpack(pairsOf(run.ids, encode(run))))
+local function save(q, batch)
+  write('HSET', q.states, batch.ids, encode(batch))
 end
 
-local function keysOf(q, run)
-  local keys, prefix = bodiesOf(q, run.ids), q.base .. 'unique:'
+local function keysOf(q, batch)
+  local keys, prefix = bodiesOf(q, batch.ids), q.base .. 'unique:'
   for i, body in ipairs(keys) do
     local _, _, _, _, key = unpackFrom(BODY, body)
     keys[i] = prefix .. key
@@ -171,33 +176,33 @@ local function keysOf(q, run)
   return keys
 end
 
-local function freeKeys(q, run)
-  if run.key == HOLDS_KEY then
-    call('DEL', unpack(keysOf(q, run)))
-    run.key = HAS_KEY
+local function freeKeys(q, batch)
+  if batch.key == HOLDS_KEY then
+    call('DEL', unpack(keysOf(q, batch)))
+    batch.key = HAS_KEY
   end
 end
 
--- put stores a run that was lifted, in the place that it now names.
-local function put(q, run)
-  local was, wasFailed = run.wasPlace, run.wasFailed
-  if run.place >= RAN then
-    classify(run)
+-- put stores a batch that was lifted, in the place that it now names.
+local function put(q, batch)
+  local was, wasFailed = batch.wasPlace, batch.wasFailed
+  if batch.place >= RAN then
+    classify(batch)
   end
-  local place, failed = run.place, hasFailed(run)
+  local place, failed = batch.place, hasFailed(batch)
   local ended, hadEnded = failed or place >= KEPT, wasFailed or was >= KEPT
   if place >= RAN and (was < RAN or ended ~= hadEnded) then
-    run.at = now
+    batch.at = now
   end
   if ended then
-    freeKeys(q, run)
-  elseif hadEnded and run.key == HAS_KEY and call('SET', keysOf(q, run)[1], run.ids[1], 'NX') then
-    run.key = HOLDS_KEY -- tasks reopen one at a time
+    freeKeys(q, batch)
+  elseif hadEnded and batch.key == HAS_KEY and call('SET', keysOf(q, batch)[1], batch.ids[1], 'NX') then
+    batch.key = HOLDS_KEY -- tasks reopen one at a time
   end
-  enter(q, run)
-  save(q, run)
-  if run.links ~= '' and (place >= RAN and place ~= was or failed ~= wasFailed) then
-    announcements[#announcements + 1] = {q = q, run = run, events = {
+  enter(q, batch)
+  save(q, batch)
+  if batch.links ~= '' and (place >= RAN and place ~= was or failed ~= wasFailed) then
+    announcements[#announcements + 1] = {q = q, batch = batch, events = {
       [ON_RAN] = place >= RAN and was < RAN,
       [ON_FINISHED] = place >= KEPT and was < KEPT,
       [ON_FAILED] = failed and not wasFailed,
@@ -207,22 +212,22 @@ local function put(q, run)
   end
 end
 
--- erase deletes a run that was lifted. A page goes when all of its tasks have.
-local function erase(q, run)
-  local ids, page = run.ids, ('%d'):format(run.page)
-  freeKeys(q, run)
-  call('HDEL', q.states, unpack(ids))
+-- erase deletes a batch that was lifted. A page goes when all of its tasks have.
+local function erase(q, batch)
+  local ids, page = batch.ids, ('%d'):format(batch.page)
+  freeKeys(q, batch)
+  write('HDEL', q.states, ids)
   call('HDEL', q.base .. 'bodies', unpack(ids))
-  if run.size > 1 then
+  if batch.size > 1 then
     call('HDEL', q.base .. 'payloads', unpack(ids))
   end
-  if run.error ~= '' then
+  if batch.error ~= '' then
     call('HDEL', q.base .. 'failures', unpack(ids))
   end
   q.erased[page] = (q.erased[page] or 0) + #ids
-  if run.links ~= '' then
-    announcements[#announcements + 1] = {q = q, run = run, events = {
-      [ON_ABANDONED] = not run.wasFailed and run.place < KEPT, [ON_DELETED] = true, [ON_RETIRED] = run.place < AWAITED,
+  if batch.links ~= '' then
+    announcements[#announcements + 1] = {q = q, batch = batch, events = {
+      [ON_ABANDONED] = not batch.wasFailed and batch.place < KEPT, [ON_DELETED] = true, [ON_RETIRED] = batch.place < AWAITED,
     }}
   end
 end
@@ -235,6 +240,7 @@ local function front(q, place, n)
   if not q.meta[list] then
     return {}
   end
+  flush(key)
   if not q.meta[gaps] then
     return call('LRANGE', key, '0', n - 1)
   end
@@ -244,7 +250,7 @@ local function front(q, place, n)
     if not entries then
       break
     end
-    for i, state in ipairs(call('HMGET', q.states, unpack(entries))) do
+    for i, state in ipairs(statesOf(q, entries)) do
       local id = entries[i]
       if state and placeOf(state) == place and not seen[id] then
         ids[#ids + 1], seen[id] = id, true
@@ -270,9 +276,9 @@ end
 local function cutFront(q, place, n)
   local list = LISTS[place]
   if not q.meta[list] then
-    call('UNLINK', q.base .. list)
-    q.meta[list .. 'Gaps'] = nil
+    dropList(q, list)
   elseif n > 0 then
+    flush(q.base .. list)
     call('LTRIM', q.base .. list, n, '-1')
   end
 end

@@ -40,8 +40,12 @@ local function newQueue(base, record)
   return {base = base, states = base .. 'states', meta = meta, record = record}
 end
 
--- openOwn returns the queue that the script was called on. It comes before any write.
+-- openOwn returns the queue that the script was called on. It comes before any write. A
+-- script that has read the record passes it, or false if there is none.
 local function openOwn(record)
+  if record == nil then
+    record = call('HGET', KEYS[2], SELF)
+  end
   local q, version = newQueue(KEYS[1], record)
   if not q then
     error(redis.error_reply('SLMQVERSION ' .. tostring(version)))

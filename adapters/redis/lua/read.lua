@@ -1,7 +1,7 @@
 -- Returns the time, and the states and the bodies of the tasks in ARGV after the first. If
 -- that is "1", it also returns their large payloads and their failures.
 
-local q = openOwn(call('HGET', KEYS[2], SELF))
+local q = openOwn()
 local function column(hash)
   return call('HMGET', q.base .. hash, unpack(ARGV, 2))
 end

@@ -1,10 +1,5 @@
 -- Adding tasks.
 
--- For each task: its insertion, its id, its state without the page (empty to repeat the
--- last), its body without the number and the push time, its push time (zero for now), its
--- failures, and the position of a payload that is kept apart (zero for none).
-local ROW = '>I4I4c0I4c0I4c0dI4c0I4'
-
 -- readRows reads some tasks of one queue from ARGV[at] on: their queue with their number and
 -- that of their large payloads, then the tasks, then those payloads. It returns an operation for
 -- signals.lua, and the next position.
@@ -14,31 +9,35 @@ local function readRows(at)
   return op, at + 2 + large
 end
 
-local function enterNew(q, run)
-  if run.place >= RAN then
-    classify(run)
-  elseif run.place == LISTED then
-    local justDue = run.due == 0 and run.delay == 0
-    if run.waits == 0 and run.delay > 0 then
-      release(run)
+local function enterNew(q, batch)
+  if batch.place >= RAN then
+    classify(batch)
+  elseif batch.place == LISTED then
+    local justDue = batch.due == 0 and batch.delay == 0
+    if batch.waits == 0 and batch.delay > 0 then
+      release(batch)
     end
-    enqueue(q, run, justDue)
+    enqueue(q, batch, justDue)
   end
-  if run.place >= BURIED and run.at == 0 then
-    run.at = now
+  if batch.place >= BURIED and batch.at == 0 then
+    batch.at = now
   end
-  enter(q, run)
-  save(q, run)
+  enter(q, batch)
+  save(q, batch)
 end
 
 -- addRows stores tasks, but for those that the queue has, or whose insertions are in op.skip.
 local function addRows(q, op)
+  -- For each task: its insertion, its id, its state without the page (empty to repeat the
+  -- last), its body without the number and the push time, its push time (zero for now), its
+  -- failures, and the position of a payload that is kept apart (zero for none).
+  local ROW = '>I4I4c0I4c0I4c0dI4c0I4'
   local ids, states, bodies, times, failures, payloads = {}, {}, {}, {}, {}, {}
   local at, n, state = 1, 0, nil
   for _ = 1, op.weight do
-    local insertion, id, own, body, pushed, failed, payload
-    insertion, id, own, body, pushed, failed, payload, at = unpackFrom(ROW, op.rows, at)
-    state = own ~= '' and own or state
+    local insertion, id, newState, body, pushed, failed, payload
+    insertion, id, newState, body, pushed, failed, payload, at = unpackFrom(ROW, op.rows, at)
+    state = newState ~= '' and newState or state
     if not (op.skip and op.skip[insertion]) then
       n = n + 1
       ids[n], states[n], bodies[n], times[n] = id, state, body, pushed > 0 and pushed or now
@@ -49,7 +48,7 @@ local function addRows(q, op)
     return
   end
 
-  local known, added, fields = call('HMGET', q.states, unpack(ids)), 0, {}
+  local known, added, fields = statesOf(q, ids), 0, {}
   for i = 1, n do
     local id = ids[i]
     if not known[i] then

@@ -1,65 +1,64 @@
 -- Settling deliveries.
 
 local RENEW, DONE, RELEASE, BURY = 0, 1, 2, 3 -- as in adapters.Verb; the last is Leave
-local MAX_FAILURES = 25
-local FAILURE = '>I4dI4c0' -- attempt, time, error
 
--- Settles that are alike: the verb, their number, the token, the tally, the delay, the
--- progress, the error, the result, and whether a growth follows their ids.
-local SETTLES = '>BI4c8c16ddI4c0I4c0B'
-
-local function recordFailure(q, run, text)
+local function recordFailure(q, batch, text)
+  local MAX_FAILURES = 25
+  local FAILURE = '>I4dI4c0' -- attempt, time, error
   if text == '' then
     return
   end
-  run.error = text
-  for _, id in ipairs(run.ids) do
+  batch.error = text
+  for _, id in ipairs(batch.ids) do
     local failures, at, starts = call('HGET', q.base .. 'failures', id) or '', 1, {}
     while at <= #failures do
       starts[#starts + 1] = at
       at = select(4, unpackFrom(FAILURE, failures, at))
     end
     failures = failures:sub(starts[#starts - MAX_FAILURES + 2] or 1)
-    call('HSET', q.base .. 'failures', id, failures .. pack(FAILURE, (unpackFrom(TALLY, run.tally)), now, #text, text))
+    call('HSET', q.base .. 'failures', id, failures .. pack(FAILURE, (unpackFrom(TALLY, batch.tally)), now, #text, text))
   end
 end
 
--- succeed records that the job of a lifted run has run.
-local function succeed(run, result)
-  run.place, run.progress, run.result = RAN, 1, result
-  run.size = run.size + math.floor(#result / 1024 + 0.5)
+-- succeed records that the job of a lifted batch has run.
+local function succeed(batch, result)
+  batch.place, batch.progress, batch.result = RAN, 1, result
+  batch.size = batch.size + math.floor(#result / 1024 + 0.5)
 end
 
 -- settle applies the settles that ARGV has at a position. It adds the id and the present
 -- state of each whose lease is gone to refused, and returns the next position.
 local function settle(q, at, lease, refused)
+  -- Settles that are alike: the verb, their number, the token, the tally, the delay, the
+  -- progress, the error, the result, and whether a growth follows their ids.
+  local SETTLES = '>BI4c8c16ddI4c0I4c0B'
   local verb, n, token, tally, delay, progress, failure, result, grows = unpackFrom(SETTLES, ARGV[at])
   local ids = {unpack(ARGV, at + 1, at + n)}
-  local states, accepted = call('HMGET', q.states, unpack(ids)), {}
+  local states, accepted = statesOf(q, ids), {}
   local after = at + n + 1
-  for _, run in ipairs(group(ids, states, n)) do
-    if run.place == RUNNING and run.token == token then
-      accepted[states[run.first]] = true
+  for _, batch in ipairs(group(ids, states, n)) do
+    if batch.place == RUNNING and batch.token == token then
+      accepted[states[batch.first]] = true
       if verb == RENEW then
-        run.at, run.progress = now + lease, progress
-        q.meta.expiry = math.min(q.meta.expiry, run.at)
-        save(q, run)
+        batch.at, batch.progress = now + lease, progress
+        q.meta.expiry = math.min(q.meta.expiry, batch.at)
+        save(q, batch)
       else
-        lift(q, run)
-        run.tally, run.progress = verb <= BURY and tally or run.tally, 0
+        lift(q, batch)
+        batch.tally, batch.progress = verb <= BURY and tally or batch.tally, 0
         if verb == DONE then
-          succeed(run, result)
+          succeed(batch, result)
         elseif verb == BURY then
-          run.place, run.at = BURIED, now
+          batch.place, batch.at = BURIED, now
         else
-          run.due = delay > 0 and now + delay or run.due
-          enqueue(q, run)
+          batch.due = delay > 0 and now + delay or batch.due
+          enqueue(q, batch)
         end
         if grows == 1 then
-          after, grows = grow(q, run, after), 0
+          after, grows = grow(q, batch, after), 0
         end
-        recordFailure(q, run, failure)
-        put(q, run)
+        recordFailure(q, batch, failure)
+        put(q, batch)
       end
     end
   end

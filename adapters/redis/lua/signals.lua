@@ -8,19 +8,17 @@
 -- ARGV[1] of every script that has this file is 1 in a Cluster.
 
 local UNBLOCK, SUBTRACT_OPEN, ADD_FAILED, SUBTRACT_FAILED, SUBTRACT_HOLD, ADD_RUN, REMOVE, REMOVE_DORMANT = 1, 2, 3, 4, 5, 6, 7, 8
-local LINK = '>I4c0I4c0I4I4c7' -- queue, prefix, first, last, the signal for each event
-local MAX_CAUSE = 200
 
 local budget = 2 * CHUNK -- how many more tasks the operations of this script may touch
 local queues = {}        -- those that it has opened, by their names as keys have them
 
 local function track(q, name)
-  q.name, q.counts, q.noted, q.erased = name, {}, {}, {}
+  q.name, q.running, q.counts, q.noted, q.erased = name, q.base .. 'running', {}, {}, {}
   queues[name] = q
   return q
 end
 
-local own = track(openOwn(call('HGET', KEYS[2], SELF)), KEYS[1]:match('{queue:(.*)}:$'))
+local own = track(openOwn(), KEYS[1]:match('{queue:(.*)}:$'))
 
 -- reach returns a queue, unless this script cannot write to it.
 local function reach(name)
@@ -32,29 +30,29 @@ local function reach(name)
   return q and track(q, name)
 end
 
-local function addCounters(run, counters, links)
-  local sum, more = countersOf(run), decodeCounters(counters)
+local function addCounters(batch, counters, links)
+  local sum, more = countersOf(batch), decodeCounters(counters)
   for _, field in ipairs({'open', 'holds', 'size', 'last'}) do
     sum[field] = sum[field] + more[field]
   end
-  run.links = run.links .. links
+  batch.links = batch.links .. links
 end
 
--- receive applies signals to a run that was lifted, and has it put or erased.
-local function receive(q, run, op)
+-- receive applies signals to a batch that was lifted, and has it put or erased.
+local function receive(q, batch, op)
   local n = op.tasks
   for i = 1, #op.signals do
     local signal = op.signals:byte(i)
     if signal == REMOVE or signal == REMOVE_DORMANT then
-      return erase(q, run)
+      return erase(q, batch)
     elseif signal == UNBLOCK then
-      run.waits = math.max(run.waits - n, 0)
-      if run.waits == 0 and run.place <= BLOCKED then
-        release(run)
-        enqueue(q, run, true)
+      batch.waits = math.max(batch.waits - n, 0)
+      if batch.waits == 0 and batch.place <= BLOCKED then
+        release(batch)
+        enqueue(q, batch, true)
       end
     else
-      local c = countersOf(run)
+      local c = countersOf(batch)
       if signal == SUBTRACT_OPEN then
         c.open = c.open - n
       elseif signal == SUBTRACT_HOLD then
@@ -68,23 +66,27 @@ local function receive(q, run, op)
       end
     end
   end
-  if run.wasPlace == LISTED or run.wasPlace == HELD then
-    run.place = SORTED
+  if batch.wasPlace == LISTED or batch.wasPlace == HELD then
+    batch.place = SORTED
   end
-  put(q, run)
+  put(q, batch)
 end
 
+-- The ends of ids, by their numbers. Trees repeat them, and formatting a number is slow.
+local suffixes = {[0] = ''}
+
 local function signal(q, op)
-  local ids = {}
+  local ids, prefix, before = {}, op.prefix, op.first - 1
   for n = op.first, op.last do
-    ids[#ids + 1] = n == 0 and op.prefix or op.prefix .. ('.%d'):format(n)
+    suffixes[n] = suffixes[n] or ('.%d'):format(n)
+    ids[n - before] = prefix .. suffixes[n]
   end
   local first = op.signals:byte(1)
-  for _, run in ipairs(load(q, ids)) do
+  for _, batch in ipairs(load(q, ids)) do
     -- A follow-up that has been called for is left as it is.
-    if not (first == REMOVE_DORMANT and run.place ~= DORMANT or first == UNBLOCK and run.waits == 0) then
-      lift(q, run)
-      receive(q, run, op)
+    if not (first == REMOVE_DORMANT and batch.place ~= DORMANT or first == UNBLOCK and batch.waits == 0) then
+      lift(q, batch)
+      receive(q, batch, op)
     end
   end
 end
@@ -96,10 +98,10 @@ local function perform(q, op)
   elseif op.kind == 'rows' then
     addRows(q, op)
   else
-    local run = loadOne(q, op.id)
-    if run then -- neither its status nor its place changes, as it has a descendant that is running
-      addCounters(run, op.counters, op.links)
-      save(q, run)
+    local batch = loadOne(q, op.id)
+    if batch then -- neither its status nor its place changes, as it has a descendant that is running
+      addCounters(batch, op.counters, op.links)
+      save(q, batch)
     end
   end
 end
@@ -116,17 +118,19 @@ local function dispatch(from, op)
 end
 
 -- send dispatches the signals of one announcement.
-local function send(from, run, events)
-  local causeID, causeError = run.counters.causeID, run.counters.causeError
+local function send(from, batch, events)
+  local LINK = '>I4c0I4c0I4I4c7' -- queue, prefix, first, last, the signal for each event
+  local MAX_CAUSE = 200
+  local causeID, causeError = batch.counters.causeID, batch.counters.causeError
   if events[ON_ABANDONED] then
-    causeID, causeError = run.ids[1], ''
-  elseif run.place == BURIED then
-    causeID, causeError = run.ids[1], run.error:sub(1, MAX_CAUSE)
+    causeID, causeError = batch.ids[1], ''
+  elseif batch.place == BURIED then
+    causeID, causeError = batch.ids[1], batch.error:sub(1, MAX_CAUSE)
   end
   local at = 1
-  while at <= #run.links do
+  while at <= #batch.links do
     local queue, prefix, first, last, onEvent
-    queue, prefix, first, last, onEvent, at = unpackFrom(LINK, run.links, at)
+    queue, prefix, first, last, onEvent, at = unpackFrom(LINK, batch.links, at)
     local signals = ''
     for event = ON_RAN, ON_RETIRED do
       if events[event] and onEvent:byte(event) ~= 0 then
@@ -137,7 +141,7 @@ local function send(from, run, events)
       local stop = math.min(start + CHUNK - 1, last)
       dispatch(from, {
         kind = 'signal', queue = queue, weight = stop - start + 1, prefix = prefix, first = start, last = stop, signals = signals,
-        tasks = #run.ids, bytes = #run.ids * run.size * 1024, causeID = causeID, causeError = causeError,
+        tasks = #batch.ids, bytes = #batch.ids * batch.size * 1024, causeID = causeID, causeError = causeError,
       })
     end
   end
@@ -150,25 +154,25 @@ local function propagate()
     announced = announced + 1
     local a = announcements[announced]
     announcements[announced] = false
-    send(a.q, a.run, a.events)
+    send(a.q, a.batch, a.events)
   end
 end
 
--- grow adds to a run's tree what ARGV has from a position on: a header, and then so many
--- times what readRows reads. Without a run it only reads. It returns the next position.
-local function grow(q, run, at)
+-- grow adds to a batch's tree what ARGV has from a position on: a header, and then so many
+-- times what readRows reads. Without a batch it only reads. It returns the next position.
+local function grow(q, batch, at)
   local counters, links, topQueue, topID, topCounters, topLinks, parts = unpackFrom('>I4c0I4c0I4c0I4c0I4c0I4c0I4', ARGV[at])
-  if run then
-    addCounters(run, counters, links)
+  if batch then
+    addCounters(batch, counters, links)
   end
-  if run and topID ~= '' then
+  if batch and topID ~= '' then
     dispatch(q, {kind = 'add', queue = topQueue, weight = 1, id = topID, counters = topCounters, links = topLinks})
   end
   at = at + 1
   for _ = 1, parts do
     local op
     op, at = readRows(at)
-    if run then
+    if batch then
       dispatch(q, op)
     end
   end
@@ -201,10 +205,13 @@ local function finish()
     writeCounts(q)
     local record = cmsgpack.pack(q.meta)
     if record ~= q.record and (q.record or q.meta.seq > 0 or q.meta.idle) then
-      call('HSET', q.states, SELF, record)
+      write('HSET', q.states, {SELF}, record)
       new[#new + 1] = not q.record and name or nil
     end
     busy[#busy + 1] = q.meta.outbox and name or nil
+  end
+  for key in pairs(buffered) do
+    flush(key)
   end
   return {new, busy}
 end

@@ -1,6 +1,6 @@
 -- A task has a body, which never changes, and a state; state.go reads the same formats.
 -- Nothing in a state is particular to one task unless it has to be. So tasks that travel
--- together have equal states, and scripts deal with such a run of them at once.
+-- together have equal states, and scripts deal with such a batch of them at once.
 
 -- The places where a task can be.
 local DORMANT, BLOCKED, DELAYED = 1, 2, 3
@@ -30,17 +30,17 @@ local function decodeCounters(text)
   return {open = open, failed = failed, holds = holds, size = size, runs = runs, last = last, bytes = bytes, causeID = causeID, causeError = causeError}
 end
 
--- Runs without counters share these, until one gets its own from countersOf.
+-- Batches without counters share these, until one gets its own from countersOf.
 local NO_COUNTERS = decodeCounters('')
 
-local function countersOf(run)
-  if run.counters == NO_COUNTERS then
-    run.counters = decodeCounters('')
+local function countersOf(batch)
+  if batch.counters == NO_COUNTERS then
+    batch.counters = decodeCounters('')
   end
-  return run.counters
+  return batch.counters
 end
 
--- decode returns a run: a state, and the ids of tasks that have it. A due time of zero is
+-- decode returns a batch: a state, and the ids of tasks that have it. A due time of zero is
 -- the push time. At is when the lease ends, or when the task did. Size is in KiB.
 local function decode(state, ids)
   local page, place, mark, awaited, member, key, rank, size, waits, due, at, delay, progress, token, tally,
@@ -63,32 +63,43 @@ local function encode(r)
     #r.links, r.links, #counters, counters)
 end
 
+-- leasedState is a short way to decode a state, give it a lease, and encode it.
+local function leasedState(state, token, ends)
+  local page, unchanged, delay = unpackFrom('>c4xxc23xxxxxxxxc8', state)
+  return pack('>c4BBc23dc8dc8', page, RUNNING, 0, unchanged, ends, delay, 0, token) .. state:sub(62)
+end
+
 local function placeOf(state)
   return state:byte(5)
 end
 
--- group cuts the first n of some tasks into runs, and leaves out those without a state.
--- Tasks with different labels, if there are any, are in different runs.
+-- group cuts the first n of some tasks into batches, and leaves out those without a state.
+-- Tasks with different labels, if there are any, are in different batches.
 local function group(ids, states, n, labels)
-  local runs, first = {}, 1
+  local batches, first = {}, 1
   for i = 1, n do
     if i == n or states[i + 1] ~= states[i] or labels and labels[i + 1] ~= labels[i] then
       if states[i] then
-        local run = decode(states[i], {unpack(ids, first, i)})
-        run.first, runs[#runs + 1] = first, run
+        local batch = decode(states[i], {unpack(ids, first, i)})
+        batch.first, batches[#batches + 1] = first, batch
       end
       first = i + 1
     end
   end
-  return runs
+  return batches
+end
+
+local function statesOf(q, ids)
+  flush(q.states)
+  return call('HMGET', q.states, unpack(ids))
 end
 
 local function load(q, ids)
-  return group(ids, call('HMGET', q.states, unpack(ids)), #ids)
+  return group(ids, statesOf(q, ids), #ids)
 end
 
 local function loadOne(q, id)
-  local state = id ~= SELF and call('HGET', q.states, id)
+  local state = id ~= SELF and statesOf(q, {id})[1]
   return state and decode(state, {id})
 end
 
@@ -96,17 +107,22 @@ local function bodiesOf(q, ids)
   return call('HMGET', q.base .. 'bodies', unpack(ids))
 end
 
-local function hasFailed(run)
-  return run.place == BURIED or run.counters.failed > 0
+-- earliest returns the lowest score of a sorted set, or nothing.
+local function earliest(key)
+  return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2])
 end
 
--- statusOf returns the status under which a run is counted, or false.
-local function statusOf(run)
-  return STATUSES[run.place] and (run.counters.failed > 0 and 'failed' or STATUSES[run.place])
+local function hasFailed(batch)
+  return batch.place == BURIED or batch.counters.failed > 0
+end
+
+-- statusOf returns the status under which a batch is counted, or false.
+local function statusOf(batch)
+  return STATUSES[batch.place] and (batch.counters.failed > 0 and 'failed' or STATUSES[batch.place])
 end
 
 -- statusNow also knows that a delay may have run out.
-local function statusNow(run)
-  local status = statusOf(run)
-  return status == 'pending' and run.place == DELAYED and run.due <= now and 'waiting' or status
+local function statusNow(batch)
+  local status = statusOf(batch)
+  return status == 'pending' and batch.place == DELAYED and batch.due <= now and 'waiting' or status
 end

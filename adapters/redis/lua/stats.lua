@@ -3,7 +3,7 @@
 
 local MAX_RANKS, MAX_LANES = 2000, 1000 -- that the search for the oldest task looks at
 
-local q = openOwn(call('HGET', KEYS[2], SELF))
+local q = openOwn()
 local meta, counts, oldest = q.meta, call('HGETALL', q.base .. 'counts'), now
 
 local function addCount(field, n)
@@ -12,9 +12,9 @@ end
 
 -- firstDue returns the due time of the first task among n entries of the list "line", if not all are gaps.
 local function firstDue(from, n)
-  for _, run in ipairs(load(q, call('LRANGE', q.base .. 'line', from, from + n - 1))) do
-    if run.place == LISTED then
-      return run.due > 0 and run.due or select(2, unpackFrom('>dd', bodiesOf(q, {run.ids[1]})[1]))
+  for _, batch in ipairs(load(q, call('LRANGE', q.base .. 'line', from, from + n - 1))) do
+    if batch.place == LISTED then
+      return batch.due > 0 and batch.due or select(2, unpackFrom('>dd', bodiesOf(q, {batch.ids[1]})[1]))
     end
   end
 end
@@ -31,7 +31,7 @@ for _, timer in ipairs((meta.due or NEVER) <= now and call('ZRANGE', q.base .. '
   if due > 0 then
     addCount(timer, -due)
     addCount('waiting\n' .. profile, due)
-    oldest = math.min(oldest, tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]))
+    oldest = math.min(oldest, earliest(key))
   end
 end
 

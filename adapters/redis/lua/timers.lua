@@ -4,11 +4,6 @@
 -- Delayed tasks are in a sorted set for each status and profile, by due time. The sorted
 -- set "timers" has a time for each of those, before which none of its tasks is due.
 
--- earliest returns the lowest score of a sorted set, or nothing.
-local function earliest(key)
-  return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2])
-end
-
 -- promote puts a chunk of the delayed tasks that have fallen due in line.
 local function promote(q)
   if (q.meta.due or NEVER) > now then
@@ -18,10 +13,10 @@ local function promote(q)
   for _, timer in ipairs(call('ZRANGE', timers, '-inf', now, 'BYSCORE', 'LIMIT', '0', CHUNK)) do
     local key = q.base .. 'delayed:' .. timer
     local ids = call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', '0', room)
-    for _, run in ipairs(ids[1] and load(q, ids) or ids) do
-      lift(q, run)
-      run.place = SORTED
-      put(q, run)
+    for _, batch in ipairs(ids[1] and load(q, ids) or ids) do
+      lift(q, batch)
+      batch.place = SORTED
+      put(q, batch)
     end
     local due = earliest(key)
     if due then
@@ -44,17 +39,18 @@ local function recover(q)
   if (q.meta.expiry or NEVER) > now then
     return
   end
-  local ids, room, expiry = call('SMEMBERS', q.base .. 'running'), CHUNK, NEVER
+  flush(q.running)
+  local ids, room, expiry = call('SMEMBERS', q.running), CHUNK, NEVER
   for first = 1, #ids, CHUNK do
-    for _, run in ipairs(load(q, {unpack(ids, first, math.min(first + CHUNK - 1, #ids))})) do
-      if run.at <= now and room > 0 then
-        local attempts, lost, unknown = unpackFrom(TALLY, run.tally)
-        lift(q, run)
-        run.place, run.mark, run.token, run.progress = SORTED, RECOVERED, NO_TOKEN, 0
-        run.tally, room = pack(TALLY, attempts, lost + 1, unknown), room - #run.ids
-        put(q, run)
+    for _, batch in ipairs(load(q, {unpack(ids, first, math.min(first + CHUNK - 1, #ids))})) do
+      if batch.at <= now and room > 0 then
+        local attempts, lost, unknown = unpackFrom(TALLY, batch.tally)
+        lift(q, batch)
+        batch.place, batch.mark, batch.token, batch.progress = SORTED, RECOVERED, NO_TOKEN, 0
+        batch.tally, room = pack(TALLY, attempts, lost + 1, unknown), room - #batch.ids
+        put(q, batch)
       else
-        expiry = math.min(expiry, run.at)
+        expiry = math.min(expiry, batch.at)
       end
     end
   end

@@ -19,12 +19,12 @@ local function readUpdate(header)
   return u
 end
 
-local function refusal(run, u)
-  if not run then
+local function refusal(batch, u)
+  if not batch then
     return 'missing'
   end
-  local state = run.place == DELAYED and run.due <= now and READY or STATES[run.place]
-  local status = statusNow(run) or hasFailed(run) and 'failed' or run.place == DORMANT and 'pending' or 'waiting'
+  local state = batch.place == DELAYED and batch.due <= now and READY or STATES[batch.place]
+  local status = statusNow(batch) or hasFailed(batch) and 'failed' or batch.place == DORMANT and 'pending' or 'waiting'
   if u.from ~= 0 and u.from ~= state or u.status ~= '' and u.status ~= status then
     return 'status'
   end
@@ -32,63 +32,63 @@ local function refusal(run, u)
   return holder and holder ~= u.holder and 'key ' .. holder
 end
 
-local function edit(run, u)
-  run.awaited, run.rank = math.max(run.awaited, u.await), u.rank >= 0 and u.rank or run.rank
-  run.profile, run.error = u.profile ~= '' and u.profile or run.profile, u.error ~= '' and u.error or run.error
+local function edit(batch, u)
+  batch.awaited, batch.rank = math.max(batch.awaited, u.await), u.rank >= 0 and u.rank or batch.rank
+  batch.profile, batch.error = u.profile ~= '' and u.profile or batch.profile, u.error ~= '' and u.error or batch.error
   if u.tally ~= '' then
-    run.tally, run.mark = u.tally, 0
+    batch.tally, batch.mark = u.tally, 0
   end
-  if u.delay >= 0 and run.waits > 0 then
-    run.due, run.delay = 0, u.delay
+  if u.delay >= 0 and batch.waits > 0 then
+    batch.due, batch.delay = 0, u.delay
   elseif u.delay >= 0 then
-    run.due, run.delay = now + u.delay, 0
+    batch.due, batch.delay = now + u.delay, 0
   end
   if u.failures ~= '' then
     call('HSET', own.base .. 'failures', u.id, u.failures)
   end
 
-  if run.place == RUNNING and u.to == IS_BURIED then
-    run.mark = CANCELLED
+  if batch.place == RUNNING and u.to == IS_BURIED then
+    batch.mark = CANCELLED
   elseif u.to ~= 0 then
-    run.token = NO_TOKEN
+    batch.token = NO_TOKEN
   end
   if u.to == IS_BURIED then
-    run.place, run.at = BURIED, now
+    batch.place, batch.at = BURIED, now
   elseif u.to == IS_FORWARDED then
-    run.place = FORWARDED
+    batch.place = FORWARDED
   elseif u.to == HAS_RUN then
-    succeed(run, u.result)
+    succeed(batch, u.result)
   elseif u.to == READY then
-    run.progress, run.mark = 0, 0
-    if run.waits == 0 and (run.delay > 0 or run.due == 0) then
-      release(run)
+    batch.progress, batch.mark = 0, 0
+    if batch.waits == 0 and (batch.delay > 0 or batch.due == 0) then
+      release(batch)
     end
-    enqueue(own, run)
-  elseif run.place >= DELAYED and run.place <= HELD then
-    enqueue(own, run)
+    enqueue(own, batch)
+  elseif batch.place >= DELAYED and batch.place <= HELD then
+    enqueue(own, batch)
   end
 end
 
 local outcomes, at = {}, 2
 while ARGV[at] do
   local u = readUpdate(ARGV[at])
-  local run = loadOne(own, u.id)
-  local refused = refusal(run, u)
+  local batch = loadOne(own, u.id)
+  local refused = refusal(batch, u)
   at = at + 1
   if not refused then
-    lift(own, run)
+    lift(own, batch)
   end
   if u.grows == 1 then
-    at = grow(own, not refused and run, at)
+    at = grow(own, not refused and batch, at)
   end
   if not refused and u.delete == 1 then
-    erase(own, run)
+    erase(own, batch)
     if u.frees ~= '' and call('GET', u.frees) == u.id then
       call('DEL', u.frees)
     end
   elseif not refused then
-    edit(run, u)
-    put(own, run)
+    edit(batch, u)
+    put(own, batch)
   end
   if u.needs ~= '' then
     propagate() -- the top takes its key before the next update asks for it
