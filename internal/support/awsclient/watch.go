@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
@@ -35,7 +36,14 @@ func (w *Watch) Do(request *http.Request) (*http.Response, error) {
 		GetConn: func(string) { asked.Store(true) },
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}
-	response, err := w.client.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	request = request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
+	if request.Body != nil && request.Body != http.NoBody {
+		// The SDK closes the body as soon as a reply begins, and its WriteTo fails from then on. If net/http has yet to
+		// check for the body's end, that breaks the connection, and the SDK repeats a call that has had its effect.
+		// So WriteTo is hidden: Read only reports the end.
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	response, err := w.client.Do(request)
 	if err == nil {
 		status := response.StatusCode
 		w.effect = w.effect || status < 300 || status >= 500 && passingStatus(status)
