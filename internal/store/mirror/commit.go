@@ -16,6 +16,8 @@ type step struct {
 	// update is for a row of this table. The record is written after it, if it succeeds.
 	update *adapters.Update
 	table  string
+
+	ends bool // once it is committed, the store has the task's end
 }
 
 // commit takes each kind of step in one call, and returns an entry for each step.

@@ -156,7 +156,6 @@ type sourceCall struct {
 
 func (c *sourceCall) add(o *outcome) {
 	s, unwritten := o.toSource, o.err
-	o.stored = o.stored && o.err == nil // it was set before the commit, which may have failed
 	// With no attempt at stake, the record can catch up at the task's next delivery.
 	if o.err != nil && o.fromWorker.Verb != adapters.Done && o.fromWorker.Verb != adapters.Bury && o.fromWorker.Error == "" {
 		s, unwritten, o.refusal = o.fromWorker, nil, nil

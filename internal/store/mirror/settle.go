@@ -50,7 +50,7 @@ func (d *Driver) store(ctx context.Context, outcomes []*outcome, length time.Dur
 		}
 		var again []*outcome
 		for i, o := range outcomes {
-			o.err = errs[i]
+			o.err, o.stored = errs[i], errs[i] == nil && steps[i].ends
 			switch {
 			case o.err == nil && o.lease.record.State != "" && o.refusal == nil:
 				o.lease.record = snapshots[i].record
@@ -100,7 +100,7 @@ func forget(d *adapters.Delivery) adapters.Settle {
 }
 
 func (o *outcome) refuse(toSource adapters.Settle, reason error) {
-	o.toSource, o.refusal, o.stored = toSource, reason, false
+	o.toSource, o.refusal = toSource, reason
 }
 
 // snapshotsOf returns what the store has of each task: from the lease, unless it is a row or has changed.
@@ -127,7 +127,7 @@ func (d *Driver) snapshotsOf(ctx context.Context, outcomes []*outcome, changed b
 // settle decides what a settle changes in the store, and what its source is to hear.
 // A repeat changes nothing, and gives the same answer.
 func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length time.Duration) (step, error) {
-	o.toSource, o.refusal, o.stored = o.fromWorker, nil, false
+	o.toSource, o.refusal = o.fromWorker, nil
 	o.toSource.Children = nil
 	delivery, r, mirrored := o.fromWorker.Delivery, &s.record, o.lease.record.State != ""
 	if mirrored && r.State == "" { // it has expired, or the store has lost it
@@ -138,7 +138,8 @@ func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length tim
 	switch row := &s.row; {
 	case delivery.Tracked && row.State == adapters.StateRan && o.fromWorker.Verb == adapters.Done,
 		delivery.Tracked && row.State == adapters.StateBuried && o.fromWorker.Verb == adapters.Bury:
-		o.toSource, o.stored = dropCopy(delivery, row), true
+		o.toSource = dropCopy(delivery, row)
+		return step{ends: true}, nil
 	case delivery.Tracked && row.State == adapters.StateRan:
 		o.refuse(drop(delivery), adapters.ErrLeaseLost)
 	case delivery.Tracked && !expectsOutcome(row):
@@ -152,7 +153,7 @@ func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length tim
 		o.refuse(r.buryCopy(delivery), adapters.ErrCancelled)
 		return step{record: d.write(r, s.now, length)}, nil
 	case r.isOver() && o.fromWorker.Verb == adapters.Done:
-		o.stored = true
+		return step{ends: true}, nil
 	case r.isOver() || r.Holder != o.lease.record.Holder:
 		o.refuse(forget(delivery), adapters.ErrLeaseLost)
 	case r.State == Failed:
@@ -177,8 +178,8 @@ func (d *Driver) apply(ctx context.Context, o *outcome, s *snapshot, length time
 		}
 	}
 	if o.lease.record.State == "" {
-		o.stored = result.insertion != nil
-		if o.stored {
+		result.ends = result.insertion != nil
+		if result.ends {
 			o.toSource = drop(fromWorker.Delivery)
 		}
 		return result, nil
@@ -194,7 +195,7 @@ func (d *Driver) apply(ctx context.Context, o *outcome, s *snapshot, length time
 			r.Progress = min(fromWorker.Progress, 1)
 		}
 	case adapters.Done:
-		o.stored = true
+		result.ends = true
 		if len(fromWorker.Children) > 0 {
 			r.end(Moved, nil)
 		} else {
@@ -248,16 +249,16 @@ func (d *Driver) endRow(ctx context.Context, o *outcome, s *snapshot, length tim
 	if err != nil {
 		return step{}, err
 	}
-	o.toSource, o.stored = drop(settle.Delivery), true
+	o.toSource = drop(settle.Delivery)
 	if settle.Verb == adapters.Bury {
 		u.To, o.toSource = adapters.StateBuried, dropCopy(settle.Delivery, &s.row)
-		return step{update: u, table: s.row.Queue, record: erase(s.row.ID)}, nil
+		return step{update: u, table: s.row.Queue, record: erase(s.row.ID), ends: true}, nil
 	}
 	u.To, u.Result, u.Growth = adapters.StateRan, settle.Result, settle.Growth
 	r.end(Done, nil)
 	record := d.write(r, s.now, length)
 	record.Expect = adapters.AnyVersion
-	return step{update: u, table: s.row.Queue, record: record}, nil
+	return step{update: u, table: s.row.Queue, record: record, ends: true}, nil
 }
 
 // withEarlierFailures puts before new failures those that a row has from before a person retried it.
