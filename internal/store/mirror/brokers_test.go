@@ -19,6 +19,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/formats/slmqueue"
 	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
@@ -292,7 +293,7 @@ func TestWorkerForwardsToAQueueThatOnlyAnotherFrameworkWorks(t *testing.T) {
 	expect.NoError(t, err)
 	reply, err := backend.Driver.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: lease})
 	expect.NoError(t, err)
-	_, err = backend.Driver.Exchange(t.Context(), []adapters.Settle{done(reply.Deliveries[0])}, adapters.Claim{Lease: lease})
+	_, err = backend.Driver.Exchange(t.Context(), []adapters.Settle{attempt.Done(reply.Deliveries[0])}, adapters.Claim{Lease: lease})
 	expect.NoError(t, err)
 
 	newApp(t, config).work(map[string]slmq.JobFunc[int]{"parent": func(context.Context, int) error { return nil }}, "go")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -50,7 +51,7 @@ func TestRetryThatTheBrokerRefusesLeavesTheTaskFailed(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.start()
 		id := p.push(task("plain"))
-		expect.NoError(w.T, p.settle("a", bury(p.take("a", "plain")[0])))
+		expect.NoError(w.T, p.settle("a", attempt.Bury(p.take("a", "plain")[0])))
 		expect.ErrorIs(w.T, p.change(adapters.Retry, id), errors.ErrUnsupported)
 		p.expect(id, adapters.Failed)
 	}, ordinary)
@@ -91,7 +92,7 @@ func TestPurgeEmptiesTheQueueAndStartsNothing(t *testing.T) {
 		for _, id := range []string{root, root + ".1", root + ".2", root + ".3", plain, key} {
 			p.expectGone(id)
 		}
-		expect.ErrorIs(w.T, p.settle("a", done(held)), adapters.ErrLeaseLost)
+		expect.ErrorIs(w.T, p.settle("a", attempt.Done(held)), adapters.ErrLeaseLost)
 		expect.Equal(w.T, "what ran", p.drain(), nil)
 		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{})
 		p.expect(p.push(unique("key")), adapters.Waiting)
@@ -130,7 +131,7 @@ func TestWhatTheBrokerCannotReachIsReportedAndHidesNoRow(t *testing.T) {
 		p := w.start()
 		rows, plain := []string{p.push(unique("one")), p.push(unique("two"))}, p.push(task("plain"))
 		for _, d := range p.take("a", "one", "two", "plain") {
-			expect.NoError(w.T, p.settle("a", bury(d)))
+			expect.NoError(w.T, p.settle("a", attempt.Bury(d)))
 		}
 		_, err := p.a.Find(w.Context(), "unknown")
 		expect.ErrorIs(w.T, err, adapters.ErrIncomplete)

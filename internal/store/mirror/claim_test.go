@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -47,7 +48,7 @@ func wakesForEitherSource(w *world) {
 		deliveries, took := worker.wait(5, time.Minute)
 		expect.Equal(w.T, "what came", jobsOf(deliveries), []string{n.Job})
 		expect.Equal(w.T, "it came at once", took < 4*time.Second, true)
-		expect.NoError(w.T, worker.settle("a", done(deliveries[0])))
+		expect.NoError(w.T, worker.settle("a", attempt.Done(deliveries[0])))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testapp"
 )
@@ -47,7 +48,7 @@ func (s story) work(p *process, rounds int, runs, confirmed map[string]int) {
 				if confirmed[d.Job] > 0 {
 					p.Errorf("%s runs again after its success was confirmed", d.Job)
 				}
-				settle := done(d)
+				settle := attempt.Done(d)
 				if d.Job == "root" {
 					settle.Children = s.adds
 				}
@@ -148,7 +149,7 @@ func TestUnwrittenOutcomeHasNoOtherCountedTwice(t *testing.T) {
 		p.push(task("stored"))
 		p.push(task("unwritten"))
 		taken := p.take("a", "stored", "unwritten")
-		settles := []adapters.Settle{done(taken[0], task("child")), done(taken[1], task("child"))}
+		settles := []adapters.Settle{attempt.Done(taken[0], task("child")), attempt.Done(taken[1], task("child"))}
 		p.failAfterStore("exchange", "change")
 		expect.ErrorIs(w.T, p.settle("a", settles[0]), adapters.ErrUnreachable)
 
@@ -169,7 +170,7 @@ func TestJobThatIsGivenUpDoesNotRunBesideItsChildren(t *testing.T) {
 		p.push(task("root"))
 		d := p.take("a", "root")[0]
 		p.loseReplies("store")
-		expect.ErrorIs(w.T, p.settle("a", done(d, task("child"))), adapters.ErrUnreachable)
+		expect.ErrorIs(w.T, p.settle("a", attempt.Done(d, task("child"))), adapters.ErrUnreachable)
 		expect.NoError(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
 		expect.Equal(w.T, "what ran", w.start().drain(), []string{"child"})
 	}, ordinary, withRecords)
@@ -212,6 +213,6 @@ func TestSuccessThatNeitherStoreNorBrokerTookIsNotConfirmed(t *testing.T) {
 		expect.Equal(w.T, "what another worker takes", jobsOf(reply.Deliveries), []string{"job"})
 
 		p.fail(errDown, "store")
-		expect.ErrorIs(w.T, p.settle("a", done(delivery)), adapters.ErrLeaseLost)
+		expect.ErrorIs(w.T, p.settle("a", attempt.Done(delivery)), adapters.ErrLeaseLost)
 	}, ordinary)
 }

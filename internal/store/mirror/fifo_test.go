@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -104,10 +105,10 @@ func TestLostReplyToAForwardersClaimKeepsTheOrder(t *testing.T) {
 		p.push(task("early", task("1"), task("2")))
 		p.push(task("late", task("3")))
 		roots := p.take("a", "early", "late")
-		expect.NoError(w.T, p.settle("a", done(roots[0])))
+		expect.NoError(w.T, p.settle("a", attempt.Done(roots[0])))
 		p.loseReplyAfter(1)
 		p.a.Flush(w.Context())
-		expect.NoError(w.T, p.settle("a", done(roots[1])))
+		expect.NoError(w.T, p.settle("a", attempt.Done(roots[1])))
 		w.startWorker()
 		expect.Equal(w.T, "what ran", p.drain(), []string{"1", "2", "3"})
 	})

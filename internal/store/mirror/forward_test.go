@@ -11,6 +11,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -49,7 +50,7 @@ func TestForwardersKeepTheOrder(t *testing.T) {
 			w.startWorker().setFault(slow)
 		}
 		for _, d := range roots {
-			expect.NoError(w.T, p.settle("a", done(d)))
+			expect.NoError(w.T, p.settle("a", attempt.Done(d)))
 			pause()
 		}
 		time.Sleep(10 * time.Second)
@@ -214,7 +215,7 @@ func TestUnsurePushSparesARootThatIsRunning(t *testing.T) {
 		})
 		id, err := producer.tryPush(task("root", task("child")))
 		expect.ErrorIs(w.T, err, adapters.ErrUnreachable)
-		expect.NoError(w.T, worker.settle("a", done(root)))
+		expect.NoError(w.T, worker.settle("a", attempt.Done(root)))
 		expect.Equal(w.T, "what ran", worker.drain(), []string{"child"})
 		worker.expect(id, adapters.Finished)
 	}, forwarded)
@@ -258,7 +259,7 @@ func TestForwardedTaskKeepsItsFailuresOverManualRetries(t *testing.T) {
 		id := p.push(unique("job"))
 		var want []string
 		for i := range adapters.MaxFailures + 2 {
-			s := bury(p.take("a", "job")[0])
+			s := attempt.Bury(p.take("a", "job")[0])
 			s.Error = fmt.Sprint("failure ", i)
 			expect.NoError(w.T, p.settle("a", s))
 			want = append(want, s.Error)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -18,7 +19,7 @@ func TestBuriedMessageOfAMigratedTaskIsHiddenAndDeleted(t *testing.T) {
 		expect.NoError(w.T, broker.Send(w.Context(), []adapters.Message{migrated, plain})...)
 		reply, err := broker.Exchange(w.Context(), nil, adapters.Claim{Max: 2, Lease: lease})
 		expect.NoError(w.T, err)
-		_, err = broker.Exchange(w.Context(), []adapters.Settle{bury(reply.Deliveries[0]), bury(reply.Deliveries[1])}, adapters.Claim{})
+		_, err = broker.Exchange(w.Context(), []adapters.Settle{attempt.Bury(reply.Deliveries[0]), attempt.Bury(reply.Deliveries[1])}, adapters.Claim{})
 		expect.NoError(w.T, err, p.change(adapters.Retry, "migrated"))
 
 		page, err := p.queue("a").List(w.Context(), adapters.Query{Status: adapters.Failed, Limit: 10})

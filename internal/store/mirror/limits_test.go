@@ -9,6 +9,7 @@ import (
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/decorator/offload"
 	"github.com/slmq/go-slmq/internal/store/limits"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -41,12 +42,12 @@ func TestLimitHoldsTasksInOrderAndLetsOthersPass(t *testing.T) {
 		expect.NoError(w.T, p.change(adapters.Cancel, cancelled))
 		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Running: 1, adapters.Waiting: 1, adapters.Failed: 1, adapters.Finished: 1})
 
-		expect.NoError(w.T, p.settle("a", done(first)))
+		expect.NoError(w.T, p.settle("a", attempt.Done(first)))
 		d := p.take("a", "limited")[0]
 		expect.Equal(w.T, "message", []any{d.ID, d.Payload, d.Tally}, []any{second, large.Payload, adapters.Tally{}})
 		expect.NoError(w.T, p.change(adapters.Retry, cancelled))
 		p.take("a")
-		expect.NoError(w.T, p.settle("a", done(d)))
+		expect.NoError(w.T, p.settle("a", attempt.Done(d)))
 		expect.Equal(w.T, "what ran", p.drain(), []string{"limited"})
 	}, allKinds...)
 }
@@ -61,7 +62,7 @@ func TestLimitOnForwardedTasks(t *testing.T) {
 		expect.NoError(w.T, p.settle("a", renew(d, 0.5)))
 		expect.Equal(w.T, "progress", p.expect(d.ID, adapters.Running).Progress, 0.5)
 		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{adapters.Success: 1, adapters.Running: 1, adapters.Waiting: 2})
-		expect.NoError(w.T, p.settle("a", bury(d)))
+		expect.NoError(w.T, p.settle("a", attempt.Bury(d)))
 
 		d = p.take("a", "child")[0]
 		expect.NoError(w.T, p.change(adapters.Cancel, d.ID))
@@ -137,7 +138,7 @@ func TestOffloadedTaskKeepsItsBlobUntilItIsOver(t *testing.T) {
 		_, _ = p.exchange("a", nil, adapters.Claim{Max: 5})
 		p.mend()
 		expect.NoError(w.T, p.change(adapters.Cancel, retried))
-		expect.NoError(w.T, p.settle("a", bury(blocker)))
+		expect.NoError(w.T, p.settle("a", attempt.Bury(blocker)))
 		expect.NoError(w.T, p.change(adapters.Cancel, deleted))
 		expect.Equal(w.T, "what ran", p.drain(), nil)
 		expect.Equal(w.T, "blobs", countBlobs(), 2)
@@ -149,7 +150,7 @@ func TestOffloadedTaskKeepsItsBlobUntilItIsOver(t *testing.T) {
 		payload, err := d.Load(w.Context())
 		expect.NoError(w.T, err)
 		expect.Equal(w.T, "payload", payload, large.Payload)
-		expect.NoError(w.T, p.settle("a", done(d)))
+		expect.NoError(w.T, p.settle("a", attempt.Done(d)))
 		expect.Equal(w.T, "blobs", countBlobs(), 0)
 	}, allKinds...)
 }

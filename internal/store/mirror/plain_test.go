@@ -13,6 +13,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/examples/memory"
 	"github.com/slmq/go-slmq/formats/raw"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -48,7 +49,7 @@ func TestStoreCallsForABatchOfPlainTasks(t *testing.T) {
 		expectCount("a claim", 2)
 		var settles []adapters.Settle
 		for _, d := range reply.Deliveries {
-			settles = append(settles, done(d))
+			settles = append(settles, attempt.Done(d))
 		}
 		_, err = p.exchange("a", settles, adapters.Claim{})
 		expect.NoError(w.T, err)
@@ -70,7 +71,7 @@ func TestTaskHasAStatusThroughItsLife(t *testing.T) {
 			d := p.take("a", "job")[0]
 			expect.NoError(w.T, p.settle("a", renew(d, 0.25)))
 			expect.Equal(w.T, "progress", p.expect(id, adapters.Running).Progress, 0.25)
-			expect.NoError(w.T, p.settle("a", done(d)))
+			expect.NoError(w.T, p.settle("a", attempt.Done(d)))
 			found := p.expect(id, adapters.Finished)
 			expect.Equal(w.T, "outcome", []any{string(found.Result), found.Tally.Attempts, len(found.Failures)}, []any{"result of job", 2, 1})
 			_, err := p.b.Find(w.Context(), id)
@@ -158,7 +159,7 @@ func TestTasksWaitWhileTheStoreIsDown(t *testing.T) {
 		d := p.take("a", "plain")[0]
 		p.fail(errDown, "store")
 		for range 10 {
-			expect.ErrorIs(w.T, p.settle("a", done(d)), adapters.ErrUnreachable)
+			expect.ErrorIs(w.T, p.settle("a", attempt.Done(d)), adapters.ErrUnreachable)
 			time.Sleep(lease / 2)
 		}
 		expect.NoError(w.T, p.settle("a", adapters.Settle{Delivery: d, Verb: adapters.Forget}))
@@ -167,7 +168,7 @@ func TestTasksWaitWhileTheStoreIsDown(t *testing.T) {
 		time.Sleep(lease)
 		d = p.take("a", "plain")[0]
 		expect.Equal(w.T, "tally", d.Tally, adapters.Tally{})
-		expect.NoError(w.T, p.settle("a", done(d)))
+		expect.NoError(w.T, p.settle("a", attempt.Done(d)))
 		p.expect(id, adapters.Finished)
 	}, ordinary)
 }
@@ -189,7 +190,7 @@ func TestPlainTaskKeepsItsLeaseWhileTheStoreHangs(t *testing.T) {
 		}
 		p.mend()
 		time.Sleep(lease / 3)
-		expect.NoError(w.T, p.settle("a", done(held[1])))
+		expect.NoError(w.T, p.settle("a", attempt.Done(held[1])))
 		expect.Equal(w.T, "tally", p.expect(id, adapters.Finished).Tally, adapters.Tally{Attempts: 1})
 	}, ordinary, withRecords)
 }
@@ -233,7 +234,7 @@ func TestASecondCopyDoesNotUndoABurial(t *testing.T) {
 			expect.NoError(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{m})))
 		}
 		send(adapters.Tally{Attempts: 1, Lost: 1})
-		expect.NoError(w.T, p.settle("a", bury(p.take("a", "plain")[0])))
+		expect.NoError(w.T, p.settle("a", attempt.Bury(p.take("a", "plain")[0])))
 		send(adapters.Tally{Attempts: 1})
 		p.take("a")
 		p.expect("twice", adapters.Failed)
@@ -265,8 +266,8 @@ func TestChildrenOfALateSuccessAreRefused(t *testing.T) {
 			stale := late.take("a", "root")[0]
 			time.Sleep(lease + time.Second)
 			d := p.take("a", "root")[0]
-			expect.ErrorIs(w.T, late.settle("a", done(stale, task("refused"))), adapters.ErrLeaseLost)
-			expect.NoError(w.T, p.settle("a", done(d, task("child"))))
+			expect.ErrorIs(w.T, late.settle("a", attempt.Done(stale, task("refused"))), adapters.ErrLeaseLost)
+			expect.NoError(w.T, p.settle("a", attempt.Done(d, task("child"))))
 			p.expect(id, adapters.Success)
 			expect.Equal(w.T, "what ran", p.drain(), []string{"child"})
 			p.expect(id, adapters.Finished)

@@ -21,6 +21,7 @@ import (
 	"github.com/slmq/go-slmq/examples/memory"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/internal/store/tasks"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -298,7 +299,7 @@ func (d faultyDriver) Change(ctx context.Context, change adapters.Change, ids []
 func (d faultyDriver) Purge(ctx context.Context) error {
 	reply, err := d.Driver.Exchange(ctx, nil, adapters.Claim{Max: 1000, Lease: lease})
 	for _, delivery := range reply.Deliveries {
-		_, failure := d.Driver.Exchange(ctx, []adapters.Settle{done(delivery)}, adapters.Claim{Lease: lease})
+		_, failure := d.Driver.Exchange(ctx, []adapters.Settle{attempt.Done(delivery)}, adapters.Claim{Lease: lease})
 		err = errors.Join(err, failure)
 	}
 	return err
@@ -382,7 +383,7 @@ func (p *process) take(queue string, jobs ...string) []*adapters.Delivery {
 func (p *process) run(jobs ...string) {
 	p.Helper()
 	for _, d := range p.take("a", jobs...) {
-		expect.NoError(p.T, p.settle("a", done(d)))
+		expect.NoError(p.T, p.settle("a", attempt.Done(d)))
 	}
 }
 
@@ -398,7 +399,7 @@ func (p *process) drain() (jobs []string) {
 		for _, queue := range []string{"a", "b", "a"} {
 			for _, d := range p.claim(queue, 100) {
 				jobs = append(jobs, d.Job)
-				expect.NoError(p.T, p.settle(queue, done(d)))
+				expect.NoError(p.T, p.settle(queue, attempt.Done(d)))
 			}
 		}
 		time.Sleep(10 * time.Second)
@@ -437,26 +438,8 @@ func (p *process) counts(queue string) adapters.Counts {
 	return stats.Counts
 }
 
-func attempted(d *adapters.Delivery, verb adapters.Verb) adapters.Settle {
-	s := adapters.Settle{Delivery: d, Verb: verb, Tally: d.Tally}
-	s.Tally.Attempts++
-	return s
-}
-
-func done(d *adapters.Delivery, children ...adapters.Node) adapters.Settle {
-	s := attempted(d, adapters.Done)
-	s.Result, s.Children = []byte("result of "+d.Job), children
-	return s
-}
-
-func bury(d *adapters.Delivery) adapters.Settle {
-	s := attempted(d, adapters.Bury)
-	s.Error = "boom"
-	return s
-}
-
 func retry(d *adapters.Delivery, delay time.Duration) adapters.Settle {
-	s := attempted(d, adapters.Release)
+	s := attempt.End(d, adapters.Release)
 	s.Error, s.Delay = "try again", delay
 	return s
 }

@@ -10,6 +10,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 )
 
 // cost is what a process asks of its store.
@@ -119,7 +120,7 @@ func TestPushSettleAndProgressCostOneCallEach(t *testing.T) {
 	tree.Plan.Unique = "key"
 	var root string
 	w.equal("a push", w.measure(func(p *process) { root = p.push(tree) }), cost{calls: 1})
-	success := done(w.observer.claim("a", 1)[0])
+	success := attempt.Done(w.observer.claim("a", 1)[0])
 	w.equal("a success", w.measure(func(p *process) { p.must(p.settle("a", success)) }), cost{calls: 1})
 	w.equal("the root's progress", w.measure(func(p *process) { p.find(root) }), cost{calls: 1, rowsRead: 1})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -33,7 +34,7 @@ func TestReleasedChildArrivesAfterItsOwnChildren(t *testing.T) {
 	rows := victim.queue("a").OutcomeRows(adapters.Row{Message: root.Message}, &success)
 	w.must(batch.First(victim.queue("a").Table().Insert(w.Context(), []adapters.Insertion{{Rows: rows, Outcome: true}})))
 
-	w.must(other.settle("b", done(other.claim("b", 1)[0])))
+	w.must(other.settle("b", attempt.Done(other.claim("b", 1)[0])))
 	other.flushOutboxes()
 	w.equal("what runs next", jobsOf(other.claim("c", 1)), []string{"grandchild"})
 }
@@ -66,7 +67,7 @@ func TestNodeThatHangsCostsOtherJobsNoLease(t *testing.T) {
 		w.must(err)
 		worker.redis.AddHook(unanswering{worker, part})
 
-		settles := []adapters.Settle{done(jobs[0], task("c", "added")), {Delivery: jobs[1], Verb: adapters.Renew}}
+		settles := []adapters.Settle{attempt.Done(jobs[0], task("c", "added")), {Delivery: jobs[1], Verb: adapters.Renew}}
 		reply, err := worker.queue("b").Exchange(w.Context(), settles, adapters.Claim{Lease: 4 * time.Second})
 		w.must(err)
 		w.equal("whether the children were added without "+part, batch.At(reply.Errors, 0) == nil, grows)
@@ -83,9 +84,9 @@ func TestOneRetryGivesAKeyToOneTree(t *testing.T) {
 				tree := task("a", "root", task(queue, "child"))
 				tree.Plan.Unique = "key"
 				roots = append(roots, p.push(tree))
-				p.must(p.settle("a", done(p.claim("a", 1)[0])))
+				p.must(p.settle("a", attempt.Done(p.claim("a", 1)[0])))
 				p.flushOutboxes()
-				p.must(p.settle(queue, bury(p.claim(queue, 1)[0])))
+				p.must(p.settle(queue, attempt.Bury(p.claim(queue, 1)[0])))
 				p.flushOutboxes()
 			}
 			errs := p.queue("a").Change(p.Context(), adapters.Change{Action: adapters.Retry}, roots)
@@ -113,9 +114,9 @@ func TestFollowUpCountsPlannedAndAddedChildren(t *testing.T) {
 	root := task("a", "root")
 	root.Plan = &adapters.Plan{OnFinished: new(task("a", "follow-up", child, child))}
 	p.push(root)
-	p.must(p.settle("a", done(p.claim("a", 1)[0])))
+	p.must(p.settle("a", attempt.Done(p.claim("a", 1)[0])))
 	followUp := p.claim("a", 1)[0]
-	p.must(p.settle("a", done(followUp, slices.Repeat([]adapters.Node{child}, 3)...)))
+	p.must(p.settle("a", attempt.Done(followUp, slices.Repeat([]adapters.Node{child}, 3)...)))
 	p.equal("its children", p.find(followUp.ID).Children, 5)
 }
 
@@ -131,7 +132,7 @@ func TestHeldTaskGetsAFreedSlotBeforeANewOne(t *testing.T) {
 			p.must(err)
 			p.equal("the number of tasks that start", len(reply.Deliveries), 1)
 			p.equal("the task that starts", reply.Deliveries[0].ID, ids[i])
-			settles, ids = []adapters.Settle{done(reply.Deliveries[0])}, append(ids, p.push(task("a", "job")))
+			settles, ids = []adapters.Settle{attempt.Done(reply.Deliveries[0])}, append(ids, p.push(task("a", "job")))
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
@@ -23,21 +24,21 @@ var operations = map[string]operation{
 	},
 	"ParentSucceeds": func(p *process, n int) (func(*process) error, map[string]int) {
 		p.push(wideTree(1))
-		success := done(p.claim("a", 1)[0], slices.Repeat([]adapters.Node{task("b", "added")}, n)...)
+		success := attempt.Done(p.claim("a", 1)[0], slices.Repeat([]adapters.Node{task("b", "added")}, n)...)
 		return func(p *process) error { return p.settle("a", success) }, map[string]int{"child": 1, "added": n, "on-finished": 1}
 	},
 	"ChildSucceeds": func(p *process, n int) (func(*process) error, map[string]int) {
 		_, child := p.startChild(1)
-		success := done(child, slices.Repeat([]adapters.Node{task("a", "added")}, n)...)
+		success := attempt.Done(child, slices.Repeat([]adapters.Node{task("a", "added")}, n)...)
 		return func(p *process) error { return p.settle("b", success) }, map[string]int{"added": n, "on-finished": 1}
 	},
 	"ChildFails": func(p *process, n int) (func(*process) error, map[string]int) {
 		_, child := p.startChild(n)
-		return func(p *process) error { return p.settle("b", bury(child)) }, map[string]int{"child": n - 1, "on-failed": 1}
+		return func(p *process) error { return p.settle("b", attempt.Bury(child)) }, map[string]int{"child": n - 1, "on-failed": 1}
 	},
 	"Retry": func(p *process, n int) (func(*process) error, map[string]int) {
 		root, child := p.startChild(n)
-		p.must(p.settle("b", bury(child)))
+		p.must(p.settle("b", attempt.Bury(child)))
 		p.flushOutboxes()
 		retry := func(p *process) error { return unless(adapters.ErrWrongStatus, p.change("a", adapters.Retry, root)) }
 		return retry, map[string]int{"child": n, "on-failed": 1, "on-finished": 1}
@@ -65,7 +66,7 @@ func wideTree(children int) adapters.Node {
 // startChild pushes a wide tree, lets its root succeed, and takes one child.
 func (p *process) startChild(children int) (root string, child *adapters.Delivery) {
 	root = p.push(wideTree(children))
-	p.must(p.settle("a", done(p.claim("a", 1)[0])))
+	p.must(p.settle("a", attempt.Done(p.claim("a", 1)[0])))
 	p.flushOutboxes()
 	return root, p.claim("b", 1)[0]
 }
@@ -195,7 +196,7 @@ func TestWorkerOfAnotherQueuePassesOnAnAbandonedOutbox(t *testing.T) {
 		w := newWorld(t, cluster)
 		victim, worker := w.start(), w.start()
 		root := victim.push(wideTree(1))
-		success := done(victim.claim("a", 1)[0])
+		success := attempt.Done(victim.claim("a", 1)[0])
 		w.must(victim.queue("a").Pause(w.Context(), paused == 1))
 		victim.intercept(func(ctx context.Context, send func() error) error {
 			if ctx.Value(inExchange{}) == nil {
@@ -214,7 +215,7 @@ func TestWorkerOfAnotherQueuePassesOnAnAbandonedOutbox(t *testing.T) {
 				return len(taken) > 0
 			})
 			w.equal("what is delivered", jobsOf(taken), []string{job})
-			w.must(worker.settle("b", done(taken[0])))
+			w.must(worker.settle("b", attempt.Done(taken[0])))
 		}
 		w.equal("the root's status", worker.find(root).Status, adapters.Finished)
 	})

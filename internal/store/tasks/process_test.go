@@ -14,6 +14,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/internal/store/tasks"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 )
 
 var errDown = fmt.Errorf("%w: down", adapters.ErrUnreachable)
@@ -114,7 +115,7 @@ func (p *process) drain() map[string]int {
 			var settles []adapters.Settle
 			for _, d := range p.claim(queue, 500) {
 				runs[d.Job]++
-				settles, busy = append(settles, done(d)), true
+				settles, busy = append(settles, attempt.Done(d)), true
 			}
 			p.must(p.settle(queue, settles...))
 		}

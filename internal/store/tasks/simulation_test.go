@@ -13,6 +13,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 )
 
 // Random trees are worked by processes that crash, lose replies and overtake each other between
@@ -174,13 +175,13 @@ func (s *simulation) execute(d *adapters.Delivery) adapters.Settle {
 	case s.chance(20):
 		return adapters.Settle{Delivery: d, Verb: adapters.Renew, Progress: float64(s.rand.IntN(8)) / 8}
 	case s.chance(10):
-		retry := attempted(d, adapters.Release)
+		retry := attempt.End(d, adapters.Release)
 		retry.Delay, retry.Error = pick(s, []time.Duration{0, 0, time.Hour}), "try again"
 		return retry
 	case s.chance(10):
-		return bury(d)
+		return attempt.Bury(d)
 	}
-	return done(d, nodesOf(s.byJob[d.Job].added)...)
+	return attempt.Done(d, nodesOf(s.byJob[d.Job].added)...)
 }
 
 // expire makes a lease run out now.

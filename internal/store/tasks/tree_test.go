@@ -10,6 +10,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/store/tasks"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 )
 
 // The tests of this file are of what the driver decides by itself, so one store serves.
@@ -43,8 +44,8 @@ func TestGrowthPastTheLimitsBuriesTheTask(t *testing.T) {
 		"1000 levels":  {chain(adapters.MaxTreeDepth - 1)},
 	} {
 		root := p.push(task("a", "root", task("a", "child")))
-		p.must(p.settle("a", done(p.claim("a", 1)[0])))
-		p.must(p.settle("a", done(p.claim("a", 1)[0], children...)))
+		p.must(p.settle("a", attempt.Done(p.claim("a", 1)[0])))
+		p.must(p.settle("a", attempt.Done(p.claim("a", 1)[0], children...)))
 		p.expectBuried(root+".1", limit)
 		p.equal("the root's status", p.find(root).Status, adapters.Failed)
 		p.equal("what ran", p.drain(), map[string]int{})
@@ -64,7 +65,7 @@ func TestTreeCannotReachIntoAnotherStore(t *testing.T) {
 	errs := driver.Send(p.Context(), []adapters.Message{far.Message, plain.Message})
 	p.equal("the refusals", []bool{errors.Is(errs[0], errors.ErrUnsupported), errs[1] != nil}, []bool{true, false})
 
-	reply, err := driver.Exchange(p.Context(), []adapters.Settle{done(p.claim("a", 10)[0], task("other", "added"))}, adapters.Claim{})
+	reply, err := driver.Exchange(p.Context(), []adapters.Settle{attempt.Done(p.claim("a", 10)[0], task("other", "added"))}, adapters.Claim{})
 	p.must(errors.Join(err, batch.First(reply.Errors)))
 	p.expectBuried("plain", "another store")
 	p.must(p.change("a", adapters.Delete, "plain"))

@@ -215,21 +215,3 @@ func jobsOf(deliveries []*adapters.Delivery) (jobs []string) {
 	}
 	return jobs
 }
-
-func attempted(d *adapters.Delivery, verb adapters.Verb) adapters.Settle {
-	s := adapters.Settle{Delivery: d, Verb: verb, Tally: d.Tally}
-	s.Tally.Attempts++
-	return s
-}
-
-func done(d *adapters.Delivery, children ...adapters.Node) adapters.Settle {
-	s := attempted(d, adapters.Done)
-	s.Result, s.Children = []byte("result of "+d.Job), children
-	return s
-}
-
-func bury(d *adapters.Delivery) adapters.Settle {
-	s := attempted(d, adapters.Bury)
-	s.Error = "boom"
-	return s
-}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testapp"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
@@ -46,7 +47,7 @@ func aUniqueKeyIsFreedHoweverItsTaskEnds(s *site) {
 	s.await(succeeded, id)
 	worker.stop()
 	take("a success", plain)
-	expect(s, "the runs", len(s.journal(started)), 2)
+	expect.Equal(s, "the runs", len(s.journal(started)), 2)
 }
 
 // failAPush makes a push that is too large for any store.
@@ -69,13 +70,13 @@ func racingProducersShareAUniqueKey(s *site) {
 	for _, p := range []*process{s.producer(pushes), s.producer(pushes), s.producer(pushes), s.producer(pushes)} {
 		p.awaitReady()
 	}
-	expect(s, "the refusals", s.journal(refused), nil)
+	expect.Equal(s, "the refusals", s.journal(refused), nil)
 	for _, p := range pushes {
 		winners := s.journal(pushed).noting(p.Unique).ids()
 		if len(winners) != 1 {
 			s.Fatalf("%s was given to %v", p.Unique, winners)
 		}
-		expect(s, "what the others were told", s.journal(duplicate).noting(p.Unique).ids(), slices.Repeat(winners, 3))
+		expect.Equal(s, "what the others were told", s.journal(duplicate).noting(p.Unique).ids(), slices.Repeat(winners, 3))
 	}
 	s.drain()
 }
@@ -102,7 +103,7 @@ func aScheduleTicksOnceAcrossProcesses(s *site) {
 
 	for _, tick := range ticks {
 		starts := s.journal(started).noting(tick)
-		expect(s, "the tasks of tick "+tick, len(starts.tally()), 1)
+		expect.Equal(s, "the tasks of tick "+tick, len(starts.tally()), 1)
 		atMost(s, "its runs on the survivors", len(starts)-len(starts.by(workers[0])), 1)
 	}
 	if len(s.list(adapters.Failed)) == 0 {
@@ -142,7 +143,7 @@ func aFleetLimitHoldsAcrossKills(s *site) {
 	}
 	s.await(succeeded, ids...)
 	s.awaitRest(0)
-	expect(s, "the most jobs at once", mostAtOnce(s.journal(started, succeeded, failed), deaths), limit)
+	expect.Equal(s, "the most jobs at once", mostAtOnce(s.journal(started, succeeded, failed), deaths), limit)
 }
 
 // mostAtOnce returns the largest number of jobs that ran together.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -29,7 +30,7 @@ func aKilledWorkersTasksRestart(s *site) {
 	s.await(succeeded, ids...)
 	for _, restart := range s.journal(started).by(heir).noting("interrupted") {
 		atMost(s, "the wait for a restart", restart.At.Sub(since), s.shortLease+slack)
-		expect(s, "the attempt after a crash", restart.Attempt, 1)
+		expect.Equal(s, "the attempt after a crash", restart.Attempt, 1)
 	}
 	s.awaitRest(0)
 }
@@ -55,7 +56,7 @@ func prefetchedTasksKeepTheirLeases(s *site) {
 	s.await(succeeded, ids...)
 	s.awaitRest(0)
 	s.ranOnce(ids...)
-	expect(s, "the runs on the first worker", len(s.journal(started).by(holder)), 3)
+	expect.Equal(s, "the runs on the first worker", len(s.journal(started).by(holder)), 3)
 }
 
 // freezeDuring starts a worker named "sleeper", freezes it in the middle of the
@@ -89,10 +90,10 @@ func aFrozenWorkersResultIsRefused(s *site) {
 	sleeper.awaitLog("late result refused", id)
 	sleeper.stop()
 	s.awaitRest(0)
-	expect(s, "the runs", len(s.journal(started)), 2)
+	expect.Equal(s, "the runs", len(s.journal(started)), 2)
 	if s.driver().Capabilities().Records {
 		task := s.status(id)
-		expect(s, "the status and error", []string{string(task.Status), task.Error}, []string{"finished", ""})
+		expect.Equal(s, "the status and error", []string{string(task.Status), task.Error}, []string{"finished", ""})
 	}
 }
 
@@ -108,7 +109,7 @@ func aDelayOutlastsTheLease(s *site) {
 	s.awaitCounts(adapters.Counts{adapters.Pending: 1})
 	s.ranOnce(id)
 	starts := s.journal(started)
-	expect(s, "the tasks that ran", starts.ids(), []string{id})
+	expect.Equal(s, "the tasks that ran", starts.ids(), []string{id})
 	s.notBefore("the run", starts[0].At, due)
 }
 
@@ -155,7 +156,7 @@ func skewedClocksChangeNothing(s *site) {
 	s.skewed(skew, func(ahead *site) {
 		reply, err := ahead.driver().Exchange(ahead.Context(), nil, adapters.Claim{Max: 10, Lease: time.Minute})
 		ahead.must(err)
-		expect(ahead, "the tasks that a clock in the future can claim", len(reply.Deliveries), 0)
+		expect.Equal(ahead, "the tasks that a clock in the future can claim", len(reply.Deliveries), 0)
 	})
 	s.openGate("go")
 

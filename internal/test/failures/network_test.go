@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testapp"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -40,9 +41,9 @@ func lostRepliesLoseNoTask(s *site) {
 	if s.driver().Capabilities().Records {
 		for _, id := range ids {
 			task := s.status(id)
-			expect(s, "the status", task.Status, slmq.StatusFinished)
+			expect.Equal(s, "the status", task.Status, slmq.StatusFinished)
 			atMost(s, "the failures on record", len(task.Failures), 1)
-			expect(s, "the attempts on record", task.Tally.Attempts, len(task.Failures)+1)
+			expect.Equal(s, "the attempts on record", task.Tally.Attempts, len(task.Failures)+1)
 		}
 	}
 }
@@ -141,7 +142,7 @@ func aSpoolOutlivesItsProducer(s *site) {
 	starts := s.journal(started)
 	for _, push := range accepted {
 		start := starts.of(push.ID)[0]
-		expect(s, "the queue", start.Queue, push.Queue)
+		expect.Equal(s, "the queue", start.Queue, push.Queue)
 		s.notBefore("a task "+push.Note, start.At, push.Began.Add(delays[push.Note]))
 	}
 	// A delay that began anew would keep these back for as long again.

@@ -18,6 +18,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/dashboard"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -60,8 +61,8 @@ func malformedMessagesAreBuriedWhole(s *site) {
 	s.await(succeeded, good...)
 	buried := s.awaitRest(len(bad))
 	worker.stop()
-	expect(s, "the runs", len(s.journal(started)), len(good))
-	expect(s, "the burials in the log", worker.logged("task buried"), len(bad))
+	expect.Equal(s, "the runs", len(s.journal(started)), len(good))
+	expect.Equal(s, "the burials in the log", worker.logged("task buried"), len(bad))
 
 	s.change(adapters.Retry, slices.Collect(maps.Keys(buried))...)
 	var kept []string
@@ -75,7 +76,7 @@ func malformedMessagesAreBuriedWhole(s *site) {
 	})
 	slices.Sort(kept)
 	slices.Sort(bad)
-	expect(s, "the bytes that were kept", kept, bad)
+	expect.Equal(s, "the bytes that were kept", kept, bad)
 }
 
 func uglyErrorsAreCleaned(s *site) {
@@ -94,7 +95,7 @@ func uglyErrorsAreCleaned(s *site) {
 			s.Errorf("got an error of %d bytes, %.100q; want a clean one with %q", len(text), text, p.mentions)
 		}
 		atMost(s, "the error's length after three attempts", len(text), len(buried[p.once].Error))
-		expect(s, "the runs", len(s.journal(started).of(p.thrice)), 3)
+		expect.Equal(s, "the runs", len(s.journal(started).of(p.thrice)), 3)
 	}
 	atMost(s, "the size of the log", len(worker.Log()), 200<<10)
 }
@@ -116,7 +117,7 @@ func numbersKeepTheirValues(s *site) {
 	s.command("retry", s.queue, "--all").output()
 	s.eventually("two more attempts at each", func() bool { return len(s.journal(failed)) == 4*len(ids) })
 	for _, start := range s.journal(started) {
-		expect(s, "what the job got", start.Note, payload)
+		expect.Equal(s, "what the job got", start.Note, payload)
 	}
 }
 
@@ -157,7 +158,7 @@ func bytesComeBackUpToTheLimit(s *site) {
 		return tooLarge
 	}
 	for _, payload := range [][]byte{every, []byte("😀 é"), []byte("\uffff"), []byte("\r\nline\r\n")} {
-		expect(s, "the refusal of a small payload", push(payload), nil)
+		expect.Equal(s, "the refusal of a small payload", push(payload), nil)
 	}
 
 	// Each refusal says how much too large the task is, until it fits exactly.
@@ -173,7 +174,7 @@ func bytesComeBackUpToTheLimit(s *site) {
 	s.worker()
 	s.await(succeeded, slices.Collect(maps.Keys(want))...)
 	for _, start := range s.journal(started) {
-		expect(s, fmt.Sprint("the checksum at attempt ", start.Attempt), start.Note, want[start.ID])
+		expect.Equal(s, fmt.Sprint("the checksum at attempt ", start.Attempt), start.Note, want[start.ID])
 	}
 	s.awaitRest(0)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testapp"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 )
@@ -111,7 +112,7 @@ func (p *process) status() int {
 func (p *process) stop() {
 	p.site.Helper()
 	p.Signal(syscall.SIGTERM)
-	expect(p.site, "the exit status of "+p.name, p.status(), 0)
+	expect.Equal(p.site, "the exit status of "+p.name, p.status(), 0)
 }
 
 // freeze sends SIGSTOP. A process that is frozen while it writes to SQLite keeps

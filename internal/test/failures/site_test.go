@@ -8,12 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testapp"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
@@ -187,7 +187,7 @@ func (s *site) awaitRest(buried int) map[string]adapters.Task {
 		return nil
 	}
 	tasks := s.list(adapters.Failed)
-	expect(s, "the number of buried tasks that are listed", len(tasks), buried)
+	expect.Equal(s, "the number of buried tasks that are listed", len(tasks), buried)
 	return tasks
 }
 
@@ -254,13 +254,6 @@ func (s *site) must(errs ...error) {
 	s.Helper()
 	if err := errors.Join(errs...); err != nil {
 		s.Fatal(err)
-	}
-}
-
-func expect[T any](s *site, what string, got, want T) {
-	s.Helper()
-	if !reflect.DeepEqual(got, want) {
-		s.Errorf("%s: got %+v, want %+v", what, got, want)
 	}
 }
 

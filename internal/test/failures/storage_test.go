@@ -11,6 +11,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testapp"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
@@ -55,13 +56,13 @@ func processesShareALockedFile(s *site) {
 		p.awaitReady()
 	}
 	ids := s.journal(pushed).ids()
-	expect(s, "the refusals", s.journal(refused), nil)
+	expect.Equal(s, "the refusals", s.journal(refused), nil)
 	s.await(succeeded, ids...)
 	s.awaitRest(0)
 	s.ranOnce(ids...)
 	for _, p := range all {
 		p.stop()
-		expect(s, "the complaints of "+p.name, p.logged(`"level":"warn"`)+p.logged(`"level":"error"`), 0)
+		expect.Equal(s, "the complaints of "+p.name, p.logged(`"level":"warn"`)+p.logged(`"level":"error"`), 0)
 	}
 }
 
@@ -81,7 +82,7 @@ func (s *site) drain() {
 	s.worker()
 	s.await(succeeded, ids...)
 	s.awaitRest(0)
-	expect(s, "the runs", len(s.journal(started)), len(ids))
+	expect.Equal(s, "the runs", len(s.journal(started)), len(ids))
 }
 
 func aFullDiskRefusesPushes(s *site) {
@@ -90,7 +91,7 @@ func aFullDiskRefusesPushes(s *site) {
 	s.drain()
 	var verdict string
 	s.must(s.database(s.place).QueryRow("PRAGMA integrity_check").Scan(&verdict))
-	expect(s, "the integrity check", verdict, "ok")
+	expect.Equal(s, "the integrity check", verdict, "ok")
 }
 
 func aFullRedisRefusesPushesAndDrains(s *site) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -46,7 +47,7 @@ func (s *site) awaitLabel(kind event, label string) string {
 func (s *site) expectRuns(want map[string]int) {
 	s.Helper()
 	for label, n := range want {
-		expect(s, "the runs of "+label, len(s.journal(started).noting(label)), n)
+		expect.Equal(s, "the runs of "+label, len(s.journal(started).noting(label)), n)
 	}
 }
 
@@ -107,7 +108,7 @@ func aChildThatRunsTwiceCountsOnce(s *site) {
 	sleeper.thaw()
 	s.eventually("the second success", func() bool { return len(s.journal(succeeded).of(child)) == 2 })
 	sleeper.stop()
-	expect(s, "the tree while the sibling runs", s.status(root).Status, slmq.StatusSuccess)
+	expect.Equal(s, "the tree while the sibling runs", s.status(root).Status, slmq.StatusSuccess)
 	s.expectRuns(map[string]int{"tree finished": 0})
 
 	s.openGate("end")
@@ -132,8 +133,8 @@ func aCrashBeforeTheChildrenLosesNone(s *site) {
 	s.manager = nil
 
 	doomed := s.launch(working(s.queue), fatalFor(children))
-	expect(s, "the exit status", doomed.status(), crashStatus)
-	expect(s, "the tree after the crash", s.status(root).Status, slmq.StatusSuccess)
+	expect.Equal(s, "the exit status", doomed.status(), crashStatus)
+	expect.Equal(s, "the tree after the crash", s.status(root).Status, slmq.StatusSuccess)
 
 	s.worker(working(s.queue, children))
 	since := time.Now()

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -32,7 +33,7 @@ func anUnknownJobWaitsForANewerWorker(s *site) {
 	since, before := time.Now(), old.vitals()
 	time.Sleep(4 * time.Second)
 	atMost(s, "the old worker's fetches", old.vitals().Fetches-before.Fetches, 5*int(time.Since(since).Seconds()))
-	expect(s, "its warnings", old.logged("no such job"), 1)
+	expect.Equal(s, "its warnings", old.logged("no such job"), 1)
 
 	s.worker()
 	old.stop() // or it might win every race for the task
@@ -74,7 +75,7 @@ func aPausedWorkerStops(s *site) {
 	worker := s.worker()
 	s.eventually("a second fetch", func() bool { return worker.vitals().Fetches > 1 })
 	worker.stopsPromptly()
-	expect(s, "the runs during the pause", len(s.journal(started)), 0)
+	expect.Equal(s, "the runs during the pause", len(s.journal(started)), 0)
 
 	s.must(s.inspector().Pause(s.Context(), false))
 	s.worker()
