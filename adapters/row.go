@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"slices"
 	"strconv"
 	"time"
 )
@@ -117,6 +118,26 @@ func (r *Row) OwnStatus() Status {
 	default:
 		return Pending
 	}
+}
+
+// HasEnded tells whether the row has finished or failed.
+func (r *Row) HasEnded() bool {
+	status := r.Status()
+	return status == Finished || status == Failed
+}
+
+// KeepsKey tells whether the row has a unique key with no period.
+func (r *Row) KeepsKey() bool { return r.Unique != "" && r.UniqueFor == 0 }
+
+// SharesState tells whether two rows differ in nothing but their ids, lanes, unique keys, payloads and
+// what envelope.AppendHeader writes, so that a table can add them in one step.
+func (r *Row) SharesState(o *Row) bool {
+	return r.Queue == o.Queue && r.Profile == o.Profile && r.Priority == o.Priority &&
+		r.Delay == o.Delay && r.Awaited == o.Awaited && r.Tally == o.Tally && r.Error == o.Error &&
+		r.State == o.State && r.Waits == o.Waits && r.Member == o.Member && r.Counters == o.Counters && r.Cause == o.Cause &&
+		r.KeepsKey() == o.KeepsKey() && r.Progress == o.Progress && slices.Equal(r.Links, o.Links) &&
+		r.PushedAt.Equal(o.PushedAt) && r.DueAt.Equal(o.DueAt) && r.EndedAt.Equal(o.EndedAt) &&
+		len(r.Result)+len(o.Result)+len(r.Failures)+len(o.Failures) == 0
 }
 
 // Link says what happens to other rows when something happens to this one. A signal

@@ -84,6 +84,12 @@ type Migrator interface {
 	Migrate(ctx context.Context) (migrated bool, err error)
 }
 
+// SchemaPrinter is a [Migrator] whose work a team can do with its own tool.
+type SchemaPrinter interface {
+	// Schema returns the SQL that brings the database up to date. It does not use the network.
+	Schema() string
+}
+
 // DoneLog remembers which tasks have succeeded, so that a second delivery of one
 // is acknowledged without running.
 type DoneLog interface {

@@ -11,7 +11,7 @@ lint_version=2.12.2
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 mkdir -p "$tools/bin" || exit 1
-PATH=$tools/bin:$PATH
+PATH=$tools/bin:$PATH:/usr/sbin
 status=0
 
 have() { command -v "$1" >/dev/null 2>&1; }
@@ -28,19 +28,33 @@ as_root() {
 	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
 }
 
-# system PROGRAM DEBIAN_PACKAGE HOMEBREW_PACKAGE
+# system_package DEBIAN_PACKAGE HOMEBREW_PACKAGE
 apt_updated=
-system() {
-	have "$1" && return
+system_package() {
 	echo "install-tools: installing $1"
 	if have apt-get; then
 		[ -n "$apt_updated" ] || as_root apt-get update -qq
 		apt_updated=yes
-		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2"
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1"
 	elif have brew; then
-		brew install "$3"
+		brew install "$2"
 	fi
+}
+
+# system PROGRAM DEBIAN_PACKAGE HOMEBREW_PACKAGE
+system() {
+	have "$1" && return
+	system_package "$2" "$3"
 	need "$1" "install it with this system's package manager (Debian: $2, Homebrew: $3)"
+}
+
+# Debian and Homebrew keep PostgreSQL's programs off the PATH.
+link_postgres() {
+	have initdb && return
+	for bin in /usr/lib/postgresql/1[5-9]/bin /opt/homebrew/opt/postgresql@1[5-9]/bin /usr/local/opt/postgresql@1[5-9]/bin; do
+		[ -x "$bin/initdb" ] && ln -sf "$bin/initdb" "$bin/postgres" "$bin/pg_basebackup" "$tools/bin/"
+	done
+	have initdb
 }
 
 # link PACKAGE PROGRAM
@@ -64,6 +78,10 @@ moto_from_pip() {
 
 system beanstalkd beanstalkd beanstalkd
 system redis-server redis-server redis
+system pgbouncer pgbouncer pgbouncer
+[ ! -x /usr/sbin/pgbouncer ] || ln -sf /usr/sbin/pgbouncer "$tools/bin/" # not every user has that directory on the PATH
+link_postgres || { system_package postgresql postgresql@17 && link_postgres; }
+need initdb "install PostgreSQL 15 or later, and put its programs on the PATH (Debian: postgresql, Homebrew: postgresql@17)"
 system php php-cli php
 system chromium chromium chromium
 

@@ -48,7 +48,7 @@ func (q *table) insert(tx *txn, insertions []adapters.Insertion) (errs []error) 
 		}
 		// A lone row that the table has is left out as it is written, at no cost.
 		repeat := holders[first.Unique] == first.ID || (len(in.Rows) > 1 || first.Unique != "") && q.has(tx, first.ID)
-		if first.Unique != "" && !repeat && (first.UniqueFor > 0 || isOpen(first)) {
+		if first.Unique != "" && !repeat && (first.UniqueFor > 0 || !first.HasEnded()) {
 			holder := holders[first.Unique]
 			if holder == "" {
 				holder = tx.holder(q.name, first.Unique)
@@ -74,11 +74,6 @@ func (q *table) insert(tx *txn, insertions []adapters.Insertion) (errs []error) 
 	}
 	tx.addRows(rows)
 	return errs
-}
-
-func isOpen(r *adapters.Row) bool {
-	status := r.Status()
-	return status != adapters.Finished && status != adapters.Failed
 }
 
 func (q *table) has(tx *txn, id string) bool {
@@ -118,22 +113,15 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 // alike tells whether two rows have the same state, and differ only in their bodies.
 func alike(first, second **adapters.Row) bool {
 	a, b := *first, *second
-	return a.Queue == b.Queue && a.Job == b.Job && a.Key == b.Key && a.Profile == b.Profile && a.Priority == b.Priority &&
-		a.Delay == b.Delay && a.Awaited == b.Awaited && a.Tally == b.Tally && a.Error == b.Error &&
-		a.State == b.State && a.Waits == b.Waits && a.Member == b.Member && a.Counters == b.Counters && a.Cause == b.Cause &&
-		keepsKey(a) == keepsKey(b) && a.Progress == b.Progress && slices.Equal(a.Links, b.Links) &&
-		a.PushedAt.Equal(b.PushedAt) && a.DueAt.Equal(b.DueAt) && a.EndedAt.Equal(b.EndedAt) &&
-		len(a.Result)+len(b.Result)+len(a.Failures)+len(b.Failures) == 0
+	return a.Job == b.Job && a.Key == b.Key && a.SharesState(b)
 }
-
-func keepsKey(r *adapters.Row) bool { return r.Unique != "" && r.UniqueFor == 0 }
 
 // newTask returns the state of a new row, without its number and its size.
 func (tx *txn) newTask(r *adapters.Row) task {
 	t := task{
 		queue: r.Queue, profile: r.Profile, lane: r.Lane(), priority: r.Priority, awaited: r.Awaited, tally: r.Tally,
 		progress: r.Progress, error: r.Error, waits: r.Waits, delay: r.Delay, due: instantOr(r.DueAt, 0),
-		relations: relations{r.Member, keepsKey(r), r.Counters, r.Cause, string(packed.Writer(nil).Links(r.Links))},
+		relations: relations{r.Member, r.KeepsKey(), r.Counters, r.Cause, string(packed.Writer(nil).Links(r.Links))},
 	}
 	if t.waits == 0 && (t.due == 0 || t.delay > 0) {
 		t.release(tx.now)
@@ -166,11 +154,11 @@ func (tx *txn) insertBodies(rows []*adapters.Row) (added set) {
 		args, headers = args[:2], headers[:0]
 		for _, r := range rows[:n] {
 			var key any
-			if keepsKey(r) {
+			if r.KeepsKey() {
 				key = r.Unique
 			}
 			start := len(headers)
-			headers = appendHeader(headers, r.Message)
+			headers = envelope.AppendHeader(headers, r.Message)
 			args = append(args, r.ID, key, headers[start:], r.Payload)
 		}
 		if changed, seq := tx.insert(sql, args...); changed > 0 {
@@ -182,22 +170,9 @@ func (tx *txn) insertBodies(rows []*adapters.Row) (added set) {
 	return added
 }
 
-// appendHeader appends the fields of a message that have no column.
-func appendHeader(dst []byte, m adapters.Message) []byte {
-	m.ID, m.Payload, m.Delay, m.Priority, m.Profile = "", nil, 0, 0, adapters.DefaultProfile
-	m.Awaited, m.Tally, m.Error = false, adapters.Tally{}, ""
-	return envelope.Append(dst, &m)
-}
-
-// message undoes appendHeader. If the header cannot be decoded, it is part of the payload.
+// message puts a task together from its state and its body.
 func (t *task) message(id string, header, payload []byte) (adapters.Message, error) {
-	m, err := envelope.Format{}.Decode(header)
-	switch {
-	case err != nil:
-		m.Payload = slices.Concat(header, payload)
-	case len(m.Payload) == 0:
-		m.Payload = payload
-	}
+	m, err := envelope.DecodeHeader(header, payload)
 	m.ID, m.Priority, m.Profile = id, t.priority, t.profile
 	m.Awaited, m.Tally, m.Error = t.awaited, t.tally, t.error
 	return m, err

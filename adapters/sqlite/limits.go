@@ -16,28 +16,18 @@ func (q *table) claimUnderLimits(tx *txn, s survey, c adapters.Claim, reply *ada
 	limiter := limits.NewLimiter(c.Limits, q.name, tx.now.time(), tx.slots, tx.usage)
 	again = q.openLanes(tx, s, c.Limits.Digest, limiter)
 
-	for heldBack := 0; len(reply.Deliveries) < c.Max && !reply.AtLimit && tx.err == nil; {
-		if heldBack >= chunk {
-			again = tx.now
-			break
-		}
-		room := c.Max - len(reply.Deliveries)
-		wanted := limiter.MostToRead(room) + heldBack // the more were held back, the further it looks
-		tasks := q.candidates(tx, c, wanted)
-		verdicts := limiter.Admit(limitTasks(tasks), room)
-		reply.Deliveries = append(reply.Deliveries, q.start(tx, tasks, verdicts, c)...)
-		heldBack += q.hold(tx, tasks, verdicts, c.Limits.Digest)
-		for _, v := range verdicts {
-			if !v.Starts {
-				again, reply.AtLimit = min(again, instantOr(v.Until, never)), v.Lane == ""
-			}
-		}
-		if len(tasks) < wanted {
-			break
-		}
+	var tasks []candidate
+	next := func(n int) []limits.Task {
+		tasks = q.candidates(tx, c, n)
+		return limitTasks(tasks)
 	}
+	until, atLimit := limiter.Claim(c.Max, next, func(verdicts []limits.Verdict) {
+		reply.Deliveries = append(reply.Deliveries, q.start(tx, tasks, verdicts, c)...)
+		q.hold(tx, tasks, verdicts, c.Limits.Digest)
+	})
 	tx.saveUsage(limiter)
-	return again
+	reply.AtLimit = atLimit
+	return min(again, instantOr(until, never))
 }
 
 func limitTasks(candidates []candidate) []limits.Task {
@@ -68,14 +58,14 @@ func (q *table) start(tx *txn, tasks []candidate, verdicts []limits.Verdict, c a
 	return deliveries
 }
 
-// hold moves the tasks that were refused into their lanes, and returns how many they are.
-func (q *table) hold(tx *txn, tasks []candidate, verdicts []limits.Verdict, digest string) (n int) {
+// hold moves the tasks that were refused into their lanes.
+func (q *table) hold(tx *txn, tasks []candidate, verdicts []limits.Verdict, digest string) {
 	lanes := map[limits.Verdict][]candidate{}
 	for i, v := range verdicts {
 		if v.Lane == "" {
 			continue
 		}
-		lanes[v], n = append(lanes[v], tasks[i]), n+1
+		lanes[v] = append(lanes[v], tasks[i])
 		if !tasks[i].failing {
 			tx.move(q.name, tasks[i].Profile, waiting, held, 1)
 		}
@@ -84,10 +74,9 @@ func (q *table) hold(tx *txn, tasks []candidate, verdicts []limits.Verdict, dige
 		tx.execOn(setOf(seqsOf(tasks)), `UPDATE OR FAIL task_states SET state = 'held', held_in = ?3, at = due WHERE seq IN ()`, v.Lane)
 		tx.exec(`INSERT OR REPLACE INTO lanes VALUES (?, ?, ?)`, q.name, v.Lane, instantOr(v.Until, never))
 	}
-	if n > 0 {
+	if len(lanes) > 0 {
 		q.noteDigest(tx, digest)
 	}
-	return n
 }
 
 // noteDigest records under which limits lanes were closed.

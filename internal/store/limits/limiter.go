@@ -12,6 +12,9 @@ import (
 // its own queue makes opens the lanes at once.
 const poll = 200 * time.Millisecond
 
+// maxHeldBack keeps a claim short however many tasks have no room.
+const maxHeldBack = 1000
+
 // A store notes the digest of the limits under which a queue's lanes were closed, or
 // MixedDigest if those differ. A worker with another digest opens them all, so that
 // the tasks follow its own limits; but only so often, lest a mixed fleet do nothing else.
@@ -141,9 +144,42 @@ func (l *Limiter) room(s scope, party string) (room int, again int64) {
 	return room, again
 }
 
-// MostToRead lowers a number of tasks to what is worth reading under a limit on the
+// Claim goes down a queue's line until most tasks have started. It reads the first n tasks with next,
+// and has apply start them or hold them back. It returns when it is worth claiming again, or the zero
+// time, and whether the whole queue is at its limit.
+func (l *Limiter) Claim(most int, next func(n int) []Task, apply func([]Verdict)) (again time.Time, atLimit bool) {
+	for heldBack := 0; most > 0 && !atLimit; {
+		if heldBack >= maxHeldBack {
+			return time.UnixMicro(l.now), false
+		}
+		wanted := l.mostToRead(most) + heldBack // the more were held back, the further it looks
+		tasks := next(wanted)
+		verdicts := l.admitAll(tasks, most)
+		apply(verdicts)
+		for _, v := range verdicts {
+			switch {
+			case v.Starts:
+				most--
+				continue
+			case v.Lane == "":
+				atLimit = true
+			default:
+				heldBack++
+			}
+			if again.IsZero() || v.Until.Before(again) {
+				again = v.Until
+			}
+		}
+		if len(tasks) < wanted {
+			break
+		}
+	}
+	return again, atLimit
+}
+
+// mostToRead lowers a number of tasks to what is worth reading under a limit on the
 // whole queue: one more than it has room for, since only a refusal asks for a turn.
-func (l *Limiter) MostToRead(n int) int {
+func (l *Limiter) mostToRead(n int) int {
 	if !isWhole(l.limits.Queue) {
 		return n
 	}
@@ -165,9 +201,9 @@ type Verdict struct {
 	Until time.Time
 }
 
-// Admit decides on tasks in order. It stops once most have started, or after a verdict
+// admitAll decides on tasks in order. It stops once most have started, or after a verdict
 // that the whole queue is at its limit.
-func (l *Limiter) Admit(tasks []Task, most int) (verdicts []Verdict) {
+func (l *Limiter) admitAll(tasks []Task, most int) (verdicts []Verdict) {
 	for _, g := range l.gates(tasks) {
 		v := l.admit(g)
 		verdicts = append(verdicts, v)

@@ -29,7 +29,7 @@ func (s *memoryStore) claim(limit adapters.Limit, n int) (started int, again tim
 		}
 		return map[string]Usage{"job": u}
 	})
-	for _, v := range limiter.Admit(slices.Repeat([]Task{{Queue: "q", Lane: "job"}}, n), n) {
+	for _, v := range limiter.admitAll(slices.Repeat([]Task{{Queue: "q", Lane: "job"}}, n), n) {
 		if v.Starts {
 			started++
 		}

@@ -40,6 +40,10 @@ type Server struct {
 	dir  string
 	cmd  *exec.Cmd
 	gone chan struct{}
+
+	unprivileged bool // it refuses to run as root
+	crashSignal  os.Signal
+	probe        func() bool // tells whether it takes calls, if listening does not
 }
 
 // Start runs a program in a directory of its own, with the arguments that args
@@ -47,7 +51,7 @@ type Server struct {
 func Start(t testing.TB, program string, args func(port string) []string) *Server {
 	t.Helper()
 	path, port := Program(t, program), FreePort(t)
-	s := &Server{Addr: "127.0.0.1:" + port, t: t, argv: append([]string{path}, args(port)...), dir: t.TempDir()}
+	s := &Server{Addr: "127.0.0.1:" + port, t: t, argv: append([]string{path}, args(port)...), dir: t.TempDir(), crashSignal: os.Kill}
 	t.Cleanup(s.Kill)
 	s.Restart()
 	return s
@@ -56,18 +60,20 @@ func Start(t testing.TB, program string, args func(port string) []string) *Serve
 // Kill ends the server at once, as a crash would.
 func (s *Server) Kill() {
 	if s.cmd != nil {
-		_ = s.cmd.Process.Kill() // it may have ended by itself
+		_ = s.cmd.Process.Signal(s.crashSignal) // it may have ended by itself
+		resume(s.cmd.Process)
 		<-s.gone
 		s.cmd = nil
 	}
 }
 
-// Signal sends a signal to the running server.
+// Signal sends a signal to the running server, and to its child processes.
 func (s *Server) Signal(signal os.Signal) {
 	s.t.Helper()
 	if err := s.cmd.Process.Signal(signal); err != nil {
 		s.t.Fatal(err)
 	}
+	signalChildren(s.cmd.Process, signal)
 }
 
 // Restart kills the server if it runs, and starts it on the same port and files.
@@ -84,6 +90,9 @@ func (s *Server) Restart() {
 	cmd, gone := exec.Command(s.argv[0], s.argv[1:]...), make(chan struct{})
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 	DieWithParent(cmd)
+	if s.unprivileged {
+		dropRoot(cmd)
+	}
 	if err := cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}
@@ -100,8 +109,8 @@ func (s *Server) Restart() {
 
 func (s *Server) listens() bool {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
-		if conn, err := net.Dial("tcp", s.Addr); err == nil {
-			return conn.Close() == nil
+		if s.ready() {
+			return true
 		}
 		select {
 		case <-s.gone:
@@ -110,6 +119,14 @@ func (s *Server) listens() bool {
 		}
 	}
 	return false
+}
+
+func (s *Server) ready() bool {
+	if s.probe != nil {
+		return s.probe()
+	}
+	conn, err := net.Dial("tcp", s.Addr)
+	return err == nil && conn.Close() == nil
 }
 
 // FreePort returns a loopback port that is the test's own until it ends.

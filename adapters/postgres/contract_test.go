@@ -1,0 +1,52 @@
+package postgres_test
+
+import (
+	"crypto/rand"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/adaptertest"
+	"github.com/slmq/go-slmq/adapters/postgres"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
+)
+
+// roomy lets the tests of a suite, which run side by side, share a server.
+const roomy = "max_connections=400"
+
+func TestDriverContract(t *testing.T) {
+	t.Parallel()
+	runDriverContract(t, testserver.Postgres(t, roomy))
+}
+
+func TestDriverContractThroughPgBouncer(t *testing.T) {
+	t.Parallel()
+	runDriverContract(t, testserver.PgBouncer(t, testserver.Postgres(t), 8))
+}
+
+func runDriverContract(t *testing.T, server *testserver.Server) {
+	adaptertest.Run(t, adaptertest.Harness{
+		Adapter:       postgres.Adapter{},
+		URL:           func(*testing.T) string { return newURL(server) },
+		URLAt:         func(addr string) string { return "postgres://user:" + adaptertest.Password + "@" + addr + "/app" },
+		WriteRaw:      writeRaw,
+		CreatesQueues: true,
+	})
+}
+
+func TestStoreContract(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t, roomy)
+	adaptertest.RunStore(t, func(t *testing.T) adapters.Store { return connect(t, newURL(server)).(adapters.Store) })
+}
+
+// writeRaw adds a task whose stored body is then replaced.
+func writeRaw(t *testing.T, url, queue string, body []byte) {
+	m := message(rand.Text())
+	m.Delay = time.Hour
+	q := open(t, connect(t, url), queue)
+	q.send(m)
+	execute(t, url, `UPDATE task_bodies SET header = coalesce($1::bytea, ''), payload = NULL WHERE id = $2`, body, m.ID)
+	expect.Equal(t, "the errors of a retry", q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, []string{m.ID}), nil)
+}

@@ -1,0 +1,260 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/adapters/envelope"
+	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/internal/support/nowait"
+)
+
+// maxCallBytes is the most payload that goes into one call, but for a single tree's.
+// A tree must fit into a message of the server, with room to spare.
+const (
+	maxCallBytes = 32 << 20
+	maxTreeBytes = 400 << 20
+)
+
+// newRows is the type new_rows.
+type newRows struct {
+	states                   []taskState
+	lasts                    []int32
+	ids, keys                []string
+	lanes, headers, payloads [][]byte
+	last                     *adapters.Row
+	bytes                    int
+}
+
+func (n *newRows) add(r *adapters.Row) {
+	if n.last == nil || !n.last.SharesState(r) {
+		n.states, n.lasts = append(n.states, stateOf(r)), append(n.lasts, 0)
+	}
+	if r.KeepsKey() {
+		n.keys = append(append(n.keys, make([]string, len(n.ids)-len(n.keys))...), r.Unique)
+	}
+	header := envelope.AppendHeader(nil, r.Message)
+	n.ids, n.lanes = append(n.ids, r.ID), append(n.lanes, []byte(r.Lane()))
+	n.headers, n.payloads = append(n.headers, header), append(n.payloads, r.Payload)
+	n.lasts[len(n.lasts)-1], n.last, n.bytes = int32(len(n.ids)), r, n.bytes+len(header)+len(r.Payload)
+}
+
+func (n *newRows) MarshalJSON() ([]byte, error) {
+	hex := func(values [][]byte) []bytea {
+		converted := make([]bytea, len(values))
+		for i, value := range values {
+			converted[i] = value
+		}
+		return converted
+	}
+	return json.Marshal(map[string]any{
+		"states": n.states, "lasts": n.lasts, "ids": n.ids, "unique_keys": n.keys,
+		"lanes": hex(n.lanes), "headers": hex(n.headers), "payloads": hex(n.payloads),
+	})
+}
+
+// growth is the type growth.
+type growth struct {
+	Rows *newRows `json:"rows"`
+	Own  addition `json:"own"`
+	Top  addition `json:"top"`
+}
+
+type addition struct {
+	Queue      string `json:"queue"`
+	ID         string `json:"id"`
+	Open       int    `json:"open"`
+	Holds      int    `json:"holds"`
+	Size       int    `json:"tree_size"`
+	LastNumber int    `json:"last_number"`
+	Links      []link `json:"links"`
+}
+
+func growthOf(g *adapters.Growth) *growth {
+	if g == nil {
+		return nil
+	}
+	convert := func(a adapters.Addition) addition {
+		return addition{a.Queue, a.ID, a.Open, a.Holds, a.Size, a.LastNumber, linksOf(a.Links)}
+	}
+	result := &growth{Rows: new(newRows), Own: convert(g.Own), Top: convert(g.Top)}
+	for i := range g.Rows {
+		result.Rows.add(&g.Rows[i])
+	}
+	return result
+}
+
+// guard is the type guard.
+type guard struct {
+	First  int          `json:"first"`
+	Last   int          `json:"last"`
+	Key    string       `json:"key,omitzero"`
+	Period int64        `json:"period,omitzero"`
+	Record *recordWrite `json:"record,omitzero"`
+}
+
+// insertCall is the insertions that go into one call of api_insert.
+type insertCall struct {
+	newRows
+	entries []int // the position of each insertion in the batch
+	firsts  []int // the position of its first row, from 1
+	guards  []guard
+
+	// No two guards of a call may be about one id or one record.
+	guardedIDs, records map[string]bool
+}
+
+func (c *insertCall) hasRoomFor(in *adapters.Insertion) bool {
+	return c.bytes < maxCallBytes && !c.guardedIDs[in.Rows[0].ID] && (in.Record == nil || !c.records[in.Record.Name])
+}
+
+func (c *insertCall) addInsertion(queue string, entry int, in *adapters.Insertion) {
+	first := &in.Rows[0]
+	g := guard{First: len(c.ids) + 1, Last: len(c.ids) + len(in.Rows), Period: micros(first.UniqueFor)}
+	c.entries, c.firsts = append(c.entries, entry), append(c.firsts, g.First)
+	for i := range in.Rows {
+		c.add(&in.Rows[i])
+	}
+	if first.UniqueFor > 0 || !first.HasEnded() {
+		g.Key = first.Unique
+	}
+	if g.First == g.Last && g.Key == "" && in.Record == nil {
+		return // a lone row that the table has is left out as it is written
+	}
+	if c.guards == nil {
+		c.guardedIDs, c.records = map[string]bool{}, map[string]bool{}
+	}
+	if in.Record != nil {
+		g.Record = new(recordWriteOf(g.First, adapters.QueuePart+queue, in.Record))
+		c.records[in.Record.Name] = true
+	}
+	c.guards, c.guardedIDs[first.ID] = append(c.guards, g), true
+}
+
+// planInsert returns the calls for some of the insertions, and refuses those that the server would.
+func (t *table) planInsert(insertions []adapters.Insertion, entries []int, errs []error) (calls []*insertCall) {
+	for _, entry := range entries {
+		in := &insertions[entry]
+		if errs[entry] = checkInsertion(in); errs[entry] != nil {
+			continue
+		}
+		if len(calls) == 0 || !calls[len(calls)-1].hasRoomFor(in) {
+			calls = append(calls, new(insertCall))
+		}
+		calls[len(calls)-1].addInsertion(t.name, entry, in)
+	}
+	return calls
+}
+
+func checkInsertion(in *adapters.Insertion) error {
+	size := 0
+	for i := range in.Rows {
+		r := &in.Rows[i]
+		if err := cmp.Or(checkText("id", r.ID), checkText("profile", r.Profile), checkText("unique key", r.Unique)); err != nil {
+			return err
+		}
+		size += len(r.Payload)
+	}
+	if size > maxTreeBytes {
+		return &adapters.TooLargeError{Size: size, Limit: maxTreeBytes, Offloaded: true}
+	}
+	return nil
+}
+
+func (c *insertCall) arguments(queue string, mayWait bool) args {
+	var guards json.RawMessage
+	if c.guards != nil {
+		guards = toJSON(c.guards)
+	}
+	return args{queue, guards, mayWait, toJSON(c.states), c.lasts, c.ids, c.lanes, c.keys, c.headers, c.payloads}
+}
+
+// readRefusals enters the result of api_insert in errs.
+func (c *insertCall) readRefusals(result []byte, insertions []adapters.Insertion, errs []error) error {
+	var refusals []struct {
+		First          int
+		Reason, Holder string
+	}
+	if err := json.Unmarshal(result, &refusals); err != nil {
+		return err
+	}
+	for _, r := range refusals {
+		position, _ := slices.BinarySearch(c.firsts, r.First)
+		switch entry := c.entries[position]; r.Reason {
+		case "conflict":
+			errs[entry] = adapters.ErrConflict
+		case "duplicate":
+			errs[entry] = &adapters.DuplicateError{Key: insertions[entry].Rows[0].Unique, ID: r.Holder}
+		case "busy":
+			errs[entry] = nowait.ErrWouldWait
+		}
+	}
+	return nil
+}
+
+func allEntries(n int) []int {
+	entries := make([]int, n)
+	for i := range entries {
+		entries[i] = i
+	}
+	return entries
+}
+
+// Insert implements [adapters.Table]. It holds no connection while it waits for a unique key.
+func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) []error {
+	errs, entries := make([]error, len(insertions)), allEntries(len(insertions))
+	for tries := 1; len(entries) > 0; tries++ {
+		t.insert(ctx, insertions, entries, errs)
+		entries = slices.DeleteFunc(entries, func(entry int) bool { return errs[entry] != nowait.ErrWouldWait }) //nolint:errorlint // never wrapped
+		if len(entries) == 0 || nowait.Asked(ctx) {
+			break
+		}
+		if !backoff.Sleep(ctx, lockBackoff.Delay(tries)) {
+			for _, entry := range entries {
+				errs[entry] = adapters.Unavailable(fmt.Errorf("%s, and has not ended: %w", nowait.ErrWouldWait.Error(), ctx.Err()))
+			}
+			break
+		}
+	}
+	return batch.Part(errs, 0, len(errs))
+}
+
+func (t *table) insert(ctx context.Context, insertions []adapters.Insertion, entries []int, errs []error) {
+	calls := t.planInsert(insertions, entries, errs)
+	outcomes := !slices.ContainsFunc(insertions, func(in adapters.Insertion) bool { return !in.Outcome })
+	pool := t.broker.pushPool
+	if outcomes {
+		pool = t.broker.pool
+	}
+	results := make([][]byte, len(calls))
+	var trim *upkeep
+	err := t.broker.transactOn(ctx, pool, func(s *session) {
+		for i, c := range calls {
+			s.scan("api_insert", c.arguments(t.name, false), &results[i])
+		}
+		if outcomes {
+			trim = t.trimIfDue(s, len(entries))
+		}
+	})
+	if err == nil {
+		t.pace.trimmed(trim)
+		t.broker.sweeper.arm()
+	}
+	if err == nil && !outcomes {
+		t.broker.notifier.wake(t.name)
+	}
+	for i, c := range calls {
+		failure := err
+		if err == nil {
+			failure = c.readRefusals(results[i], insertions, errs)
+		}
+		for _, entry := range c.entries {
+			errs[entry] = cmp.Or(failure, errs[entry])
+		}
+	}
+}

@@ -1,0 +1,177 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/store/limits"
+)
+
+// limitedClaim is one claim under limits, inside its transaction.
+type limitedClaim struct {
+	*session
+	queue   string
+	claim   adapters.Claim
+	now     instant
+	limiter *limits.Limiter
+
+	// The candidates that were read last.
+	seqs  []int64
+	tasks []limits.Task
+
+	tokens []int64
+	slots  map[int64]*limits.Task // by the task's number
+}
+
+// claimUnderLimits moves the tasks that have no room out of the line, into lanes, so that
+// no later claim meets them. It returns how long it is until it is worth claiming again.
+func (t *table) claimUnderLimits(ctx context.Context, claim adapters.Claim, reply *adapters.Reply) (time.Duration, error) {
+	claim.Limits = cmp.Or(claim.Limits, &adapters.Limits{})
+	var c *limitedClaim
+	var got adapters.Reply
+	var again instant
+	err := t.broker.transact(ctx, func(s *session) {
+		c, got = &limitedClaim{session: s, queue: t.name, claim: claim, slots: map[int64]*limits.Task{}}, adapters.Reply{}
+		again = c.run(&got)
+		if len(c.tokens) > 0 {
+			t.fetch(s, c.tokens, claim, &got)
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	for _, d := range got.Deliveries {
+		r := receiptOf(d)
+		r.slot = c.slots[r.seq]
+	}
+	reply.Deliveries, reply.Paused, reply.AtLimit = append(reply.Deliveries, got.Deliveries...), got.Paused, got.AtLimit
+	t.broker.sweeper.arm()
+	return duration(again - c.now), nil
+}
+
+func (c *limitedClaim) run(reply *adapters.Reply) (again instant) {
+	var locked bool
+	var opens, reopened instant
+	var digest string
+	c.scan("api_begin_limited", args{c.queue, len(c.claim.Limits.Jobs) > 0}, &locked, &c.now, &reply.Paused, &opens, &digest, &reopened)
+	var running []limits.Task
+	var task limits.Task
+	var lane []byte
+	c.each("api_slots", nil, []any{&task.Queue, &task.Profile, &lane}, func() {
+		task.Lane = string(lane)
+		running = append(running, task)
+	})
+	c.flush()
+	switch {
+	case c.err != nil || reply.Paused:
+		return never
+	case !locked:
+		return c.now
+	}
+	c.limiter = limits.NewLimiter(c.claim.Limits, c.queue, timeOf(c.now), slices.Values(running), c.usage)
+
+	again = never
+	if opens != never && digest != c.claim.Limits.Digest {
+		if again = reopened + micros(limits.ReopenEvery); again <= c.now {
+			c.do("api_reopen", args{c.queue, c.claim.Limits.Digest, c.now})
+			opens, again = 0, never
+		}
+	}
+	if opens <= c.now {
+		c.openLanes(&opens)
+	}
+	until, atLimit := c.limiter.Claim(c.claim.Max, c.candidates, c.apply)
+	c.saveUsage()
+	reply.AtLimit = atLimit
+	return min(again, opens, cmp.Or(instantOf(until), never))
+}
+
+// openLanes puts tasks back in line from a chunk of the lanes whose time has come, as far as
+// there is room for them. The next flush tells when the next lane opens.
+func (c *limitedClaim) openLanes(next *instant) {
+	var names []string
+	var firsts []limits.Task
+	var name, lane []byte
+	var profile string
+	c.each("api_due_lanes", args{c.queue, int32(chunk), c.now}, []any{&name, &profile, &lane}, func() {
+		names, firsts = append(names, string(name)), append(firsts, limits.Task{Queue: c.queue, Profile: profile, Lane: string(lane)})
+	})
+	c.flush()
+	openings := c.limiter.Open(names, firsts)
+	c.do("api_open_lanes", args{
+		c.queue, column(names, toBytes),
+		column(openings, func(o limits.Opening) int32 { return int32(o.Tasks) }),
+		column(openings, func(o limits.Opening) int64 { return instantOf(o.Until) }),
+		int32(chunk),
+	})
+	c.scan("api_next_opening", args{c.queue}, next)
+}
+
+func (c *limitedClaim) candidates(n int) []limits.Task {
+	c.seqs, c.tasks = nil, nil
+	var seq int64
+	var profile string
+	var lane []byte
+	c.each("api_candidates", args{c.queue, profilesOf(c.claim), int32(n)}, []any{&seq, &profile, &lane}, func() {
+		c.seqs, c.tasks = append(c.seqs, seq), append(c.tasks, limits.Task{Queue: c.queue, Profile: profile, Lane: string(lane)})
+	})
+	c.flush()
+	return c.tasks
+}
+
+// apply leases the candidates that may run, and moves those that were refused into their lanes.
+func (c *limitedClaim) apply(verdicts []limits.Verdict) {
+	var started, withSlots, held, untils []int64
+	var lanes [][]byte
+	for i, v := range verdicts {
+		seq := c.seqs[i]
+		if v.Starts {
+			started = append(started, seq)
+		}
+		if v.TakesSlot {
+			withSlots, c.slots[seq] = append(withSlots, seq), &c.tasks[i]
+		}
+		if v.Lane != "" {
+			held, lanes, untils = append(held, seq), append(lanes, []byte(v.Lane)), append(untils, instantOf(v.Until))
+		}
+	}
+	if len(started) > 0 {
+		token := newToken()
+		c.tokens = append(c.tokens, token)
+		c.do("api_start", args{c.queue, started, withSlots, token, c.now + micros(c.claim.Lease)})
+	}
+	if len(held) > 0 {
+		c.do("api_hold", args{c.queue, held, lanes, untils, c.claim.Limits.Digest})
+	}
+}
+
+func (c *limitedClaim) usage(scopes []string) map[string]limits.Usage {
+	stored := map[string][]byte{}
+	var scope, encoded []byte
+	c.each("api_usage", args{column(scopes, toBytes)}, []any{&scope, &encoded}, func() { stored[string(scope)] = encoded })
+	c.flush()
+	found := map[string]limits.Usage{}
+	for scope, encoded := range stored {
+		var u limits.Usage
+		c.err = errors.Join(c.err, json.Unmarshal(encoded, &u))
+		found[scope] = u
+	}
+	return found
+}
+
+func (c *limitedClaim) saveUsage() {
+	var scopes [][]byte
+	var expiries []int64
+	var usages []string
+	for scope, u := range c.limiter.Changed {
+		scopes, expiries, usages = append(scopes, []byte(scope)), append(expiries, u.Expiry()), append(usages, string(toJSON(u)))
+	}
+	if len(scopes) > 0 {
+		c.do("api_save_usage", args{scopes, expiries, usages})
+	}
+}

@@ -1,0 +1,135 @@
+package postgres
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// Dead rows pile up at the front of each index until a vacuum, which an old snapshot puts off for
+// as long as it lasts. To search past them takes ever longer. So a busy table searches only so often,
+// for the front of the line, for timers and for the history, and in between claims from a cursor.
+const (
+	// A search is followed by a rest of searchShare times its length. Beyond maxRest that
+	// shrinks to leastShare times, since a task that lies before the cursor waits for that long.
+	searchShare = 20
+	leastShare  = 4
+	maxRest     = time.Second
+
+	// fewTasks cannot leave enough dead rows to matter, so until then every call searches.
+	fewTasks = 1000
+
+	// chunk is the most tasks that one step moves, besides those that have been settled since the last.
+	chunk = 1000
+)
+
+// pace is what a table's earlier calls tell the next.
+type pace struct {
+	mu sync.Mutex
+
+	cursor   string // empty if the next claim must search
+	profiles []string
+	used     bool // the last claim started from the cursor
+
+	nextSearch, nextTrim time.Time
+	settled, untrimmed   int
+
+	worked bool // a claim has got tasks since the last wait
+	idle   *idleness
+}
+
+func restAfter(search time.Duration) time.Time {
+	return time.Now().Add(max(min(searchShare*search, maxRest), leastShare*search))
+}
+
+// beginClaim returns the cursor to claim from and the time until the next search, or else how many
+// tasks the upkeep before that search may move.
+func (p *pace) beginClaim(claim adapters.Claim, settles int) (cursor string, rest time.Duration, most int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.settled, p.untrimmed = p.settled+settles, p.untrimmed+settles
+	rest = time.Until(p.nextSearch)
+	p.used = p.cursor != "" && rest > 0 && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
+	if p.used {
+		return p.cursor, rest, 0
+	}
+	return "", 0, p.takeBudget()
+}
+
+func (p *pace) takeBudget() int {
+	most := chunk + 2*p.untrimmed
+	p.untrimmed = 0
+	return most
+}
+
+// claimed takes the cursor that a claim left, and the upkeep that went with it if it searched.
+func (p *pace) claimed(claim adapters.Claim, cursor string, u *upkeep) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cursor, p.profiles = cursor, claim.Profiles
+	if u != nil {
+		p.nextSearch = restAfter(duration(u.search))
+		p.nextTrim = p.nextSearch
+	}
+}
+
+// rewind has the next claim search, and tells whether the last one did not.
+func (p *pace) rewind() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.used {
+		p.cursor = ""
+	}
+	return p.used
+}
+
+// beginTrim is for a call that claims nothing. It returns how many tasks to trim at most, if any.
+func (p *pace) beginTrim(settles int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.settled, p.untrimmed = p.settled+settles, p.untrimmed+settles
+	if p.settled >= fewTasks && time.Now().Before(p.nextTrim) {
+		return 0
+	}
+	return p.takeBudget()
+}
+
+func (p *pace) trimmed(u *upkeep) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if u != nil {
+		p.nextTrim = restAfter(duration(u.search))
+	}
+}
+
+func (p *pace) noteWork() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.worked, p.idle = true, nil
+}
+
+func (p *pace) takeWork() (worked bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	worked, p.worked = p.worked, false
+	return worked
+}
+
+func (p *pace) suspend(idle *idleness) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = idle
+}
+
+// resume returns what the last wait was waiting for when its time ran out, if this claim is the same.
+func (p *pace) resume(claim adapters.Claim) *idleness {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	idle := p.idle
+	if p.idle = nil; idle == nil || !idle.suits(claim) {
+		return nil
+	}
+	return idle
+}

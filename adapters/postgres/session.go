@@ -1,0 +1,175 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/slmq/go-slmq/internal/support/backoff"
+)
+
+// lockBackoff is the wait before a call that met a lock is made again.
+var lockBackoff = backoff.Curve{First: 2 * time.Millisecond, Max: 250 * time.Millisecond, Factor: 2}
+
+// args are the arguments of a call, each of the Go type that pgx maps to the parameter's own.
+type args []any
+
+// session is a transaction. It gathers calls of the schema's functions, and sends them in one
+// round trip when it ends or is flushed. It prepares no statement and changes no setting that
+// outlasts it, so it works through any pooler. After an error it does nothing more.
+type session struct {
+	ctx    context.Context
+	broker *broker
+	conn   *pgx.Conn
+
+	batch   pgconn.Batch
+	readers []func(*pgconn.ResultReader) error // one for each statement of the batch
+
+	commitSent, committed bool
+	err                   error
+}
+
+// transact runs a transaction on the broker's own connections. See [broker.transactOn].
+func (b *broker) transact(ctx context.Context, run func(*session)) error {
+	return b.transactOn(ctx, b.pool, run)
+}
+
+// transactOn runs a transaction, and runs it again if it gave way to another one.
+func (b *broker) transactOn(ctx context.Context, pool *pgxpool.Pool, run func(*session)) error {
+	if _, err := b.ready(ctx); err != nil {
+		return err
+	}
+	for tries := 1; ; tries++ {
+		s := &session{ctx: ctx, broker: b}
+		s.runOn(pool, run)
+		if s.committed || !gaveWay(s.err) || !backoff.Sleep(ctx, lockBackoff.Delay(tries)) {
+			return b.explain(s.err, s.committed || s.commitSent && !rolledBack(s.err))
+		}
+	}
+}
+
+func (s *session) runOn(pool *pgxpool.Pool, run func(*session)) {
+	conn, err := pool.Acquire(s.ctx)
+	if err != nil {
+		s.err = err
+		return
+	}
+	defer conn.Release() // this closes a connection that is left in a transaction
+	s.conn = conn.Conn()
+
+	s.statement("BEGIN ISOLATION LEVEL READ COMMITTED", nil, nil)
+	run(s)
+	s.commit("COMMIT")
+	s.flush()
+
+	switch {
+	case s.err == nil:
+	case s.conn.IsClosed() || sqlState(s.err) == readOnlyTransaction:
+		// The server has restarted, or is no longer the primary, and the other connections are no better.
+		_ = s.conn.Close(s.ctx)
+		if s.ctx.Err() == nil && pool == s.broker.pool {
+			pool.Reset()
+		}
+	default:
+		_ = s.conn.PgConn().Exec(s.ctx, "ROLLBACK").Close()
+	}
+}
+
+// commitAndContinue commits the calls so far. Those that follow only read.
+func (s *session) commitAndContinue() { s.commit("COMMIT AND CHAIN") }
+
+func (s *session) commit(sql string) {
+	s.commitSent = s.commitSent || s.err == nil
+	s.statement(sql, nil, nil)
+	s.readers[len(s.readers)-1] = func(result *pgconn.ResultReader) error {
+		_, err := result.Close()
+		s.committed = s.committed || err == nil
+		return err
+	}
+}
+
+// do calls a function whose result is not needed.
+func (s *session) do(function string, arguments args) { s.query(function, arguments, nil) }
+
+// scan calls a function that returns one row.
+func (s *session) scan(function string, arguments args, into ...any) {
+	s.each(function, arguments, into, func() {})
+}
+
+// each calls a function, and visit once each row of the result is in the variables.
+func (s *session) each(function string, arguments args, into []any, visit func()) {
+	s.query(function, arguments, func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, into, func() error {
+			visit()
+			return nil
+		})
+		return err
+	})
+}
+
+func (s *session) query(function string, arguments args, read func(pgx.Rows) error) {
+	s.statement("SELECT * FROM "+s.broker.callOf(function, len(arguments)), arguments, read)
+}
+
+// callOf returns the SQL that calls a function with the first n parameters.
+func (b *broker) callOf(function string, n int) string {
+	parameters := make([]string, n)
+	for i := range parameters {
+		parameters[i] = "$" + strconv.Itoa(i+1)
+	}
+	return b.qualified(function) + "(" + strings.Join(parameters, ", ") + ")"
+}
+
+var binaryFormat = []int16{pgtype.BinaryFormatCode}
+
+func (s *session) statement(sql string, arguments args, read func(pgx.Rows) error) {
+	types := s.conn.TypeMap()
+	values := make([][]byte, len(arguments))
+	for i, argument := range arguments {
+		var err error
+		values[i], err = encode(types, pgtype.BinaryFormatCode, argument)
+		s.err = errors.Join(s.err, err)
+	}
+	s.batch.ExecParams(sql, values, nil, binaryFormat, binaryFormat)
+	s.readers = append(s.readers, func(result *pgconn.ResultReader) error {
+		if read != nil {
+			return read(pgx.RowsFromResultReader(types, result))
+		}
+		_, err := result.Close()
+		return err
+	})
+}
+
+// encode returns nil for NULL.
+func encode(types *pgtype.Map, format int16, argument any) ([]byte, error) {
+	t, ok := types.TypeForValue(argument)
+	if !ok {
+		return nil, fmt.Errorf("pgx has no type for %T", argument)
+	}
+	return types.Encode(t.OID, format, argument, []byte{})
+}
+
+// flush sends the calls that have been gathered, and reads their results.
+func (s *session) flush() {
+	batch, readers := s.batch, s.readers
+	s.batch, s.readers = pgconn.Batch{}, nil
+	if s.err != nil {
+		return
+	}
+	results := s.conn.PgConn().ExecBatch(s.ctx, &batch)
+	for i := 0; i < len(readers) && s.err == nil && results.NextResult(); i++ {
+		s.err = readers[i](results.ResultReader())
+	}
+	if err := results.Close(); s.err == nil {
+		s.err = err
+	}
+}
+

@@ -1,0 +1,215 @@
+-- Rows to add. The arrays from ids on have an entry for each. Rows that follow each other and
+-- differ in nothing else share one of the states, which is for the rows up to its entry in lasts.
+CREATE TYPE new_rows AS (states json, lasts int[], ids text[], lanes bytea[], unique_keys text[], headers bytea[], payloads bytea[]);
+
+-- What must hold for the rows from first to last to be added. The first must be new, too.
+CREATE TYPE guard AS (first int, last int, key text, period bigint, record record_write);
+
+CREATE FUNCTION next_numbers(_count int) RETURNS bigint[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT nextval('task_numbers') FROM generate_series(1, _count));
+END $$;
+
+-- Gives a new task the state and the times that it lacks.
+CREATE FUNCTION place(_t task_states, _now bigint) RETURNS task_states LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    _placed task_states := enqueue(_t, _now);
+BEGIN
+    _placed.pushed := coalesce(_t.pushed, _now);
+    IF _t.state IS NULL THEN
+        RETURN _placed;
+    END IF;
+    _placed.state := _t.state;
+    _placed.at := coalesce(_t.at, _now);
+    IF has_run(_t.state) THEN
+        _placed.state := state_after_run(_t.open, _t.failed, _t.holds, _t.member, _t.awaited);
+        _placed.progress := 1;
+    END IF;
+    RETURN _placed;
+END $$;
+
+-- Adds the rows that have a number in _seqs, but for those whose ids their queues have.
+CREATE FUNCTION add_rows(
+    _seqs bigint[], _json json, _lasts int[], _ids text[], _lanes bytea[], _keys text[], _headers bytea[], _payloads bytea[], _now bigint
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _states task_states[] := ARRAY(SELECT place(t, _now) FROM json_populate_recordset(blank_task(), _json) t);
+    _befores int[] := 0 || trim_array(_lasts, 1);
+    _added int;
+    _queue text;
+BEGIN
+    INSERT INTO task_bodies (seq, id, queue, unique_key, header, payload)
+    SELECT _seqs[i], _ids[i], queue, nullif(_keys[i], ''), _headers[i], _payloads[i] FROM (
+        SELECT t.queue, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i FROM unnest(_states) WITH ORDINALITY t
+    ) numbered WHERE _seqs[i] IS NOT NULL
+    ON CONFLICT (id, queue) DO NOTHING;
+
+    GET DIAGNOSTICS _added = ROW_COUNT;
+    IF _added < num_nonnulls(VARIADIC _seqs) THEN
+        DELETE FROM unique_keys k WHERE seq = ANY (_seqs) AND (SELECT seq FROM task_bodies WHERE seq = k.seq) IS NULL;
+        _seqs := ARRAY(SELECT (SELECT seq FROM task_bodies WHERE seq = number) FROM unnest(_seqs) AS number);
+    END IF;
+
+    FOR _queue IN
+        WITH added AS (
+            INSERT INTO task_states
+            SELECT _seqs[i], pushed, due, at, NULL, NULL, delay, unknown, run_bytes, progress, state, priority,
+                length(_headers[i]) + coalesce(length(_payloads[i]), 0) + coalesce(length(result), 0),
+                attempts, lost, waits, open, failed, holds, tree_size, runs, last_number, false, awaited, member, has_key,
+                queue, profile, _lanes[i], NULL, error, result, failures, links, cause_id, cause_error
+            FROM (
+                SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i FROM unnest(_states) WITH ORDINALITY t
+            ) numbered WHERE _seqs[i] IS NOT NULL
+            RETURNING queue, profile, counted(state, expires, failed), size + run_bytes AS bytes
+        )
+        INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+        SELECT queue, profile, counted, count(*), sum(bytes) FROM added GROUP BY queue, profile, counted
+        RETURNING CASE WHEN state IN ('ready', 'delayed') THEN queue END
+    LOOP
+        IF _queue IS NOT NULL THEN
+            PERFORM wake_workers(_queue);
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION has_task(_queue text, _id text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM task_bodies WHERE id = _id AND queue = _queue);
+END $$;
+
+-- Returns a row for each guard that does not hold. The reason is conflict, repeat, duplicate, or
+-- busy if it would have to wait for a key and may not. It takes the keys and writes the records of the others.
+CREATE FUNCTION check_guards(_queue text, _guards guard[], _ids text[], _seqs bigint[], _may_wait boolean, _now bigint)
+RETURNS TABLE (_first int, _last int, _reason text, _holder text) LANGUAGE plpgsql AS $$
+DECLARE
+    _writes record_write[] := ARRAY(SELECT record FROM unnest(_guards) WHERE (record).name IS NOT NULL);
+    _refused int[] := '{}'; -- by the first row, which is also a write's txn
+    _keyed guard[];
+    _keys text[];
+    _first_ids text[];
+    _first_seqs bigint[];
+    _expiries bigint[];
+    _holders unique_keys[];
+    _g guard;
+    _repeats int[];
+BEGIN
+    IF cardinality(_writes) > 0 THEN
+        _refused := conflicts(_writes);
+    END IF;
+    _repeats := ARRAY(
+        SELECT first FROM unnest(_guards) WHERE (SELECT seq FROM task_bodies WHERE id = _ids[first] AND queue = _queue) IS NOT NULL
+    );
+    FOREACH _g IN ARRAY _guards LOOP
+        IF _g.first = ANY (_refused) THEN
+            RETURN QUERY VALUES (_g.first, _g.last, 'conflict', NULL);
+        ELSIF _g.first = ANY (_repeats) THEN
+            RETURN QUERY VALUES (_g.first, _g.last, 'repeat', NULL);
+        ELSIF _g.key IS NOT NULL THEN
+            _keyed := _keyed || _g;
+        END IF;
+    END LOOP;
+
+    IF _keyed IS NOT NULL THEN
+        SELECT array_agg(key), array_agg(_ids[first]), array_agg(_seqs[first]), array_agg(_now + period)
+        INTO _keys, _first_ids, _first_seqs, _expiries FROM unnest(_keyed);
+        _holders := CASE
+            WHEN _may_wait THEN take_keys(_queue, _keys, _first_ids, _first_seqs, _expiries, _now)
+            ELSE try_keys(_queue, _keys, _first_ids, _first_seqs, _expiries, _now)
+        END;
+        FOR _i IN 1 .. cardinality(_keyed) LOOP
+            CONTINUE WHEN _holders[_i].seq = _first_seqs[_i];
+            _first := _keyed[_i].first;
+            _last := _keyed[_i].last;
+            _holder := _holders[_i].id;
+            _reason := CASE
+                WHEN _holder IS NULL THEN 'busy'
+                WHEN _holder = _ids[_first] AND has_task(_queue, _holder) THEN 'repeat'
+                ELSE 'duplicate'
+            END;
+            IF _reason <> 'repeat' THEN
+                _refused := _refused || _first;
+            END IF;
+            RETURN NEXT;
+        END LOOP;
+    END IF;
+    IF cardinality(_writes) > 0 THEN
+        PERFORM write_records(_writes, _refused);
+    END IF;
+END $$;
+
+-- Adds rows, and returns a JSON array of the guards that did not hold. It locks nothing
+-- that a claim or a settle needs, so it may run in a long transaction.
+CREATE FUNCTION api_insert(
+    _queue text, _guards json, _may_wait boolean,
+    _states json, _lasts int[], _ids text[], _lanes bytea[], _keys text[], _headers bytea[], _payloads bytea[]
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint := now_micros();
+    _seqs bigint[] := next_numbers(cardinality(_ids));
+    _refusals json[] := '{}';
+    _r record;
+BEGIN
+    IF _guards IS NOT NULL THEN
+        FOR _r IN
+            SELECT _first AS first, _last AS last, _reason AS reason, _holder AS holder
+            FROM check_guards(_queue, ARRAY(SELECT g FROM json_populate_recordset(NULL::guard, _guards) g), _ids, _seqs, _may_wait, _now)
+        LOOP
+            FOR _i IN _r.first .. _r.last LOOP
+                _seqs[_i] := NULL;
+            END LOOP;
+            _refusals := _refusals || to_json(_r);
+        END LOOP;
+    END IF;
+    PERFORM add_rows(_seqs, _states, _lasts, _ids, _lanes, _keys, _headers, _payloads, _now);
+    RETURN to_json(_refusals);
+END $$;
+
+-- What a success adds to a row of its tree.
+CREATE TYPE addition AS (queue text, id text, open int, holds int, tree_size int, last_number int, links jsonb);
+
+CREATE TYPE growth AS (rows new_rows, own addition, top addition);
+
+CREATE FUNCTION with_addition(_t task_states, _a addition) RETURNS task_states LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    _t.open := _t.open + _a.open;
+    _t.holds := _t.holds + _a.holds;
+    _t.tree_size := _t.tree_size + _a.tree_size;
+    _t.last_number := _t.last_number + _a.last_number;
+    _t.links := coalesce(_t.links || _a.links, _t.links, _a.links);
+    RETURN _t;
+END $$;
+
+CREATE FUNCTION lock_task(_queue text, _id text) RETURNS task_states LANGUAGE plpgsql AS $$
+DECLARE
+    _t task_states;
+BEGIN
+    SELECT * INTO _t FROM task_states WHERE seq = (SELECT seq FROM task_bodies WHERE id = _id AND queue = _queue) FOR UPDATE;
+    RETURN _t;
+END $$;
+
+-- Records that a task's job has run, and adds what the job has added to its tree. The caller saves the task.
+CREATE FUNCTION succeed(_t task_states, _result bytea, _json json, _now bigint) RETURNS task_states LANGUAGE plpgsql AS $$
+DECLARE
+    _g growth;
+    _r new_rows;
+    _top task_states;
+BEGIN
+    _t.state := 'success';
+    _t.expires := NULL;
+    _t.progress := 1;
+    _t.result := coalesce(_result, _t.result);
+    _t.size := _t.size + coalesce(length(_result), 0);
+    IF _json IS NULL THEN
+        RETURN _t;
+    END IF;
+    _g := json_populate_record(NULL::growth, _json);
+    _top := lock_task((_g.top).queue, (_g.top).id);
+    IF _top.seq IS NOT NULL THEN
+        PERFORM propagate(save(ARRAY[_top], ARRAY[with_addition(_top, _g.top)], _now), _now);
+    END IF;
+    _r := _g.rows;
+    IF _r.ids IS NOT NULL THEN
+        PERFORM add_rows(next_numbers(cardinality(_r.ids)), _r.states, _r.lasts, _r.ids, _r.lanes, _r.unique_keys, _r.headers, _r.payloads, _now);
+    END IF;
+    RETURN with_addition(_t, _g.own);
+END $$;

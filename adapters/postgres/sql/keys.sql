@@ -1,0 +1,35 @@
+-- Takes those of some unique keys that are free, and returns the holder of each. It waits for
+-- a transaction that has taken one. A key that is held is not locked, and is no SQL error.
+CREATE FUNCTION take_keys(_queue text, _keys text[], _ids text[], _seqs bigint[], _expiries bigint[], _now bigint)
+RETURNS unique_keys[] LANGUAGE plpgsql AS $$
+DECLARE
+    _holders unique_keys[];
+BEGIN
+    LOOP
+        DELETE FROM unique_keys WHERE queue = _queue AND key = ANY (_keys) AND coalesce(expires <= _now, false);
+        INSERT INTO unique_keys (queue, key, id, seq, expires)
+        SELECT _queue, key, id, seq, expires FROM unnest(_keys, _ids, _seqs, _expiries) AS wanted(key, id, seq, expires)
+        ORDER BY key COLLATE "C", seq
+        ON CONFLICT DO NOTHING;
+
+        _holders := ARRAY(SELECT (SELECT k FROM unique_keys k WHERE queue = _queue AND key = wanted) FROM unnest(_keys) AS wanted);
+        IF num_nulls(VARIADIC _holders) = 0 THEN -- or else one was freed just now
+            RETURN _holders;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Is take_keys, but gives NULL for a key rather than wait for another transaction.
+CREATE FUNCTION try_keys(_queue text, _keys text[], _ids text[], _seqs bigint[], _expiries bigint[], _now bigint)
+RETURNS unique_keys[] LANGUAGE plpgsql SET lock_timeout = '2ms' AS $$
+DECLARE
+    _half int := cardinality(_keys) / 2;
+BEGIN
+    RETURN take_keys(_queue, _keys, _ids, _seqs, _expiries, _now);
+EXCEPTION WHEN lock_not_available THEN
+    IF _half = 0 THEN
+        RETURN ARRAY[NULL::unique_keys];
+    END IF;
+    RETURN try_keys(_queue, _keys[:_half], _ids[:_half], _seqs[:_half], _expiries[:_half], _now)
+        || try_keys(_queue, _keys[_half + 1:], _ids[_half + 1:], _seqs[_half + 1:], _expiries[_half + 1:], _now);
+END $$;

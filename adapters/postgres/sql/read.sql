@@ -1,0 +1,164 @@
+-- These are all STABLE, so each sees the database as it was at one instant.
+
+-- A task as Go reads it. All is NULL for one that is missing.
+CREATE TYPE description AS (state json, id text, unique_key text, header bytea, payload bytea);
+
+CREATE FUNCTION describe(_seqs bigint[], _whole boolean, _now bigint) RETURNS SETOF description LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _seq bigint;
+    _t task_states;
+    _d description;
+BEGIN
+    FOREACH _seq IN ARRAY _seqs LOOP
+        SELECT * INTO _t FROM task_states WHERE seq = _seq;
+        _t := catch_up(_t, _now);
+        _t.state := counted(_t.state, _t.expires, 0);
+        _t.failures := CASE WHEN _whole THEN _t.failures END;
+        SELECT to_json(_t), id, unique_key, header, CASE WHEN _whole THEN payload END INTO _d FROM task_bodies WHERE seq = _seq;
+        RETURN NEXT _d;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION api_read(_queue text, _ids text[], _whole boolean) RETURNS SETOF description LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _seqs bigint[] := ARRAY(SELECT (SELECT seq FROM task_bodies WHERE id = wanted AND queue = _queue) FROM unnest(_ids) AS wanted);
+BEGIN
+    RETURN QUERY SELECT * FROM describe(_seqs, _whole, now_micros());
+END $$;
+
+CREATE FUNCTION api_locate(_ids text[]) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT coalesce((SELECT queue FROM task_bodies WHERE id = wanted LIMIT 1), '') FROM unnest(_ids) AS wanted;
+END $$;
+
+CREATE FUNCTION api_queues() RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT queue FROM task_counts UNION SELECT name FROM queues ORDER BY 1;
+END $$;
+
+-- Returns the leased tasks of those claims of a queue whose leases may run out by a time.
+CREATE FUNCTION leased(_queue text, _by bigint) RETURNS SETOF task_states LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT t.* FROM leases l, LATERAL (
+        SELECT * FROM task_states WHERE seq = ANY (l.seqs) AND lease = l.token AND expires IS NOT NULL OFFSET 0
+    ) t WHERE l.queue = _queue AND l.expires <= coalesce(_by, l.expires);
+END $$;
+
+-- Returns the earliest due time of a task that is in line. Within a profile and a priority that
+-- is the first task's, so it hops from one to the next, a bounded number of times.
+CREATE FUNCTION oldest_in_line(_queue text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _f front := ('', 0, NULL, NULL);
+    _oldest bigint;
+BEGIN
+    FOR _hop IN 1 .. 2000 LOOP
+        SELECT profile, -priority::bigint, due, seq INTO _f FROM task_states
+        WHERE state = 'ready' AND queue = _queue AND expires IS NULL AND (profile, -priority::bigint) > (_f.profile COLLATE "C", _f.rank)
+        ORDER BY profile, -priority::bigint, due LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        _oldest := least(_oldest, _f.due);
+    END LOOP;
+    RETURN _oldest;
+END $$;
+
+-- Returns rows to add up. Tasks whose delay or lease has run out since a worker last looked count as waiting.
+CREATE FUNCTION api_stats(_queue text)
+RETURNS TABLE (_profile text, _status text, _tasks bigint, _waited bigint, _paused boolean) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _now bigint := now_micros();
+BEGIN
+    RETURN QUERY
+    VALUES ('', '', 0::bigint, _now - least(oldest_in_line(_queue), earliest(_queue, 'held'), _now), is_paused(_queue));
+
+    RETURN QUERY
+    SELECT profile, status_of(state, NULL, 0), sum(tasks)::bigint, 0::bigint, false FROM task_counts
+    WHERE queue = _queue AND state NOT IN ('dormant', 'forwarded') GROUP BY profile, state HAVING sum(tasks) <> 0;
+
+    RETURN QUERY
+    SELECT profile, move.status, n * sign, _now - since, false FROM (
+        SELECT profile, 'pending' AS status, count(*) AS n, min(at) AS since FROM task_states
+        WHERE state = 'delayed' AND queue = _queue AND at <= _now AND failed = 0 GROUP BY profile
+        UNION ALL
+        SELECT profile, 'running', count(*), min(expires) FROM leased(_queue, _now)
+        WHERE expires <= _now AND failed = 0 AND NOT is_completed(seq) GROUP BY profile
+    ) overdue, LATERAL (VALUES (overdue.status, -1), ('waiting', 1)) AS move(status, sign);
+END $$;
+
+-- Returns up to _most tasks from each of the indexes that have tasks of a status, or of any if that is NULL.
+CREATE FUNCTION candidates(_queue text, _status text, _most int, _now bigint) RETURNS SETOF bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _state state;
+BEGIN
+    IF _status = 'running' THEN
+        RETURN QUERY SELECT seq FROM leased(_queue, NULL);
+    ELSIF _status = 'failed' THEN
+        RETURN QUERY SELECT seq FROM task_states WHERE failed > 0 AND queue = _queue LIMIT _most;
+    ELSIF _status = 'waiting' THEN
+        RETURN QUERY SELECT seq FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now LIMIT _most;
+    END IF;
+    FOREACH _state IN ARRAY enum_range(NULL::state) LOOP
+        CONTINUE WHEN _state = 'dormant' OR status_of(_state, NULL, 0) <> _status;
+        IF _state = 'ready' THEN
+            RETURN QUERY SELECT seq FROM task_states WHERE state = 'ready' AND queue = _queue LIMIT _most;
+        ELSE
+            RETURN QUERY SELECT seq FROM task_states WHERE state <> 'ready' AND queue = _queue AND state = _state LIMIT _most;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION is_listed(_t task_states, _status text, _profile text, _job bytea, _now bigint) RETURNS boolean STABLE
+RETURN _t.state <> 'dormant' AND coalesce(_t.profile = _profile, true)
+    AND coalesce(_t.lane = _job OR position(_job || '\x0a'::bytea IN _t.lane) = 1, true)
+    AND (_status IS NULL OR _t.state <> 'forwarded' AND _status = CASE
+        WHEN _t.failed = 0 AND (_t.state = 'delayed' AND _t.at <= _now OR _t.expires <= _now) THEN 'waiting'
+        ELSE status_of(_t.state, _t.expires, _t.failed)
+    END);
+
+-- Returns a page of the tasks numbered from _low to _high. Each row has the last number that the page
+-- covers, or NULL if that is the end. The first row has nothing else.
+--
+-- No index has the order of a listing, since it would slow every claim. Few tasks are sorted out of
+-- the indexes that there are; many are found by reading a stretch of the table.
+CREATE FUNCTION api_list(_queue text, _status text, _profile text, _job bytea, _low bigint, _high bigint, _newest boolean, _limit int)
+RETURNS TABLE (_last bigint, _state json, _id text, _key text, _header bytea, _payload bytea) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _most_sorted constant int := 20000;
+    _most_scanned constant int := 100000;
+    _now bigint := now_micros();
+    _seqs bigint[] := ARRAY(SELECT candidates(_queue, _status, _most_sorted + 1, _now));
+BEGIN
+    IF cardinality(_seqs) > _most_sorted AND _newest THEN
+        _seqs := ARRAY(SELECT seq FROM task_states WHERE seq BETWEEN _low AND _high ORDER BY seq DESC LIMIT _most_scanned);
+        _last := _seqs[_most_scanned];
+    ELSIF cardinality(_seqs) > _most_sorted THEN
+        _seqs := ARRAY(SELECT seq FROM task_states WHERE seq BETWEEN _low AND _high ORDER BY seq LIMIT _most_scanned);
+        _last := _seqs[_most_scanned];
+    ELSE
+        _seqs := ARRAY(
+            SELECT seq FROM unnest(_seqs) AS seq WHERE seq BETWEEN _low AND _high GROUP BY seq ORDER BY CASE WHEN _newest THEN -seq ELSE seq END
+        );
+    END IF;
+    _seqs := ARRAY(
+        SELECT number FROM unnest(_seqs) AS number
+        WHERE (SELECT queue = _queue AND is_listed(t, _status, _profile, _job, _now) FROM task_states t WHERE seq = number)
+        LIMIT _limit + 1
+    );
+    IF cardinality(_seqs) > _limit THEN
+        _last := _seqs[_limit];
+    END IF;
+    RETURN NEXT;
+    RETURN QUERY SELECT _last, d.* FROM describe(_seqs[:_limit], false, _now) d;
+END $$;
+
+-- Returns the leased tasks that have reported progress and whose ids start with a text.
+CREATE FUNCTION api_in_progress(_queue text, _prefix text) RETURNS SETOF description LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _now bigint := now_micros();
+    _seqs bigint[] := ARRAY(
+        SELECT seq FROM leased(_queue, NULL) t
+        WHERE expires > _now AND progress > 0 AND starts_with((SELECT id FROM task_bodies WHERE seq = t.seq), _prefix)
+    );
+BEGIN
+    RETURN QUERY SELECT * FROM describe(_seqs, false, _now);
+END $$;

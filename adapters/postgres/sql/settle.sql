@@ -1,0 +1,199 @@
+-- Renewals and plain successes take one statement for all. Their tasks' numbers come in
+-- ascending order, so that width_bucket finds each row's place in the arrays.
+
+CREATE TYPE settle AS (
+    seq bigint, token bigint, verb text, attempts int, lost int, unknown bigint, delay bigint, error bytea, result bytea,
+    growth json, completing boolean
+);
+
+-- Returns the numbers in _all that are not in _done.
+CREATE FUNCTION missing(_all bigint[], _done bigint[]) RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF cardinality(_done) = cardinality(_all) THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(SELECT unnest(_all) EXCEPT SELECT unnest(_done));
+END $$;
+
+-- Tells why a holder cannot settle a task: it is cancelled or lost, or it ran or was otherwise settled
+-- under that lease. If it is still leased, it is busy.
+CREATE FUNCTION why_not_held(_seq bigint, _token bigint) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT CASE
+            WHEN lease = -_token THEN 'cancelled'
+            WHEN lease IS DISTINCT FROM _token THEN 'lost'
+            WHEN has_run(state) OR is_completed(seq) THEN 'ran'
+            WHEN expires IS NULL THEN 'settled'
+            ELSE 'busy'
+        END FROM task_states WHERE seq = _seq
+    ), 'lost');
+END $$;
+
+CREATE FUNCTION refusals(_seqs bigint[], _tokens bigint[], _done bigint[]) RETURNS TABLE (_position int, _reason text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _seq bigint;
+BEGIN
+    FOREACH _seq IN ARRAY missing(_seqs, _done) LOOP
+        _position := width_bucket(_seq, _seqs);
+        _reason := why_not_held(_seq, _tokens[_position]);
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+-- Notes that so many tasks of a claim have been settled.
+CREATE FUNCTION count_settled(_queue text, _token bigint, _count bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leases WHERE queue = _queue AND token = _token AND unsettled <= _count;
+    IF NOT FOUND THEN
+        UPDATE leases SET unsettled = unsettled - _count WHERE queue = _queue AND token = _token;
+    END IF;
+END $$;
+
+-- A lease that has run out is renewed too, as long as no claim has noticed: the task has had no other holder.
+CREATE FUNCTION api_renew(_queue text, _seqs bigint[], _tokens bigint[], _progress float8[], _lease bigint)
+RETURNS TABLE (_position int, _reason text) LANGUAGE plpgsql AS $$
+DECLARE
+    _expires bigint := now_micros() + _lease;
+    _done bigint[];
+BEGIN
+    WITH renewed AS (
+        UPDATE task_states SET expires = _expires, progress = coalesce(nullif(_progress[width_bucket(seq, _seqs)], -1), progress)
+        WHERE seq = ANY (_seqs) AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL
+        RETURNING seq
+    )
+    SELECT array_agg(seq) INTO _done FROM renewed;
+    UPDATE leases SET expires = _expires WHERE queue = _queue AND token = ANY (_tokens) AND expires > _expires;
+    RETURN QUERY SELECT * FROM refusals(_seqs, _tokens, _done);
+END $$;
+
+CREATE FUNCTION api_finish(
+    _queue text, _seqs bigint[], _tokens bigint[], _attempts int[], _lost int[], _unknown bigint[], _results bytea[]
+) RETURNS TABLE (_position int, _reason text) LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint := now_micros();
+    _group record;
+    _done bigint[] := '{}';
+    _holders bigint[];
+    _notices notice[];
+    _token bigint;
+    _count bigint := 0;
+BEGIN
+    FOR _group IN
+        WITH ran AS (
+            UPDATE task_states SET state = state_after_run(open, failed, holds, member, awaited), at = _now, expires = NULL, progress = 1,
+                attempts = _attempts[width_bucket(seq, _seqs)],
+                lost = _lost[width_bucket(seq, _seqs)],
+                unknown = _unknown[width_bucket(seq, _seqs)],
+                result = _results[width_bucket(seq, _seqs)],
+                size = size + coalesce(length(_results[width_bucket(seq, _seqs)]), 0)
+            WHERE seq = ANY (_seqs) AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL
+            RETURNING seq, lease, profile, state, failed, size, run_bytes, has_key, links
+        ), groups AS (
+            SELECT lease, profile, state, failed, has_key, links,
+                array_agg(seq) AS seqs, count(*) AS tasks, sum(size) AS size, sum(size + run_bytes) AS bytes
+            FROM ran GROUP BY lease, profile, state, failed, has_key, links
+        ), counts AS (
+            INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+            SELECT _queue, profile, move.state, sum(tasks) * sign, sum(bytes)
+            FROM groups, LATERAL (VALUES (counted('ready', 0, failed), -1), (counted(groups.state, NULL, failed), 1)) AS move(state, sign)
+            GROUP BY profile, move.state, sign
+        )
+        SELECT * FROM groups ORDER BY lease
+    LOOP
+        _done := _done || _group.seqs;
+        IF _group.has_key AND has_finished(_group.state) THEN
+            _holders := _holders || _group.seqs;
+        END IF;
+        IF _group.links IS NOT NULL THEN
+            _notices := _notices || (
+                _group.links, events_between('ready', _group.failed, _group.state, _group.failed), _group.tasks, _group.size, NULL, NULL
+            )::notice;
+        END IF;
+        IF _group.lease <> _token THEN
+            PERFORM count_settled(_queue, _token, _count);
+            _count := 0;
+        END IF;
+        _token := _group.lease;
+        _count := _count + _group.tasks;
+    END LOOP;
+    PERFORM count_settled(_queue, _token, _count);
+
+    IF _holders IS NOT NULL THEN
+        DELETE FROM unique_keys WHERE seq = ANY (_holders);
+    END IF;
+    IF _notices IS NOT NULL THEN
+        PERFORM propagate(_notices, _now);
+    END IF;
+    IF cardinality(_done) < cardinality(_seqs) THEN
+        RETURN QUERY SELECT * FROM refusals(_seqs, _tokens, _done);
+    END IF;
+END $$;
+
+-- Returns a leased task as a settle leaves it. The caller saves it.
+CREATE FUNCTION settled(_t task_states, _s settle, _now bigint) RETURNS task_states LANGUAGE plpgsql AS $$
+BEGIN
+    _t.expires := NULL;
+    IF _s.verb = 'leave' THEN
+        _t.progress := 0;
+        RETURN _t;
+    END IF;
+    _t.attempts := _s.attempts;
+    _t.lost := _s.lost;
+    _t.unknown := _s.unknown;
+    IF _s.verb = 'done' THEN
+        RETURN succeed(_t, _s.result, _s.growth, _now);
+    END IF;
+    IF _s.error IS NOT NULL THEN
+        _t.error := _s.error;
+        _t.failures := _t.failures[greatest(cardinality(_t.failures) + 2 - {{.MaxFailures}}, 1):] || (_t.attempts, _now, _s.error)::failure;
+    END IF;
+    IF _s.verb = 'bury' THEN
+        _t.state := 'buried';
+        _t.at := _now;
+        RETURN _t;
+    END IF;
+    _t.progress := 0;
+    _t.due := coalesce(_now + _s.delay, _t.due);
+    RETURN enqueue(_t, _now);
+END $$;
+
+-- Takes the settles that the other two do not. A task that its job has completed in a transaction
+-- succeeds, whatever the settle says, and the verb check does nothing but that. While that transaction
+-- is open, the reason is busy.
+CREATE FUNCTION api_settle(_queue text, _json json) RETURNS TABLE (_position int, _reason text) LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint := now_micros();
+    _s settle;
+    _completion settle;
+    _t task_states;
+    _olds task_states[];
+    _news task_states[];
+BEGIN
+    _position := 0;
+    FOR _s IN SELECT * FROM json_populate_recordset(NULL::settle, _json) LOOP
+        _position := _position + 1;
+        _t := NULL;
+        IF NOT _s.completing THEN
+            SELECT * INTO _t FROM task_states WHERE seq = _s.seq AND lease = _s.token AND expires IS NOT NULL FOR UPDATE;
+        ELSIF _s.verb <> 'check' OR is_completed(_s.seq) THEN
+            SELECT * INTO _t FROM task_states WHERE seq = _s.seq AND lease = _s.token AND expires IS NOT NULL FOR UPDATE SKIP LOCKED;
+        END IF;
+        IF _t.seq IS NULL THEN
+            _reason := why_not_held(_s.seq, _s.token);
+            RETURN NEXT;
+            CONTINUE;
+        END IF;
+        _completion := take_completion(_t.seq);
+        IF _completion.seq IS NOT NULL THEN
+            _s := _completion;
+            _reason := 'ran';
+            RETURN NEXT;
+        END IF;
+        _olds := _olds || _t;
+        _news := _news || settled(_t, _s, _now);
+    END LOOP;
+    PERFORM count_settled(_queue, lease, count(*)) FROM unnest(_olds) GROUP BY lease;
+    PERFORM propagate(save(_olds, _news, _now), _now);
+END $$;

@@ -1,0 +1,258 @@
+-- Every change to a task that is not a plain push, claim or success goes through save or remove.
+-- They return notices, which propagate turns into signals to the linked tasks.
+
+-- Some events have happened to so many tasks that have the same links.
+CREATE TYPE notice AS (links jsonb, events text[], tasks int, bytes bigint, cause_id text, cause_error bytea);
+
+-- The sum of the signals for one task. The cause is the position of the notice that sets it.
+CREATE TYPE inbox AS (
+    seq bigint, unblocks int, open int, failed int, holds int, runs int, bytes bigint, cause int,
+    remove boolean, remove_dormant boolean
+);
+
+CREATE FUNCTION events_between(_old state, _old_failed int, _new state, _new_failed int) RETURNS text[] IMMUTABLE
+RETURN array_remove(ARRAY[
+    CASE WHEN has_run(_new) AND NOT has_run(_old) THEN 'ran' END,
+    CASE WHEN has_finished(_new) AND NOT has_finished(_old) THEN 'finished' END,
+    CASE WHEN has_failed(_new, _new_failed) AND NOT has_failed(_old, _old_failed) THEN 'failed' END,
+    CASE WHEN has_failed(_old, _old_failed) AND NOT has_failed(_new, _new_failed) THEN 'reopened' END,
+    CASE WHEN has_retired(_new) AND NOT has_retired(_old) THEN 'retired' END
+], NULL);
+
+CREATE FUNCTION notice_of(_old task_states, _t task_states) RETURNS notice LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _n notice := (_t.links, events_between(_old.state, _old.failed, _t.state, _t.failed), 1, _t.size, NULL, NULL);
+BEGIN
+    IF 'failed' = ANY (_n.events) AND _t.state = 'buried' THEN
+        _n.cause_id := (SELECT id FROM task_bodies WHERE seq = _t.seq);
+        _n.cause_error := substr(_t.error, 1, {{.MaxCause}});
+    ELSIF 'failed' = ANY (_n.events) THEN
+        _n.cause_id := _t.cause_id;
+        _n.cause_error := _t.cause_error;
+    END IF;
+    RETURN _n;
+END $$;
+
+-- Replaces tasks that the caller has locked.
+CREATE FUNCTION save(_olds task_states[], _news task_states[], _now bigint) RETURNS notice[] LANGUAGE plpgsql AS $$
+DECLARE
+    _old task_states;
+    _t task_states;
+    _notices notice[];
+    _ended bigint[];
+    _woken text[] := '{}';
+BEGIN
+    IF _news IS NULL THEN
+        RETURN NULL;
+    END IF;
+    FOR _i IN 1 .. cardinality(_news) LOOP
+        _old := _olds[_i];
+        _t := _news[_i];
+        IF has_run(_t.state) THEN
+            _t.state := state_after_run(_t.open, _t.failed, _t.holds, _t.member, _t.awaited);
+            IF NOT has_run(_old.state) OR has_ended(_t.state, _t.failed) <> has_ended(_old.state, _old.failed) THEN
+                _t.at := _now;
+            END IF;
+        ELSIF _t.state IN ('ready', 'delayed') AND _t.expires IS NULL AND _t.queue <> ALL (_woken) THEN
+            _woken := _woken || _t.queue;
+            PERFORM wake_workers(_t.queue);
+        END IF;
+        _t.held_in := CASE WHEN _t.state = 'held' THEN _t.held_in END;
+        _news[_i] := _t;
+
+        IF _t.has_key AND has_ended(_t.state, _t.failed) THEN
+            _ended := _ended || _t.seq;
+        ELSIF _t.has_key AND has_ended(_old.state, _old.failed) THEN
+            PERFORM take_keys(queue, ARRAY[unique_key], ARRAY[id], ARRAY[seq], NULL, _now) FROM task_bodies WHERE seq = _t.seq;
+        END IF;
+        IF _t.links IS NOT NULL AND (_t.state <> _old.state OR _t.failed <> _old.failed) THEN
+            _notices := _notices || notice_of(_old, _t);
+        END IF;
+    END LOOP;
+
+    -- A join by ctid leaves the planner no choice.
+    UPDATE task_states s SET
+        due = n.due, at = n.at, lease = n.lease, expires = n.expires, delay = n.delay, unknown = n.unknown,
+        run_bytes = n.run_bytes, progress = n.progress, state = n.state, priority = n.priority, size = n.size,
+        attempts = n.attempts, lost = n.lost, waits = n.waits, open = n.open, failed = n.failed, holds = n.holds,
+        tree_size = n.tree_size, runs = n.runs, last_number = n.last_number, recovered = n.recovered, awaited = n.awaited,
+        profile = n.profile, held_in = n.held_in, error = n.error, result = n.result, failures = n.failures,
+        links = n.links, cause_id = n.cause_id, cause_error = n.cause_error
+    FROM unnest(_news) n
+    WHERE s.ctid = (SELECT ctid FROM task_states WHERE seq = n.seq);
+
+    INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+    SELECT queue, profile, state, sum(tasks), sum(bytes) FROM (
+        SELECT queue, profile, counted(state, expires, failed) AS state, -1 AS tasks, -size - run_bytes AS bytes FROM unnest(_olds)
+        UNION ALL
+        SELECT queue, profile, counted(state, expires, failed), 1, size + run_bytes FROM unnest(_news)
+    ) changes GROUP BY queue, profile, state;
+
+    IF _ended IS NOT NULL THEN
+        DELETE FROM unique_keys WHERE seq = ANY (_ended);
+    END IF;
+    RETURN _notices;
+END $$;
+
+-- Deletes rows, or with _only those of them that are still in that state.
+CREATE FUNCTION remove(_rows tid[], _only state) RETURNS notice[] LANGUAGE plpgsql AS $$
+DECLARE
+    _seqs bigint[];
+    _open bigint[];
+    _notices notice[];
+BEGIN
+    WITH gone AS (
+        DELETE FROM task_states WHERE ctid = ANY (_rows) AND state = coalesce(_only, state)
+        RETURNING seq, queue, profile, state, counted(state, expires, failed), size + run_bytes AS bytes, links,
+            has_ended(state, failed) AS ended
+    ), counts AS (
+        INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+        SELECT queue, profile, counted, -count(*), -sum(bytes) FROM gone GROUP BY queue, profile, counted
+    )
+    SELECT array_agg(seq), array_agg(seq) FILTER (WHERE NOT ended), array_agg((
+        links,
+        array_remove(ARRAY[CASE WHEN NOT ended THEN 'abandoned' END, 'deleted', CASE WHEN NOT has_retired(state) THEN 'retired' END], NULL),
+        1, 0, CASE WHEN NOT ended THEN (SELECT id FROM task_bodies WHERE seq = gone.seq) END, NULL
+    )::notice) FILTER (WHERE links IS NOT NULL AND (state <> 'kept' OR links @? '$[*].on ? (exists (@.deleted) || exists (@.retired))'))
+    INTO _seqs, _open, _notices FROM gone;
+
+    DELETE FROM task_bodies WHERE seq = ANY (_seqs);
+    IF _open IS NOT NULL THEN
+        DELETE FROM unique_keys WHERE seq = ANY (_open) AND expires IS NULL;
+        DELETE FROM completions WHERE seq = ANY (_open);
+    END IF;
+    RETURN _notices;
+END $$;
+
+-- Locks tasks in the order of their numbers, and returns where their rows are.
+CREATE FUNCTION lock_rows(_seqs bigint[]) RETURNS tid[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT ctid FROM task_states WHERE seq = ANY (_seqs) FOR UPDATE);
+END $$;
+
+CREATE FUNCTION inboxes_of(_notices notice[]) RETURNS inbox[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (seq, unblocks, open, failed, holds, runs, bytes, cause, remove, remove_dormant)::inbox FROM (
+            SELECT (SELECT seq FROM task_bodies b WHERE b.id = target.id AND b.queue = target.queue) AS seq,
+                sum(CASE signal WHEN 'unblock' THEN tasks ELSE 0 END) AS unblocks,
+                sum(CASE signal WHEN 'subtract_open' THEN -tasks ELSE 0 END) AS open,
+                sum(CASE signal WHEN 'add_failed' THEN tasks WHEN 'subtract_failed' THEN -tasks ELSE 0 END) AS failed,
+                sum(CASE signal WHEN 'subtract_hold' THEN -tasks ELSE 0 END) AS holds,
+                sum(CASE signal WHEN 'add_run' THEN tasks ELSE 0 END) AS runs,
+                sum(CASE signal WHEN 'add_run' THEN bytes ELSE 0 END) AS bytes,
+                max(notice) FILTER (WHERE signal IN ('add_failed', 'subtract_failed')) AS cause,
+                bool_or(signal = 'remove') AS remove,
+                bool_or(signal = 'remove_dormant') AS remove_dormant
+            FROM (
+                SELECT n.ordinality AS notice, n.tasks, n.bytes, link.queue, link.prefix, link."on" ->> event AS signal,
+                    generate_series(link.first, link.last) AS number
+                FROM unnest(_notices) WITH ORDINALITY n,
+                    jsonb_to_recordset(n.links) AS link(queue text, prefix text, first int, last int, "on" jsonb),
+                    unnest(n.events) AS event
+                WHERE link."on" ? event
+            ) sent, LATERAL (SELECT queue, CASE number WHEN 0 THEN prefix ELSE prefix || '.' || number END AS id) target
+            GROUP BY target.queue, target.id OFFSET 0
+        ) sums WHERE seq IS NOT NULL ORDER BY seq
+    );
+END $$;
+
+-- Releases those of some tasks that wait for one signal and nothing else, and returns the others.
+CREATE FUNCTION release_at_once(_seqs bigint[], _now bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    _blocked state := 'blocked'; -- a constant would let the planner choose an index of states
+    _released bigint[];
+    _queues text[];
+BEGIN
+    WITH released AS (
+        UPDATE task_states SET state = 'ready', waits = 0, due = _now, at = NULL
+        WHERE seq = ANY (_seqs) AND state = _blocked AND waits = 1 AND delay IS NULL AND due <= _now AND failed = 0
+        RETURNING seq, queue, profile
+    ), counts AS (
+        INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+        SELECT queue, profile, move.state, n * move.sign, 0
+        FROM (SELECT queue, profile, count(*) AS n FROM released GROUP BY queue, profile) sums,
+            (VALUES ('blocked'::state, -1), ('ready', 1)) AS move(state, sign)
+        RETURNING queue
+    )
+    SELECT ARRAY(SELECT seq FROM released), ARRAY(SELECT DISTINCT queue FROM counts) INTO _released, _queues;
+    PERFORM wake_workers(queue) FROM unnest(_queues) AS queue;
+    IF cardinality(_released) = cardinality(_seqs) THEN
+        RETURN NULL;
+    END IF;
+    RETURN ARRAY(SELECT unnest(_seqs) EXCEPT SELECT unnest(_released) ORDER BY 1);
+END $$;
+
+-- Applies each inbox to its task. _notices are those that the inboxes came from.
+CREATE FUNCTION deliver(_inboxes inbox[], _notices notice[], _now bigint) RETURNS notice[] LANGUAGE plpgsql AS $$
+DECLARE
+    _in inbox;
+    _t task_states;
+    _olds task_states[];
+    _news task_states[];
+    _unwanted bigint[];
+BEGIN
+    FOREACH _in IN ARRAY _inboxes LOOP
+        SELECT * INTO _t FROM task_states WHERE seq = _in.seq FOR UPDATE;
+        CONTINUE WHEN NOT FOUND;
+        IF _in.remove_dormant AND _t.state = 'dormant' AND _in.unblocks < _t.waits THEN
+            _unwanted := _unwanted || _t.seq;
+            CONTINUE;
+        END IF;
+        _olds := _olds || _t;
+        _t.open := _t.open + _in.open;
+        _t.failed := _t.failed + _in.failed;
+        _t.holds := _t.holds + _in.holds;
+        _t.runs := _t.runs + _in.runs;
+        _t.run_bytes := _t.run_bytes + _in.bytes;
+        IF _in.cause IS NOT NULL THEN
+            _t.cause_id := _notices[_in.cause].cause_id;
+            _t.cause_error := _notices[_in.cause].cause_error;
+        END IF;
+        IF _in.unblocks > 0 AND _t.waits > 0 THEN
+            _t.waits := greatest(_t.waits - _in.unblocks, 0);
+            IF _t.waits = 0 AND _t.state IN ('blocked', 'dormant') THEN
+                _t.delay := coalesce(_t.delay, 0);
+                _t := enqueue(_t, _now);
+            END IF;
+        END IF;
+        _news := _news || _t;
+    END LOOP;
+    RETURN save(_olds, _news, _now) || CASE WHEN _unwanted IS NOT NULL THEN remove(lock_rows(_unwanted), NULL) END;
+END $$;
+
+-- Applies the signals of some notices, and those that follow from them. It takes a short way for
+-- the two signals that go to wide ranges.
+CREATE FUNCTION propagate(_notices notice[], _now bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _removed bigint[];
+    _unblocked bigint[];
+    _others inbox[];
+    _next notice[];
+BEGIN
+    WHILE cardinality(_notices) > 0 LOOP
+        SELECT array_agg(seq) FILTER (WHERE remove),
+            array_agg(seq) FILTER (WHERE only_unblocks),
+            array_agg(i) FILTER (WHERE NOT remove AND NOT only_unblocks)
+        INTO _removed, _unblocked, _others
+        FROM unnest(inboxes_of(_notices)) i,
+            LATERAL (SELECT unblocks = 1 AND open = 0 AND holds = 0 AND runs = 0 AND cause IS NULL
+                AND NOT remove AND NOT remove_dormant AS only_unblocks) kind;
+
+        _next := NULL;
+        IF _others IS NOT NULL THEN
+            _next := deliver(_others, _notices, _now);
+        END IF;
+        IF _unblocked IS NOT NULL THEN
+            _unblocked := release_at_once(_unblocked, _now);
+        END IF;
+        IF _unblocked IS NOT NULL THEN
+            _others := ARRAY(SELECT (seq, 1, 0, 0, 0, 0, 0, NULL, false, false)::inbox FROM unnest(_unblocked) AS seq);
+            _next := _next || deliver(_others, NULL, _now);
+        END IF;
+        IF _removed IS NOT NULL THEN
+            _next := _next || remove(lock_rows(_removed), NULL);
+        END IF;
+        _notices := _next;
+    END LOOP;
+END $$;

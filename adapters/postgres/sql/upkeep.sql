@@ -1,0 +1,135 @@
+CREATE FUNCTION earliest(_queue text, _state state) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT at FROM task_states WHERE state <> 'ready' AND queue = _queue AND state = _state ORDER BY at LIMIT 1);
+END $$;
+
+-- Puts tasks in line whose delays have run out. None did before _from.
+CREATE FUNCTION promote(_queue text, _from bigint, _most int, _now bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH promoted AS (
+        UPDATE task_states SET state = 'ready', at = NULL WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM task_states WHERE state = 'delayed' AND queue = _queue AND at BETWEEN _from AND _now
+            ORDER BY at LIMIT _most FOR UPDATE SKIP LOCKED
+        )) RETURNING profile, failed
+    )
+    INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+    SELECT _queue, profile, state, n * sign, 0
+    FROM (SELECT profile, count(*) AS n FROM promoted WHERE failed = 0 GROUP BY profile) sums,
+        (VALUES ('delayed'::state, -1), ('ready', 1)) AS move(state, sign);
+END $$;
+
+-- Takes back the tasks whose leases have run out.
+CREATE FUNCTION recover(_queue text, _most int, _now bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _l leases;
+    _olds task_states[];
+    _news task_states[];
+    _t task_states;
+BEGIN
+    FOR _l IN SELECT * FROM leases WHERE queue = _queue AND expires <= _now LIMIT _most FOR UPDATE SKIP LOCKED LOOP
+        _olds := ARRAY(SELECT t FROM task_states t WHERE seq = ANY (_l.seqs) AND lease = _l.token AND expires <= _now FOR UPDATE SKIP LOCKED);
+        _news := NULL;
+        FOREACH _t IN ARRAY _olds LOOP
+            _news := _news || brought_up_to_date(_t, _now);
+        END LOOP;
+        PERFORM propagate(save(_olds, _news, _now), _now);
+
+        SELECT min(expires) INTO _l.expires FROM task_states WHERE seq = ANY (_l.seqs) AND lease = _l.token;
+        IF _l.expires IS NULL THEN
+            DELETE FROM leases WHERE queue = _queue AND token = _l.token;
+        ELSE -- a task that is locked is looked at again shortly
+            UPDATE leases SET expires = CASE WHEN _l.expires > _now THEN _l.expires ELSE _now + 200000 END
+            WHERE queue = _queue AND token = _l.token;
+        END IF;
+        _most := _most - cardinality(_olds);
+        EXIT WHEN _most <= 0;
+    END LOOP;
+END $$;
+
+-- Deletes the oldest retired tasks in a state: those that ended by the cutoff, and as many as it takes to
+-- shed so many tasks and bytes. A tree counts as one task, and goes whole.
+CREATE FUNCTION trim_state(_queue text, _state state, _from bigint, _cutoff bigint, _tasks bigint, _bytes bigint, _most int, _now bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _t record;
+    _rows tid[];
+BEGIN
+    FOR _t IN
+        SELECT ctid AS place, at, size + run_bytes AS bytes, tree_size FROM task_states
+        WHERE state <> 'ready' AND queue = _queue AND state = _state AND at >= _from ORDER BY at, seq
+    LOOP
+        EXIT WHEN _most <= 0 OR _t.at > _cutoff AND _tasks <= 0 AND _bytes <= 0;
+        _rows := _rows || _t.place;
+        _tasks := _tasks - 1;
+        _bytes := _bytes - _t.bytes;
+        _most := _most - 1 - _t.tree_size;
+    END LOOP;
+    PERFORM propagate(remove(_rows, _state), _now);
+END $$;
+
+-- Does for a queue what time calls for, to _most tasks of each kind: it ends delays and leases, if
+-- _timers, and trims the history. It returns how long it is until a timer runs out, whether limits
+-- hold tasks back, and how long it took to find out what there is to do.
+CREATE FUNCTION api_upkeep(
+    _queue text, _timers boolean, _most int, _count bigint, _bytes bigint, _age bigint, _awaited_age bigint,
+    OUT _next bigint, OUT _has_lanes boolean, OUT _search bigint
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint := now_micros();
+    _trims boolean := pg_try_advisory_xact_lock(lock_key('history ' || _queue));
+    _delay_end bigint := earliest(_queue, 'delayed');
+    _lease_end bigint := (SELECT min(expires) FROM leases WHERE queue = _queue);
+    _oldest bigint := earliest(_queue, 'finished');
+    _oldest_awaited bigint := earliest(_queue, 'awaited');
+    _changes bigint;
+    _kept bigint;
+    _kept_bytes bigint;
+BEGIN
+    SELECT count(*), sum(tasks) FILTER (WHERE state = 'finished'), sum(bytes) FILTER (WHERE state = 'finished')
+    INTO _changes, _kept, _kept_bytes FROM task_counts WHERE queue = _queue;
+    _has_lanes := EXISTS (SELECT FROM lanes WHERE queue = _queue);
+    _next := least(_delay_end, _lease_end, _now + 3600000000) - _now;
+    _search := now_micros() - _now;
+
+    IF _timers AND _delay_end <= _now THEN
+        PERFORM promote(_queue, _delay_end, _most, _now);
+    END IF;
+    IF _timers AND _lease_end <= _now THEN
+        PERFORM recover(_queue, _most, _now);
+    END IF;
+    IF NOT _trims THEN
+        RETURN;
+    END IF;
+    -- Trimming a little more than is needed spares most calls the work.
+    _count := CASE WHEN _kept > _count THEN _kept - _count + _count / 64 ELSE 0 END;
+    _bytes := CASE WHEN _kept_bytes > _bytes AND _bytes > 0 THEN _kept_bytes - _bytes + _bytes / 64 ELSE 0 END;
+    IF _count > 0 OR _bytes > 0 OR _oldest <= _now - _age THEN
+        PERFORM trim_state(_queue, 'finished', _oldest, _now - _age, _count, _bytes, _most, _now);
+    END IF;
+    IF _oldest_awaited <= _now - _awaited_age THEN
+        PERFORM trim_state(_queue, 'awaited', _oldest_awaited, _now - _awaited_age, 0, 0, _most, _now);
+    END IF;
+    IF _changes > 64 THEN
+        PERFORM fold_counts(_queue);
+    END IF;
+END $$;
+
+-- Deletes up to _most of each kind of thing that has expired, and folds the counts of the queues that
+-- no worker looks after. It tells whether there may be more.
+CREATE FUNCTION api_sweep(_most int) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint := now_micros();
+    _table text;
+    _deleted int;
+    _more boolean := false;
+BEGIN
+    FOREACH _table IN ARRAY '{store_records, unique_keys, limit_usage, limit_slots}'::text[] LOOP
+        EXECUTE format('DELETE FROM %1$I WHERE ctid = ANY (ARRAY(SELECT ctid FROM %1$I WHERE expires <= $1 LIMIT $2 FOR UPDATE SKIP LOCKED))', _table)
+        USING _now, _most;
+        GET DIAGNOSTICS _deleted = ROW_COUNT;
+        _more := _more OR _deleted = _most;
+    END LOOP;
+    PERFORM fold_counts(queue) FROM (SELECT queue FROM task_counts GROUP BY queue HAVING count(*) > 1000 OFFSET 0) busy
+    WHERE pg_try_advisory_xact_lock(lock_key('history ' || queue));
+    RETURN _more;
+END $$;

@@ -1,0 +1,144 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+)
+
+// Tx wraps an open transaction, so that tasks can be pushed and completed in it. It takes a
+// [pgx.Tx], or a [*sql.Tx] of pgx or lib/pq. A type that embeds either will do, as sqlx's does.
+// With anything else, those calls fail.
+func Tx(tx any) adapters.Tx {
+	switch tx := tx.(type) {
+	case pgx.Tx:
+		return appTx{func(ctx context.Context, query string, arguments args, result *[]byte) error {
+			return tx.QueryRow(ctx, query, arguments...).Scan(result)
+		}}
+	case sqlTx:
+		return appTx{func(ctx context.Context, query string, arguments args, result *[]byte) error {
+			texts, err := asTexts(arguments)
+			if err != nil {
+				return err
+			}
+			return tx.QueryRowContext(ctx, query, texts...).Scan(result)
+		}}
+	default:
+		return appTx{func(context.Context, string, args, *[]byte) error {
+			return adapters.Unsupported("postgres.Tx takes a pgx.Tx or a *sql.Tx, not %T", tx)
+		}}
+	}
+}
+
+// sqlTx is what a *sql.Tx has, and a *sql.DB has not.
+type sqlTx interface {
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+	Rollback() error
+}
+
+// asTexts returns arguments in PostgreSQL's text format, which every driver passes on.
+func asTexts(arguments args) (args, error) {
+	types, texts := pgtype.NewMap(), make(args, len(arguments))
+	for i, argument := range arguments {
+		text, err := encode(types, pgtype.TextFormatCode, argument)
+		if err != nil {
+			return nil, err
+		}
+		if text != nil {
+			texts[i] = string(text)
+		}
+	}
+	return texts, nil
+}
+
+// appTx is a transaction of the application.
+type appTx struct {
+	scan func(ctx context.Context, query string, arguments args, result *[]byte) error
+}
+
+func (appTx) Scheme() string { return scheme }
+
+// callInTx calls a function in the application's transaction, if that is on the broker's database.
+func (b *broker) callInTx(ctx context.Context, tx adapters.Tx, function string, arguments args) (result []byte, err error) {
+	app, ok := tx.(appTx)
+	if !ok {
+		return nil, adapters.Unsupported("%s: the transaction is not from postgres.Tx", b.location)
+	}
+	query := "SELECT CASE WHEN " + identitySQL + " = $" + strconv.Itoa(len(arguments)+1) + " THEN " + b.callOf(function, len(arguments)) + "::text END"
+	for tried := ""; ; {
+		id, err := b.ready(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if id == tried {
+			return nil, adapters.Unsupported("%s: the transaction is on another database", b.location)
+		}
+		err = app.scan(ctx, query, append(arguments[:len(arguments):len(arguments)], id), &result)
+		switch {
+		case isSchemaGone(err):
+			b.identity.Store(nil)
+			return nil, adapters.Unsupported("%s: the transaction is on a database that lacks this schema: %v", b.location, err)
+		case err != nil || result != nil:
+			return result, err
+		}
+		tried = id
+		b.identity.Store(nil) // the server may have restarted
+	}
+}
+
+// InsertInTx implements [adapters.TxTable]. An error of the transaction is the driver's own,
+// so that the application can tell a serialization failure as it does elsewhere.
+func (t *table) InsertInTx(ctx context.Context, tx adapters.Tx, insertions []adapters.Insertion) []error {
+	errs := make([]error, len(insertions))
+	var err error
+	for _, c := range t.planInsert(insertions, allEntries(len(insertions)), errs) {
+		var result []byte
+		if err == nil {
+			result, err = t.broker.callInTx(ctx, tx, "api_insert", c.arguments(t.name, true))
+		}
+		if err == nil {
+			err = c.readRefusals(result, insertions, errs)
+		}
+		for _, entry := range c.entries {
+			errs[entry] = cmp.Or(err, errs[entry])
+		}
+	}
+	t.broker.sweeper.arm()
+	return batch.Part(errs, 0, len(errs))
+}
+
+// completionErrors are by the codes that api_complete raises.
+var completionErrors = map[string]error{"SQ001": adapters.ErrCompleted, "SQ002": adapters.ErrCancelled, "SQ003": adapters.ErrLeaseLost}
+
+// CompleteInTx implements [adapters.TxTable].
+func (t *table) CompleteInTx(ctx context.Context, tx adapters.Tx, s adapters.Settle) error {
+	r := receiptOf(s.Delivery)
+	r.completing.Store(true)
+	_, err := t.broker.callInTx(ctx, tx, "api_complete", args{r.seq, r.token, toJSON(settle{Settle: &s, receipt: r}.record())})
+	return cmp.Or(completionErrors[sqlState(err)], err)
+}
+
+// Completed implements [adapters.TxTable].
+func (t *table) Completed(ctx context.Context, d *adapters.Delivery) (bool, error) {
+	r := receiptOf(d)
+	if !r.completing.Load() || r.completed.Load() {
+		return r.completed.Load(), nil
+	}
+	check := settle{Settle: &adapters.Settle{Delivery: d, Verb: adapters.Renew}, receipt: r}
+	var position int
+	var reason string
+	err := t.broker.transact(ctx, func(s *session) {
+		s.scan("api_settle", args{t.name, toJSON([]settleRecord{check.record()})}, &position, &reason)
+	})
+	if err == nil && reason == "ran" {
+		r.completed.Store(true)
+	}
+	return r.completed.Load(), err
+}
