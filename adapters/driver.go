@@ -123,6 +123,9 @@ type Delivery struct {
 	// the task; any other puts it back and uses no attempt.
 	Load func(ctx context.Context) ([]byte, error)
 
+	// Completer is set if the task's record is in a database that has the application's transactions.
+	Completer Completer
+
 	// Receipt is the driver's own record of the lease.
 	Receipt any
 }

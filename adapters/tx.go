@@ -19,19 +19,32 @@ type TxTable interface {
 	// [DuplicateError] leaves the transaction usable.
 	InsertInTx(ctx context.Context, tx Tx, insertions []Insertion) []error
 
+	Completer
+}
+
+// Completer completes deliveries inside an application's transaction.
+type Completer interface {
 	// CompleteInTx has a [Done] settle apply if the transaction commits, whatever settle or crash follows.
 	// After [ErrLeaseLost] or [ErrCompleted] the transaction cannot commit.
 	CompleteInTx(ctx context.Context, tx Tx, settle Settle) error
 
-	// Completed tells whether such a transaction has committed.
-	Completed(ctx context.Context, delivery *Delivery) (bool, error)
-}
-
-// Completer completes a [Delivery] inside an application's transaction. See [TxTable].
-type Completer interface {
-	CompleteInTx(ctx context.Context, tx Tx, settle Settle) error
+	// Completed tells whether such a transaction has committed. If it can never tell, the
+	// error is [errors.ErrUnsupported].
 	Completed(ctx context.Context, delivery *Delivery) (bool, error)
 }
 
 // ErrCompleted refuses to complete a task for a second time.
 var ErrCompleted = errors.New("the task is complete already")
+
+// Router is a [Store] to which applications push in its own language, which sees no configuration.
+type Router interface {
+	// SetRoutes records where such pushes go. With no route, they go to the table of the queue's name.
+	SetRoutes(ctx context.Context, routes []Route) error
+}
+
+// Route tells which table takes the pushes to a queue.
+type Route struct {
+	Queue  string // as the application names it
+	Table  string
+	Outbox bool // the table is the queue's outbox, whose entries have the format of a spool's
+}

@@ -28,12 +28,12 @@ func (Uninspectable) Find(context.Context, string) (Task, error) {
 
 // List implements [Inspector].
 func (Uninspectable) List(context.Context, Query) (Page, error) {
-	return Page{}, Unsupported("this broker cannot list tasks; SQLite and Redis can")
+	return Page{}, Unsupported("this broker cannot list tasks; SQLite, Postgres and Redis can")
 }
 
 // Change implements [Inspector].
 func (Uninspectable) Change(_ context.Context, change Change, ids []string) []error {
-	return slices.Repeat([]error{Unsupported("this broker cannot %s a task; SQLite and Redis can", change.Action)}, len(ids))
+	return slices.Repeat([]error{Unsupported("this broker cannot %s a task; SQLite, Postgres and Redis can", change.Action)}, len(ids))
 }
 
 // Purge implements [Inspector].

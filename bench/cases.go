@@ -11,6 +11,7 @@ import (
 const (
 	redis      = "redis"
 	sqlite     = "sqlite"
+	postgres   = "postgres"
 	beanstalkd = "beanstalkd"
 
 	slmq  = "slmq"
@@ -18,13 +19,13 @@ const (
 )
 
 var (
-	brokers = []string{redis, sqlite, beanstalkd}
+	brokers = []string{redis, sqlite, postgres, beanstalkd}
 	servers = []string{redis, beanstalkd}
 
-	peers     = map[string][]string{redis: {"asynq", "bullmq"}, sqlite: {"river", "goqite"}, beanstalkd: {"go-beanstalk"}}
-	bulkPeers = map[string][]string{redis: {"bullmq"}, sqlite: {"river", "goqite"}}
-	itself    = map[string][]string{redis: {plain}, sqlite: {plain}, beanstalkd: {plain}}
-	xargs     = map[string][]string{redis: {"xargs"}, sqlite: {"xargs"}, beanstalkd: {"xargs"}}
+	peers     = map[string][]string{redis: {"asynq", "bullmq"}, sqlite: {"river", "goqite"}, postgres: {"river"}, beanstalkd: {"go-beanstalk"}}
+	bulkPeers = map[string][]string{redis: {"bullmq"}, sqlite: {"river", "goqite"}, postgres: {"river"}}
+	itself    = map[string][]string{redis: {plain}, sqlite: {plain}, postgres: {plain}, beanstalkd: {plain}}
+	xargs     = map[string][]string{redis: {"xargs"}, sqlite: {"xargs"}, postgres: {"xargs"}, beanstalkd: {"xargs"}}
 )
 
 // benchmark is a case: one load, and the rows that it gives the table.
@@ -41,7 +42,7 @@ type benchmark struct {
 }
 
 // counts size a load so that each system takes about as long. A peer's is under
-// its name, slmq's under the broker's, and "" serves the rest.
+// its name or under "NAME on BROKER", slmq's under the broker's, and "" serves the rest.
 type counts map[string]int
 
 type row struct {
@@ -54,36 +55,36 @@ type row struct {
 type targets map[string]target
 
 var (
-	drainTasks = counts{redis: 60_000, sqlite: 25_000, beanstalkd: 35_000, "asynq": 15_000, "bullmq": 20_000, "river": 6000, "goqite": 2200, "go-beanstalk": 35_000}
-	wideTasks  = counts{redis: 80_000, sqlite: 60_000, beanstalkd: 40_000, "asynq": 15_000, "bullmq": 22_000, "river": 13_000, "goqite": 2200, "go-beanstalk": 35_000}
+	drainTasks = counts{redis: 60_000, sqlite: 25_000, postgres: 25_000, beanstalkd: 35_000, "asynq": 15_000, "bullmq": 20_000, "river": 6000, "goqite": 2200, "go-beanstalk": 35_000}
+	wideTasks  = counts{redis: 80_000, sqlite: 60_000, postgres: 60_000, beanstalkd: 40_000, "asynq": 15_000, "bullmq": 22_000, "river": 13_000, "river on postgres": 25_000, "goqite": 2200, "go-beanstalk": 35_000}
 )
 
 var mainSet = []benchmark{
 	{
 		name: "drain16", measure: drain, load: load.Spec{Concurrency: 16}, rivals: peers, tasks: drainTasks,
-		rows: []row{{"Drain, concurrency 16", rate, targets{redis: {times: 2.5}, sqlite: {times: 3}, beanstalkd: {times: 0.8}}}},
+		rows: []row{{"Drain, concurrency 16", rate, targets{redis: {times: 2.5}, sqlite: {times: 3}, postgres: {times: 4}, beanstalkd: {times: 0.8}}}},
 	}, {
 		name: "drain128", measure: drain, load: load.Spec{Concurrency: 128}, rivals: peers, tasks: wideTasks,
-		rows: []row{{"Drain, concurrency 128", rate, targets{redis: {times: 3}, sqlite: {times: 3}, beanstalkd: {times: 1}}}},
+		rows: []row{{"Drain, concurrency 128", rate, targets{redis: {times: 3}, sqlite: {times: 3}, postgres: {times: 3}, beanstalkd: {times: 1}}}},
 	}, {
 		name: "remote", measure: drain, load: load.Spec{Concurrency: 16, Prefetch: 64}, roundTrip: time.Millisecond, brokers: servers, rivals: peers,
 		tasks: counts{"": 25_000, "asynq": 1000, "bullmq": 10_000, "go-beanstalk": 7500},
 		rows:  []row{{"Drain, concurrency 16, 1 ms round trip, prefetch 64", rate, targets{"": {times: 2}}}},
 	}, {
 		name: "push64", measure: push, load: load.Spec{Concurrency: 64}, rivals: peers,
-		tasks: counts{redis: 130_000, "": 75_000, "asynq": 50_000, "bullmq": 35_000, "river": 3600, "goqite": 5000},
-		rows:  []row{{"Push from 64 goroutines", rate, targets{redis: {times: 2}, sqlite: {times: 5}, beanstalkd: {times: 1}}}},
+		tasks: counts{redis: 130_000, "": 75_000, "asynq": 50_000, "bullmq": 35_000, "river": 3600, "river on postgres": 8000, "goqite": 5000},
+		rows:  []row{{"Push from 64 goroutines", rate, targets{redis: {times: 2}, sqlite: {times: 5}, postgres: {times: 6}, beanstalkd: {times: 1}}}},
 	}, {
 		name: "bulk", measure: push, load: load.Spec{Concurrency: 1, Batch: 1000}, rivals: bulkPeers,
-		tasks: counts{redis: 170_000, sqlite: 130_000, beanstalkd: 70_000, "bullmq": 30_000, "": 50_000},
-		rows:  []row{{"Push in bulk, 1,000 a call", rate, targets{redis: {times: 4}, sqlite: {times: 2}}}},
+		tasks: counts{redis: 170_000, sqlite: 130_000, postgres: 100_000, beanstalkd: 70_000, "bullmq": 30_000, "": 50_000},
+		rows:  []row{{"Push in bulk, 1,000 a call", rate, targets{redis: {times: 4}, sqlite: {times: 2}, postgres: {times: 1.3}}}},
 	}, {
 		name: "push1", measure: push, load: load.Spec{Concurrency: 1}, rivals: peers,
-		tasks: counts{redis: 18_000, sqlite: 7000, "": 28_000, "asynq": 18_000, "bullmq": 9000, "river": 3600, "goqite": 5000},
-		rows:  []row{{"Push from one goroutine", rate, targets{redis: {times: 0.9}, sqlite: {times: 1}, beanstalkd: {times: 0.85}}}},
+		tasks: counts{redis: 18_000, sqlite: 7000, postgres: 4000, "": 28_000, "asynq": 18_000, "bullmq": 9000, "river": 3600, "goqite": 5000},
+		rows:  []row{{"Push from one goroutine", rate, targets{redis: {times: 0.9}, sqlite: {times: 1}, postgres: {times: 1.3}, beanstalkd: {times: 0.85}}}},
 	}, {
 		name: "latency", measure: wake, load: load.Spec{Concurrency: 16, Paced: true}, rivals: peers, tasks: counts{"": 60},
-		rows: []row{{"Idle push to start, p50, across processes", latency, targets{redis: {times: 0.5}, sqlite: {times: 1}, beanstalkd: {under: 1}}}},
+		rows: []row{{"Idle push to start, p50, across processes", latency, targets{redis: {times: 0.5}, sqlite: {times: 1}, postgres: {times: 1}, beanstalkd: {under: 1}}}},
 	},
 }
 
@@ -107,7 +108,7 @@ var moreSet = []benchmark{
 		name: "backlog", measure: inspectAndDrain, cli: true, load: with(load.Features{Backlog: 1_000_000}), rivals: itself, tasks: counts{"": 20_000},
 		rows: []row{
 			{"Drain with 1,000,000 waiting and 1,000,000 delayed", rate, targets{"": {times: 0.8}}},
-			{"`slmq stats` there", statsTime, targets{"": {under: 100}}},
+			{"`slmq stats` there", statsTime, targets{"": {under: 100}, postgres: {under: 200}}},
 			{"A page of `slmq list` there", listTime, targets{"": {under: 100}}},
 		},
 	},
@@ -151,6 +152,24 @@ var storeSet = slices.Concat(storeFeatures(16), storeFeatures(128), []benchmark{
 	besideAsynq("unique-push1", "Unique push from one goroutine", push, 1, counts{"": 18_000}, 0.8),
 })
 
+// postgresSet has the loads that matter only on Postgres.
+var postgresSet = []benchmark{
+	onPostgres("drain2000", "Drain, concurrency 2,000", drain, load.Spec{Concurrency: 2000}, peers, wideTasks, 2),
+	onPostgres("tx1", "Push in a transaction, from one connection", push, load.Spec{Concurrency: 1, InTx: true}, peers, counts{"": 3000}, 1),
+	onPostgres("tx32", "Push in a transaction, from 32 connections", push, load.Spec{Concurrency: 32, InTx: true}, peers, counts{"": 8000}, 1),
+	onPostgres("snapshot", "Drain of 200,000 beside an open snapshot", drain, besideSnapshot, peers, counts{"": 200_000}, 6),
+	onPostgres("snapshot-own", "The same, to slmq's rate without one", drain, besideSnapshot, itself, counts{"": 200_000}, 0.7),
+}
+
+var besideSnapshot = load.Spec{Concurrency: 128, Features: load.Features{Snapshot: true}}
+
+func onPostgres(name, title string, measure func(*trial) (figures, error), spec load.Spec, rivals map[string][]string, tasks counts, times float64) benchmark {
+	return benchmark{
+		name: name, measure: measure, load: spec, brokers: []string{postgres}, rivals: rivals, tasks: tasks,
+		rows: []row{{title, rate, targets{"": {times: times}}}},
+	}
+}
+
 func storeFeatures(concurrency int) (set []benchmark) {
 	for _, f := range []struct {
 		name, title string
@@ -166,8 +185,8 @@ func storeFeatures(concurrency int) (set []benchmark) {
 	} {
 		set = append(set, benchmark{
 			name: fmt.Sprintf("%s-%d", f.name, concurrency), measure: drain, load: load.Spec{Concurrency: concurrency, Features: f.Features},
-			brokers: []string{redis, sqlite}, rivals: itself, tasks: counts{"": max(f.Tree, 50_000)},
-			rows: []row{{fmt.Sprintf("%s, concurrency %d", f.title, concurrency), rate, targets{"": {times: f.times}}}},
+			brokers: []string{redis, sqlite, postgres}, rivals: itself, tasks: counts{"": max(f.Tree, 50_000), postgres: max(f.Tree, 20_000)},
+			rows: []row{{fmt.Sprintf("%s, concurrency %d", f.title, concurrency), rate, targets{redis: {times: f.times}, sqlite: {times: f.times}}}},
 		})
 	}
 	return set

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/bench/internal/load"
+	"github.com/slmq/go-slmq/bench/internal/systems"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
@@ -70,6 +71,13 @@ func work(t *trial) (figures, error) {
 	if t.roundTrip > 0 {
 		spec.Address = t.distant(spec.Address)
 		measured[roundTrip] = t.timeRoundTrip()
+	}
+	if t.Snapshot {
+		release, err := systems.HoldSnapshot(t.ctx, t.Address)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
 	}
 	workers := make([]*process, max(spec.Processes, 1))
 	for i := range workers {

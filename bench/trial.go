@@ -68,6 +68,8 @@ func (o options) spec(c *contest, system string) load.Spec {
 	tasks := c.tasks[system]
 	if !slices.Contains(peers[c.broker], system) {
 		tasks = c.tasks[c.broker]
+	} else if own, ok := c.tasks[system+" on "+c.broker]; ok {
+		tasks = own
 	}
 	if tasks = cmp.Or(tasks, c.tasks[""]); tasks > 0 {
 		spec.Tasks = max(int(float64(tasks)*o.scale), 10)
@@ -84,11 +86,13 @@ func (o options) spec(c *contest, system string) load.Spec {
 	return spec
 }
 
-// serve returns the address of a new, empty broker. Neither server persists.
+// serve returns the address of a new, empty broker. Redis and beanstalkd do not persist.
 func (t *trial) serve(broker string) string {
 	switch broker {
 	case redis:
 		return testserver.Redis(t.host).Addr
+	case postgres:
+		return testserver.Postgres(t.host).Addr
 	case beanstalkd:
 		return testserver.Beanstalkd(t.host, "-z", "2097152").Addr
 	}

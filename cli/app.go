@@ -54,7 +54,7 @@ func (p *program) open(purpose purpose, strategies ...events.Strategy) (*applica
 			return err
 		}
 		if *config = config.Override(variables); purpose != inspecting {
-			*config = withoutForeignFallbacks(*config, p.overrides.URL)
+			*config = withoutForeignSpools(*config, p.overrides.URL)
 		}
 		*config = config.Override(p.overrides)
 		p.adjustJobs(config, options)

@@ -19,7 +19,7 @@ import (
 func (p *program) commonFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	p.settingFlag(flags, "url", "the broker's `URL` (default "+queuemanager.DefaultURL+")")
-	p.settingFlag(flags, "store", "the `URL` of a SQLite or Redis store, for a beanstalkd or SQS queue")
+	p.settingFlag(flags, "store", "the `URL` of a SQLite, Postgres or Redis store, for a beanstalkd or SQS queue")
 	flags.Func("config", "read `FILE` in place of slmq.yaml", assign(&p.file, filled))
 	flags.BoolVar(&p.out.json, "json", false, "print results and logs as JSON, one object a line")
 	p.logLevel = os.Getenv("SLMQ_LOG_LEVEL")

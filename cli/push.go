@@ -205,7 +205,7 @@ func (c *pushCommand) deliver(ctx context.Context, queues []string, send func(co
 		}
 		can := backend.Driver.Capabilities()
 		if c.wait && !can.Records && !can.Inline {
-			return misused(`--wait needs a store; give --store, or set "store" on queue %q, to a SQLite or Redis URL`, name)
+			return misused(`--wait needs a store; give --store, or set "store" on queue %q, to a SQLite, Postgres or Redis URL`, name)
 		}
 		c.offline = c.offline || can.Inline || backend.Offline != nil
 	}

@@ -158,6 +158,6 @@ func TestOffersOnlyWhatBeanstalkdCanDo(t *testing.T) {
 	}
 	s.request("", nil).expect(t, http.StatusOK, "mail")
 	s.request("workers", nil).expect(t, http.StatusOK, "has no store")
-	s.request("tasks?status=waiting", nil).expect(t, http.StatusBadRequest, "SQLite and Redis can")
+	s.request("tasks?status=waiting", nil).expect(t, http.StatusBadRequest, "SQLite, Postgres and Redis can")
 	s.request("act", pauseForm()).expect(t, http.StatusBadRequest, "cannot pause")
 }

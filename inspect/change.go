@@ -43,7 +43,7 @@ func (q *Queue) checkChange(change adapters.Change) error {
 	case change.Action == adapters.Cancel && !q.offers.Allows(change.Action, ""):
 		return q.named(adapters.Unsupported(`this broker cannot cancel a task; set "store" on the queue`))
 	case !q.offers.Allows(change.Action, ""):
-		return q.named(adapters.Unsupported("this broker cannot %.40s a task; SQLite and Redis can retry, cancel, edit and delete", change.Action))
+		return q.named(adapters.Unsupported("this broker cannot %.40s a task; SQLite, Postgres and Redis can retry, cancel, edit and delete", change.Action))
 	case change.Action == adapters.Edit && !edits:
 		return invalid("an edit needs a priority, a profile or a time")
 	case change.Action != adapters.Edit && edits:

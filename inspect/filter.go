@@ -49,11 +49,11 @@ func (q *Queue) check(filter Filter) error {
 	case filter.Status != "" && !slices.Contains(adapters.Statuses(), filter.Status):
 		return invalid("there is no status %.40q", filter.Status)
 	case len(q.offers.Statuses) == 0:
-		return q.named(adapters.Unsupported("this broker cannot list tasks; SQLite and Redis can"))
+		return q.named(adapters.Unsupported("this broker cannot list tasks; SQLite, Postgres and Redis can"))
 	case !q.offers.Lists(filter.Status):
-		return q.named(adapters.Unsupported("this broker can select only tasks whose status is %q; SQLite and Redis can select any", q.offers.Statuses[0]))
+		return q.named(adapters.Unsupported("this broker can select only tasks whose status is %q; SQLite, Postgres and Redis can select any", q.offers.Statuses[0]))
 	case filter.Payloads && filter.Search != "" && !q.offers.Lists(""):
-		return q.named(adapters.Unsupported("this broker cannot search payloads; SQLite and Redis can"))
+		return q.named(adapters.Unsupported("this broker cannot search payloads; SQLite, Postgres and Redis can"))
 	}
 	return nil
 }

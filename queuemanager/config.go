@@ -48,6 +48,7 @@ type QueueConfig struct {
 	Store    string `yaml:"store"`
 	Fallback string `yaml:"fallback"`
 	Offload  string `yaml:"offload"`
+	Outbox   string `yaml:"outbox"` // the database whose transactions push to the queue
 
 	Format        string  `yaml:"format"`
 	FormatOptions Setting `yaml:"format-options"`
@@ -92,6 +93,7 @@ func (q QueueConfig) over(weaker QueueConfig) QueueConfig {
 	}
 	q.URL, q.Name, q.Store = cmp.Or(q.URL, weaker.URL), cmp.Or(q.Name, weaker.Name), cmp.Or(q.Store, weaker.Store)
 	q.Fallback, q.Offload, q.Format = cmp.Or(q.Fallback, weaker.Fallback), cmp.Or(q.Offload, weaker.Offload), cmp.Or(q.Format, weaker.Format)
+	q.Outbox = cmp.Or(q.Outbox, weaker.Outbox)
 	q.Concurrency, q.Prefetch, q.Lease = cmp.Or(q.Concurrency, weaker.Concurrency), cmp.Or(q.Prefetch, weaker.Prefetch), cmp.Or(q.Lease, weaker.Lease)
 	q.Attempts, q.Timeout, q.Backoff = cmp.Or(q.Attempts, weaker.Attempts), cmp.Or(q.Timeout, weaker.Timeout), cmp.Or(q.Backoff, weaker.Backoff)
 	q.Priority, q.Profile, q.Limit = cmp.Or(q.Priority, weaker.Priority), cmp.Or(q.Profile, weaker.Profile), cmp.Or(q.Limit, weaker.Limit)

@@ -19,6 +19,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/decorator/spool"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
@@ -50,7 +51,7 @@ type Options struct {
 	Stdout, Stderr io.Writer
 
 	// Inspecting is for a program that only looks at queues and mends them. It
-	// creates no database, builds no strategy and forwards no spool.
+	// creates no database, builds no strategy and forwards no spool or outbox.
 	Inspecting bool
 }
 
@@ -96,7 +97,7 @@ func New(config Config, options Options) (m *Manager, err error) {
 		return nil, err
 	}
 	m.pusher = slmq.NewPusher(slmq.PusherConfig{Queues: m, Jobs: options.Jobs, Strategies: m.common, Logger: options.Logger})
-	if err := m.resumeSpools(); err != nil {
+	if err := cmp.Or(m.resumeSpools(), m.resumeOutboxes()); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
@@ -120,7 +121,7 @@ func (m *Manager) Worker(jobs []slmq.Handler, queues ...string) (*slmq.Worker, e
 		return nil, err
 	}
 	m.warnOfMistypedJobs(jobs)
-	m.resumeOutboxes()
+	m.resumeSharedQueues()
 	m.offline.Store(new(m.pusher.Offline(jobs)))
 	worker, err := slmq.NewWorker(slmq.WorkerConfig{
 		Pusher:     m.pusher,
@@ -133,6 +134,7 @@ func (m *Manager) Worker(jobs []slmq.Handler, queues ...string) (*slmq.Worker, e
 	if err != nil {
 		return nil, configError{err}
 	}
+	m.resetRoutes(queues)
 	return worker, nil
 }
 
@@ -168,7 +170,7 @@ func (m *Manager) Queues(ctx context.Context) ([]string, error) {
 		return nil, fmt.Errorf("store: %w", err)
 	}
 	for _, table := range tables {
-		names = append(names, strings.TrimPrefix(table, mirror.OutboxPrefix))
+		names = append(names, strings.TrimPrefix(strings.TrimPrefix(table, mirror.OutboxPrefix), spool.OutboxPrefix))
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil

@@ -18,38 +18,65 @@ type Migration struct {
 	Missing  bool   // there is no such file
 }
 
-// Migrate brings the stored data of every broker, store and spool of the configuration
-// up to date. A worker or a push does that by itself. It creates no SQLite file, but marks
-// an empty Redis server as version 2.
-func (m *Manager) Migrate(ctx context.Context) (done []Migration, err error) {
-	type place struct{ setting, url string }
-	var places []place
-	add := func(prefix string, c QueueConfig) {
-		places = append(places, place{prefix + "url", c.URL}, place{prefix + "store", c.Store}, place{prefix + "fallback", c.Fallback})
-	}
-	if common := m.config.common(); len(m.config.Queues) == 0 {
-		common.URL = cmp.Or(common.URL, DefaultURL)
-		add("", common)
+// place is a broker, store, spool or outbox of the configuration.
+type place struct {
+	setting string
+	broker  adapters.Broker
+}
+
+func (m *Manager) places() (places []place, err error) {
+	configs, prefixes := []QueueConfig{m.config.common()}, []string{""}
+	configs[0].URL = cmp.Or(configs[0].URL, DefaultURL)
+	if len(m.config.Queues) > 0 {
+		configs, prefixes = nil, nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.config.Queues)) {
-		config, err := m.config.Queue(name)
-		if err != nil {
-			return nil, err
-		}
-		add(fmt.Sprintf("queue %q, ", name), config)
+		config, _ := m.config.Queue(name) // it is listed
+		configs, prefixes = append(configs, config), append(prefixes, fmt.Sprintf("queue %q, ", name))
 	}
 
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i, c := range configs {
+		for _, s := range []struct{ key, url string }{{"url", c.URL}, {"store", c.Store}, {"fallback", c.Fallback}, {"outbox", c.Outbox}} {
+			if s.url == "" || scheme(s.url) == offlineScheme {
+				continue
+			}
+			broker, err := m.broker(s.url)
+			if err != nil {
+				return nil, misconfigured("%s%s: %w", prefixes[i], s.key, err)
+			}
+			places = append(places, place{prefixes[i] + s.key, broker})
+		}
+	}
+	return places, nil
+}
+
+// Schemas returns the SQL that does what [Manager.Migrate] would to each Postgres schema of
+// the configuration, but for recording where pushes from SQL go. It does not connect.
+func (m *Manager) Schemas() (schemas []string, err error) {
+	places, err := m.places()
+	for _, p := range places {
+		if printer, ok := p.broker.(adapters.SchemaPrinter); ok {
+			if sql := printer.Schema(); !slices.Contains(schemas, sql) {
+				schemas = append(schemas, sql)
+			}
+		}
+	}
+	return schemas, err
+}
+
+// Migrate brings the stored data of every broker, store, spool and outbox of the configuration
+// up to date. A worker or a push does that by itself. It creates no SQLite file, but marks
+// an empty Redis server as version 2, and creates a Postgres schema.
+func (m *Manager) Migrate(ctx context.Context) (done []Migration, err error) {
+	places, err := m.places()
+	if err != nil {
+		return nil, err
+	}
 	seen := map[adapters.Broker]Migration{}
 	for _, p := range places {
-		if p.url == "" || scheme(p.url) == offlineScheme {
-			continue
-		}
-		m.mu.Lock()
-		broker, err := m.broker(p.url)
-		m.mu.Unlock()
-		if err != nil {
-			return done, misconfigured("%s: %w", p.setting, err)
-		}
+		broker := p.broker
 		migrator, ok := broker.(adapters.Migrator)
 		if !ok {
 			continue
@@ -64,6 +91,11 @@ func (m *Manager) Migrate(ctx context.Context) (done []Migration, err error) {
 		}
 		migration.Location = p.setting
 		seen[broker], done = migration, append(done, migration)
+	}
+	if slices.ContainsFunc(places, func(p place) bool { _, routes := p.broker.(adapters.Router); return routes }) {
+		if err := m.recordRoutes(ctx); err != nil {
+			return done, err
+		}
 	}
 	return done, m.deleteLeftovers(ctx)
 }

@@ -24,6 +24,10 @@ type queue struct {
 	config  QueueConfig
 	inStore tasks.Sibling  // where the store has its rows, if it has a store
 	mirror  *mirror.Driver // if the store is not its broker
+
+	// Where a push from SQL goes, if the queue's outbox or its store takes such pushes.
+	router adapters.Router
+	route  adapters.Route
 }
 
 // Resolve implements [slmq.Resolver].
@@ -41,7 +45,7 @@ func (m *Manager) queue(name string) (*queue, error) {
 	if q, ok := m.queues[name]; ok {
 		return q, nil
 	}
-	config, err := m.config.Queue(name)
+	config, err := m.configOf(name)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +54,7 @@ func (m *Manager) queue(name string) (*queue, error) {
 		config = QueueConfig{URL: config.URL, Name: name, Lease: config.Lease, History: config.History}
 	}
 	q := &queue{name: name, config: config}
-	for _, step := range []func(*queue) error{m.describe, m.connect, m.addStore, m.addFallback} {
+	for _, step := range []func(*queue) error{m.describe, m.connect, m.addStore, m.addOutbox, m.addFallback} {
 		if err := step(q); err != nil {
 			return nil, misconfigured("queue %q: %w", name, err)
 		}
@@ -59,6 +63,9 @@ func (m *Manager) queue(name string) (*queue, error) {
 		}
 	}
 	m.queues[name] = q
+	if q.route.Table != q.name {
+		m.keepRoute(q)
+	}
 	return q, nil
 }
 

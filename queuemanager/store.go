@@ -36,9 +36,11 @@ func (m *Manager) addStore(q *queue) error {
 		}
 	case isBroker:
 		q.inStore = tasks.Sibling{Table: q.config.Name, Capabilities: can}
-		q.Driver = withOffload(tasks.New(tasks.Config{
-			Store: store, Queue: q.name, Table: q.config.Name, History: q.config.History.bounds(), Sibling: sibling,
-		}))
+		rows := tasks.New(tasks.Config{Store: store, Queue: q.name, Table: q.config.Name, History: q.config.History.bounds(), Sibling: sibling})
+		q.Driver = withOffload(rows)
+		if rows.HasTransactions() {
+			q.InTx = func(tx adapters.Tx) adapters.Driver { return withOffload(rows.InTx(tx)) }
+		}
 	default:
 		q.inStore = tasks.Sibling{Capabilities: can}
 		q.inStore.Table, q.inStore.Forwarded = mirror.TableOf(q.name, can, q.Format)
@@ -51,12 +53,14 @@ func (m *Manager) addStore(q *queue) error {
 		}
 		q.Driver, q.mirror, m.forwarders = mirrored, mirrored, append(m.forwarders, mirrored)
 	}
+	q.router, _ = store.(adapters.Router)
+	q.route = adapters.Route{Queue: q.name, Table: q.inStore.Table}
 	return nil
 }
 
-// resumeOutboxes opens the queues that have a store and another format, so that this process
-// forwards what their outboxes hold: such a queue may have no worker but another framework's.
-func (m *Manager) resumeOutboxes() {
+// resumeSharedQueues opens the queues that have a store and another format, so that this process
+// forwards their rows: such a queue may have no worker but another framework's.
+func (m *Manager) resumeSharedQueues() {
 	for name := range m.config.Queues {
 		config, _ := m.config.Queue(name)
 		if config.Store != "" && config.Format != "" {
@@ -90,7 +94,7 @@ func (m *Manager) storeOf(q *queue) (store adapters.Store, isBroker bool, err er
 		own, err := m.broker(q.config.URL)
 		return store, own == broker, err
 	case q.config.Store != "":
-		return nil, false, adapters.Unsupported("%s cannot be a store; SQLite and Redis can", scheme(url))
+		return nil, false, adapters.Unsupported("%s cannot be a store; SQLite, Postgres and Redis can", scheme(url))
 	case m.config.Queues[q.name].History != (HistoryConfig{}) && !q.Driver.Capabilities().Records:
 		return nil, false, adapters.Unsupported(`this broker keeps no finished tasks; set "store", or remove "history"`)
 	}

@@ -17,7 +17,7 @@ import (
 const catalogTimeout = 15 * time.Second
 
 // Sweep is [blobs.Sweep] on the store at a location, and spares the payloads of the
-// tasks that the manager's queues can list: all on SQLite and Redis, and the buried
+// tasks that the manager's queues can list: all on SQLite, Postgres and Redis, and the buried
 // ones on beanstalkd and SQS. It deletes nothing if it cannot look at one of them.
 func (m *Manager) Sweep(ctx context.Context, location string, olderThan time.Duration) (blobs.Swept, error) {
 	store, err := m.Blobs(location)

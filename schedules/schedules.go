@@ -101,7 +101,7 @@ func (t *ticker) prepare(queues slmq.Resolver) (err error) {
 		return err
 	}
 	if t.store = backend.Store; t.store == nil {
-		return adapters.Unsupported(`schedules need a store; set "store" on queue %q to a SQLite or Redis URL`, t.Queue)
+		return adapters.Unsupported(`schedules need a store; set "store" on queue %q to a SQLite, Postgres or Redis URL`, t.Queue)
 	}
 	key, err := t.queue.UniqueKey(t.task(time.Now()))
 	t.unique = key != ""

@@ -23,6 +23,9 @@ type Backend struct {
 	// push comes from a job.
 	Offline adapters.Driver
 
+	// InTx, if set, returns the driver that sends the queue's tasks inside a transaction.
+	InTx func(Tx) adapters.Driver
+
 	// Options are the defaults of the queue's tasks, and the queue's [Limit].
 	Options []Option
 

@@ -64,10 +64,11 @@ func (b *bulkPush) dispatch(c *chunk) {
 	switch {
 	case c.down:
 		c.results <- batch.Fail(len(c.messages), errEarlierPart)
-	case size == 0 || c.route.can.Inline || c.route.Offline != nil: // jobs run on the caller's goroutine
-		c.results <- c.route.send(b.ctx, c.messages)
+	case size == 0 || c.route.can.Inline || c.route.Offline != nil || b.pusher.tx != nil:
+		// Jobs run, and a transaction is used, only on the caller's goroutine.
+		c.results <- b.pusher.send(b.ctx, c.route, c.messages)
 	default:
-		go func() { c.results <- c.route.send(b.ctx, c.messages) }()
+		go func() { c.results <- b.pusher.send(b.ctx, c.route, c.messages) }()
 	}
 }
 

@@ -184,7 +184,7 @@ func (r *route) honours(s *settings, m *adapters.Message) error {
 }
 
 func (r *route) needsStore(what string) error {
-	return adapters.Unsupported(`%s need a store; set "store" on queue %q to a SQLite or Redis URL`, what, r.name)
+	return adapters.Unsupported(`%s need a store; set "store" on queue %q to a SQLite, Postgres or Redis URL`, what, r.name)
 }
 
 func checkProfile(name string) error {

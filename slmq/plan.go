@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// The options in this file need a store. A SQLite or Redis queue is its own.
+// The options in this file need a store. A SQLite, Postgres or Redis queue is its own.
 
 // Children adds tasks that are queued when this one succeeds. They go to its
 // queue unless they name another, and may have children of their own.

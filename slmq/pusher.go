@@ -13,6 +13,7 @@ import (
 	"github.com/slmq/go-slmq/internal/support/allowance"
 	"github.com/slmq/go-slmq/internal/support/combiner"
 	"github.com/slmq/go-slmq/internal/support/listen"
+	"github.com/slmq/go-slmq/internal/support/nowait"
 	"github.com/slmq/go-slmq/internal/text/codec"
 )
 
@@ -30,6 +31,12 @@ type PusherConfig struct {
 // Pusher sends tasks to queues. It is safe for concurrent use, and pushes that
 // overlap share one write to the broker.
 type Pusher struct {
+	*pusherState
+	tx Tx // nil but for a pusher from InTx
+}
+
+// pusherState is what a pusher shares with those that InTx makes of it.
+type pusherState struct {
 	config  PusherConfig
 	jobs    map[string]declaration
 	onPanic func(any)
@@ -41,7 +48,7 @@ type Pusher struct {
 // NewPusher returns a pusher. It opens each queue at its first use.
 func NewPusher(config PusherConfig) *Pusher {
 	config.Logger = cmp.Or(config.Logger, zap.NewNop())
-	p := &Pusher{config: config, jobs: map[string]declaration{}, onPanic: listen.LogPanics(config.Logger)}
+	p := &Pusher{pusherState: &pusherState{config: config, jobs: map[string]declaration{}, onPanic: listen.LogPanics(config.Logger)}}
 	for _, job := range config.Jobs {
 		for _, name := range append(job.Aliases(), job.Name()) {
 			p.jobs[name] = job.declared()
@@ -90,13 +97,18 @@ func (p *Pusher) route(name string) (*route, error) {
 		r.codec = c
 	}
 	r.bus, _ = listen.Attach(p.config.Strategies, []listen.Scope{{Queue: name, Strategies: backend.Strategies}})
-	r.writer, r.planWriter = combiner.New(maxWrite, r.write), combiner.New(maxWrite, r.write)
+	r.writer, r.planWriter = combiner.New(maxWrite, r.write), combiner.New(maxWrite, r.writeWithoutWaiting)
 	p.routes.Store(name, r)
 	return r, nil
 }
 
 // sendTimeout bounds a write, on top of what its size allows for.
 const sendTimeout = 15 * time.Second
+
+// writeWithoutWaiting keeps one task whose unique key is in doubt from holding up the others.
+func (r *route) writeWithoutWaiting(ctx context.Context, messages []adapters.Message) []error {
+	return r.write(nowait.With(ctx), messages)
+}
 
 func (r *route) write(ctx context.Context, messages []adapters.Message) []error {
 	timeout := sendTimeout

@@ -9,6 +9,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/support/nowait"
 	"github.com/slmq/go-slmq/internal/support/taskid"
 )
 
@@ -35,7 +36,7 @@ func (q Queue) PushTask(ctx context.Context, task Task) (string, error) {
 		return "", err
 	}
 	messages := []adapters.Message{m}
-	return q.pusher.pushed(ctx, r, &messages[0], batch.First(r.send(ctx, messages)))
+	return q.pusher.pushed(ctx, r, &messages[0], batch.First(q.pusher.send(ctx, r, messages)))
 }
 
 // PushTasks sends tasks in as few writes as it can, and returns their ids in the
@@ -73,7 +74,10 @@ func (q Queue) UniqueKey(task Task) (string, error) {
 	return m.Plan.Unique, nil
 }
 
-func (r *route) send(ctx context.Context, messages []adapters.Message) []error {
+func (p *Pusher) send(ctx context.Context, r *route, messages []adapters.Message) []error {
+	if p.tx != nil {
+		return r.sendInTx(ctx, p.tx, messages)
+	}
 	if r.can.Inline {
 		return r.Driver.Send(ctx, messages) // jobs run in the caller's time, and may push in turn
 	}
@@ -105,7 +109,7 @@ func (r *route) sendShared(ctx context.Context, messages []adapters.Message) []e
 	if slices.ContainsFunc(messages, func(m adapters.Message) bool { return m.Plan != nil }) {
 		writer = r.planWriter
 	}
-	errs := writer.Do(ctx, messages)
+	errs := r.resendAlone(ctx, messages, writer.Do(ctx, messages))
 	if errs == nil || ctx.Err() == nil {
 		return errs
 	}
@@ -116,6 +120,24 @@ func (r *route) sendShared(ctx context.Context, messages []adapters.Message) []e
 		}
 	}
 	return errs
+}
+
+// resendAlone writes those messages again that would have made a shared write wait.
+func (r *route) resendAlone(ctx context.Context, messages []adapters.Message, errs []error) []error {
+	var waiting []int
+	for i, err := range errs {
+		if errors.Is(err, nowait.ErrWouldWait) {
+			waiting = append(waiting, i)
+		}
+	}
+	if len(waiting) == 0 {
+		return errs
+	}
+	again := r.write(ctx, batch.Pick(messages, waiting))
+	for n, i := range waiting {
+		errs[i] = batch.At(again, n)
+	}
+	return batch.Part(errs, 0, len(errs))
 }
 
 // pushed turns a broker's answer into the caller's, and emits it.

@@ -100,6 +100,9 @@ func (r *Run) AddChildren(ctx context.Context, tasks ...Task) error {
 	if !r.route.can.Tracking {
 		return r.route.needsStore("children")
 	}
+	if r.run.IsCompleting() {
+		return errors.New("children cannot be added after Complete, which takes those that the task has")
+	}
 	c := &composer{pusher: r.pusher, ctx: ctx, home: r.route, size: 1}
 	children, err := c.nodes("child", tasks, r.route.name, 2)
 	if err != nil {

@@ -29,7 +29,8 @@ func (r *recorder) Resolve(queue string) (*slmq.Backend, error) {
 	defer r.mu.Unlock()
 	r.names = append(r.names, queue)
 	tapped := *backend
-	tapped.Driver = &tap{Driver: backend.Driver, Inspector: adapters.Inspect(backend.Driver), recorder: r, queue: queue}
+	t := &tap{Driver: backend.Driver, Inspector: adapters.Inspect(backend.Driver), recorder: r, queue: queue}
+	tapped.Driver, tapped.InTx = t, t.inTx
 	return &tapped, nil
 }
 

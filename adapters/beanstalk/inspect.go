@@ -61,7 +61,7 @@ func (d *driver) find(ctx context.Context, c *conn, ids []string) (map[string][]
 
 func (d *driver) List(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
 	if query.Status != adapters.Failed || query.Parent != "" || query.Tree != "" {
-		return page, adapters.Unsupported(`beanstalkd can list only the tasks whose status is "failed"; SQLite and Redis can list all`)
+		return page, adapters.Unsupported(`beanstalkd can list only the tasks whose status is "failed"; SQLite, Postgres and Redis can list all`)
 	}
 	err = d.withIndex(ctx, func(c *conn) error {
 		entries, err := d.entriesFrom(ctx, c, query)

@@ -32,7 +32,7 @@ type Adapter struct {
 func (Adapter) Schemes() []string { return []string{scheme, "postgresql"} }
 
 // Connect implements [adapters.Adapter]. The broker is also an [adapters.Store], an [adapters.Catalog],
-// an [adapters.Migrator] and an [adapters.SchemaPrinter].
+// an [adapters.Migrator], an [adapters.SchemaPrinter] and an [adapters.Router].
 func (a Adapter) Connect(url string, options adapters.ConnectOptions) (adapters.Broker, error) {
 	c, err := parseURL(url, a.Pool)
 	if err != nil {

@@ -172,4 +172,3 @@ func (s *session) flush() {
 		s.err = err
 	}
 }
-

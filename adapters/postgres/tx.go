@@ -114,6 +114,15 @@ func (t *table) InsertInTx(ctx context.Context, tx adapters.Tx, insertions []ada
 	return batch.Part(errs, 0, len(errs))
 }
 
+// SetRoutes implements [adapters.Router].
+func (b *broker) SetRoutes(ctx context.Context, routes []adapters.Route) error {
+	return b.transact(ctx, func(s *session) {
+		for _, r := range routes {
+			s.do("api_route", args{r.Queue, r.Table, r.Outbox})
+		}
+	})
+}
+
 // completionErrors are by the codes that api_complete raises.
 var completionErrors = map[string]error{"SQ001": adapters.ErrCompleted, "SQ002": adapters.ErrCancelled, "SQ003": adapters.ErrLeaseLost}
 

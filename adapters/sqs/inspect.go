@@ -45,7 +45,7 @@ func (d *driver) Find(ctx context.Context, id string) (adapters.Task, error) {
 // List orders by the time of burial. A cursor is the place of a page's last task.
 func (d *driver) List(ctx context.Context, query adapters.Query) (adapters.Page, error) {
 	if query.Status != adapters.Failed || query.Parent != "" || query.Tree != "" {
-		return adapters.Page{}, adapters.Unsupported("SQS can list only failed tasks; SQLite and Redis can list all")
+		return adapters.Page{}, adapters.Unsupported("SQS can list only failed tasks; SQLite, Postgres and Redis can list all")
 	}
 	if session := listing.From(ctx); session != nil {
 		return d.listInSession(ctx, session, query)

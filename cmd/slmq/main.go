@@ -8,6 +8,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/offline"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/adapters/sqs"
@@ -22,6 +23,7 @@ func main() {
 	cli.Main(
 		slmqfx.Module,
 		slmqfx.Adapter(sqlite.Adapter{}),
+		slmqfx.Adapter(postgres.Adapter{}),
 		slmqfx.Adapter(redis.Adapter{}),
 		slmqfx.Adapter(beanstalk.Adapter{}),
 		slmqfx.Adapter(sqs.Adapter{}),

@@ -130,7 +130,11 @@ func (l *loop) conclude(run *Run, err error) bool {
 	if job == nil {
 		return false
 	}
-	outcome, status, err := run.judge(job, err)
+	var completed bool
+	if run.IsCompleting() {
+		completed, err = l.checkCompletion(run, err)
+	}
+	outcome, status, err := run.judge(job, completed, err)
 	if l.bus.JobProcessed.Heard() {
 		l.bus.JobProcessed.Emit(l.worker.over, &events.JobProcessed{
 			Worker:   l.worker,

@@ -24,9 +24,11 @@ func Backoff(first time.Duration) func(attempt int) time.Duration {
 
 // judge decides what becomes of a task whose job returned err. The error that it
 // returns is the one to show.
-func (r *Run) judge(job *Job, err error) (adapters.Settle, events.JobStatus, error) {
+func (r *Run) judge(job *Job, completed bool, err error) (adapters.Settle, events.JobStatus, error) {
 	cause := context.Cause(r.ctx)
 	switch {
+	case completed:
+		return r.done(), events.JobStatusSuccess, nil
 	case errors.Is(cause, adapters.ErrLeaseLost):
 		return r.handBack(0), events.JobStatusFailureRecoverable, cause
 	case err == nil:

@@ -30,6 +30,9 @@ type Run struct {
 	job     atomic.Pointer[Job]
 	started time.Time
 
+	completing atomic.Bool // the job has begun to complete the task in a transaction
+	lateResult atomic.Bool // it has set a result since it last did
+
 	progress atomic.Uint64
 	mu       sync.Mutex
 	result   []byte
@@ -65,6 +68,7 @@ func (r *Run) SetResult(result []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.result = result
+	r.lateResult.Store(true)
 }
 
 // AddChildren keeps children, to be committed if the job succeeds. It adds none

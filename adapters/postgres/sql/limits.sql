@@ -18,6 +18,9 @@ BEGIN
         _locked := false;
     END;
     _now := now_micros();
+    IF EXISTS (SELECT FROM leases WHERE queue = _queue AND expires <= _now) THEN
+        PERFORM recover(_queue, 1000, _now); -- so that no task takes the slot of one that is before it in line
+    END IF;
     _paused := is_paused(_queue);
     _opens := api_next_opening(_queue);
     SELECT coalesce(max(digest), ''), coalesce(max(reopened), 0) INTO _digest, _reopened FROM lane_limits WHERE queue = _queue;
@@ -31,7 +34,7 @@ END $$;
 -- Returns the tasks that run under a limit, on every queue.
 CREATE FUNCTION api_slots() RETURNS TABLE (_queue text, _profile text, _lane bytea) LANGUAGE plpgsql AS $$
 DECLARE
-    _now bigint := now_micros();
+    _now bigint := (date_part('epoch', now()) * 1e6)::bigint; -- no later than the claim's own time
 BEGIN
     RETURN QUERY SELECT queue, profile, lane FROM limit_slots WHERE expires > _now;
 END $$;

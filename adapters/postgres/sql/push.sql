@@ -1,1 +1,132 @@
+-- The push for applications that do not use the Go package.
 
+CREATE FUNCTION api_route(_name text, _queue text, _outbox boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF _queue = _name THEN
+        DELETE FROM routes WHERE name = _name;
+    ELSE
+        INSERT INTO routes VALUES (_name, _queue, _outbox) ON CONFLICT (name) DO UPDATE SET queue = _queue, outbox = _outbox
+        WHERE (routes.queue, routes.outbox) <> (_queue, _outbox);
+    END IF;
+END $$;
+
+CREATE FUNCTION refuse(_when boolean, _message text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF _when THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'slmq push: ' || _message;
+    END IF;
+END $$;
+
+-- NULL passes.
+CREATE FUNCTION check_name(_what text, _name text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF _name = '' OR octet_length(_name) > 200 OR _name ~ '[\x01-\x1f\x7f-\x9f]' THEN
+        PERFORM refuse(true, format('the %s must be 1 to 200 bytes of text without control characters', _what));
+    END IF;
+END $$;
+
+CREATE FUNCTION escape(_text text) RETURNS text STABLE
+RETURN CASE WHEN _text ~ '^[A-Za-z0-9._~-]*$' THEN _text ELSE regexp_replace(encode(convert_to(_text, 'UTF8'), 'hex'), '..', '%\&', 'g') END;
+
+-- One field of an envelope's header, or NULL if it has no value.
+CREATE FUNCTION field(_name text, _value text) RETURNS text STABLE RETURN '&' || _name || '=' || escape(_value);
+
+CREATE FUNCTION micros(_length interval) RETURNS bigint IMMUTABLE RETURN extract(epoch FROM _length) * 1000000;
+CREATE FUNCTION millis(_length interval) RETURNS bigint IMMUTABLE RETURN ceil(extract(epoch FROM _length) * 1000);
+
+CREATE FUNCTION metadata_fields(_metadata jsonb) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    _key text;
+    _value jsonb;
+    _fields text := '';
+    _size int := 0;
+BEGIN
+    PERFORM refuse(jsonb_typeof(_metadata) <> 'object', 'the metadata must be a JSON object of strings');
+    FOR _key, _value IN SELECT * FROM jsonb_each(_metadata) LOOP
+        PERFORM check_name('metadata key', _key);
+        PERFORM refuse(jsonb_typeof(_value) <> 'string', 'the metadata must be a JSON object of strings');
+        _size := _size + octet_length(_key) + octet_length(_value #>> '{}');
+        PERFORM refuse(_size > 65536, 'the metadata is over the limit of 65536 bytes; put the data in the payload');
+        _fields := _fields || field('meta.' || escape(_key), _value #>> '{}');
+    END LOOP;
+    RETURN _fields;
+END $$;
+
+CREATE FUNCTION payload_bytes(_payload anyelement) RETURNS bytea LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_typeof(_payload) = 'bytea'::regtype THEN
+        RETURN _payload;
+    ELSIF pg_typeof(_payload) IN ('text'::regtype, 'varchar'::regtype) THEN
+        RETURN convert_to(_payload::text::json::text, 'UTF8');
+    END IF;
+    RETURN convert_to(to_json(_payload)::text, 'UTF8');
+END $$;
+
+-- Pushes a task, which exists if the caller's transaction commits, and returns its id. If another task
+-- holds the unique key, it pushes nothing and returns that one's id.
+--
+-- A payload of type text must be JSON, bytea is taken as it is, and anything else goes through to_json.
+CREATE FUNCTION push(
+    queue text, job text, payload anycompatible DEFAULT NULL::text,
+    delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL, priority int DEFAULT 0, profile text DEFAULT NULL,
+    key text DEFAULT NULL, unique_key text DEFAULT NULL, unique_for interval DEFAULT NULL,
+    attempts int DEFAULT NULL, timeout interval DEFAULT NULL, backoff interval DEFAULT NULL,
+    metadata jsonb DEFAULT NULL, keep_result boolean DEFAULT false, group_id text DEFAULT NULL, dedup text DEFAULT NULL
+) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    _id text := to_hex(now_micros()) || right(replace(gen_random_uuid()::text, '-', ''), 12);
+    _due timestamptz := coalesce(run_at, clock_timestamp() + delay);
+    _delay interval := greatest(_due - clock_timestamp(), '0');
+    _payload bytea := payload_bytes(payload);
+    _route routes;
+    _header text;
+    _state json;
+    _guards json;
+BEGIN
+    PERFORM refuse(queue IS NULL OR job IS NULL, 'a task needs a queue and a job'),
+        check_name('queue name', queue), check_name('job name', job), check_name('profile', profile), check_name('key', key),
+        check_name('unique key', unique_key), check_name('group', group_id), check_name('deduplication id', dedup),
+        refuse(profile LIKE '%,%', 'a profile cannot have a comma, which separates the profiles that a worker takes'),
+        refuse(delay IS NOT NULL AND run_at IS NOT NULL, 'give delay or run_at, not both'),
+        refuse(delay < '0', 'the delay is negative'),
+        refuse(greatest(_delay, unique_for, timeout, backoff) > '100 years', 'no delay or period may be over 100 years'),
+        refuse(least(unique_for, timeout, backoff) <= '0' OR attempts < 1, 'attempts, timeout, backoff and unique_for must be above zero'),
+        refuse(unique_for IS NOT NULL AND unique_key IS NULL, 'unique_for needs a unique_key'),
+        refuse(length(_payload) > {{.MaxPayload}}, 'the payload is over the limit of {{.MaxPayload}} bytes');
+
+    SELECT * INTO _route FROM routes r WHERE r.name = push.queue;
+    _route.queue := coalesce(_route.queue, queue);
+    _header := concat(
+        'slmq/1 job=', escape(job), field('key', key), field('group', group_id), field('dedup', dedup), field('max-attempts', attempts::text),
+        field('timeout', millis(timeout)::text), field('backoff', millis(backoff)::text),
+        CASE WHEN metadata IS NOT NULL THEN metadata_fields(metadata) END
+    );
+
+    IF _route.outbox THEN -- the entry's payload is the task's envelope, and its metadata has the rest
+        _payload := convert_to(concat(
+            _header, field('id', _id), field('profile', profile), field('priority', priority::text), field('delay', millis(_delay)::text),
+            CASE WHEN keep_result THEN '&awaited=1' END, E'\n'
+        ), 'UTF8') || coalesce(_payload, '');
+        _header := concat(
+            'slmq/1 job=', escape(job), '&meta.spool=1', field('meta.due', to_char((clock_timestamp() + _delay) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')),
+            CASE WHEN unique_key IS NOT NULL THEN field('meta.plan', json_build_object('unique', unique_key, 'unique_for', micros(unique_for) * 1000)::text) END
+        );
+        _state := json_build_object('queue', _route.queue);
+        key := NULL;
+        unique_key := NULL;
+    ELSE
+        PERFORM refuse(coalesce(group_id, dedup) IS NOT NULL, 'group_id and dedup are for a FIFO queue that has its outbox here');
+        _state := json_build_object(
+            'queue', _route.queue, 'profile', coalesce(profile, 'default'), 'priority', coalesce(priority, 0), 'delay', micros(_delay),
+            'awaited', keep_result IS TRUE, 'has_key', unique_key IS NOT NULL AND unique_for IS NULL
+        );
+    END IF;
+
+    IF unique_key IS NOT NULL THEN
+        _guards := json_build_array(json_build_object('first', 1, 'last', 1, 'key', unique_key, 'period', micros(unique_for)));
+    END IF;
+    RETURN coalesce(api_insert(
+        _route.queue, _guards, true, json_build_array(_state), '{1}', ARRAY[_id], ARRAY[convert_to(concat_ws(E'\n', job, key), 'UTF8')],
+        ARRAY[CASE WHEN unique_for IS NULL THEN unique_key END], ARRAY[convert_to(_header || E'\n', 'UTF8')], ARRAY[_payload]
+    ) -> 0 ->> 'holder', _id);
+END $$;

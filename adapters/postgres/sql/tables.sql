@@ -112,6 +112,13 @@ CREATE TABLE queues (
     paused boolean NOT NULL DEFAULT false
 );
 
+-- Where the function push puts the tasks of a queue, if not under the queue's own name.
+CREATE TABLE routes (
+    name   text COLLATE "C" PRIMARY KEY,
+    queue  text NOT NULL,
+    outbox boolean NOT NULL
+);
+
 -- A key is held until the task with that number ends, or else until it expires.
 CREATE TABLE unique_keys (
     seq     bigint NOT NULL,

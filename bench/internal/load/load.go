@@ -27,6 +27,7 @@ type Spec struct {
 	Processes   int           // that work the queue together
 	Paced       bool          // each push finds the worker idle, and carries the time
 	Sleep       bool          // a job takes 1 to 20 ms
+	InTx        bool          // each push is in a transaction that also adds a row of the application
 	Idle        time.Duration // how long to work an empty queue
 
 	Features
@@ -43,6 +44,7 @@ type Features struct {
 	Running  int  // a limit on running tasks
 	Keys     int  // the limit is for each of this many keys
 	Queues   int
+	Snapshot bool   // a transaction keeps a snapshot of the database open during the drain
 	StoredIn string // the broker that is beanstalkd's store
 }
 

@@ -2,20 +2,24 @@ package systems
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
 
 	"github.com/slmq/go-slmq/bench/internal/load"
 )
 
-type riverSystem struct {
+// riverSystem is River on a database whose transactions are of type T.
+type riverSystem[T any] struct {
 	load.Spec
-	db     *sql.DB
-	client *river.Client[*sql.Tx] // only inserts
+	driver riverdriver.Driver[T]
+	client *river.Client[T] // only inserts
 }
 
 type riverLetter load.Letter
@@ -23,19 +27,35 @@ type riverLetter load.Letter
 func (riverLetter) Kind() string { return Job }
 
 func openRiver(ctx context.Context, spec load.Spec) (load.System, error) {
+	if spec.Broker == "postgres" {
+		pool, err := pgxpool.New(ctx, URL(spec.Broker, spec.Address)+"&pool_max_conns=64")
+		if err != nil {
+			return nil, err
+		}
+		return migrateRiver(ctx, spec, riverpgxv5.New(pool))
+	}
 	db, err := openSQLite(spec.Address)
 	if err != nil {
 		return nil, err
 	}
-	migrator, err := rivermigrate.New(riversqlite.New(db), nil)
+	return migrateRiver(ctx, spec, riversqlite.New(db))
+}
+
+func migrateRiver[T any](ctx context.Context, spec load.Spec, driver riverdriver.Driver[T]) (load.System, error) {
+	migrator, err := rivermigrate.New(driver, nil)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return nil, err
 	}
-	client, err := river.NewClient(riversqlite.New(db), riverConfig())
-	return riverSystem{spec, db, client}, err
+	if spec.Broker == "postgres" && spec.Work {
+		if err := driver.GetExecutor().Exec(ctx, "ANALYZE river_job"); err != nil {
+			return nil, err
+		}
+	}
+	client, err := river.NewClient(driver, riverConfig())
+	return riverSystem[T]{spec, driver, client}, err
 }
 
 // riverConfig is for producers too: the cooldown spaces their notifications.
@@ -43,7 +63,13 @@ func riverConfig() *river.Config {
 	return &river.Config{FetchCooldown: 2 * time.Millisecond, FetchPollInterval: 20 * time.Millisecond}
 }
 
-func (s riverSystem) Producer() (load.Push, error) {
+func (s riverSystem[T]) Producer() (load.Push, error) {
+	if s.InTx {
+		return inTransactions(s.Address, func(ctx context.Context, tx pgx.Tx, letter load.Letter) error {
+			_, err := s.client.InsertTx(ctx, tx.(T), riverLetter(letter), nil)
+			return err
+		})
+	}
 	return func(ctx context.Context, letters []load.Letter) (err error) {
 		if s.Batch == 0 {
 			_, err = s.client.Insert(ctx, riverLetter(letters[0]), nil)
@@ -58,22 +84,22 @@ func (s riverSystem) Producer() (load.Push, error) {
 	}, nil
 }
 
-func (s riverSystem) Start(ctx context.Context, job func(load.Letter) error) (func() error, error) {
+func (s riverSystem[T]) Start(ctx context.Context, job func(load.Letter) error) (func() error, error) {
 	config := riverConfig()
 	config.Queues = map[string]river.QueueConfig{Queue: {MaxWorkers: s.Concurrency}}
 	config.Workers = river.NewWorkers()
 	river.AddWorker(config.Workers, river.WorkFunc(func(_ context.Context, task *river.Job[riverLetter]) error {
 		return job(load.Letter(task.Args))
 	}))
-	client, err := river.NewClient(riversqlite.New(s.db), config)
+	client, err := river.NewClient(s.driver, config)
 	if err != nil {
 		return nil, err
 	}
 	return func() error { return client.Stop(ctx) }, client.Start(ctx)
 }
 
-func (s riverSystem) Count(ctx context.Context) (counts load.Counts, err error) {
-	err = s.db.QueryRowContext(ctx, `SELECT
+func (s riverSystem[T]) Count(ctx context.Context) (counts load.Counts, err error) {
+	err = s.driver.GetExecutor().QueryRow(ctx, `SELECT
 		(SELECT count(*) FROM river_job WHERE state = 'available'),
 		(SELECT count(*) FROM river_job WHERE state = 'running')`).Scan(&counts.Queued, &counts.Running)
 	return counts, err

@@ -6,12 +6,16 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/bench/internal/load"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -26,6 +30,9 @@ type Slmq struct {
 
 // URL returns slmq's name for a broker at an address.
 func URL(broker, address string) string {
+	if broker == "postgres" {
+		return testserver.PostgresURL(address)
+	}
 	return map[string]string{"redis": "redis://", "sqlite": "sqlite:", "beanstalkd": "beanstalk://"}[broker] + address
 }
 
@@ -49,7 +56,7 @@ func OpenSlmq(spec load.Spec) (*Slmq, error) {
 	}
 	var err error
 	s.manager, err = queuemanager.New(config, queuemanager.Options{
-		Adapters: []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}},
+		Adapters: []adapters.Adapter{sqlite.Adapter{}, postgres.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}},
 	})
 	return s, err
 }
@@ -60,6 +67,12 @@ func (s *Slmq) Close() error { return s.manager.Close() }
 // Producer implements [load.System].
 func (s *Slmq) Producer() (load.Push, error) {
 	queue := s.manager.Pusher().Queue(Queue)
+	if s.InTx {
+		return inTransactions(s.Address, func(ctx context.Context, tx pgx.Tx, letter load.Letter) error {
+			_, err := queue.InTx(postgres.Tx(tx)).PushTask(ctx, s.task(letter))
+			return err
+		})
+	}
 	return func(ctx context.Context, letters []load.Letter) (err error) {
 		if s.Batch == 0 {
 			_, err = queue.PushTask(ctx, s.task(letters[0]))

@@ -11,6 +11,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/store/limits"
 	"github.com/slmq/go-slmq/internal/support/backoff"
 	"github.com/slmq/go-slmq/internal/support/combiner"
 	"github.com/slmq/go-slmq/internal/worker"
@@ -36,19 +37,29 @@ func (d *Driver) Forward(queue string) (io.Closer, error) {
 		if err == nil {
 			err = batch.First(writer.Do(ctx, []adapters.Message{m}))
 		}
-		if errors.Is(err, adapters.ErrUnreachable) || ctx.Err() != nil && err != nil {
+		duplicate, isDuplicate := errors.AsType[*adapters.DuplicateError](err)
+		switch {
+		case errors.Is(err, adapters.ErrUnreachable) || ctx.Err() != nil && err != nil:
 			return &worker.ReleaseError{}
-		} else if err != nil {
-			run.Logger().Error("the broker refused a spooled task; it stays buried in the spool", zap.Error(err))
+		case isDuplicate:
+			d.log.Info("a task of the "+d.name+" is a duplicate, and was dropped", zap.String("id", m.ID), zap.String("holder", duplicate.ID))
+			return nil
+		case err != nil:
+			run.Logger().Error("the broker refused a task; it stays buried in the "+d.name, zap.Error(err))
 		}
 		return err
 	}}
-
+	q := worker.Queue{Name: queue, Driver: d.spool, Concurrency: forwardBatch, Lease: 5 * time.Second, Jobs: worker.Jobs{"": send}}
+	if d.Capabilities().Ordered {
+		// One task at a time, across all processes, keeps the order.
+		q.Concurrency = 1
+		q.Limits, _ = limits.New(d.name+"/"+queue, &adapters.Rule{Limit: adapters.Limit{Running: 1}}, nil, nil) // the rule is valid
+	}
 	w := worker.New(worker.Config{
-		Queues:     []worker.Queue{{Name: queue, Driver: d.spool, Concurrency: forwardBatch, Lease: 5 * time.Second, Jobs: worker.Jobs{"": send}}},
+		Queues:     []worker.Queue{q},
 		Strategies: []events.Strategy{events.NewStrategy("pace", d.pace)},
 		Grace:      time.Second,
-		Logger:     d.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, d.log.Level()))).Named("spool"),
+		Logger:     d.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, d.log.Level()))).Named(d.name),
 	})
 	return forwarder{w}, w.Start(context.Background())
 }

@@ -11,7 +11,8 @@ import (
 )
 
 // A spooled task keeps its id and its job's name. Its payload is the envelope of
-// the real message, and these keys of its metadata hold the rest.
+// the real message, and these keys of its metadata hold the rest. The SQL function
+// push of the Postgres adapter writes this format too.
 const (
 	versionKey = "spool"
 	dueKey     = "due"
@@ -24,6 +25,10 @@ type plan struct {
 	Children   []*node `json:"children,omitempty"`
 	OnFinished *node   `json:"on_finished,omitempty"`
 	OnFailed   *node   `json:"on_failed,omitempty"`
+
+	// Only an outbox has unique tasks. The period is in nanoseconds.
+	Unique    string        `json:"unique,omitempty"`
+	UniqueFor time.Duration `json:"unique_for,omitempty"`
 }
 
 type node struct {
@@ -47,7 +52,7 @@ func packPlan(p *adapters.Plan) *plan {
 	if p == nil {
 		return nil
 	}
-	packed := &plan{OnFinished: packNode(p.OnFinished), OnFailed: packNode(p.OnFailed)}
+	packed := &plan{OnFinished: packNode(p.OnFinished), OnFailed: packNode(p.OnFailed), Unique: p.Unique, UniqueFor: p.UniqueFor}
 	for i := range p.Children {
 		packed.Children = append(packed.Children, packNode(&p.Children[i]))
 	}
@@ -88,7 +93,9 @@ func (n *node) unpack(err *error) *adapters.Node {
 		*err = failure
 	}
 	if n.Plan != nil {
-		m.Plan = &adapters.Plan{OnFinished: n.Plan.OnFinished.unpack(err), OnFailed: n.Plan.OnFailed.unpack(err)}
+		m.Plan = &adapters.Plan{
+			OnFinished: n.Plan.OnFinished.unpack(err), OnFailed: n.Plan.OnFailed.unpack(err), Unique: n.Plan.Unique, UniqueFor: n.Plan.UniqueFor,
+		}
 		for _, child := range n.Plan.Children {
 			if child := child.unpack(err); child != nil {
 				m.Plan.Children = append(m.Plan.Children, *child)

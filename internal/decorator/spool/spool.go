@@ -1,5 +1,5 @@
 // Package spool keeps tasks in a local queue while their broker cannot be
-// reached, and forwards them when it can.
+// reached, and forwards them when it can. An outbox is forwarded in the same way.
 package spool
 
 import (
@@ -30,6 +30,7 @@ type Driver struct {
 	adapters.Driver
 	adapters.Inspector
 	spool adapters.Driver
+	name  string // what the log calls it
 	log   *zap.Logger
 
 	failures atomic.Int64 // in a row
@@ -38,7 +39,7 @@ type Driver struct {
 
 // Wrap returns inner with a spool behind it. See [Driver.Forward].
 func Wrap(inner, spool adapters.Driver, log *zap.Logger) *Driver {
-	return &Driver{Driver: inner, Inspector: adapters.Inspect(inner), spool: spool, log: log}
+	return &Driver{Driver: inner, Inspector: adapters.Inspect(inner), spool: spool, name: "spool", log: log}
 }
 
 // Send implements [adapters.Driver].
@@ -110,11 +111,11 @@ func (d *Driver) try(ctx context.Context, messages []adapters.Message, timeout t
 	if outage != nil {
 		d.failedAt.Store(new(time.Now()))
 		if d.failures.Add(1) == 1 {
-			d.log.Warn("the broker cannot be reached; tasks go to the spool", zap.Error(outage))
+			d.log.Warn("the broker cannot be reached; tasks go to the "+d.name, zap.Error(outage))
 		}
 	} else if d.failures.Load() > 0 && d.failures.Swap(0) > 0 {
 		d.failedAt.Store(nil)
-		d.log.Info("the broker is back; forwarding the spool")
+		d.log.Info("the broker is back; forwarding the " + d.name)
 	}
 	return errs
 }

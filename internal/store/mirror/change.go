@@ -159,7 +159,7 @@ func (r *Record) change(change adapters.Change, now int64) error {
 		}
 		return nil
 	case action == adapters.Retry && status == adapters.Pending:
-		return adapters.Unsupported("this broker cannot cut a delay short; SQLite and Redis can")
+		return adapters.Unsupported("this broker cannot cut a delay short; SQLite, Postgres and Redis can")
 	}
 	return fmt.Errorf("%w: cannot %s task %q, which is %s", adapters.ErrWrongStatus, change.Action, r.Message.ID, status)
 }

@@ -1,5 +1,5 @@
 // Package mirror serves a queue whose broker is not its store, such as beanstalkd or
-// SQS with a SQLite or Redis store.
+// SQS with a SQLite, Postgres or Redis store.
 //
 // A task that needs the store is a row there, as on any queue, and the worker claims
 // from both places (claim.go, wait.go). That goes for trees, unique tasks, and tasks under a

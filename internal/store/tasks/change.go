@@ -153,9 +153,9 @@ func (d *Driver) edit(u *adapters.Update, change adapters.Change, row *adapters.
 	case err != nil:
 		return err
 	case row.State == adapters.StateForwarded:
-		return adapters.Unsupported("queue %q cannot edit a task that its broker holds; SQLite and Redis can", queue)
+		return adapters.Unsupported("queue %q cannot edit a task that its broker holds; SQLite, Postgres and Redis can", queue)
 	case change.Priority != nil && !can.Priorities, change.Profile != nil && !can.Profiles, change.Delay != nil && !can.Delays:
-		return adapters.Unsupported("queue %q has no such setting for a task; SQLite and Redis have priorities, profiles and delays", queue)
+		return adapters.Unsupported("queue %q has no such setting for a task; SQLite, Postgres and Redis have priorities, profiles and delays", queue)
 	case change.Profile != nil && *change.Profile == "":
 		return errors.New("a profile cannot be empty")
 	}

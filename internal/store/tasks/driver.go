@@ -43,6 +43,8 @@ type Sibling struct {
 type Driver struct {
 	config Config
 	table  adapters.Table
+
+	completer adapters.Completer // nil unless the table is an [adapters.TxTable]
 }
 
 // New returns the driver of a queue.
@@ -50,7 +52,11 @@ func New(config Config) *Driver {
 	if config.Sibling == nil {
 		config.Sibling = func(queue string) (Sibling, error) { return Sibling{Table: queue, Capabilities: capabilities()}, nil }
 	}
-	return &Driver{config: config, table: config.Store.Table(config.Table, config.History)}
+	d := &Driver{config: config, table: config.Store.Table(config.Table, config.History)}
+	if table, ok := d.table.(adapters.TxTable); ok {
+		d.completer = completer{table, d}
+	}
+	return d
 }
 
 // Open is New for a store's own [adapters.Broker.Open].
@@ -87,7 +93,11 @@ func (*Driver) Capabilities() adapters.Capabilities { return capabilities() }
 func (d *Driver) Check(ctx context.Context) (adapters.Report, error) { return d.table.Check(ctx) }
 
 // Send implements [adapters.Driver], in one call to the table.
-func (d *Driver) Send(ctx context.Context, messages []adapters.Message) (errs []error) {
+func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error {
+	return d.send(ctx, messages, d.table.Insert)
+}
+
+func (d *Driver) send(ctx context.Context, messages []adapters.Message, insert func(context.Context, []adapters.Insertion) []error) (errs []error) {
 	insertions := make([]adapters.Insertion, 0, len(messages))
 	lone := make([]adapters.Row, len(messages)) // one allocation serves all tasks without a tree
 	for i := range messages {
@@ -101,7 +111,7 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) (errs []
 	if len(insertions) == 0 {
 		return errs
 	}
-	return batch.Merge(errs, d.table.Insert(ctx, insertions))
+	return batch.Merge(errs, insert(ctx, insertions))
 }
 
 // Exchange implements [adapters.Driver]. Unless a job has added children, it is one call to the table.
@@ -109,6 +119,7 @@ func (d *Driver) Exchange(ctx context.Context, settles []adapters.Settle, claim 
 	reply, err := d.exchange(ctx, settles, claim)
 	for _, delivery := range reply.Deliveries {
 		d.Announce(delivery.Tree)
+		delivery.Completer = d.completer
 	}
 	return reply, err
 }
