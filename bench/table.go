@@ -12,7 +12,7 @@ import (
 type target struct{ times, under float64 }
 
 var titles = map[string]string{
-	redis: "Redis", sqlite: "SQLite", "bullmq": "BullMQ", "river": "River", "go-beanstalk": "bare loop", plain: "plain slmq", "xargs": "xargs -P",
+	redis: "Redis", sqlite: "SQLite", postgres: "Postgres", "bullmq": "BullMQ", "river": "River", "go-beanstalk": "bare loop", plain: "plain slmq", "xargs": "xargs -P",
 }
 
 func title(name string) string { return cmp.Or(titles[name], name) }

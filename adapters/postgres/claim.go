@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -12,12 +13,15 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/store/limits"
 )
 
 // receipt is the proof of a lease.
 type receipt struct {
 	seq, token int64
+	due        instant
+	plain      bool         // it is tied to no other task and to no key, and is not awaited
 	slot       *limits.Task // set if the task has a slot under a limit
 
 	// Its job has begun to complete it in a transaction, and that is known to have committed.
@@ -40,8 +44,8 @@ func (t *table) upkeep(s *session, timers bool, most int) *upkeep {
 }
 
 // trimIfDue returns nil if it is not.
-func (t *table) trimIfDue(s *session, settles int) *upkeep {
-	if most := t.pace.beginTrim(settles); most > 0 {
+func (t *table) trimIfDue(s *session) *upkeep {
+	if most := t.pace.beginTrim(); most > 0 {
 		return t.upkeep(s, false, most)
 	}
 	return nil
@@ -52,35 +56,103 @@ func (t *table) trimIfDue(s *session, settles int) *upkeep {
 func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c adapters.Claim) (
 	reply adapters.Reply, next time.Duration, limited bool, err error,
 ) {
-	from, next, most := t.pace.beginClaim(c, len(settles))
+	from, next, most := t.pace.beginClaim(c)
+	if from != nil && len(settles) > 0 && !slices.ContainsFunc(settles, mayAffectClaim) {
+		// The server then works on both at once, and a busy queue goes nearly twice as fast.
+		settled := make(chan []error, 1)
+		go func(settles []adapters.Settle) { settled <- t.settleOnly(ctx, settles, c) }(settles)
+		defer func() { reply.Errors = <-settled }()
+		settles = nil
+	}
+
 	var u *upkeep
-	var cursor string
+	var found []front
 	var search int64
 	err = t.broker.transact(ctx, func(s *session) {
 		reply = adapters.Reply{}
 		t.settleAll(s, settles, c, &reply)
-		if from == "" {
+		if from == nil {
 			u = t.upkeep(s, true, most)
 		}
 		if c.Limits != nil {
 			return
 		}
 		token := newToken()
-		s.scan("api_claim", args{t.name, profilesOf(c), int32(min(c.Max, math.MaxInt32)), token, micros(c.Lease), from}, &cursor, &reply.Paused, &search)
-		t.fetch(s, []int64{token}, c, &reply)
+		s.scan("api_claim", args{t.name, profilesOf(c), from.encode(), int32(min(c.Max, math.MaxInt32)), token, micros(c.Lease)},
+			&reply.Paused, &found, &search)
+		s.commitAndContinue()
+		t.fetch(s, token, c, &reply)
 	})
 	if err != nil {
 		return reply, 0, false, err
 	}
 	if u != nil {
 		u.search += search
-		next, limited = duration(u.next), c.Limits != nil || u.hasLanes
+		from, next, limited = found, duration(u.next), c.Limits != nil || u.hasLanes
 	}
 	if limited {
-		cursor = "" // tasks come back from their lanes to their old places
+		from = nil // tasks come back from their lanes to their old places
 	}
-	t.pace.claimed(c, cursor, u)
+	t.pace.claimed(c, from.after(reply.Deliveries), u)
 	return reply, next, limited, nil
+}
+
+// mayAffectClaim tells whether a settle may put a task in line.
+func mayAffectClaim(s adapters.Settle) bool {
+	return s.Verb != adapters.Renew && (s.Verb != adapters.Done || s.Growth != nil || s.Delivery.Tree != "")
+}
+
+// settleOnly returns nil, or an error for each settle.
+func (t *table) settleOnly(ctx context.Context, settles []adapters.Settle, c adapters.Claim) []error {
+	reply, err := t.settleAndTrim(ctx, settles, c)
+	if err != nil {
+		return batch.Fail(len(settles), err)
+	}
+	return reply.Errors
+}
+
+func (t *table) settleAndTrim(ctx context.Context, settles []adapters.Settle, c adapters.Claim) (reply adapters.Reply, err error) {
+	var trim *upkeep
+	err = t.broker.transact(ctx, func(s *session) {
+		t.settleAll(s, settles, c, &reply)
+		trim = t.trimIfDue(s)
+	})
+	if err == nil {
+		t.pace.trimmed(trim)
+	}
+	return reply, err
+}
+
+// front is a place in the line of one profile.
+type front struct {
+	Profile string  `json:"profile"`
+	Rank    int64   `json:"rank"`
+	Due     instant `json:"due"`
+	Seq     int64   `json:"seq"`
+}
+
+// cursor is where the next claim may start. It is nil if that has to search.
+type cursor []front
+
+func (c cursor) encode() json.RawMessage {
+	if c == nil {
+		return nil
+	}
+	return toJSON(map[string]cursor{"fronts": c})
+}
+
+// after returns the cursor moved to the last of some tasks of each profile.
+func (c cursor) after(deliveries []*adapters.Delivery) cursor {
+	c = slices.Clone(c)
+	for i := range c {
+		for _, d := range slices.Backward(deliveries) {
+			if r := receiptOf(d); d.Profile == c[i].Profile {
+				c[i] = front{d.Profile, -int64(d.Priority), r.due, r.seq}
+				break
+			}
+		}
+	}
+	return c
 }
 
 // profilesOf returns nil for all profiles.
@@ -93,34 +165,38 @@ func profilesOf(c adapters.Claim) []string {
 	return slices.Compact(profiles)
 }
 
-// fetch commits, and then adds the tasks of some claims to the reply, in the order of the line.
-func (t *table) fetch(s *session, tokens []int64, c adapters.Claim, reply *adapters.Reply) {
-	s.commitAndContinue()
-	s.query("api_deliveries", args{t.name, tokens}, func(rows pgx.Rows) error {
+// fetch adds the tasks of a claim that has committed to the reply, in the order of the line.
+func (t *table) fetch(s *session, token int64, c adapters.Claim, reply *adapters.Reply) {
+	s.query("api_deliveries", args{t.name, token}, func(rows pgx.Rows) error {
 		var (
-			state              taskState
-			b                  body
-			seq, token, waited int64
-			recovered          bool
-			lastError          []byte
-			deliveries         []*adapters.Delivery
+			state            taskState
+			b                body
+			seq, waited      int64
+			attempts, lost   int32
+			recovered, plain bool
+			lastError        []byte
+			deliveries       []*adapters.Delivery
 		)
 		_, err := pgx.ForEachRow(rows, []any{
-			&seq, &token, &waited, &state.Priority, &state.Profile, &recovered, &state.Awaited,
-			&state.Attempts, &state.Lost, (*int64)(&state.Unknown), &lastError, &b.id, &b.header, &b.payload,
+			&seq, &state.Due, &waited, &state.Priority, &state.Profile, &recovered, &state.Awaited,
+			&attempts, &lost, (*int64)(&state.Unknown), &lastError, &plain, &b.id, &b.header, &b.payload,
 		}, func() error {
-			d := &adapters.Delivery{Recovered: recovered, Lease: c.Lease, Waited: duration(waited), Receipt: &receipt{seq: seq, token: token}}
-			state.Error = lastError
+			r := &receipt{seq: seq, token: token, due: state.Due, plain: plain}
+			d := &adapters.Delivery{Recovered: recovered, Lease: c.Lease, Waited: duration(waited), Receipt: r}
+			state.Attempts, state.Lost, state.Error = int(attempts), int(lost), lastError
 			d.Message, d.Err = state.message(b)
 			deliveries = append(deliveries, d)
 			return nil
 		})
-		slices.SortFunc(deliveries, func(a, b *adapters.Delivery) int {
-			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.Waited, a.Waited), cmp.Compare(receiptOf(a).seq, receiptOf(b).seq))
-		})
+		slices.SortFunc(deliveries, inLineOrder)
 		reply.Deliveries = append(reply.Deliveries, deliveries...)
 		return err
 	})
+}
+
+func inLineOrder(a, b *adapters.Delivery) int {
+	first, second := receiptOf(a), receiptOf(b)
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(first.due, second.due), cmp.Compare(first.seq, second.seq))
 }
 
 func receiptOf(d *adapters.Delivery) *receipt {

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -166,12 +167,20 @@ func checkInsertion(in *adapters.Insertion) error {
 	return nil
 }
 
-func (c *insertCall) arguments(queue string, mayWait bool) args {
+// function returns the function to call, and its arguments.
+func (c *insertCall) function(queue string, mayWait bool) (string, args) {
+	r := c.last
+	plain := adapters.Row{Queue: queue, State: adapters.StateReady}
+	plain.Profile, plain.Priority, plain.Delay, plain.Awaited = r.Profile, r.Priority, r.Delay, r.Awaited
+	otherLane := func(lane []byte) bool { return !bytes.Equal(lane, c.lanes[0]) }
+	if len(c.states) == 1 && c.guards == nil && r.SharesState(&plain) && !slices.ContainsFunc(c.lanes, otherLane) {
+		return "api_insert_plain", args{queue, r.Profile, r.Priority, micros(max(r.Delay, 0)), r.Awaited, c.lanes[0], c.ids, c.headers, c.payloads}
+	}
 	var guards json.RawMessage
 	if c.guards != nil {
 		guards = toJSON(c.guards)
 	}
-	return args{queue, guards, mayWait, toJSON(c.states), c.lasts, c.ids, c.lanes, c.keys, c.headers, c.payloads}
+	return "api_insert", args{queue, guards, mayWait, toJSON(c.states), c.lasts, c.ids, c.lanes, c.keys, c.headers, c.payloads}
 }
 
 // readRefusals enters the result of api_insert in errs.
@@ -235,10 +244,12 @@ func (t *table) insert(ctx context.Context, insertions []adapters.Insertion, ent
 	var trim *upkeep
 	err := t.broker.transactOn(ctx, pool, func(s *session) {
 		for i, c := range calls {
-			s.scan("api_insert", c.arguments(t.name, false), &results[i])
+			function, arguments := c.function(t.name, false)
+			s.scan(function, arguments, &results[i])
 		}
 		if outcomes {
-			trim = t.trimIfDue(s, len(entries))
+			t.pace.count(len(entries))
+			trim = t.trimIfDue(s)
 		}
 	})
 	if err == nil {

@@ -38,8 +38,9 @@ func (t *table) claimUnderLimits(ctx context.Context, claim adapters.Claim, repl
 	err := t.broker.transact(ctx, func(s *session) {
 		c, got = &limitedClaim{session: s, queue: t.name, claim: claim, slots: map[int64]*limits.Task{}}, adapters.Reply{}
 		again = c.run(&got)
-		if len(c.tokens) > 0 {
-			t.fetch(s, c.tokens, claim, &got)
+		s.commitAndContinue()
+		for _, token := range c.tokens {
+			t.fetch(s, token, claim, &got)
 		}
 	})
 	if err != nil {

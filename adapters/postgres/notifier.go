@@ -157,10 +157,8 @@ func (n *notifier) receiveOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A pooler makes up the process id that it gives its client.
-	var pid uint32
-	err = pooled.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeExec).Scan(&pid)
-	if err == nil && pid != pooled.Conn().PgConn().PID() {
+	direct, err := isDirect(ctx, pooled.Conn())
+	if err == nil && !direct {
 		err = errPooler
 	}
 	if err != nil {

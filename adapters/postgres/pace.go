@@ -29,7 +29,7 @@ const (
 type pace struct {
 	mu sync.Mutex
 
-	cursor   string // empty if the next claim must search
+	cursor   cursor
 	profiles []string
 	used     bool // the last claim started from the cursor
 
@@ -44,18 +44,24 @@ func restAfter(search time.Duration) time.Time {
 	return time.Now().Add(max(min(searchShare*search, maxRest), leastShare*search))
 }
 
-// beginClaim returns the cursor to claim from and the time until the next search, or else how many
-// tasks the upkeep before that search may move.
-func (p *pace) beginClaim(claim adapters.Claim, settles int) (cursor string, rest time.Duration, most int) {
+// count notes that so many tasks are about to be settled.
+func (p *pace) count(settles int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settled, p.untrimmed = p.settled+settles, p.untrimmed+settles
+}
+
+// beginClaim returns the cursor to claim from and the time until the next search, or else how many
+// tasks the upkeep before that search may move.
+func (p *pace) beginClaim(claim adapters.Claim) (from cursor, rest time.Duration, most int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	rest = time.Until(p.nextSearch)
-	p.used = p.cursor != "" && rest > 0 && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
+	p.used = p.cursor != nil && rest > 0 && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
 	if p.used {
 		return p.cursor, rest, 0
 	}
-	return "", 0, p.takeBudget()
+	return nil, 0, p.takeBudget()
 }
 
 func (p *pace) takeBudget() int {
@@ -65,10 +71,10 @@ func (p *pace) takeBudget() int {
 }
 
 // claimed takes the cursor that a claim left, and the upkeep that went with it if it searched.
-func (p *pace) claimed(claim adapters.Claim, cursor string, u *upkeep) {
+func (p *pace) claimed(claim adapters.Claim, next cursor, u *upkeep) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.cursor, p.profiles = cursor, claim.Profiles
+	p.cursor, p.profiles = next, claim.Profiles
 	if u != nil {
 		p.nextSearch = restAfter(duration(u.search))
 		p.nextTrim = p.nextSearch
@@ -80,16 +86,15 @@ func (p *pace) rewind() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.used {
-		p.cursor = ""
+		p.cursor = nil
 	}
 	return p.used
 }
 
 // beginTrim is for a call that claims nothing. It returns how many tasks to trim at most, if any.
-func (p *pace) beginTrim(settles int) int {
+func (p *pace) beginTrim() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.settled, p.untrimmed = p.settled+settles, p.untrimmed+settles
 	if p.settled >= fewTasks && time.Now().Before(p.nextTrim) {
 		return 0
 	}

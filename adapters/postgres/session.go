@@ -23,12 +23,13 @@ var lockBackoff = backoff.Curve{First: 2 * time.Millisecond, Max: 250 * time.Mil
 type args []any
 
 // session is a transaction. It gathers calls of the schema's functions, and sends them in one
-// round trip when it ends or is flushed. It prepares no statement and changes no setting that
-// outlasts it, so it works through any pooler. After an error it does nothing more.
+// round trip when it ends or is flushed. Through a pooler it leaves nothing behind, not even
+// a prepared statement. After an error it does nothing more.
 type session struct {
 	ctx    context.Context
 	broker *broker
 	conn   *pgx.Conn
+	direct bool // the connection is the broker's own, and goes straight to the server
 
 	batch   pgconn.Batch
 	readers []func(*pgconn.ResultReader) error // one for each statement of the batch
@@ -64,6 +65,9 @@ func (s *session) runOn(pool *pgxpool.Pool, run func(*session)) {
 	}
 	defer conn.Release() // this closes a connection that is left in a transaction
 	s.conn = conn.Conn()
+	if pool == s.broker.pool {
+		s.direct, s.err = isDirect(s.ctx, s.conn)
+	}
 
 	s.statement("BEGIN ISOLATION LEVEL READ COMMITTED", nil, nil)
 	run(s)
@@ -81,6 +85,23 @@ func (s *session) runOn(pool *pgxpool.Pool, run func(*session)) {
 	default:
 		_ = s.conn.PgConn().Exec(s.ctx, "ROLLBACK").Close()
 	}
+}
+
+// isDirect knows a pooler by the process id that it makes up for its client.
+func isDirect(ctx context.Context, conn *pgx.Conn) (bool, error) {
+	const key = "slmq direct"
+	known := conn.PgConn().CustomData()
+	direct, ok := known[key].(bool)
+	if ok {
+		return direct, nil
+	}
+	var pid uint32
+	if err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeExec).Scan(&pid); err != nil {
+		return false, err
+	}
+	direct = pid == conn.PgConn().PID()
+	known[key] = direct
+	return direct, nil
 }
 
 // commitAndContinue commits the calls so far. Those that follow only read.
@@ -138,7 +159,15 @@ func (s *session) statement(sql string, arguments args, read func(pgx.Rows) erro
 		values[i], err = encode(types, pgtype.BinaryFormatCode, argument)
 		s.err = errors.Join(s.err, err)
 	}
-	s.batch.ExecParams(sql, values, nil, binaryFormat, binaryFormat)
+	var prepared *pgconn.StatementDescription
+	if s.direct && s.err == nil {
+		prepared, s.err = s.conn.Prepare(s.ctx, sql, sql) // only the first time is a round trip
+	}
+	if prepared != nil {
+		s.batch.ExecPrepared(prepared.Name, values, binaryFormat, binaryFormat)
+	} else {
+		s.batch.ExecParams(sql, values, nil, binaryFormat, binaryFormat)
+	}
 	s.readers = append(s.readers, func(result *pgconn.ResultReader) error {
 		if read != nil {
 			return read(pgx.RowsFromResultReader(types, result))

@@ -94,7 +94,8 @@ func (t *table) settleAll(s *session, settles []adapters.Settle, c adapters.Clai
 			call("api_renew", renewals, append(t.leaseArguments(renewals), column(renewals, progressOf), micros(c.Lease)))
 		}
 		if len(successes) > 0 {
-			call("api_finish", successes, t.finishArguments(successes))
+			function, arguments := t.finishCall(successes)
+			call(function, successes, arguments)
 		}
 		if len(others) > 0 {
 			call("api_settle", others, args{t.name, toJSON(column(others, settle.record))})
@@ -143,12 +144,20 @@ func (t *table) leaseArguments(settles []settle) args {
 	return args{t.name, column(settles, func(s settle) int64 { return s.seq }), column(settles, func(s settle) int64 { return s.token })}
 }
 
-func (t *table) finishArguments(settles []settle) args {
+// finishCall returns the function that takes some successes, and its arguments.
+func (t *table) finishCall(settles []settle) (string, args) {
+	profile, attempts := settles[0].Delivery.Profile, settles[0].Tally.Attempts
+	differs := func(s settle) bool {
+		return !s.plain || s.Delivery.Profile != profile || s.Tally != adapters.Tally{Attempts: attempts} || len(s.Result) > 0
+	}
+	if !slices.ContainsFunc(settles, differs) {
+		return "api_finish_plain", append(t.leaseArguments(settles), profile, int32(attempts))
+	}
 	var results [][]byte
 	if slices.ContainsFunc(settles, func(s settle) bool { return len(s.Result) > 0 }) {
 		results = column(settles, func(s settle) []byte { return s.Result })
 	}
-	return append(t.leaseArguments(settles),
+	return "api_finish", append(t.leaseArguments(settles),
 		column(settles, func(s settle) int32 { return int32(s.Tally.Attempts) }),
 		column(settles, func(s settle) int32 { return int32(s.Tally.Lost) }),
 		column(settles, func(s settle) int64 { return int64(s.Tally.Unknown) }),

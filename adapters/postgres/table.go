@@ -61,18 +61,10 @@ func (t *table) Exchange(ctx context.Context, settles []adapters.Settle, claim a
 
 // exchange also returns how long it is until a claim may find more.
 func (t *table) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, time.Duration, error) {
+	t.pace.count(len(settles))
 	if claim.Max <= 0 {
-		var reply adapters.Reply
-		var trim *upkeep
-		err := t.broker.transact(ctx, func(s *session) {
-			t.settleAll(s, settles, claim, &reply)
-			trim = t.trimIfDue(s, len(settles))
-		})
-		if err != nil {
-			return adapters.Reply{}, 0, err
-		}
-		t.pace.trimmed(trim)
-		return reply, 0, nil
+		reply, err := t.settleAndTrim(ctx, settles, claim)
+		return reply, 0, err
 	}
 
 	reply, next, limited, err := t.settleAndClaim(ctx, settles, claim)

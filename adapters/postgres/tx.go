@@ -101,7 +101,8 @@ func (t *table) InsertInTx(ctx context.Context, tx adapters.Tx, insertions []ada
 	for _, c := range t.planInsert(insertions, allEntries(len(insertions)), errs) {
 		var result []byte
 		if err == nil {
-			result, err = t.broker.callInTx(ctx, tx, "api_insert", c.arguments(t.name, true))
+			function, arguments := c.function(t.name, true)
+			result, err = t.broker.callInTx(ctx, tx, function, arguments)
 		}
 		if err == nil {
 			err = c.readRefusals(result, insertions, errs)

@@ -3,6 +3,7 @@
 
 -- A place in the line of one profile. The rank is the negated priority.
 CREATE TYPE front AS (profile text, rank bigint, due bigint, seq bigint);
+CREATE TYPE line_cursor AS (fronts front[]);
 
 -- Returns the first task of each profile. For one that has none, it returns where a new task would be.
 CREATE FUNCTION find_fronts(_queue text, _profiles text[], _now bigint) RETURNS front[] LANGUAGE plpgsql AS $$
@@ -20,40 +21,38 @@ BEGIN
     );
 END $$;
 
--- Locks the best tasks that wait at or behind some fronts, and returns them in order.
-CREATE FUNCTION lock_next(_queue text, _fronts front[], _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION lock_from(_queue text, _f front, _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT t.ctid FROM unnest(_fronts) f, LATERAL (
-            SELECT ctid, priority, due, seq FROM task_states
-            WHERE state = 'ready' AND queue = _queue AND profile = f.profile COLLATE "C" AND expires IS NULL
-                AND (-priority::bigint, due, seq) >= (f.rank, f.due, f.seq)
-            ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE SKIP LOCKED
-        ) t
-        ORDER BY t.priority DESC, t.due, t.seq LIMIT _most
+        SELECT ctid FROM task_states
+        WHERE state = 'ready' AND queue = _queue AND profile = _f.profile COLLATE "C" AND expires IS NULL
+            AND (-priority::bigint, due, seq) >= (_f.rank, _f.due, _f.seq)
+        ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE SKIP LOCKED
     );
 END $$;
 
--- Leases tasks that the caller has locked, and returns the last of each profile.
-CREATE FUNCTION lease_rows(_queue text, _rows tid[], _token bigint, _expires bigint) RETURNS front[] LANGUAGE plpgsql AS $$
+-- Locks the best tasks that wait at or behind some fronts, and returns where their rows are.
+CREATE FUNCTION lock_next(_queue text, _fronts front[], _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
-    _lasts front[];
+    _rows tid[];
+BEGIN
+    IF cardinality(_fronts) = 1 THEN
+        RETURN lock_from(_queue, _fronts[1], _most);
+    END IF;
+    _rows := ARRAY(SELECT unnest(lock_from(_queue, f, _most)) FROM unnest(_fronts) f);
+    RETURN ARRAY(SELECT ctid FROM task_states WHERE ctid = ANY (_rows) ORDER BY priority DESC, due, seq LIMIT _most);
+END $$;
+
+-- Leases tasks that the caller has locked.
+CREATE FUNCTION lease_rows(_queue text, _rows tid[], _token bigint, _expires bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- A task that was recovered has no lease, and stays marked until the claim after this one.
     WITH leased AS (
         UPDATE task_states SET lease = _token, expires = _expires, progress = 0, recovered = recovered AND lease IS NULL
-        WHERE ctid = ANY (_rows) RETURNING seq, profile, priority, due, failed
-    ), sums AS (
-        SELECT profile, count(*) FILTER (WHERE failed = 0) AS n, max(ARRAY[-priority::bigint, due, seq]) AS last FROM leased GROUP BY profile
-    ), counts AS (
-        INSERT INTO task_counts (queue, profile, state, tasks, bytes)
-        SELECT _queue, profile, state, n * sign, 0 FROM sums, (VALUES ('ready'::state, -1), ('running', 1)) AS move(state, sign)
-    ), noted AS (
-        INSERT INTO leases (token, expires, unsettled, queue, seqs)
-        SELECT _token, _expires, count(*), _queue, array_agg(seq) FROM leased HAVING count(*) > 0
+        WHERE ctid = ANY (_rows) RETURNING seq
     )
-    SELECT array_agg((profile, last[1], last[2], last[3])::front) INTO _lasts FROM sums;
-    RETURN _lasts;
+    INSERT INTO leases (token, expires, unsettled, queue, seqs)
+    SELECT _token, _expires, count(*), _queue, array_agg(seq) FROM leased HAVING count(*) > 0;
 END $$;
 
 CREATE FUNCTION is_paused(_queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -61,53 +60,47 @@ BEGIN
     RETURN EXISTS (SELECT FROM queues WHERE name = _queue AND paused);
 END $$;
 
--- Leases the best tasks from a cursor on, or from the front if that is empty. It returns the cursor
--- for the next claim, and how long the search for the front took.
+-- Leases the best tasks at or behind the fronts of a cursor. If that is NULL, it searches for
+-- the fronts, and returns them with the time that the search took.
 CREATE FUNCTION api_claim(
-    _queue text, _profiles text[], _most int, _token bigint, _lease bigint, INOUT _cursor text, OUT _paused boolean, OUT _search bigint
+    _queue text, _profiles text[], _cursor json, _most int, _token bigint, _lease bigint,
+    OUT _paused boolean, OUT _found json, OUT _search bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
-    _fronts front[] := nullif(_cursor, '');
+    _fronts front[];
     _rows tid[];
 BEGIN
-    _paused := is_paused(_queue);
+    _paused := EXISTS (SELECT FROM queues WHERE name = _queue AND paused);
     _search := 0;
     IF _paused THEN
-        _cursor := '';
         RETURN;
-    END IF;
-    IF _fronts IS NULL THEN
+    ELSIF _cursor IS NULL THEN
         _fronts := find_fronts(_queue, _profiles, _now);
+        _found := to_json(_fronts);
         _search := now_micros() - _now;
+    ELSE
+        _fronts := (json_populate_record(NULL::line_cursor, _cursor)).fronts;
     END IF;
     _rows := lock_next(_queue, _fronts, _most);
-    IF cardinality(_rows) > 0 AND cardinality(_fronts) = 1 THEN
-        _fronts := coalesce(lease_rows(_queue, _rows, _token, _now + _lease), _fronts);
-    ELSIF cardinality(_rows) > 0 THEN
-        _fronts := _fronts || lease_rows(_queue, _rows, _token, _now + _lease);
-        _fronts := ARRAY(SELECT DISTINCT ON (profile) f FROM unnest(_fronts) f ORDER BY profile, f DESC);
+    IF cardinality(_rows) > 0 THEN
+        PERFORM lease_rows(_queue, _rows, _token, _now + _lease);
     END IF;
-    _cursor := _fronts;
 END $$;
 
--- Returns the tasks of some claims. It runs after their commit, so that a worker which stops reading holds no lock.
-CREATE FUNCTION api_deliveries(_queue text, _tokens bigint[]) RETURNS TABLE (
-    _seq bigint, _token bigint, _waited bigint, _priority int, _profile text, _recovered boolean, _awaited boolean,
-    _attempts int, _lost int, _unknown bigint, _error bytea, _id text, _header bytea, _payload bytea
+-- Returns the tasks of a claim. It runs after their commit, so that a worker which stops reading holds no lock.
+CREATE FUNCTION api_deliveries(_queue text, _token bigint) RETURNS TABLE (
+    _seq bigint, _due bigint, _waited bigint, _priority int, _profile text, _recovered boolean, _awaited boolean,
+    _attempts int, _lost int, _unknown bigint, _error bytea, _plain boolean, _id text, _header bytea, _payload bytea
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _now bigint := now_micros();
-    _seqs bigint[];
 BEGIN
-    FOREACH _token IN ARRAY _tokens LOOP
-        _seqs := (SELECT seqs FROM leases WHERE queue = _queue AND token = _token);
-        CONTINUE WHEN _seqs IS NULL;
-        RETURN QUERY
-        SELECT seq, lease, _now - due, priority, profile, recovered, awaited, attempts, lost, unknown, error, id, header, payload
-        FROM task_states s, LATERAL (SELECT id, header, payload FROM task_bodies WHERE seq = s.seq OFFSET 0) b
-        WHERE seq = ANY (_seqs) AND lease = _token AND expires IS NOT NULL;
-    END LOOP;
+    RETURN QUERY
+    SELECT seq, due, _now - due, priority, profile, recovered, awaited, attempts, lost, unknown, error,
+        links IS NULL AND NOT has_key AND NOT awaited, id, header, payload
+    FROM task_states s, LATERAL (SELECT id, header, payload FROM task_bodies WHERE seq = s.seq OFFSET 0) b
+    WHERE seq = ANY ((SELECT seqs FROM leases WHERE queue = _queue AND token = _token)::bigint[]) AND lease = _token AND expires IS NOT NULL;
 END $$;
 
 -- Enters a queue in the catalog, so that its worker shows before any push. It returns the settings that should not be off.

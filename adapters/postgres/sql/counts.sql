@@ -27,6 +27,7 @@ BEGIN
     RETURN QUERY
     SELECT concat_ws(' ',
         (SELECT count(*) || ' ' || sum(n) FROM task_counts WHERE queue = watched.name),
+        (SELECT min(expires) FROM leases WHERE queue = watched.name),
         (SELECT xmin FROM queues WHERE name = watched.name),
         (SELECT count(*) FROM limit_slots WHERE queue = watched.name))
     FROM unnest(_queues) AS watched(name);

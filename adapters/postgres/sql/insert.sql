@@ -60,7 +60,7 @@ BEGIN
             FROM (
                 SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i FROM unnest(_states) WITH ORDINALITY t
             ) numbered WHERE _seqs[i] IS NOT NULL
-            RETURNING queue, profile, counted(state, expires, failed), size + run_bytes AS bytes
+            RETURNING queue, profile, counted(state, failed), size + run_bytes AS bytes
         )
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)
         SELECT queue, profile, counted, count(*), sum(bytes) FROM added GROUP BY queue, profile, counted
@@ -70,6 +70,30 @@ BEGIN
             PERFORM wake_workers(_queue);
         END IF;
     END LOOP;
+END $$;
+
+-- The short way for new plain tasks that share a state, which is most pushes. It returns what api_insert does.
+CREATE FUNCTION api_insert_plain(
+    _queue text, _profile text, _priority int, _delay bigint, _awaited boolean, _lane bytea, _ids text[], _headers bytea[], _payloads bytea[]
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint := now_micros();
+    _state state := CASE WHEN _delay > 0 THEN 'delayed' ELSE 'ready' END;
+    _added int;
+BEGIN
+    WITH bodies AS (
+        INSERT INTO task_bodies (seq, id, queue, header, payload)
+        SELECT nextval('task_numbers'), unnest(_ids), _queue, unnest(_headers), unnest(_payloads)
+        ON CONFLICT (id, queue) DO NOTHING
+        RETURNING seq, length(header) + coalesce(length(payload), 0) AS size
+    )
+    INSERT INTO task_states (seq, size, pushed, due, at, state, priority, awaited, queue, profile, lane)
+    SELECT seq, size, _now, _now + _delay, CASE WHEN _delay > 0 THEN _now + _delay END, _state, _priority, _awaited, _queue, _profile, _lane
+    FROM bodies;
+    GET DIAGNOSTICS _added = ROW_COUNT;
+    INSERT INTO task_counts (queue, profile, state, tasks, bytes) VALUES (_queue, _profile, _state, _added, 0);
+    PERFORM wake_workers(_queue);
+    RETURN '[]';
 END $$;
 
 CREATE FUNCTION has_task(_queue text, _id text) RETURNS boolean LANGUAGE plpgsql AS $$

@@ -12,7 +12,7 @@ BEGIN
     FOREACH _seq IN ARRAY _seqs LOOP
         SELECT * INTO _t FROM task_states WHERE seq = _seq;
         _t := catch_up(_t, _now);
-        _t.state := counted(_t.state, _t.expires, 0);
+        _t.state := shown(_t.state, _t.expires);
         _t.failures := CASE WHEN _whole THEN _t.failures END;
         SELECT to_json(_t), id, unique_key, header, CASE WHEN _whole THEN payload END INTO _d FROM task_bodies WHERE seq = _seq;
         RETURN NEXT _d;
@@ -36,13 +36,12 @@ BEGIN
     RETURN QUERY SELECT queue FROM task_counts UNION SELECT name FROM queues ORDER BY 1;
 END $$;
 
--- Returns the leased tasks of those claims of a queue whose leases may run out by a time.
-CREATE FUNCTION leased(_queue text, _by bigint) RETURNS SETOF task_states LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION leased(_queue text) RETURNS SETOF task_states LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
     SELECT t.* FROM leases l, LATERAL (
         SELECT * FROM task_states WHERE seq = ANY (l.seqs) AND lease = l.token AND expires IS NOT NULL OFFSET 0
-    ) t WHERE l.queue = _queue AND l.expires <= coalesce(_by, l.expires);
+    ) t WHERE l.queue = _queue;
 END $$;
 
 -- Returns the earliest due time of a task that is in line. Within a profile and a priority that
@@ -76,13 +75,14 @@ BEGIN
     WHERE queue = _queue AND state NOT IN ('dormant', 'forwarded') GROUP BY profile, state HAVING sum(tasks) <> 0;
 
     RETURN QUERY
-    SELECT profile, move.status, n * sign, _now - since, false FROM (
-        SELECT profile, 'pending' AS status, count(*) AS n, min(at) AS since FROM task_states
+    SELECT profile, move.status, n * sign, coalesce(_now - since, 0), false FROM (
+        SELECT profile, 'pending' AS source, 'waiting' AS target, count(*) AS n, min(at) AS since FROM task_states
         WHERE state = 'delayed' AND queue = _queue AND at <= _now AND failed = 0 GROUP BY profile
         UNION ALL
-        SELECT profile, 'running', count(*), min(expires) FROM leased(_queue, _now)
-        WHERE expires <= _now AND failed = 0 AND NOT is_completed(seq) GROUP BY profile
-    ) overdue, LATERAL (VALUES (overdue.status, -1), ('waiting', 1)) AS move(status, sign);
+        SELECT profile, 'waiting', 'running', count(*) FILTER (WHERE NOT lapsed), min(expires) FILTER (WHERE lapsed)
+        FROM leased(_queue), LATERAL (SELECT expires <= _now AND NOT is_completed(seq) AS lapsed) lease
+        WHERE failed = 0 GROUP BY profile
+    ) moves, LATERAL (VALUES (source, -1), (target, 1)) AS move(status, sign);
 END $$;
 
 -- Returns up to _most tasks from each of the indexes that have tasks of a status, or of any if that is NULL.
@@ -91,7 +91,7 @@ DECLARE
     _state state;
 BEGIN
     IF _status = 'running' THEN
-        RETURN QUERY SELECT seq FROM leased(_queue, NULL);
+        RETURN QUERY SELECT seq FROM leased(_queue);
     ELSIF _status = 'failed' THEN
         RETURN QUERY SELECT seq FROM task_states WHERE failed > 0 AND queue = _queue LIMIT _most;
     ELSIF _status = 'waiting' THEN
@@ -156,7 +156,7 @@ CREATE FUNCTION api_in_progress(_queue text, _prefix text) RETURNS SETOF descrip
 DECLARE
     _now bigint := now_micros();
     _seqs bigint[] := ARRAY(
-        SELECT seq FROM leased(_queue, NULL) t
+        SELECT seq FROM leased(_queue) t
         WHERE expires > _now AND progress > 0 AND starts_with((SELECT id FROM task_bodies WHERE seq = t.seq), _prefix)
     );
 BEGIN

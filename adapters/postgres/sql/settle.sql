@@ -42,12 +42,16 @@ BEGIN
     END LOOP;
 END $$;
 
--- Notes that so many tasks of a claim have been settled.
-CREATE FUNCTION count_settled(_queue text, _token bigint, _count bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- Notes that tasks have been settled, given the token of each.
+CREATE FUNCTION count_settled(_queue text, _tokens bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM leases WHERE queue = _queue AND token = _token AND unsettled <= _count;
+    IF _tokens[1] <> ANY (_tokens) THEN
+        PERFORM count_settled(_queue, array_agg(token)) FROM unnest(_tokens) AS token GROUP BY token ORDER BY token;
+        RETURN;
+    END IF;
+    DELETE FROM leases WHERE queue = _queue AND token = _tokens[1] AND unsettled <= cardinality(_tokens);
     IF NOT FOUND THEN
-        UPDATE leases SET unsettled = unsettled - _count WHERE queue = _queue AND token = _token;
+        UPDATE leases SET unsettled = unsettled - cardinality(_tokens) WHERE queue = _queue AND token = _tokens[1];
     END IF;
 END $$;
 
@@ -68,6 +72,44 @@ BEGIN
     RETURN QUERY SELECT * FROM refusals(_seqs, _tokens, _done);
 END $$;
 
+-- The short way for successes that are alike and have no result. It takes only tasks that are
+-- tied to nothing, and tells whether those were all.
+CREATE FUNCTION finish_plain(_queue text, _seqs bigint[], _tokens bigint[], _profile text, _attempts int) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint := now_micros();
+    _done bigint[];
+    _bytes bigint;
+BEGIN
+    WITH ran AS (
+        UPDATE task_states SET state = 'finished', at = _now, expires = NULL, progress = 1, attempts = _attempts, lost = 0, unknown = 0
+        WHERE seq = ANY (_seqs) AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL AND profile = _profile
+            AND links IS NULL AND NOT has_key AND NOT awaited
+        RETURNING lease, size
+    )
+    SELECT array_agg(lease), sum(size) INTO _done, _bytes FROM ran;
+    IF _done IS NULL THEN
+        RETURN false;
+    END IF;
+    INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+    VALUES (_queue, _profile, 'ready', -cardinality(_done), 0), (_queue, _profile, 'finished', cardinality(_done), _bytes);
+    PERFORM count_settled(_queue, _done);
+    RETURN cardinality(_done) = cardinality(_seqs);
+END $$;
+
+CREATE FUNCTION api_finish_plain(_queue text, _seqs bigint[], _tokens bigint[], _profile text, _attempts int)
+RETURNS TABLE (_position int, _reason text) LANGUAGE plpgsql AS $$
+DECLARE
+    _each int[];
+BEGIN
+    IF NOT finish_plain(_queue, _seqs, _tokens, _profile, _attempts) THEN
+        _each := ARRAY[cardinality(_seqs)];
+        RETURN QUERY SELECT * FROM api_finish(
+            _queue, _seqs, _tokens, array_fill(_attempts, _each), array_fill(0, _each), array_fill(0::bigint, _each), NULL
+        );
+    END IF;
+END $$;
+
 CREATE FUNCTION api_finish(
     _queue text, _seqs bigint[], _tokens bigint[], _attempts int[], _lost int[], _unknown bigint[], _results bytea[]
 ) RETURNS TABLE (_position int, _reason text) LANGUAGE plpgsql AS $$
@@ -77,8 +119,7 @@ DECLARE
     _done bigint[] := '{}';
     _holders bigint[];
     _notices notice[];
-    _token bigint;
-    _count bigint := 0;
+    _settled bigint[];
 BEGIN
     FOR _group IN
         WITH ran AS (
@@ -97,10 +138,10 @@ BEGIN
         ), counts AS (
             INSERT INTO task_counts (queue, profile, state, tasks, bytes)
             SELECT _queue, profile, move.state, sum(tasks) * sign, sum(bytes)
-            FROM groups, LATERAL (VALUES (counted('ready', 0, failed), -1), (counted(groups.state, NULL, failed), 1)) AS move(state, sign)
+            FROM groups, LATERAL (VALUES (counted('ready', failed), -1), (counted(groups.state, failed), 1)) AS move(state, sign)
             GROUP BY profile, move.state, sign
         )
-        SELECT * FROM groups ORDER BY lease
+        SELECT * FROM groups
     LOOP
         _done := _done || _group.seqs;
         IF _group.has_key AND has_finished(_group.state) THEN
@@ -111,14 +152,9 @@ BEGIN
                 _group.links, events_between('ready', _group.failed, _group.state, _group.failed), _group.tasks, _group.size, NULL, NULL
             )::notice;
         END IF;
-        IF _group.lease <> _token THEN
-            PERFORM count_settled(_queue, _token, _count);
-            _count := 0;
-        END IF;
-        _token := _group.lease;
-        _count := _count + _group.tasks;
+        _settled := _settled || array_fill(_group.lease, ARRAY[_group.tasks::int]);
     END LOOP;
-    PERFORM count_settled(_queue, _token, _count);
+    PERFORM count_settled(_queue, _settled);
 
     IF _holders IS NOT NULL THEN
         DELETE FROM unique_keys WHERE seq = ANY (_holders);
@@ -194,6 +230,6 @@ BEGIN
         _olds := _olds || _t;
         _news := _news || settled(_t, _s, _now);
     END LOOP;
-    PERFORM count_settled(_queue, lease, count(*)) FROM unnest(_olds) GROUP BY lease;
+    PERFORM count_settled(_queue, array_agg(lease)) FROM unnest(_olds);
     PERFORM propagate(save(_olds, _news, _now), _now);
 END $$;

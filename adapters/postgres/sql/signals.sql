@@ -83,9 +83,9 @@ BEGIN
 
     INSERT INTO task_counts (queue, profile, state, tasks, bytes)
     SELECT queue, profile, state, sum(tasks), sum(bytes) FROM (
-        SELECT queue, profile, counted(state, expires, failed) AS state, -1 AS tasks, -size - run_bytes AS bytes FROM unnest(_olds)
+        SELECT queue, profile, counted(state, failed) AS state, -1 AS tasks, -size - run_bytes AS bytes FROM unnest(_olds)
         UNION ALL
-        SELECT queue, profile, counted(state, expires, failed), 1, size + run_bytes FROM unnest(_news)
+        SELECT queue, profile, counted(state, failed), 1, size + run_bytes FROM unnest(_news)
     ) changes GROUP BY queue, profile, state;
 
     IF _ended IS NOT NULL THEN
@@ -103,7 +103,7 @@ DECLARE
 BEGIN
     WITH gone AS (
         DELETE FROM task_states WHERE ctid = ANY (_rows) AND state = coalesce(_only, state)
-        RETURNING seq, queue, profile, state, counted(state, expires, failed), size + run_bytes AS bytes, links,
+        RETURNING seq, queue, profile, state, counted(state, failed), size + run_bytes AS bytes, links,
             has_ended(state, failed) AS ended
     ), counts AS (
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)

@@ -26,13 +26,13 @@ RETURN CASE
     ELSE 'finished'
 END;
 
--- The state under which a task is counted.
-CREATE FUNCTION counted(_state state, _expires bigint, _failed int) RETURNS state IMMUTABLE
-RETURN CASE
-    WHEN _failed > 0 AND _state <> 'dormant' AND _state <> 'forwarded' THEN 'buried'
-    WHEN _expires IS NOT NULL THEN 'running'
-    ELSE _state
-END;
+-- The state under which a task is counted. A leased one counts as ready, so that a claim changes no count.
+CREATE FUNCTION counted(_state state, _failed int) RETURNS state IMMUTABLE
+RETURN CASE WHEN _failed > 0 AND _state <> 'dormant' AND _state <> 'forwarded' THEN 'buried' ELSE _state END;
+
+-- The state as the contract has it.
+CREATE FUNCTION shown(_state state, _expires bigint) RETURNS state IMMUTABLE
+RETURN CASE WHEN _expires IS NULL THEN _state ELSE 'running' END;
 
 -- The status that people see.
 CREATE FUNCTION status_of(_state state, _expires bigint, _failed int) RETURNS text IMMUTABLE

@@ -42,25 +42,25 @@ CREATE TABLE task_states (
     lease       bigint,             -- the last holder's token; negated by a cancellation
     expires     bigint,             -- set while it is leased
     delay       bigint,             -- from the last signal that it waits for, until it is due
-    unknown     bigint NOT NULL,    -- nanoseconds
-    run_bytes   bigint NOT NULL,
-    progress    float8 NOT NULL,
+    unknown     bigint NOT NULL DEFAULT 0, -- nanoseconds
+    run_bytes   bigint NOT NULL DEFAULT 0,
+    progress    float8 NOT NULL DEFAULT 0,
     state       state NOT NULL,
     priority    int NOT NULL,
     size        int NOT NULL,       -- in bytes: its header, payload and result
-    attempts    int NOT NULL,
-    lost        int NOT NULL,
-    waits       int NOT NULL,       -- from here on, see adapters.Row and adapters.Counters
-    open        int NOT NULL,
-    failed      int NOT NULL,
-    holds       int NOT NULL,
-    tree_size   int NOT NULL,
-    runs        int NOT NULL,
-    last_number int NOT NULL,
-    recovered   boolean NOT NULL,
+    attempts    int NOT NULL DEFAULT 0,
+    lost        int NOT NULL DEFAULT 0,
+    waits       int NOT NULL DEFAULT 0, -- from here on, see adapters.Row and adapters.Counters
+    open        int NOT NULL DEFAULT 0,
+    failed      int NOT NULL DEFAULT 0,
+    holds       int NOT NULL DEFAULT 0,
+    tree_size   int NOT NULL DEFAULT 0,
+    runs        int NOT NULL DEFAULT 0,
+    last_number int NOT NULL DEFAULT 0,
+    recovered   boolean NOT NULL DEFAULT false,
     awaited     boolean NOT NULL,
-    member      boolean NOT NULL,
-    has_key     boolean NOT NULL,   -- it holds its body's unique key until it ends
+    member      boolean NOT NULL DEFAULT false,
+    has_key     boolean NOT NULL DEFAULT false, -- it holds its body's unique key until it ends
     queue       text COLLATE "C" NOT NULL,
     profile     text COLLATE "C" NOT NULL,
     lane        bytea NOT NULL,     -- the job, then a newline and the key if there is one

@@ -66,7 +66,7 @@ BEGIN
         _holder := NULL;
         _reason := CASE
             WHEN _t.seq IS NULL OR _t.seq = ANY (_deleted) THEN 'missing'
-            WHEN counted(_t.state, _t.expires, 0) <> ALL (_u.from_states) THEN 'wrong_status'
+            WHEN shown(_t.state, _t.expires) <> ALL (_u.from_states) THEN 'wrong_status'
             WHEN status_of(_t.state, _t.expires, _t.failed) <> _u.status THEN 'wrong_status'
         END;
         IF _reason IS NULL AND _u.key IS NOT NULL THEN
