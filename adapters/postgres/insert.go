@@ -28,6 +28,7 @@ type newRows struct {
 	lasts                    []int32
 	ids, keys                []string
 	lanes, headers, payloads [][]byte
+	texts                    []byte // the memory of lanes and headers
 	last                     *adapters.Row
 	bytes                    int
 }
@@ -39,8 +40,11 @@ func (n *newRows) add(r *adapters.Row) {
 	if r.KeepsKey() {
 		n.keys = append(append(n.keys, make([]string, len(n.ids)-len(n.keys))...), r.Unique)
 	}
-	header := envelope.AppendHeader(nil, r.Message)
-	n.ids, n.lanes = append(n.ids, r.ID), append(n.lanes, []byte(r.Lane()))
+	start := len(n.texts)
+	n.texts = envelope.AppendHeader(n.texts, r.Message)
+	header := n.texts[start:]
+	n.texts = append(n.texts, r.Lane()...)
+	n.ids, n.lanes = append(n.ids, r.ID), append(n.lanes, n.texts[start+len(header):])
 	n.headers, n.payloads = append(n.headers, header), append(n.payloads, r.Payload)
 	n.lasts[len(n.lasts)-1], n.last, n.bytes = int32(len(n.ids)), r, n.bytes+len(header)+len(r.Payload)
 }

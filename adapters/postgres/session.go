@@ -183,7 +183,14 @@ func encode(types *pgtype.Map, format int16, argument any) ([]byte, error) {
 	if !ok {
 		return nil, fmt.Errorf("pgx has no type for %T", argument)
 	}
-	return types.Encode(t.OID, format, argument, []byte{})
+	size := 0
+	if list, ok := argument.([][]byte); ok && list != nil {
+		for _, item := range list {
+			size += 4 + len(item)
+		}
+		argument = pgtype.FlatArray[[]byte](list) // spares pgx the reflection
+	}
+	return types.Encode(t.OID, format, argument, make([]byte, 0, 32+size))
 }
 
 // flush sends the calls that have been gathered, and reads their results.

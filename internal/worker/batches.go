@@ -28,6 +28,21 @@ func (t *leaseTable) awaitBatch(ctx context.Context) {
 	}
 }
 
+// An exchange that takes at least this long is worth a short wait for a fuller batch.
+const costlyExchange = 400 * time.Microsecond
+
+// awaitStragglers waits for the rest of a batch of short jobs, which the operating system may have kept
+// from running, for a small part of what an exchange costs. Where few slots are free, the jobs are not short.
+func (t *leaseTable) awaitStragglers(ctx context.Context, cost time.Duration) {
+	if room := t.room(); cost < costlyExchange || room == t.capacity || room < t.capacity/4 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(cost/4, time.Millisecond))
+	defer cancel()
+	for t.room() < t.capacity && t.freed.receive(ctx) {
+	}
+}
+
 // roomInBatches is the room that whole batches fill, or all of it if none fits.
 func (t *leaseTable) roomInBatches() int {
 	room := t.room()

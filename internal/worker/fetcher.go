@@ -27,7 +27,8 @@ const (
 func (l *loop) fetch() {
 	var err error
 	var silence time.Duration // how long waiting claims have found nothing, with no task in hand
-	for l.awaitRoom() {
+	var cost time.Duration    // of the last exchange, if it got all the tasks that it asked for
+	for l.awaitRoom(cost) {
 		claim := adapters.Claim{Max: l.announce(l.leases.roomInBatches(), err), Profiles: l.Profiles, Lease: l.Lease}
 		if claim.Max <= 0 || l.worker.stopping.reached() {
 			l.whileBlocked(func() { backoff.Sleep(l.worker.stopping, heldOff) })
@@ -41,6 +42,9 @@ func (l *loop) fetch() {
 			l.whileBlocked(func() { deliveries, err = l.exchange(nil, claim) })
 		} else {
 			deliveries, err = l.exchange(l.leases.take(l.leases.batch), claim)
+		}
+		if cost = 0; len(deliveries) == claim.Max && claim.Wait == 0 {
+			cost = time.Since(sent)
 		}
 		idle := err == nil && len(deliveries) == 0
 		l.idle.Store(idle)
@@ -66,9 +70,10 @@ func (l *loop) fetch() {
 }
 
 // awaitRoom waits for a free slot, and tells whether to go on fetching.
-func (l *loop) awaitRoom() bool {
+func (l *loop) awaitRoom(cost time.Duration) bool {
 	l.leases.awaitRoom(l.worker.stopping)
 	l.gather()
+	l.leases.awaitStragglers(l.worker.stopping, cost)
 	l.leases.awaitBatch(l.worker.stopping)
 	if l.yield.Swap(false) {
 		l.whileBlocked(func() { backoff.Sleep(l.worker.stopping, yieldPause) })

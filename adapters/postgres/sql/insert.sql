@@ -72,7 +72,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- The short way for new plain tasks that share a state, which is most pushes. It returns what api_insert does.
+-- The short way for plain tasks that share a state, which is most pushes. It returns what api_insert does.
 CREATE FUNCTION api_insert_plain(
     _queue text, _profile text, _priority int, _delay bigint, _awaited boolean, _lane bytea, _ids text[], _headers bytea[], _payloads bytea[]
 ) RETURNS json LANGUAGE plpgsql AS $$
