@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"crypto/rand"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,9 +27,16 @@ func TestDriverContractThroughPgBouncer(t *testing.T) {
 }
 
 func runDriverContract(t *testing.T, server *testserver.Server) {
+	shared := newURL(server)
+	url := func(t *testing.T) string {
+		if strings.Contains(t.Name(), "MustExist") {
+			return newURL(server)
+		}
+		return shared
+	}
 	adaptertest.Run(t, adaptertest.Harness{
 		Adapter:       postgres.Adapter{},
-		URL:           func(*testing.T) string { return newURL(server) },
+		URL:           url,
 		URLAt:         func(addr string) string { return "postgres://user:" + adaptertest.Password + "@" + addr + "/app" },
 		WriteRaw:      writeRaw,
 		CreatesQueues: true,
@@ -37,8 +45,8 @@ func runDriverContract(t *testing.T, server *testserver.Server) {
 
 func TestStoreContract(t *testing.T) {
 	t.Parallel()
-	server := testserver.Postgres(t, roomy)
-	adaptertest.RunStore(t, func(t *testing.T) adapters.Store { return connect(t, newURL(server)).(adapters.Store) })
+	url := newURL(testserver.Postgres(t, roomy))
+	adaptertest.RunStore(t, func(t *testing.T) adapters.Store { return connect(t, url).(adapters.Store) })
 }
 
 // writeRaw adds a task whose stored body is then replaced.
