@@ -44,64 +44,71 @@ func (q *table) claim(tx *txn, s survey, c adapters.Claim, reply *adapters.Reply
 
 // candidates returns the first n waiting tasks of the claim's profiles.
 func (q *table) candidates(tx *txn, c adapters.Claim, n int) (all []candidate) {
-	columns := `SELECT seq, priority, due`
+	all = make([]candidate, 0, min(n, chunk))
+	var columns string // each costs time, so only limits get these
 	if c.Limits != nil {
-		columns += `, failing, profile, lane`
+		columns = `, failing, lane`
 	}
 	const order = ` ORDER BY priority DESC, due, seq LIMIT ?2 + 0`
-	read := func(sql string, args ...any) {
-		for r := range tx.query(sql, args...) {
-			all = append(all, candidate{r.int(), r.int(), r.instant(), r.bool(), limits.Task{Queue: q.name, Profile: r.text(), Lane: r.text()}})
-		}
+	add := func(profile string, r *row) {
+		all = append(all, candidate{r.int(), r.int(), r.instant(), r.bool(), limits.Task{Queue: q.name, Profile: profile, Lane: r.text()}})
 	}
 	profiles := c.Profiles
 	if len(profiles) == 0 {
 		profiles = []string{adapters.DefaultProfile}
-		read(columns+` FROM task_states INDEXED BY states_in_other_lines
-			WHERE state = 'waiting' AND profile <> 'default' AND queue = ?1`+order, q.name, n)
+		for r := range tx.query(`SELECT profile, seq, priority, due`+columns+` FROM task_states INDEXED BY states_in_other_lines
+			WHERE state = 'waiting' AND profile <> 'default' AND queue = ?1`+order, q.name, n) {
+			add(r.text(), r)
+		}
 	}
 	for _, profile := range profiles {
-		read(columns+` FROM task_states INDEXED BY states_in_line
-			WHERE state = 'waiting' AND queue = ?1 AND profile = +?3`+order, q.name, n, profile)
+		for r := range tx.query(`SELECT seq, priority, due`+columns+` FROM task_states INDEXED BY states_in_line
+			WHERE state = 'waiting' AND queue = ?1 AND profile = +?3`+order, q.name, n, profile) {
+			add(profile, r)
+		}
 	}
 	slices.SortFunc(all, inLineOrder)
 	all = slices.CompactFunc(all, func(a, b candidate) bool { return a.seq == b.seq }) // a profile may be named twice
 	return all[:min(n, len(all))]
 }
 
-// lease hands tasks out, in the order given.
+// lease hands out tasks that candidates has returned, in the order given.
 func (q *table) lease(tx *txn, tasks []candidate, c adapters.Claim) []*adapters.Delivery {
 	if len(tasks) == 0 {
 		return nil
 	}
-	seqs := seqsOf(tasks)
-	chosen, lease := setOf(seqs), 1+rand.Int64N(math.MaxInt64)
-	loaded := make([]*adapters.Delivery, 0, len(tasks))
-	for r := range tx.queryOn(chosen, `SELECT seq, profile, priority, due, size, recovered, awaited, attempts, lost, unknown, error,
-		failing, relations, id, header, payload FROM task_states LEFT JOIN task_bodies USING (seq) WHERE task_states.seq IN () ORDER BY 1`) {
+	bySeq := make([]int, len(tasks)) // positions in tasks
+	for i := range bySeq {
+		bySeq[i] = i
+	}
+	slices.SortFunc(bySeq, func(a, b int) int { return cmp.Compare(tasks[a].seq, tasks[b].seq) })
+
+	chosen, lease := setOf(seqsOf(tasks)), 1+rand.Int64N(math.MaxInt64)
+	deliveries, moved := make([]*adapters.Delivery, len(tasks)), map[string]int64{}
+	for r := range tx.queryOn(chosen, `SELECT size, recovered, awaited, attempts, lost, unknown, nullif(error, ''), relations,
+		id, header, payload FROM task_states LEFT JOIN task_bodies USING (seq) WHERE task_states.seq IN () ORDER BY task_states.seq`) {
+		position := bySeq[0]
+		bySeq = bySeq[1:]
+		known := &tasks[position]
 		t := task{
-			seq: r.int(), profile: r.text(), priority: int32(r.int()), due: r.instant(), size: r.int(),
+			profile: known.Profile, priority: int32(known.priority), size: r.int(),
 			recovered: r.bool(), awaited: r.bool(), tally: r.tally(), error: r.text(),
 		}
-		if failing := r.bool(); !failing {
-			tx.move(q.name, t.profile, waiting, running, 1)
+		proof := &receipt{seq: known.seq, lease: lease, profile: t.profile, size: t.size, awaited: t.awaited, relations: r.text()}
+		if decodeRelations(proof.relations).Failed <= 0 {
+			moved[t.profile]++
 		}
-		d := &adapters.Delivery{
-			Recovered: t.recovered, Lease: c.Lease, Waited: tx.now.since(t.due),
-			Receipt: &receipt{seq: t.seq, lease: lease, profile: t.profile, size: t.size, awaited: t.awaited, relations: r.text()},
-		}
+		d := &adapters.Delivery{Recovered: t.recovered, Lease: c.Lease, Waited: tx.now.since(known.due), Receipt: proof}
 		d.Message, d.Err = t.message(r.text(), r.bytes(), r.bytes())
-		loaded = append(loaded, d)
+		deliveries[position] = d
 	}
 	tx.execOn(chosen, `UPDATE OR FAIL task_states SET state = 'running', at = ?3, lease = ?4, recovered = 0, progress = 0
 		WHERE seq IN ()`, tx.now.add(c.Lease), lease)
 	if tx.err != nil {
 		return nil
 	}
-	deliveries := make([]*adapters.Delivery, len(tasks))
-	for i, t := range tasks {
-		at, _ := slices.BinarySearch(seqs, t.seq)
-		deliveries[i] = loaded[at]
+	for profile, n := range moved {
+		tx.move(q.name, profile, waiting, running, n)
 	}
 	return deliveries
 }

@@ -1,5 +1,11 @@
 package sqlite
 
+import (
+	"cmp"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
 // trim deletes a chunk of the retired tasks that are too many, too large or too old,
 // and more if many have just been added. A tree counts as one task, and goes whole.
 func (q *table) trim(tx *txn, s survey, added int) {
@@ -22,15 +28,18 @@ func (q *table) trim(tx *txn, s survey, added int) {
 }
 
 func (q *table) trimState(tx *txn, s state, cutoff instant, excess totals, most int) {
-	var tasks []task
-	for r := range tx.query(`SELECT at, seq, profile, size, relations`+upTo, q.name, s, never, most) {
+	var old removal
+	for r := range tx.query(`SELECT at, seq, nullif(profile, 'default'), size, relations`+upTo, q.name, s, never, most) {
 		ended := r.instant()
 		if most <= 0 || ended > cutoff && excess.tasks <= 0 && excess.bytes <= 0 {
 			break
 		}
-		t := task{queue: q.name, state: s, seq: r.int(), profile: r.text(), size: r.int(), relations: decodeRelations(r.text())}
-		tasks = append(tasks, t)
+		t := task{
+			queue: q.name, state: s, seq: r.int(), profile: cmp.Or(r.text(), adapters.DefaultProfile), // text is slow to read
+			size: r.int(), relations: decodeRelations(r.text()),
+		}
+		old.add(tx, &t)
 		excess, most = totals{excess.tasks - 1, excess.bytes - t.size - t.Bytes}, most-1-t.Size
 	}
-	tx.remove(tasks)
+	old.apply(tx)
 }

@@ -84,10 +84,11 @@ func (q *table) has(tx *txn, id string) bool {
 func (tx *txn) addRows(rows []*adapters.Row) {
 	for run := range runs(rows, alike) {
 		t := tx.newTask(run[0])
-		added := tx.insertBodies(run)
-		if added.size == 0 {
+		last, n := tx.insertBodies(run)
+		if n == 0 {
 			continue
 		}
+		added := set{ranges: []seqRange{{last - n + 1, last}}}
 		tx.execOn(added, `INSERT OR FAIL INTO task_states (seq, queue, profile, lane, state, priority, due, at, size,
 			awaited, attempts, lost, unknown, progress, error, waits, delay, failing, relations, result)
 			SELECT seq, queue, ?3, ?4, ?5, ?6, ?7, ?8, ?9 + length(header) + coalesce(length(payload), 0),
@@ -95,7 +96,7 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 			t.profile, t.lane, t.state, t.priority, t.due, t.at, len(run[0].Result),
 			t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error,
 			t.waits, t.delay, t.Failed > 0, t.encodeRelations(), run[0].Result)
-		tx.count(&t, int64(added.size))
+		tx.count(&t, n)
 		if t.state == finished {
 			for r := range tx.queryOn(added, `SELECT sum(size) FROM task_states WHERE seq IN ()`) {
 				tx.addToHistory(t.queue, 0, r.int())
@@ -105,7 +106,7 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 			tx.takeKeys(added)
 		}
 		for _, failure := range run[0].Failures {
-			tx.addFailure(added.first, failure)
+			tx.addFailure(last, failure) // a row with failures is alike no other
 		}
 	}
 }
@@ -142,8 +143,9 @@ func (tx *txn) newTask(r *adapters.Row) task {
 	return t
 }
 
-// insertBodies skips ids that the queue has. The rest get consecutive numbers.
-func (tx *txn) insertBodies(rows []*adapters.Row) (added set) {
+// insertBodies skips ids that the queue has. The rest get consecutive numbers, and it
+// returns the last of those and how many they are.
+func (tx *txn) insertBodies(rows []*adapters.Row) (last, added int64) {
 	args := append(make([]any, 0, 2+4*min(len(rows), bodiesAtOnce)), rows[0].Queue, instantOr(rows[0].PushedAt, tx.now))
 	var headers []byte
 	for len(rows) > 0 {
@@ -162,12 +164,11 @@ func (tx *txn) insertBodies(rows []*adapters.Row) (added set) {
 			args = append(args, r.ID, key, headers[start:], r.Payload)
 		}
 		if changed, seq := tx.insert(sql, args...); changed > 0 {
-			added.size, added.last = added.size+int(changed), seq
+			last, added = seq, added+changed
 		}
 		rows = rows[n:]
 	}
-	added.first = added.last - int64(added.size) + 1
-	return added
+	return last, added
 }
 
 // message puts a task together from its state and its body.

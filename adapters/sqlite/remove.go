@@ -7,39 +7,50 @@ import (
 // removalColumns are all that the deletion of a task depends on.
 const removalColumns = `seq, task_states.queue, profile, state, size, relations`
 
-func (r *row) removal() task {
+func (r *row) removed() task {
 	return task{seq: r.int(), queue: r.text(), profile: r.text(), state: state(r.text()), size: r.int(), relations: decodeRelations(r.text())}
+}
+
+// removal gathers tasks, to delete them together.
+type removal struct{ seqs, keyHolders []int64 }
+
+// add counts a task as gone, and sends the signals that follow.
+func (r *removal) add(tx *txn, t *task) {
+	r.seqs = append(r.seqs, t.seq)
+	if t.unique && !t.hasEnded() {
+		r.keyHolders = append(r.keyHolders, t.seq)
+	}
+	tx.count(t, -1)
+	if t.links == "" {
+		return
+	}
+	from := sender{tasks: 1}
+	if !t.hasEnded() {
+		from.cause.ID = tx.idOf(t)
+	}
+	tx.send(t.links, events{adapters.OnAbandoned: !t.hasEnded(), adapters.OnDeleted: true, adapters.OnRetired: !t.state.hasRetired()}, from)
+}
+
+func (r *removal) apply(tx *txn) {
+	tx.freeKeys(r.keyHolders...)
+	set := setOf(r.seqs)
+	tx.execOn(set, `DELETE FROM task_states WHERE seq IN ()`)
+	tx.execOn(set, `DELETE FROM task_bodies WHERE seq IN ()`)
+	tx.execOn(set, `DELETE FROM task_failures WHERE seq IN ()`)
 }
 
 func (tx *txn) toRemove(sql string, args ...any) (tasks []task) {
 	for r := range tx.query(sql, args...) {
-		tasks = append(tasks, r.removal())
+		tasks = append(tasks, r.removed())
 	}
 	return tasks
 }
 
 // remove deletes tasks, and sends the signals that follow.
 func (tx *txn) remove(tasks []task) {
-	var seqs, holders []int64
+	var all removal
 	for i := range tasks {
-		t := &tasks[i]
-		seqs = append(seqs, t.seq)
-		if t.unique && !t.hasEnded() {
-			holders = append(holders, t.seq)
-		}
-		tx.count(t, -1)
-		if t.links == "" {
-			continue
-		}
-		from := sender{tasks: 1}
-		if !t.hasEnded() {
-			from.cause.ID = tx.idOf(t)
-		}
-		tx.send(t.links, events{adapters.OnAbandoned: !t.hasEnded(), adapters.OnDeleted: true, adapters.OnRetired: !t.state.hasRetired()}, from)
+		all.add(tx, &tasks[i])
 	}
-	tx.freeKeys(holders...)
-	set := setOf(seqs)
-	tx.execOn(set, `DELETE FROM task_states WHERE seq IN ()`)
-	tx.execOn(set, `DELETE FROM task_bodies WHERE seq IN ()`)
-	tx.execOn(set, `DELETE FROM task_failures WHERE seq IN ()`)
+	all.apply(tx)
 }

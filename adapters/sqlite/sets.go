@@ -11,50 +11,75 @@ import (
 // set is some tasks, by their numbers. A statement that works on a set says "seq IN ()",
 // and numbers its other parameters from ?3 on.
 type set struct {
-	first, last int64
-	list        string // a JSON array, unless the numbers are consecutive
-	size        int
+	ranges []seqRange // in order
+	list   string     // a JSON array, in place of too many ranges
 }
 
+// seqRange is the numbers from first to last.
+type seqRange struct{ first, last int64 }
+
+// tasksPerStatement is about how many tasks a range must have to be quicker than a list.
+const tasksPerStatement = 8
+
 // setOf sorts the numbers. Tasks mostly travel in the order of their push, so a set
-// is mostly a range, which is quicker.
+// is mostly a few ranges.
 func setOf(seqs []int64) set {
-	if len(seqs) == 0 {
-		return set{}
-	}
 	slices.Sort(seqs)
-	s := set{first: seqs[0], last: seqs[len(seqs)-1], size: len(seqs)}
-	if s.last-s.first+1 == int64(len(seqs)) {
-		return s
+	var ranges []seqRange
+	for run := range runs(seqs, func(a, b *int64) bool { return *a+1 == *b }) {
+		ranges = append(ranges, seqRange{run[0], run[len(run)-1]})
+	}
+	if len(ranges) <= 1+len(seqs)/tasksPerStatement {
+		return set{ranges: ranges}
 	}
 	list := append(make([]byte, 0, 8*len(seqs)), '[')
 	for _, seq := range seqs {
 		list = append(strconv.AppendInt(list, seq, 10), ',')
 	}
 	list[len(list)-1] = ']'
-	s.list = string(list)
-	return s
+	return set{list: string(list)}
 }
 
-func (s set) bind(sql string, args []any) (string, []any) {
-	if s.list == "" {
-		return strings.ReplaceAll(sql, "IN ()", "BETWEEN ?1 AND ?2"), append([]any{s.first, s.last}, args...)
+// statements yields those that cover the set, each with its arguments.
+func (s set) statements(sql string, args []any) iter.Seq2[string, []any] {
+	return func(yield func(string, []any) bool) {
+		if s.list == "" && len(s.ranges) == 0 {
+			return
+		}
+		args = append([]any{s.list, nil}, args...)
+		if s.list != "" {
+			yield(strings.ReplaceAll(sql, "IN ()", "IN (SELECT value FROM json_each(?1))"), args)
+			return
+		}
+		sql = strings.ReplaceAll(sql, "IN ()", "BETWEEN ?1 AND ?2")
+		for _, r := range s.ranges {
+			args[0], args[1] = r.first, r.last
+			if !yield(sql, args) {
+				return
+			}
+		}
 	}
-	return strings.ReplaceAll(sql, "IN ()", "IN (SELECT value FROM json_each(?1))"), append([]any{s.list, nil}, args...)
 }
 
-// execOn is exec for a set, and does nothing for an empty one.
-func (c *conn) execOn(s set, sql string, args ...any) int64 {
-	if s.size == 0 {
-		return 0
+// execOn is exec for a set.
+func (c *conn) execOn(s set, sql string, args ...any) (changed int64) {
+	for sql, args := range s.statements(sql, args) {
+		changed += c.exec(sql, args...)
 	}
-	sql, args = s.bind(sql, args)
-	return c.exec(sql, args...)
+	return changed
 }
 
+// queryOn is query for a set. An aggregate may yield several rows, each for a part of it.
 func (c *conn) queryOn(s set, sql string, args ...any) iter.Seq[*row] {
-	sql, args = s.bind(sql, args)
-	return c.query(sql, args...)
+	return func(yield func(*row) bool) {
+		for sql, args := range s.statements(sql, args) {
+			for r := range c.query(sql, args...) {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // textList returns a JSON array, for json_each. Unlike encoding/json it keeps bytes

@@ -18,7 +18,6 @@ type settle struct {
 	// finishesAs is set for the success of a task that has no counters. Most settles
 	// are such, and need not read their tasks.
 	finishesAs state
-	relations  relations
 }
 
 func newSettle(s *adapters.Settle, index int) settle {
@@ -26,9 +25,9 @@ func newSettle(s *adapters.Settle, index int) settle {
 	if !ok {
 		r = new(receipt) // another driver's matches no task
 	}
-	result := settle{Settle: s, receipt: r, index: index, relations: decodeRelations(r.relations)}
-	if s.Verb == adapters.Done && s.Growth == nil && result.relations.Counters == (adapters.Counters{}) {
-		t := task{state: success, awaited: r.awaited, relations: result.relations}
+	result := settle{Settle: s, receipt: r, index: index}
+	t := task{state: success, awaited: r.awaited, relations: decodeRelations(r.relations)}
+	if s.Verb == adapters.Done && s.Growth == nil && t.Counters == (adapters.Counters{}) {
 		t.classify()
 		result.finishesAs = t.state
 	}
@@ -70,29 +69,34 @@ func (q *table) settleAll(tx *txn, settles []adapters.Settle, c adapters.Claim) 
 // finishTogether finishes tasks in one statement if all are as they were claimed, and
 // tells whether they were.
 func (q *table) finishTogether(tx *txn, run []settle) bool {
-	first, n := run[0], int64(len(run))
-	if n != tx.execOn(setOfSettles(run), `UPDATE OR FAIL task_states SET state = ?3, at = ?4, attempts = ?5, lost = ?6, unknown = ?7, progress = 1
-		WHERE seq IN () AND ?8 = (SELECT count(*) FROM task_states WHERE seq IN () AND lease = ?9 AND +state = 'running' AND awaited = ?10)`,
-		first.finishesAs, tx.now, first.Tally.Attempts, first.Tally.Lost, first.Tally.Unknown, n, first.lease, first.awaited) {
+	first, n, tasks := run[0], int64(len(run)), setOfSettles(run)
+	var unchanged int64
+	for r := range tx.queryOn(tasks, `SELECT count(*) FROM task_states
+		WHERE seq IN () AND lease = ?3 AND +state = 'running' AND awaited = ?4`, first.lease, first.awaited) {
+		unchanged += r.int()
+	}
+	if unchanged != n {
 		return false
 	}
+	tx.execOn(tasks, `UPDATE OR FAIL task_states SET state = ?3, at = ?4, attempts = ?5, lost = ?6, unknown = ?7, progress = 1
+		WHERE seq IN ()`, first.finishesAs, tx.now, first.Tally.Attempts, first.Tally.Lost, first.Tally.Unknown)
 	tx.move(q.name, first.profile, running, first.finishesAs, n)
 
 	happened := events{adapters.OnRan: true, adapters.OnFinished: true, adapters.OnRetired: first.finishesAs.hasRetired()}
 	var holders []int64
 	var total int64
-	for siblings := range runs(run, func(a, b *settle) bool { return a.receipt.relations == b.receipt.relations }) {
-		from := sender{tasks: len(siblings)}
+	for siblings := range runs(run, func(a, b *settle) bool { return a.relations == b.relations }) {
+		from, shared := sender{tasks: len(siblings)}, decodeRelations(siblings[0].relations)
 		for _, s := range siblings {
 			from.bytes += s.size + int64(len(s.Result))
 			if len(s.Result) > 0 {
 				tx.exec(`UPDATE OR FAIL task_states SET result = ?, size = size + ? WHERE seq = ?`, s.Result, len(s.Result), s.seq)
 			}
-			if s.relations.unique {
+			if shared.unique {
 				holders = append(holders, s.seq)
 			}
 		}
-		tx.send(siblings[0].relations.links, happened, from)
+		tx.send(shared.links, happened, from)
 		total += from.bytes
 	}
 	tx.freeKeys(holders...)
