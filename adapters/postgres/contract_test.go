@@ -29,7 +29,8 @@ func TestDriverContractThroughPgBouncer(t *testing.T) {
 func runDriverContract(t *testing.T, server *testserver.Server) {
 	shared := newURL(server)
 	url := func(t *testing.T) string {
-		if strings.Contains(t.Name(), "MustExist") {
+		// A schema takes a while to create. Limits count a job's tasks on all queues of one.
+		if strings.Contains(t.Name(), "MustExist") || strings.Contains(t.Name(), "/Limit/") {
 			return newURL(server)
 		}
 		return shared
