@@ -50,11 +50,11 @@ system() {
 
 # Debian and Homebrew keep PostgreSQL's programs off the PATH.
 link_postgres() {
-	have initdb && return
+	have postgres && return
 	for bin in /usr/lib/postgresql/1[5-9]/bin /opt/homebrew/opt/postgresql@1[5-9]/bin /usr/local/opt/postgresql@1[5-9]/bin; do
-		[ -x "$bin/initdb" ] && ln -sf "$bin/initdb" "$bin/postgres" "$bin/pg_basebackup" "$tools/bin/"
+		[ -x "$bin/postgres" ] && ln -sf "$bin/postgres" "$tools/bin/"
 	done
-	have initdb
+	have postgres
 }
 
 # link PACKAGE PROGRAM
@@ -81,7 +81,7 @@ system redis-server redis-server redis
 system pgbouncer pgbouncer pgbouncer
 [ ! -x /usr/sbin/pgbouncer ] || ln -sf /usr/sbin/pgbouncer "$tools/bin/" # not every user has that directory on the PATH
 link_postgres || { system_package postgresql postgresql@17 && link_postgres; }
-need initdb "install PostgreSQL 15 or later, and put its programs on the PATH (Debian: postgresql, Homebrew: postgresql@17)"
+need postgres "install PostgreSQL 15 or later, and put its programs on the PATH (Debian: postgresql, Homebrew: postgresql@17)"
 system php php-cli php
 system chromium chromium chromium
 

@@ -95,6 +95,12 @@ func (b *broker) Queues(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
+// reconnect replaces the broker's own connections, which may lead to a server that is no longer the primary.
+func (b *broker) reconnect() {
+	b.pool.Reset()
+	b.notifier.hangUp()
+}
+
 // start runs a goroutine that Close waits for, unless the broker is closed.
 func (b *broker) start(run func()) {
 	b.starting.Lock()

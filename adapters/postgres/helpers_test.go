@@ -32,11 +32,15 @@ func connect(t testing.TB, url string) adapters.Broker {
 // application connects as an application would, to the database of a URL from newURL.
 func application(t testing.TB, url string) *pgx.Conn {
 	t.Helper()
-	database, _, _ := strings.Cut(url, "&schema=")
-	conn, err := pgx.Connect(t.Context(), database)
+	conn, err := pgx.Connect(t.Context(), databaseOf(url))
 	expect.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return conn
+}
+
+func databaseOf(url string) string {
+	database, _, _ := strings.Cut(url, "&schema=")
+	return database
 }
 
 func schemaOf(url string) string {

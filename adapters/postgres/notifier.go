@@ -25,8 +25,9 @@ type notifier struct {
 	started sync.Once
 	hurry   chan struct{}
 
-	mu     sync.Mutex
-	queues map[string]*watched
+	mu            sync.Mutex
+	queues        map[string]*watched
+	stopReceiving context.CancelFunc
 }
 
 type watched struct {
@@ -152,7 +153,22 @@ func (n *notifier) receive() {
 	}
 }
 
+// hangUp ends the connection that listens, which is then replaced.
+func (n *notifier) hangUp() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.stopReceiving != nil {
+		n.stopReceiving()
+	}
+}
+
 func (n *notifier) receiveOnce(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	n.mu.Lock()
+	n.stopReceiving = cancel
+	n.mu.Unlock()
+
 	pooled, err := n.broker.pool.Acquire(ctx)
 	if err != nil {
 		return err

@@ -80,7 +80,7 @@ func (s *session) runOn(pool *pgxpool.Pool, run func(*session)) {
 		// The server has restarted, or is no longer the primary, and the other connections are no better.
 		_ = s.conn.Close(s.ctx)
 		if s.ctx.Err() == nil && pool == s.broker.pool {
-			pool.Reset()
+			s.broker.reconnect()
 		}
 	default:
 		_ = s.conn.PgConn().Exec(s.ctx, "ROLLBACK").Close()

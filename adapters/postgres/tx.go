@@ -89,7 +89,8 @@ func (b *broker) callInTx(ctx context.Context, tx adapters.Tx, function string, 
 			return result, err
 		}
 		tried = id
-		b.identity.Store(nil) // the server may have restarted
+		b.identity.Store(nil) // the server may have restarted, or another may be the primary now
+		b.reconnect()
 	}
 }
 

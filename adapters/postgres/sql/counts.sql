@@ -24,6 +24,9 @@ END $$;
 -- Returns, for each queue, a text that changes whenever the queue does.
 CREATE FUNCTION api_watch(_queues text[]) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    IF current_setting('transaction_read_only') = 'on' THEN -- an idle worker must notice a failover too
+        RAISE read_only_sql_transaction;
+    END IF;
     RETURN QUERY
     SELECT concat_ws(' ',
         (SELECT count(*) || ' ' || sum(n) FROM task_counts WHERE queue = watched.name),

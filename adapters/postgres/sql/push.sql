@@ -75,8 +75,8 @@ CREATE FUNCTION push(
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     _id text := to_hex(now_micros()) || right(replace(gen_random_uuid()::text, '-', ''), 12);
-    _due timestamptz := coalesce(run_at, clock_timestamp() + delay);
-    _delay interval := greatest(_due - clock_timestamp(), '0');
+    _due timestamptz := greatest(run_at, clock_timestamp() + delay, clock_timestamp());
+    _delay interval := greatest(least(_due, now() + '101 years') - clock_timestamp(), '0');
     _payload bytea := payload_bytes(payload);
     _route routes;
     _header text;

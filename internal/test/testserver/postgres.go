@@ -106,9 +106,10 @@ func realProgram(t testing.TB, name string) string {
 	return path
 }
 
+// runUnprivileged runs one of the programs that are installed beside the PostgreSQL server.
 func runUnprivileged(t testing.TB, dir, program string, args ...string) {
 	t.Helper()
-	cmd := exec.Command(realProgram(t, program), args...)
+	cmd := exec.Command(filepath.Join(filepath.Dir(realProgram(t, "postgres")), program), args...)
 	cmd.Dir = dir
 	DieWithParent(cmd)
 	dropRoot(cmd)

@@ -1,0 +1,178 @@
+package postgres_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"pgregory.net/rapid"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+func TestPushFromSQL(t *testing.T) {
+	onOneServer(t, map[string]func(*testing.T, string){
+		"TakesTheOptions": func(t *testing.T, url string) { takesTheOptions(newApp(t, url)) },
+		"UnderAnotherName": func(t *testing.T, url string) {
+			takesTheOptions(newAppWith(t, url, queuemanager.Config{URL: url, Queues: map[string]queuemanager.QueueConfig{"mail": {Name: "post"}}}))
+		},
+		"ThroughAnOutbox": func(t *testing.T, url string) {
+			takesTheOptions(newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)})))
+		},
+		"TakesPayloadsOfAnyType": takesPayloadsOfAnyType,
+		"KeepsAnyText":           keepsAnyText,
+		"RefusesMistakes":        refusesMistakes,
+		"InATrigger":             pushesInATrigger,
+		"FollowsTheWorkers":      routeFollowsTheWorkers,
+	})
+}
+
+// sql returns a connection on which the name push finds slmq's function.
+func (a *app) sql() *pgx.Conn {
+	a.t.Helper()
+	_, err := a.Migrate(a.t.Context())
+	expect.NoError(a.t, err)
+	conn := application(a.t, a.url)
+	_, err = conn.Exec(a.t.Context(), "SET search_path = public, "+schemaOf(a.url))
+	expect.NoError(a.t, err)
+	return conn
+}
+
+// arrived waits for a task to leave any outbox.
+func (a *app) arrived(id string) (task adapters.Task) {
+	a.t.Helper()
+	expect.Eventually(a.t, "the task to arrive", func() bool {
+		task, _ = adapters.Inspect(a.Driver("mail")).Find(a.t.Context(), id)
+		return !task.DueAt.IsZero()
+	})
+	return task
+}
+
+func takesTheOptions(a *app) {
+	t, conn, before := a.t, a.sql(), time.Now()
+	id := ask[string](t, conn, `SELECT push('mail', 'send email', '{"to": "ann@example.com"}', delay => '1 hour', priority => 5, profile => 'gpu',
+		key => 'acme & co', unique_key => 'k', attempts => 3, timeout => '90s', backoff => '1.5s', metadata => '{"a b": "ü=\n"}', keep_result => true)`)
+	task := a.arrived(id)
+	expect.Equal(t, "the task", task.Message, adapters.Message{
+		ID: id, Job: "send email", Payload: []byte(`{"to": "ann@example.com"}`), Metadata: map[string]string{"a b": "ü=\n"}, Priority: 5,
+		Profile: "gpu", Key: "acme & co", MaxAttempts: 3, Timeout: 90 * time.Second, Backoff: 1500 * time.Millisecond, Awaited: true,
+	})
+	expect.Equal(t, "the delay", task.DueAt.Sub(before).Round(10*time.Minute), time.Hour)
+	holder, err := a.Pusher().Queue("mail").Push(t.Context(), "job", 0, slmq.Unique("k"))
+	expect.ErrorIs(t, err, slmq.ErrDuplicate)
+	expect.Equal(t, "the holder", holder, id)
+
+	past := ask[string](t, conn, `SELECT push('mail', 'job', 7, run_at => now() - interval '1 day', unique_key => 'p', unique_for => '1 hour')`)
+	expect.Equal(t, "the payload", receive(t, a.work()), 7)
+	a.awaitStatus(past, slmq.StatusFinished)
+	_, err = a.Pusher().Queue("mail").Push(t.Context(), "job", 0, slmq.Unique("p"))
+	expect.ErrorIs(t, err, slmq.ErrDuplicate)
+}
+
+func takesPayloadsOfAnyType(t *testing.T, url string) {
+	a := newApp(t, url)
+	conn := a.sql()
+	for argument, want := range map[string]string{
+		``:                                 ``,
+		`, NULL`:                           ``,
+		`, '[1.0, "a"]'`:                   `[1.0, "a"]`,
+		`, '{"b":1,"a":2}'::json`:          `{"b":1,"a":2}`,
+		`, jsonb_build_object('a', 1)`:     `{"a": 1}`,
+		`, '\x00ff'::bytea`:                "\x00\xff",
+		`, (SELECT t FROM (SELECT 1 a) t)`: `{"a":1}`,
+	} {
+		id := ask[string](t, conn, `SELECT push('mail', 'job'`+argument+`)`)
+		expect.Equal(t, "the payload for "+argument, string(a.task(id).Payload), want)
+	}
+	first := ask[string](t, conn, `SELECT push('mail', 'job', unique_key => 'k')`)
+	expect.Equal(t, "the id of a duplicate", ask[string](t, conn, `SELECT push('mail', 'job', unique_key => 'k')`), first)
+}
+
+func keepsAnyText(t *testing.T, url string) {
+	a := newApp(t, url)
+	conn := a.sql()
+	name := rapid.StringMatching(`[^\pC]{1,20}`)
+	rapid.Check(t, func(r *rapid.T) {
+		job, key, metadata := name.Draw(r, "job"), name.Draw(r, "key"), rapid.MapOfN(name, rapid.StringMatching(`[^\x00]*`), 1, 3).Draw(r, "metadata")
+		task := a.arrived(ask[string](t, conn, `SELECT push('mail', $1, key => $2, metadata => $3)`, job, key, metadata))
+		expect.Equal(r, "the job and the key", task.Job+"\n"+task.Key, job+"\n"+key)
+		expect.Equal(r, "the metadata", task.Metadata, metadata)
+	})
+}
+
+func refusesMistakes(t *testing.T, url string) {
+	a := newApp(t, url)
+	conn := a.sql()
+	for arguments, want := range map[string]string{
+		`NULL, 'job'`:                                   "needs a queue and a job",
+		`'mail', ''`:                                    "the job name must be",
+		`'mail', E'a\nb'`:                               "the job name must be",
+		`repeat('q', 201), 'job'`:                       "the queue name must be",
+		`'mail', 'job', 'not JSON'`:                     "invalid input syntax for type json",
+		`'mail', 'job', delay => '-1s'`:                 "negative",
+		`'mail', 'job', delay => '1s', run_at => now()`: "not both",
+		`'mail', 'job', delay => '200 years'`:           "100 years",
+		`'mail', 'job', run_at => 'infinity'`:           "100 years",
+		`'mail', 'job', attempts => 0`:                  "above zero",
+		`'mail', 'job', unique_for => '1s'`:             "needs a unique_key",
+		`'mail', 'job', profile => 'a,b'`:               "comma",
+		`'mail', 'job', metadata => '{"a": 1}'`:         "object of strings",
+		`'mail', 'job', metadata => '[]'`:               "object of strings",
+		`'mail', 'job', group_id => 'g'`:                "FIFO",
+		`'mail', 'job', repeat('x', 33554433)::bytea`:   "over the limit",
+	} {
+		_, err := conn.Exec(t.Context(), `SELECT push(`+arguments+`)`)
+		expect.ErrorContains(t, err, want)
+	}
+	expect.Equal(t, "tasks", a.counts()[adapters.Waiting]+a.counts()[adapters.Pending], 0)
+}
+
+func pushesInATrigger(t *testing.T, url string) {
+	a := newApp(t, url)
+	conn := a.sql()
+	_, err := conn.Exec(t.Context(), strings.ReplaceAll(`RESET search_path;
+		CREATE TABLE users (id int, email text);
+		CREATE FUNCTION welcome() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN
+			PERFORM slmq.push('mail', 'welcome', NEW);
+			RETURN NULL;
+		END $$;
+		CREATE TRIGGER welcome AFTER INSERT ON users FOR EACH ROW EXECUTE FUNCTION welcome();`, "slmq", schemaOf(url)))
+	expect.NoError(t, err)
+	for _, statement := range []string{`BEGIN; INSERT INTO users VALUES (1, 'no'); ROLLBACK`, `INSERT INTO users VALUES (2, 'ann@example.com')`} {
+		_, err = conn.Exec(t.Context(), statement)
+		expect.NoError(t, err)
+	}
+
+	type user struct {
+		ID    int
+		Email string
+	}
+	users := make(chan user, 2)
+	a.Start(slmq.Handle(slmq.Define[user]("welcome"), slmq.JobFunc[user](func(_ context.Context, u user) error {
+		users <- u
+		return nil
+	})), "mail")
+	expect.Equal(t, "the user", receive(t, users), user{2, "ann@example.com"})
+}
+
+// routeFollowsTheWorkers moves a queue from SQLite into the database, with no migration.
+func routeFollowsTheWorkers(t *testing.T, url string) {
+	conn := newApp(t, url).sql()
+	routed := func() bool { return ask[bool](t, conn, `SELECT EXISTS (SELECT FROM routes)`) }
+	before := newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)}))
+	expect.Eventually(t, "a route", routed)
+	before.arrived(ask[string](t, conn, `SELECT push('mail', 'job', 1)`))
+	expect.NoError(t, before.Close())
+
+	ran := newApp(t, url).work()
+	expect.Eventually(t, "no route", func() bool { return !routed() })
+	ask[string](t, conn, `SELECT push('mail', 'job', 2)`)
+	expect.Equal(t, "the payload", receive(t, ran), 2)
+}
