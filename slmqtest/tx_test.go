@@ -69,3 +69,13 @@ func TestJobsCompleteInTransactions(t *testing.T) {
 		expect.Equal(t, plan, h.RunNext("bank").Status, want)
 	}
 }
+
+func TestNothingIsPushedAfterARollback(t *testing.T) {
+	h := slmqtest.New(t)
+	tx := h.Begin()
+	if _, err := h.Pusher().InTx(tx).Queue("bank").PushTask(t.Context(), transfer.Task("rent")); err != nil {
+		t.Fatal(err)
+	}
+	tx.Rollback()
+	h.AssertNothingPushed()
+}

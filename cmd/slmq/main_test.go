@@ -43,6 +43,9 @@ func TestScripts(t *testing.T) {
 			servers.Store(ts, server)
 			ts.Setenv("BEANSTALK", "beanstalk://"+server.Addr)
 		},
+		"postgres": func(ts *testscript.TestScript, _ bool, _ []string) {
+			ts.Setenv("POSTGRES", testserver.PostgresURL(testserver.Postgres(scripttest.T(ts)).Addr))
+		},
 		"kill-beanstalkd": func(ts *testscript.TestScript, _ bool, _ []string) {
 			server, _ := servers.Load(ts)
 			server.(*testserver.Server).Kill()

@@ -28,16 +28,16 @@ func run(t *testing.T, dir string, env []string, argv ...string) string {
 
 func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 	t.Parallel()
-	heavy := []string{"aws", "go-redis", "modernc.org", "prometheus", "opentelemetry"}
+	heavy := []string{"aws", "go-redis", "modernc.org", "jackc", "prometheus", "opentelemetry"}
 	for _, c := range []struct{ packages, without []string }{
 		{[]string{"adapters", "events"}, []string{module + "internal", module + "slmq", "go.uber.org"}},
 		{[]string{"strategies"}, append(heavy, module+"slmq", module+"adapters", module+"internal")},
 		{[]string{"internal/worker", "internal/store/...", "internal/decorator/spool", "internal/decorator/offload"}, []string{module + "slmq"}},
-		{[]string{"adapters/beanstalk", "adapters/sqs", "adapters/sqlite", "adapters/redis", "adapters/offline"}, []string{module + "slmq", module + "events"}},
+		{[]string{"adapters/beanstalk", "adapters/sqs", "adapters/sqlite", "adapters/postgres", "adapters/redis", "adapters/offline"}, []string{module + "slmq", module + "events"}},
 		{[]string{"slmq", "jobmanager", "queuemanager"}, append(heavy, "go.uber.org/fx", module+"formats")},
 		{[]string{"slmq", "jobmanager", "queuemanager"}, []string{module + "adapters/beanstalk", module + "adapters/offline"}},
 		{[]string{"slmqfx", "adapters/beanstalk"}, heavy},
-		{[]string{"cli", "adapters/beanstalk"}, heavy[:3]},
+		{[]string{"cli", "adapters/beanstalk"}, heavy[:4]},
 	} {
 		argv := []string{"go", "list", "-deps"}
 		for _, name := range c.packages {
