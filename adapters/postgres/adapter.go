@@ -38,7 +38,7 @@ func (a Adapter) Connect(url string, options adapters.ConnectOptions) (adapters.
 	if err != nil {
 		return nil, err
 	}
-	pool, err := pgxpool.NewWithConfig(context.Background(), c.pool)
+	pool, err := newPool(c.pool)
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +116,6 @@ func (b *broker) Close() error {
 	b.stop()
 	b.starting.Unlock()
 	b.background.Wait()
-	b.pool.Close()
+	closePool(b.pool)
 	return nil
 }
