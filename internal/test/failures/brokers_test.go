@@ -3,12 +3,15 @@
 package failures
 
 import (
+	"crypto/rand"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/adapters/sqs"
@@ -36,7 +39,7 @@ type broker struct {
 }
 
 func allAdapters() []adapters.Adapter {
-	return []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}, fatalAdapter{}}
+	return []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, postgres.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}, fatalAdapter{}}
 }
 
 func allFormats() []queuemanager.FormatPlugin { return []queuemanager.FormatPlugin{slmqueue.Plugin()} }
@@ -58,6 +61,18 @@ func redisBroker() broker {
 		scheme:     "redis",
 		locate:     func(t *testing.T) string { return testserver.Redis(t).Addr },
 		urlAt:      func(addr string) string { return "redis://" + addr },
+		shortLease: 3 * time.Second,
+		capacity:   1_000_000,
+	}
+}
+
+// postgresBroker is for one site, which gets a schema of its own on a server that others use too.
+func postgresBroker(server *testserver.Server) broker {
+	schema := "s" + strings.ToLower(rand.Text())
+	return broker{
+		scheme:     "postgres",
+		locate:     func(*testing.T) string { return server.Addr },
+		urlAt:      func(addr string) string { return testserver.PostgresURL(addr) + "&schema=" + schema },
 		shortLease: 3 * time.Second,
 		capacity:   1_000_000,
 	}

@@ -61,33 +61,40 @@ var scenarios = []func(*site){
 	racingProducersShareAUniqueKey,
 }
 
-func runScenarios(t *testing.T, b broker) {
+func runScenarios(t *testing.T, newBroker func() broker) {
 	for _, scenario := range scenarios {
 		name := runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()
 		name = name[strings.LastIndex(name, ".")+1:]
 		t.Run(strings.ToUpper(name[:1])+name[1:], func(t *testing.T) {
 			t.Parallel()
-			scenario(newSite(t, b))
+			scenario(newSite(t, newBroker()))
 		})
 	}
 }
 
 func TestSQLite(t *testing.T) {
 	t.Parallel()
-	runScenarios(t, sqliteBroker())
+	runScenarios(t, sqliteBroker)
 }
 
 func TestRedis(t *testing.T) {
 	t.Parallel()
-	runScenarios(t, redisBroker())
+	runScenarios(t, redisBroker)
+}
+
+func TestPostgres(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t, testserver.ManyConnections)
+	runScenarios(t, func() broker { return postgresBroker(server) })
 }
 
 func TestBeanstalkd(t *testing.T) {
 	t.Parallel()
-	runScenarios(t, beanstalkBroker())
+	runScenarios(t, beanstalkBroker)
 }
 
 func TestSQS(t *testing.T) {
 	t.Parallel()
-	runScenarios(t, sqsBroker(testserver.Moto(t)))
+	moto := testserver.Moto(t)
+	runScenarios(t, func() broker { return sqsBroker(moto) })
 }

@@ -63,7 +63,7 @@ func (s *site) onlyOn(schemes ...string) {
 	}
 }
 
-func (s *site) needsNetwork() { s.onlyOn("redis", "beanstalk", "sqs") }
+func (s *site) needsNetwork() { s.onlyOn("redis", "postgres", "beanstalk", "sqs") }
 
 // useShortLease is for scenarios in which a lease must, or might, run out.
 func (s *site) useShortLease() { s.config.Defaults.Lease = s.shortLease }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	_ "github.com/jackc/pgx/v5/stdlib"
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/internal/test/expect"
@@ -104,7 +105,7 @@ func aFullRedisRefusesPushesAndDrains(s *site) {
 }
 
 // footprint returns a function that measures the site's store: in rows on
-// SQLite, and in hundreds of bytes on Redis.
+// SQLite and Postgres, and in hundreds of bytes on Redis.
 func (s *site) footprint() func() int {
 	url := s.storeURL()
 	if addr, ok := strings.CutPrefix(url, "redis://"); ok {
@@ -116,10 +117,20 @@ func (s *site) footprint() func() int {
 			return size / 100
 		}
 	}
-	db := s.database(strings.TrimPrefix(url, "sqlite:"))
+	if path, ok := strings.CutPrefix(url, "sqlite:"); ok {
+		return s.rowCounter(s.database(path), `SELECT name FROM sqlite_schema WHERE type = 'table'`)
+	}
+	db, err := sql.Open("pgx", strings.Replace(url, "&schema=", "&search_path=", 1))
+	s.must(err)
+	s.Cleanup(func() { _ = db.Close() })
+	return s.rowCounter(db, `SELECT tablename AS name FROM pg_tables WHERE schemaname = current_schema()`)
+}
+
+// rowCounter returns a function that counts the rows of the tables that a query names.
+func (s *site) rowCounter(db *sql.DB, tables string) func() int {
 	return func() (rows int) {
 		var query string
-		s.must(db.QueryRow(`SELECT 'SELECT ' || group_concat('(SELECT count(*) FROM ' || name || ')', ' + ') FROM sqlite_schema WHERE type = 'table'`).Scan(&query))
+		s.must(db.QueryRow(`SELECT 'SELECT ' || string_agg('(SELECT count(*) FROM ' || name || ')', ' + ') FROM (` + tables + `) t`).Scan(&query))
 		s.must(db.QueryRow(query).Scan(&rows))
 		return rows
 	}

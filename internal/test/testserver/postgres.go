@@ -19,6 +19,9 @@ func PostgresURL(addr string) string {
 	return "postgres://postgres@" + addr + "/postgres?sslmode=disable"
 }
 
+// ManyConnections is a setting of [Postgres] for a server that tests share while they run side by side.
+const ManyConnections = "max_connections=400"
+
 // Postgres starts PostgreSQL with its default settings, but for those given as NAME=VALUE. It asks for no password.
 func Postgres(t testing.TB, settings ...string) *Server {
 	t.Helper()
