@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/internal/test/expect"
@@ -334,6 +335,9 @@ func TestAStoresQueueBehavesLikeAPlainList(t *testing.T) {
 	})
 	t.Run("Cluster", func(t *testing.T) {
 		followModel(t, redis.Adapter{}, "redis://"+testserver.RedisCluster(t)[0].Addr+"?cluster=true", testapp.Scale(45, 450))
+	})
+	t.Run("Postgres", func(t *testing.T) {
+		followModel(t, postgres.Adapter{}, testserver.PostgresURL(testserver.Postgres(t).Addr), testapp.Scale(45, 450))
 	})
 }
 

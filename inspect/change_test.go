@@ -38,7 +38,7 @@ func changeAll(t *testing.T, q *inspect.Queue, action adapters.Action, filter in
 }
 
 func TestPurgeEndsWhileTasksArrive(t *testing.T) {
-	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
 		r.Push("q", volume(), slmq.Profile("gpu"))
 		spared := r.Push("q", 5)
 		outcome := changeAll(t, q, adapters.Delete, inspect.Filter{Profile: "gpu"}, func() {
@@ -50,7 +50,7 @@ func TestPurgeEndsWhileTasksArrive(t *testing.T) {
 }
 
 func TestRetryAllEndsWhileTasksFailAgain(t *testing.T) {
-	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
 		r.Push("q", volume())
 		changeAll(t, q, adapters.Cancel, inspect.Filter{}, func() {})
 		r.Start(rig.Job(func(context.Context, int) error { return slmq.Bury(errors.New("again")) }), "q")
@@ -63,7 +63,7 @@ func TestRetryAllEndsWhileTasksFailAgain(t *testing.T) {
 }
 
 func TestRetryAllKeepsTheOrder(t *testing.T) {
-	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
 		ids := r.Push("q", 700)
 		changeAll(t, q, adapters.Cancel, inspect.Filter{}, func() {})
 		changeAll(t, q, adapters.Retry, inspect.Filter{}, func() {})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
@@ -23,17 +24,21 @@ import (
 )
 
 func open(t *testing.T, url string) (*rig.Rig, *inspect.Queue) {
-	r := rig.New(t, queuemanager.Config{URL: url}, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}}})
+	options := queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, postgres.Adapter{}, beanstalk.Adapter{}}}
+	r := rig.New(t, queuemanager.Config{URL: url}, options)
 	q, err := inspect.New(r.Manager).Queue("q")
 	expect.NoError(t, err)
 	return r, q
 }
 
-func onSQLiteAndRedis(t *testing.T, test func(t *testing.T, r *rig.Rig, q *inspect.Queue)) {
+func postgresURL(t *testing.T) string { return testserver.PostgresURL(testserver.Postgres(t).Addr) }
+
+func onEveryStore(t *testing.T, test func(t *testing.T, r *rig.Rig, q *inspect.Queue)) {
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
-		"SQLite": rig.SQLite,
-		"Redis":  func(t *testing.T) string { return "redis://" + testserver.Redis(t).Addr },
+		"SQLite":   rig.SQLite,
+		"Redis":    func(t *testing.T) string { return "redis://" + testserver.Redis(t).Addr },
+		"Postgres": postgresURL,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -58,7 +63,7 @@ func all(t *testing.T, q *inspect.Queue, filter inspect.Filter, order inspect.Or
 }
 
 func TestPagesAddUpToTheSelection(t *testing.T) {
-	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
 		tasks := make([]slmq.Task, 620)
 		for i := range tasks {
 			tasks[i] = slmq.NewTask(fmt.Sprint("job-", i%2), nil, slmq.Priority(i%3), slmq.Metadata("User", fmt.Sprint(i%40, ";")))
@@ -102,7 +107,7 @@ func TestPagesAddUpToTheSelection(t *testing.T) {
 }
 
 func TestPayloadsAreSearchedOnRequest(t *testing.T) {
-	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
 		id, err := r.Pusher().Queue("q").Push(t.Context(), "job", "Ann@example.com")
 		expect.NoError(t, err)
 		r.Push("q", 60)
@@ -136,7 +141,7 @@ func TestFailuresAreGroupedByCause(t *testing.T) {
 }
 
 func TestFollow(t *testing.T) {
-	onSQLiteAndRedis(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
 		old := r.Push("q", 1100)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()

@@ -32,16 +32,19 @@ func TestTrees(t *testing.T) {
 		"CountsAndProgressAreExact":      countsAndProgressAreExact,
 	}
 	for name, start := range map[string]func(*testing.T) string{
-		"SQLite":  func(*testing.T) string { return "" },
-		"Redis":   func(t *testing.T) string { return "redis://" + testserver.Redis(t).Addr + "?" },
-		"Cluster": func(t *testing.T) string { return "redis://" + testserver.RedisCluster(t)[0].Addr + "?cluster=true&" },
+		"SQLite": func(*testing.T) string { return "" },
+		"Redis":  func(t *testing.T) string { return "redis://" + testserver.Redis(t).Addr + "?prefix=" },
+		"Cluster": func(t *testing.T) string {
+			return "redis://" + testserver.RedisCluster(t)[0].Addr + "?cluster=true&prefix="
+		},
+		"Postgres": func(t *testing.T) string { return postgresURL(t) + "&schema=s" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)
 			for name, test := range tests {
 				t.Run(name, func(t *testing.T) {
-					url := server + "prefix=" + rand.Text()
+					url := server + rand.Text()
 					if server == "" {
 						url = rig.SQLite(t)
 					}

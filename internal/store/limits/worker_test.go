@@ -12,6 +12,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/internal/test/expect"
@@ -31,11 +32,16 @@ func TestMain(m *testing.M) {
 
 // newProcess returns a manager that shares nothing with another but the servers.
 func newProcess(t *testing.T, config queuemanager.Config) *rig.Rig {
-	return rig.New(t, config, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}})
+	others := []adapters.Adapter{redis.Adapter{}, postgres.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}
+	return rig.New(t, config, queuemanager.Options{Adapters: others})
 }
 
 func durableRedis(t *testing.T) string {
 	return "redis://" + testserver.Redis(t, "--appendonly", "yes").Addr
+}
+
+func postgresURL(t *testing.T) string {
+	return testserver.PostgresURL(testserver.Postgres(t, testserver.ManyConnections).Addr)
 }
 
 // eachServer runs a test on every kind of broker.
@@ -46,6 +52,10 @@ func eachServer(t *testing.T, test func(*testing.T, queuemanager.Config)) {
 		"Redis":  func(t *testing.T) queuemanager.Config { return queuemanager.Config{URL: durableRedis(t)} },
 		"Cluster": func(t *testing.T) queuemanager.Config {
 			return queuemanager.Config{URL: "redis://" + testserver.RedisCluster(t)[0].Addr + "?cluster=true"}
+		},
+		"Postgres": func(t *testing.T) queuemanager.Config { return queuemanager.Config{URL: postgresURL(t)} },
+		"beanstalkd and Postgres": func(t *testing.T) queuemanager.Config {
+			return queuemanager.Config{URL: "beanstalk://" + testserver.Beanstalkd(t).Addr, Store: postgresURL(t)}
 		},
 		"beanstalkd with a spool": func(t *testing.T) queuemanager.Config {
 			return queuemanager.Config{

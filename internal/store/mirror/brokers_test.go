@@ -14,6 +14,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/adapters/sqs"
@@ -28,6 +29,10 @@ import (
 
 func sqliteURL(t testing.TB) string { return "sqlite:" + filepath.Join(t.TempDir(), "slmq.db") }
 func redisURL(t testing.TB) string  { return "redis://" + testserver.Redis(t).Addr }
+
+func postgresURL(t testing.TB) string {
+	return testserver.PostgresURL(testserver.Postgres(t, testserver.ManyConnections).Addr)
+}
 
 func beanstalkURL(t testing.TB) string { return "beanstalk://" + testserver.Beanstalkd(t).Addr }
 
@@ -46,6 +51,12 @@ var deployments = map[string]func(testing.TB) queuemanager.Config{
 	},
 	"beanstalkd": func(t testing.TB) queuemanager.Config {
 		return queuemanager.Config{URL: beanstalkURL(t), Store: redisURL(t)}
+	},
+	"beanstalkd and Postgres": func(t testing.TB) queuemanager.Config {
+		return queuemanager.Config{URL: beanstalkURL(t), Store: postgresURL(t)}
+	},
+	"slmqueue and Postgres": func(t testing.TB) queuemanager.Config {
+		return queuemanager.Config{URL: beanstalkURL(t), Store: postgresURL(t), Defaults: queuemanager.QueueConfig{Format: "slmqueue"}}
 	},
 	"slmqueue": func(t testing.TB) queuemanager.Config {
 		return queuemanager.Config{URL: beanstalkURL(t), Store: redisURL(t), Defaults: queuemanager.QueueConfig{Format: "slmqueue"}}
@@ -74,7 +85,7 @@ func newApp(t testing.TB, config queuemanager.Config) *app {
 }
 
 func newAppWith(t testing.TB, config queuemanager.Config, options queuemanager.Options) *app {
-	options.Adapters = []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}
+	options.Adapters = []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, postgres.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}
 	options.Formats = []queuemanager.FormatPlugin{slmqueue.Plugin()}
 	manager, err := queuemanager.New(config, options)
 	expect.NoError(t, err)

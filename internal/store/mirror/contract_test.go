@@ -1,6 +1,7 @@
 package mirror_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"io"
 	"strings"
@@ -12,13 +13,17 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/adaptertest"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/internal/store/mirror"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
-// mirroredAdapter takes a broker's URL, a space, and the URL of a SQLite store.
-type mirroredAdapter struct{ adapters.Adapter }
+// mirroredAdapter takes a broker's URL, a space, and the URL of a store.
+type mirroredAdapter struct {
+	adapters.Adapter
+	store adapters.Adapter
+}
 
 func (a mirroredAdapter) Connect(urls string, options adapters.ConnectOptions) (adapters.Broker, error) {
 	url, storeURL, _ := strings.Cut(urls, " ")
@@ -26,7 +31,7 @@ func (a mirroredAdapter) Connect(urls string, options adapters.ConnectOptions) (
 	if err != nil {
 		return nil, err
 	}
-	store, err := sqlite.Adapter{}.Connect(storeURL, options)
+	store, err := a.store.Connect(storeURL, options)
 	if err != nil {
 		return nil, errors.Join(err, broker.Close())
 	}
@@ -65,17 +70,32 @@ func (b *mirroredBroker) Close() (err error) {
 func TestContractOnSQLite(t *testing.T) {
 	t.Parallel()
 	adaptertest.Run(t, adaptertest.Harness{
-		Adapter: mirroredAdapter{sqlite.Adapter{}},
+		Adapter: mirroredAdapter{sqlite.Adapter{}, sqlite.Adapter{}},
 		URL:     func(t *testing.T) string { return sqliteURL(t) + " " + sqliteURL(t) },
 	})
 }
 
 func TestContractOnBeanstalkd(t *testing.T) {
 	t.Parallel()
+	runContractOnBeanstalkd(t, sqlite.Adapter{}, sqliteURL)
+}
+
+func TestContractOnBeanstalkdAndPostgres(t *testing.T) {
+	t.Parallel()
+	url := postgresURL(t)
+	runContractOnBeanstalkd(t, postgres.Adapter{}, func(t testing.TB) string {
+		if strings.Contains(t.Name(), "/Limit/") { // these all limit a job of one name, which a schema counts on all its queues
+			return url + "&schema=s" + rand.Text()
+		}
+		return url
+	})
+}
+
+func runContractOnBeanstalkd(t *testing.T, store adapters.Adapter, storeURL func(testing.TB) string) {
 	server := testserver.Beanstalkd(t)
 	adaptertest.Run(t, adaptertest.Harness{
-		Adapter:    mirroredAdapter{beanstalk.Adapter{}},
-		URL:        func(t *testing.T) string { return "beanstalk://" + server.Addr + " " + sqliteURL(t) },
+		Adapter:    mirroredAdapter{beanstalk.Adapter{}, store},
+		URL:        func(t *testing.T) string { return "beanstalk://" + server.Addr + " " + storeURL(t) },
 		Shortfalls: adaptertest.Shortfalls{WholeSeconds: true, SilentHolder: true, MaxPriority: 1024},
 	})
 }

@@ -59,7 +59,7 @@ func (w *world) measure(do func(*process)) (c cost) {
 }
 
 func (w *world) commands() (sum int) {
-	for _, server := range w.servers {
+	for _, server := range w.redisNodes {
 		node := goredis.NewClient(&goredis.Options{Addr: server})
 		n, err := strconv.Atoi(node.InfoMap(w.Context(), "stats").Item("Stats", "total_commands_processed"))
 		w.must(err)

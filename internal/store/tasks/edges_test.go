@@ -109,7 +109,7 @@ func TestUniqueTaskTwiceInOneBatchIsARepeat(t *testing.T) {
 
 func TestFollowUpCountsPlannedAndAddedChildren(t *testing.T) {
 	t.Parallel()
-	p := newWorld(t, nil).observer
+	p := newWorld(t, servers{}).observer
 	child := task("a", "child")
 	root := task("a", "root")
 	root.Plan = &adapters.Plan{OnFinished: new(task("a", "follow-up", child, child))}

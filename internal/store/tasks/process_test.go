@@ -11,6 +11,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/internal/store/tasks"
@@ -23,7 +24,7 @@ var errDown = fmt.Errorf("%w: down", adapters.ErrUnreachable)
 type process struct {
 	*world
 	store adapters.Store
-	redis goredis.UniversalClient // nil on SQLite
+	redis goredis.UniversalClient // nil but for Redis
 	close func()
 	hook  atomic.Pointer[scriptHook]
 }
@@ -34,7 +35,10 @@ type scriptHook func(ctx context.Context, send func() error) error
 func (w *world) start() *process {
 	p := &process{world: w}
 	var adapter adapters.Adapter = sqlite.Adapter{}
-	if w.servers != nil {
+	if w.postgresURL != "" {
+		adapter = postgres.Adapter{}
+	}
+	if w.redisNodes != nil {
 		p.redis = w.client()
 		p.redis.AddHook(p)
 		adapter = redis.Adapter{Client: p.redis}

@@ -18,7 +18,7 @@ import (
 
 func onSQLite(t *testing.T) *process {
 	t.Parallel()
-	return newWorld(t, nil).observer
+	return newWorld(t, servers{}).observer
 }
 
 func chain(length int) adapters.Node {

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	_ "github.com/jackc/pgx/v5/stdlib"
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -25,29 +26,37 @@ const lease = time.Hour
 // queues are those of every world. In a Cluster they are in different slots.
 var queues = []string{"a", "b"}
 
-// servers are the Redis servers that the worlds of one test share: none for SQLite.
-type servers []string
+// servers are those that the worlds of one test share: none for SQLite.
+type servers struct {
+	redisNodes  []string // their addresses
+	postgresURL string
+}
 
-func startRedis(t *testing.T) servers { return servers{testserver.Redis(t).Addr} }
+func startRedis(t *testing.T) servers { return servers{redisNodes: []string{testserver.Redis(t).Addr}} }
+
+func startPostgres(t *testing.T) servers {
+	return servers{postgresURL: testserver.PostgresURL(testserver.Postgres(t, testserver.ManyConnections).Addr)}
+}
 
 func startCluster(t *testing.T) (s servers) {
 	for _, node := range testserver.RedisCluster(t) {
-		s = append(s, node.Addr)
+		s.redisNodes = append(s.redisNodes, node.Addr)
 	}
 	return s
 }
 
-func (s servers) clustered() bool { return len(s) > 1 }
+func (s servers) clustered() bool { return len(s.redisNodes) > 1 }
 
 func (s servers) client() goredis.UniversalClient {
-	return goredis.NewUniversalClient(&goredis.UniversalOptions{Addrs: s, ReadTimeout: time.Minute})
+	return goredis.NewUniversalClient(&goredis.UniversalOptions{Addrs: s.redisNodes, ReadTimeout: time.Minute})
 }
 
 func onEveryStore(t *testing.T, test func(*testing.T, servers)) {
 	t.Parallel()
-	t.Run("SQLite", func(t *testing.T) { test(t, nil) })
+	t.Run("SQLite", func(t *testing.T) { test(t, servers{}) })
 	t.Run("Redis", func(t *testing.T) { test(t, startRedis(t)) })
 	t.Run("Cluster", func(t *testing.T) { test(t, startCluster(t)) })
+	t.Run("Postgres", func(t *testing.T) { test(t, startPostgres(t)) })
 }
 
 // sideBySide runs subtests that mostly wait, more at once than [testing.T.Parallel] would.
@@ -72,8 +81,8 @@ type world struct {
 	history adapters.History
 	pushed  int
 
-	prefix string                  // of its keys in Redis
-	admin  goredis.UniversalClient // nil for SQLite
+	prefix string                  // of its keys in Redis, or its schema in Postgres
+	admin  goredis.UniversalClient // nil but for Redis
 
 	observer  *process // one that has no faults
 	processes []*process
@@ -81,9 +90,13 @@ type world struct {
 
 func newWorld(t *testing.T, s servers) *world {
 	w := &world{T: t, servers: s, history: adapters.History{Age: time.Hour, Count: 100_000}}
-	if s == nil {
+	switch {
+	case s.postgresURL != "":
+		w.prefix = "s" + strings.ToLower(rand.Text())
+		w.url = s.postgresURL + "&schema=" + w.prefix
+	case s.redisNodes == nil:
 		w.url = rig.SQLite(t)
-	} else {
+	default:
 		w.prefix, w.admin = rand.Text(), s.client()
 		w.url = "redis:?prefix=" + w.prefix
 		t.Cleanup(func() { _ = w.admin.Close() })
@@ -150,25 +163,19 @@ func (w *world) expectNothingLeft() {
 }
 
 // ofTheQueue matches the keys that a queue or the store keeps when there are no tasks.
-var ofTheQueue = regexp.MustCompile(`\{catalog\}|\{store:\d+\}:meta$|:(states|received|erased|pages(:\w+)?|page:\d+|timers)$`)
+var ofTheQueue = regexp.MustCompile(`\{catalog\}|\{limits\}|\{store:\d+\}:meta$|:(states|received|erased|pages(:\w+)?|page:\d+|timers)$`)
 
 // contents describes what the store has of tasks.
 func (w *world) contents() (found []string) {
-	if w.admin == nil {
-		db, err := sql.Open("sqlite", strings.TrimPrefix(w.url, "sqlite:")+"?_pragma=busy_timeout(60000)")
-		w.must(err)
-		defer db.Close()
-		for _, table := range []string{"task_bodies", "task_states", "task_failures", "unique_keys"} {
-			var rows int
-			w.must(db.QueryRowContext(w.Context(), "SELECT count(*) FROM "+table).Scan(&rows))
-			if rows > 0 {
-				found = append(found, fmt.Sprint(rows, " rows in ", table))
-			}
-		}
-		return found
+	if w.postgresURL != "" {
+		return w.rowsIn("pgx", w.postgresURL+"&search_path="+w.prefix, "task_bodies", "task_states", "unique_keys", "completions")
 	}
-	for _, server := range w.servers {
-		node := servers{server}.client()
+	if w.admin == nil {
+		file := strings.TrimPrefix(w.url, "sqlite:") + "?_pragma=busy_timeout(60000)"
+		return w.rowsIn("sqlite", file, "task_bodies", "task_states", "task_failures", "unique_keys")
+	}
+	for _, addr := range w.redisNodes {
+		node := servers{redisNodes: []string{addr}}.client()
 		keys, err := node.Keys(w.Context(), w.prefix+":*").Result()
 		w.must(errors.Join(err, node.Close()))
 		for _, key := range keys {
@@ -182,6 +189,21 @@ func (w *world) contents() (found []string) {
 			if id != "" { // the queue's own record
 				found = append(found, id)
 			}
+		}
+	}
+	return found
+}
+
+// rowsIn describes those tables of an SQL database that are not empty.
+func (w *world) rowsIn(driver, source string, tables ...string) (found []string) {
+	db, err := sql.Open(driver, source)
+	w.must(err)
+	defer db.Close()
+	for _, table := range tables {
+		var rows int
+		w.must(db.QueryRowContext(w.Context(), "SELECT count(*) FROM "+table).Scan(&rows))
+		if rows > 0 {
+			found = append(found, fmt.Sprint(rows, " rows in ", table))
 		}
 	}
 	return found
