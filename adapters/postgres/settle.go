@@ -83,6 +83,7 @@ func (t *table) settleAll(s *session, settles []adapters.Settle, c adapters.Clai
 		})
 	}
 
+	lockTops(s, all)
 	for len(all) > 0 {
 		// A worker may have a task twice, under a lease that it lost and under a new one.
 		n := 1
@@ -102,6 +103,22 @@ func (t *table) settleAll(s *session, settles []adapters.Settle, c adapters.Clai
 		}
 		t.settleSlots(s, all[:n], c)
 		all = all[n:]
+	}
+}
+
+// lockTops keeps settles that signal to several trees from deadlocking with those of another worker.
+func lockTops(s *session, settles []settle) {
+	var seqs []int64
+	var needed bool
+	for _, one := range settles {
+		completing := one.completing.Load()
+		if one.Delivery.Tree != "" && (completing || one.Verb == adapters.Done || one.Verb == adapters.Bury) {
+			seqs = append(seqs, one.seq)
+			needed = needed || completing || one.Verb == adapters.Bury || one.Growth != nil
+		}
+	}
+	if needed {
+		s.do("api_lock_tops", args{seqs})
 	}
 }
 

@@ -42,6 +42,22 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Locks the tops of the trees of some tasks, in the order of their numbers. Successes alone do that as
+-- they signal. Other outcomes reach their tops in any order, and two workers would wait for each other.
+CREATE FUNCTION api_lock_tops(_seqs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM lock_rows(ARRAY(
+        SELECT (
+            SELECT seq FROM task_bodies
+            WHERE id = CASE top.first WHEN 0 THEN top.prefix ELSE top.prefix || '.' || top.first END AND queue = top.queue
+        ) FROM (
+            SELECT DISTINCT link.queue, link.prefix, link.first
+            FROM task_states s, jsonb_to_recordset(s.links) AS link(queue text, prefix text, first int, "on" jsonb)
+            WHERE s.seq = ANY (_seqs) AND link."on" ->> 'ran' = 'add_run'
+        ) top
+    ));
+END $$;
+
 -- Notes that tasks have been settled, given the token of each.
 CREATE FUNCTION count_settled(_queue text, _tokens bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

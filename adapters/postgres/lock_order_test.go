@@ -1,0 +1,67 @@
+package postgres_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/store/tasks"
+	"github.com/slmq/go-slmq/internal/test/attempt"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
+)
+
+// A worker that held the second tree while it waited for the first would deadlock with one that
+// goes the other way, and both would stand still until the server noticed.
+func TestOutcomesLockTheirTreesInOneOrder(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t)
+	child := adapters.Node{Queue: "q", Message: message("")}
+	for name, outcome := range map[string]func(*adapters.Delivery) adapters.Settle{
+		"Burial":   attempt.Bury,
+		"Children": func(d *adapters.Delivery) adapters.Settle { return attempt.Done(d, child) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			url := newURL(server)
+			q := open(t, connect(t, url), "q")
+			for _, id := range []string{"first", "second"} {
+				root := message(id)
+				root.Plan = &adapters.Plan{Children: []adapters.Node{child}}
+				q.send(root)
+			}
+			exchange := func(most int, settles ...adapters.Settle) ([]*adapters.Delivery, error) {
+				reply, err := q.Exchange(t.Context(), settles, adapters.Claim{Max: most, Lease: time.Hour})
+				return reply.Deliveries, errors.Join(err, batch.First(reply.Errors))
+			}
+			roots, err := exchange(2)
+			expect.NoError(t, err)
+			children, err := exchange(2, attempt.Done(roots[0]), attempt.Done(roots[1]))
+			expect.NoError(t, err)
+			settles, err := q.Driver.(*tasks.Driver).WithGrowth(t.Context(), []adapters.Settle{outcome(children[0]), attempt.Done(children[1])})
+			expect.NoError(t, err)
+
+			rival, err := application(t, url).Begin(t.Context())
+			expect.NoError(t, err)
+			lock := func(id string) error {
+				_, err := rival.Exec(t.Context(), "SELECT FROM "+schemaOf(url)+".task_states s JOIN "+schemaOf(url)+
+					".task_bodies USING (seq) WHERE id = $1 FOR UPDATE OF s NOWAIT", id)
+				return err
+			}
+			expect.NoError(t, lock("first"))
+			settled := make(chan error, 1)
+			go func() {
+				reply, err := q.Driver.(*tasks.Driver).Table().Exchange(t.Context(), settles, adapters.Claim{Lease: time.Hour})
+				settled <- errors.Join(err, batch.First(reply.Errors))
+			}()
+			expect.Eventually(t, "the worker waits", func() (waits bool) {
+				expect.NoError(t, rival.QueryRow(t.Context(), "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)").Scan(&waits))
+				return waits
+			})
+			expect.NoError(t, lock("second"))
+			expect.NoError(t, rival.Rollback(t.Context()))
+			expect.NoError(t, <-settled)
+		})
+	}
+}
