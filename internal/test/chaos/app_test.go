@@ -11,10 +11,12 @@ import (
 	"os"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/adapters/sqs"
@@ -40,9 +42,11 @@ type app struct {
 	Workload workload
 	Config   queuemanager.Config
 	Journal  string
-	Buggy    bool // its SQLite adapter has the planted bugs
+	Buggy    bool // it has the planted bugs: in its transactions if the workload has any, or else in its SQLite adapter
 
 	journal *testapp.Journal[entry]
+	pusher  *slmq.Pusher
+	bank    *pgxpool.Pool // the application's own, if the workload has transactions
 }
 
 // order asks whichever producer reads it to push some roots in one call.
@@ -51,7 +55,7 @@ type order struct{ First, Count int32 }
 var errPlanned = errors.New("a planned failure")
 
 func allAdapters() []adapters.Adapter {
-	return []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}
+	return []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, postgres.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}
 }
 
 func (a *app) run() (err error) {
@@ -59,7 +63,12 @@ func (a *app) run() (err error) {
 		return err
 	}
 	options := queuemanager.Options{Adapters: allAdapters(), Strategies: []events.Strategy{strategies.Interrupt()}}
-	if a.Buggy {
+	if a.Workload.Transactions {
+		if a.bank, err = pgxpool.New(context.Background(), a.Config.URL+"&pool_max_conns=10"); err != nil {
+			return err
+		}
+		defer a.bank.Close()
+	} else if a.Buggy {
 		options.Adapters = []adapters.Adapter{buggyAdapter{sqlite.Adapter{}}}
 	}
 	if options.Logger, err = zap.NewProduction(); err != nil {
@@ -69,8 +78,9 @@ func (a *app) run() (err error) {
 	if err != nil {
 		return err
 	}
+	a.pusher = manager.Pusher()
 	if a.Role == producer {
-		return errors.Join(a.produce(manager.Pusher().Queue(queues[0])), manager.Close())
+		return errors.Join(a.produce(), manager.Close())
 	}
 	return errors.Join(a.work(manager), manager.Close())
 }
@@ -81,7 +91,7 @@ func (a *app) write(e entry) {
 }
 
 // produce carries out orders until its input ends.
-func (a *app) produce(queue slmq.Queue) error {
+func (a *app) produce() error {
 	for {
 		var o order
 		if err := binary.Read(os.Stdin, binary.BigEndian, &o); errors.Is(err, io.EOF) {
@@ -93,18 +103,20 @@ func (a *app) produce(queue slmq.Queue) error {
 		for n := range o.Count {
 			roots = append(roots, a.Workload.root(int(o.First+n)))
 		}
-		if err := a.push(queue, roots); err != nil {
+		if plan := a.Workload.pushPlan(int(o.First)); plan.inTx {
+			a.pushInTx(roots, plan)
+		} else if err := a.push(roots); err != nil {
 			return err
 		}
 	}
 }
 
 // push fails only for an error that no fault excuses.
-func (a *app) push(queue slmq.Queue, roots []*task) error {
+func (a *app) push(roots []*task) error {
 	for _, root := range roots {
 		a.write(entry{Event: offered, Task: root.name})
 	}
-	ids, err := queue.PushTasks(context.Background(), composeAll(roots)...)
+	ids, err := a.pusher.Queue(queues[0]).PushTasks(context.Background(), composeAll(roots)...)
 	for i, root := range roots {
 		err := err
 		if partial, ok := errors.AsType[*slmq.BatchError](err); ok {
@@ -145,21 +157,36 @@ func (a *app) execute(ctx context.Context, payload []byte) error {
 	run := slmq.Current(ctx)
 	metadata := run.Metadata()
 	a.write(entry{Event: started, Hold: metadata[holdKey], Attempt: run.Attempt(), Sum: crc32.ChecksumIEEE(payload)})
-	ending, err := a.Workload.find(metadata[nameKey]).perform(ctx, run)
+	ending, err := a.perform(ctx, run, a.Workload.find(metadata[nameKey]))
 	a.write(entry{Event: ending, Hold: metadata[holdKey]})
 	return err
 }
 
-func (t *task) perform(ctx context.Context, run *slmq.Run) (event, error) {
-	if t.spawns { // in every attempt, though only a success may keep them
-		if err := run.AddChildren(ctx, composeAll(t.children)...); err != nil {
-			return interrupted, err
-		}
+func (a *app) perform(ctx context.Context, run *slmq.Run, t *task) (event, error) {
+	if t.transfer != nil {
+		return a.performTransfer(ctx, run, t)
 	}
-	switch {
-	case !backoff.Sleep(ctx, t.duration):
+	if err := t.spawn(ctx, run); err != nil {
+		return interrupted, err
+	}
+	if !backoff.Sleep(ctx, t.duration) {
 		return interrupted, ctx.Err()
-	case run.Attempt() <= t.failures:
+	}
+	return t.outcome(run.Attempt())
+}
+
+// spawn adds the children in every attempt, though only a success may keep them.
+func (t *task) spawn(ctx context.Context, run *slmq.Run) error {
+	if !t.spawns {
+		return nil
+	}
+	return run.AddChildren(ctx, composeAll(t.children)...)
+}
+
+// outcome returns how an attempt is to end.
+func (t *task) outcome(attempt int) (event, error) {
+	switch {
+	case attempt <= t.failures:
 		return failed, slmq.RetryAfter(retryDelay, errPlanned)
 	case t.doomed:
 		return gaveUp, slmq.Bury(errPlanned)

@@ -68,6 +68,57 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 	}
 }
 
+// txBug is a planted bug in how the application uses its transactions. Each afflicts its own share of the roots.
+type txBug int
+
+const (
+	skipsComplete txBug = iota // the job commits its transfer, and leaves the success to the worker
+	pushesOutsideTx
+	noTxBug
+)
+
+func txBugOf(name string) txBug { return txBug(rootOf(name)) % (noTxBug + 1) }
+
+func (a *app) has(b txBug, name string) bool { return a.Buggy && txBugOf(name) == b }
+
+// splitByBug returns the roots that a producer pushes in its transaction, and those that it pushes beside it.
+func (a *app) splitByBug(roots []*task) (inside, outside []*task) {
+	for _, root := range roots {
+		if a.has(pushesOutsideTx, root.name) {
+			outside = append(outside, root)
+		} else {
+			inside = append(inside, root)
+		}
+	}
+	return inside, outside
+}
+
+func TestTheCheckerFindsPlantedBugsInTransactions(t *testing.T) {
+	t.Parallel()
+	h := runCampaign(t, postgresSite(t), plan{seed: 1, tasks: 600, faults: 3, rate: 80, producers: 2, workers: 2, slots: 10, buggy: true})
+	violations, _ := check(h)
+	found, unbalanced := map[txBug]int{}, false
+	for _, v := range violations {
+		switch b := txBugOf(v.task); {
+		case v.task == "" && v.rule == misbooked:
+			unbalanced = true
+		case v.task == "" || b == noTxBug:
+			t.Errorf("no planted bug causes this: %s", h.describe(v))
+		case v.rule == misbooked:
+			found[b]++
+		}
+	}
+	for b, name := range map[txBug]string{skipsComplete: "commits without Complete", pushesOutsideTx: "pushes outside its transaction"} {
+		t.Logf("an application that %s: %d times %q", name, found[b], misbooked)
+		if found[b] == 0 {
+			t.Errorf("the checker passes an application that %s", name)
+		}
+	}
+	if !unbalanced {
+		t.Error("the checker passes the balances")
+	}
+}
+
 type buggyAdapter struct{ adapters.Adapter }
 
 func (a buggyAdapter) Connect(url string, options adapters.ConnectOptions) (adapters.Broker, error) {

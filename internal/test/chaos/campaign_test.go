@@ -62,7 +62,8 @@ type member struct {
 }
 
 func runCampaign(t *testing.T, s *site, p plan) *history {
-	c := &campaign{T: t, plan: p, site: s, dir: t.TempDir(), random: rand.New(rand.NewPCG(p.seed, 0)), history: newHistory(workload(p.seed)), nextRoot: 1}
+	c := &campaign{T: t, plan: p, site: s, dir: t.TempDir(), random: rand.New(rand.NewPCG(p.seed, 0)), nextRoot: 1}
+	c.history = newHistory(workload{Seed: p.seed, Transactions: s.bank != ""})
 	var err error
 	c.journal, err = testapp.OpenJournal[entry](c.journalPath())
 	expect.NoError(t, err)
@@ -79,6 +80,9 @@ func runCampaign(t *testing.T, s *site, p plan) *history {
 	c.await("the faults to end", func() bool { return len(c.active) == 0 })
 	c.dismiss(producer)
 	c.survey()
+	if s.bank != "" {
+		c.readBank(s.bank)
+	}
 	return c.history
 }
 

@@ -25,6 +25,7 @@ const (
 	unbidden    rule = "unbidden"    // it ran, though nothing called for it
 	repeated    rule = "repeated"    // it ran again after its outcome was confirmed
 	unexplained rule = "unexplained" // it lost a lease or was buried, with no fault to blame
+	misbooked   rule = "misbooked"   // its transfer was not applied once if it succeeded, and never if not
 )
 
 const (
@@ -46,6 +47,7 @@ type checker struct {
 	*history
 	violations []violation
 	figures    figures
+	owed       [accounts]int64 // the balances that the tasks which succeeded call for
 }
 
 // fate is what became of a task and its descendants.
@@ -70,6 +72,9 @@ func check(h *history) ([]violation, figures) {
 	if n := h.counts[adapters.Failed]; n < int64(c.figures.buried) {
 		c.report(lost, "", "%d tasks are buried, but the queues count %d", c.figures.buried, n)
 	}
+	if c.owed != h.balances {
+		c.report(misbooked, "", "the accounts do not hold what the transfers add up to")
+	}
 	return c.violations, c.figures
 }
 
@@ -80,7 +85,7 @@ func (c *checker) report(r rule, task, format string, args ...any) {
 // checkPush lets a push with no clear answer go either way, but not half-way.
 func (c *checker) checkPush(root *task, p *push) {
 	var due instant
-	if p.answer == accepted || p.answer != refused && c.holds[root.name] != nil {
+	if p.arrived(c.holds[root.name] != nil) {
 		due = p.began
 	}
 	f := c.checkTree(root, due)
@@ -97,6 +102,8 @@ func (c *checker) checkTree(t *task, due instant) fate {
 		return fate{}
 	}
 	own := c.checkTask(t, due)
+	c.checkTransfer(t, own.finished != 0)
+	c.checkTree(t.receipt, own.finished)
 	all := own
 	for _, child := range t.children {
 		all = all.and(c.checkTree(child, own.finished))
@@ -104,6 +111,22 @@ func (c *checker) checkTree(t *task, due instant) fate {
 	c.checkTree(t.onFinished, all.finished)
 	c.checkTree(t.onFailed, all.failed)
 	return all
+}
+
+func (c *checker) checkTransfer(t *task, succeeded bool) {
+	if t.transfer == nil {
+		return
+	}
+	want := 0
+	if succeeded {
+		want = 1
+		c.owed[t.transfer.from] -= t.transfer.amount
+		c.owed[t.transfer.to] += t.transfer.amount
+		c.figures.transfers++
+	}
+	if got := c.bookings[t.name]; got != want {
+		c.report(misbooked, t.name, "its transfer was applied %d times, want %d", got, want)
+	}
 }
 
 func (f fate) and(other fate) (both fate) {
@@ -119,7 +142,7 @@ func (c *checker) checkTask(t *task, due instant) fate {
 	runs := c.runs(t.name)
 	if due == 0 {
 		if len(runs) > 0 {
-			c.report(unbidden, t.name, "its push was refused, or what it waits for did not happen")
+			c.report(unbidden, t.name, "its push was refused or rolled back, or what it waits for did not happen")
 		}
 		return fate{}
 	}

@@ -17,6 +17,7 @@ const (
 	killWrite kind = "kill-in-transaction"
 	freeze    kind = "freeze"
 	restart   kind = "restart"
+	hang      kind = "server-freeze"
 	lock      kind = "lock"
 	cut       kind = "cut"
 	stall     kind = "stall"
@@ -29,11 +30,13 @@ const (
 // everyone is the victim of a fault in what all processes share.
 const everyone = "everyone"
 
+func (k kind) strikesEveryone() bool { return k == restart || k == hang || k == lock }
+
 // card is a fault that is yet to strike.
 type card struct {
 	kind   kind
 	role   role
-	server int // for a restart, or a fault of the network
+	server int // for a fault of a server or of the network
 	length time.Duration
 }
 
@@ -61,6 +64,9 @@ func (c *campaign) deal() []card {
 		if s.durable {
 			deck = append(deck, card{kind: restart, role: worker, server: i})
 		}
+		if s.hangs {
+			deck = append(deck, card{kind: hang, role: worker, server: i})
+		}
 		for _, k := range []kind{cut, stall, mute} {
 			deck = append(deck, card{kind: k, role: worker, server: i})
 		}
@@ -84,7 +90,7 @@ func (c *campaign) lengthOf(k kind) time.Duration {
 		return 0
 	case k == stall && long:
 		return 12 * time.Second // past the deadline of a call
-	case k == stall, k == freeze, long:
+	case k == stall, k == freeze, k == hang, long:
 		return between(c.random, lease*3/4, lease*3/2)
 	}
 	return between(c.random, 0, lease/8)
@@ -96,8 +102,8 @@ func (c *campaign) strike(card card) *fault {
 		return m.role == card.role && m.fault == nil && c.history.busy[m.name] > 0 &&
 			(card.kind != killWrite || c.site.database.writer() == m.PID())
 	})
-	shared := card.kind == restart || card.kind == lock
-	if i < 0 || shared && slices.ContainsFunc(c.active, func(f *fault) bool { return f.kind == card.kind && f.server == card.server }) {
+	shared := card.kind.strikesEveryone()
+	if i < 0 || shared && slices.ContainsFunc(c.active, func(f *fault) bool { return f.kind.strikesEveryone() && f.server == card.server }) {
 		return nil
 	}
 	m := c.members[i]
@@ -145,6 +151,10 @@ func (c *campaign) inflict(f *fault, m *member) (heal func()) {
 		return c.site.database.unlock
 	case restart:
 		return c.site.servers[f.server].crash()
+	case hang:
+		s := c.site.servers[f.server]
+		s.Signal(syscall.SIGSTOP)
+		return func() { s.Signal(syscall.SIGCONT) }
 	}
 	return m.disconnect(f.card)
 }

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,10 +15,11 @@ import (
 type event string
 
 const (
-	offered  event = "offered"  // a push begins; it stays so if its producer dies
-	accepted event = "accepted" // it returned nil
-	refused  event = "refused"  // it failed, and says that nothing was sent
-	doubted  event = "doubted"  // it failed, and may have arrived
+	offered    event = "offered"     // a push begins; it stays so if its producer dies
+	accepted   event = "accepted"    // it returned nil
+	refused    event = "refused"     // it failed, and says that nothing was sent
+	doubted    event = "doubted"     // it failed, and may have arrived
+	rolledBack event = "rolled back" // it returned nil in a transaction, which its producer rolled back
 
 	delivered event = "delivered"
 	confirmed event = "confirmed" // the queue has taken the outcome
@@ -42,12 +44,25 @@ type entry struct {
 	Asked   instant `json:",omitzero"`
 	Attempt int     `json:",omitzero"`
 	Sum     uint32  `json:",omitzero"` // of the payload
+	InTx    bool    `json:",omitzero"`
 }
 
 // push is the push of one root.
 type push struct {
 	began  instant
 	answer event
+
+	inTx      bool
+	requested bool // the row that its transaction wrote exists
+}
+
+// arrived tells whether the root must run. A push with no clear answer may go
+// either way, unless it was made in a transaction: then it goes with that.
+func (p *push) arrived(delivered bool) bool {
+	if p.inTx {
+		return p.answer == accepted || p.requested
+	}
+	return p.answer == accepted || p.answer != refused && delivered
 }
 
 // hold is one delivery of a task, with the run that came of it, if one did.
@@ -61,6 +76,7 @@ type hold struct {
 	attempt    int
 	sum        uint32
 	ending     event
+	booked     instant // if it has committed a transfer
 
 	released  instant
 	confirmed bool
@@ -83,6 +99,10 @@ type history struct {
 	records map[string]adapters.Task
 	counts  adapters.Counts
 
+	// What the application's tables held at the end.
+	bookings map[string]int // by task
+	balances [accounts]int64
+
 	// These steer the campaign.
 	open      map[string]*hold // by the witness's key
 	busy      map[string]int   // the pushes or holds that each process has under way
@@ -94,17 +114,17 @@ func newHistory(w workload) *history {
 	return &history{
 		workload: w,
 		pushes:   map[string]*push{}, holds: map[string][]*hold{}, ids: map[string]string{},
-		records: map[string]adapters.Task{}, open: map[string]*hold{}, busy: map[string]int{},
+		records: map[string]adapters.Task{}, open: map[string]*hold{}, busy: map[string]int{}, bookings: map[string]int{},
 	}
 }
 
 func (h *history) add(e entry) {
 	switch held := h.open[e.Hold]; e.Event {
 	case offered:
-		h.pushes[e.Task] = &push{began: e.At, answer: offered}
+		h.pushes[e.Task] = &push{began: e.At, answer: offered, inTx: e.InTx}
 		h.lastRoot = max(h.lastRoot, rootOf(e.Task))
 		h.busy[e.Process]++
-	case accepted, refused, doubted:
+	case accepted, refused, doubted, rolledBack:
 		h.pushes[e.Task].answer = e.Event
 		h.busy[e.Process]--
 		if e.Event == accepted && h.holds[e.Task] == nil {
@@ -125,6 +145,13 @@ func (h *history) add(e entry) {
 	default:
 		held.end, held.ending = e.At, e.Event
 	}
+}
+
+// book notes a transfer. Its run has succeeded, even if the job never learned so.
+func (h *history) book(b booking) {
+	h.bookings[b.Task]++
+	held := h.open[b.Hold]
+	held.ending, held.booked = succeeded, b.At
 }
 
 // runs returns the holds of a task in which its job started.
@@ -153,11 +180,12 @@ func (h *history) atRest() bool {
 	return h.counts[adapters.Waiting]+h.counts[adapters.Running] == 0 && h.counts[adapters.Pending] == h.stranded()
 }
 
-// firstEnd returns when the first of the runs that match ended.
+// firstEnd returns when the first of the runs that match ended, or booked its transfer.
 func firstEnd(runs []*hold, matches func(*hold) bool) (first instant) {
 	for _, run := range runs {
-		if matches(run) && (first == 0 || run.end < first) {
-			first = run.end
+		end := cmp.Or(run.booked, run.end)
+		if matches(run) && (first == 0 || end < first) {
+			first = end
 		}
 	}
 	return first

@@ -37,7 +37,10 @@ func TestCampaign(t *testing.T) {
 		name string
 		site func(*testing.T) *site
 		plan plan
-	}{{"SQLite", sqliteSite, native}, {"Redis", redisSite, native}, {"Beanstalkd", beanstalkSite, native}, {"SQS", sqsSite, emulated}} {
+	}{
+		{"SQLite", sqliteSite, native}, {"Redis", redisSite, native}, {"Postgres", postgresSite, native},
+		{"Beanstalkd", beanstalkSite, native}, {"SQS", sqsSite, emulated},
+	} {
 		t.Run(broker.name, func(t *testing.T) {
 			t.Parallel()
 			h := runCampaign(t, broker.site(t), broker.plan)

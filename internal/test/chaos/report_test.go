@@ -16,6 +16,9 @@ type figures struct {
 	tasks, inTrees, delayed, retried int // those that had to run
 	buried, wornOut                  int // the second for lost leases
 
+	pushesInTx, transfers int
+	unheard               int // transfers whose worker died or lost touch after the commit, and never had it confirmed
+
 	runs        int
 	repeats     int          // runs of an attempt that had been run
 	exposed     int          // runs whose repeat some fault could have explained
@@ -26,6 +29,9 @@ func newFigures(h *history) figures {
 	f := figures{pushes: map[event]int{}, faults: map[kind]int{}, unconfirmed: map[kind]int{}}
 	for _, p := range h.pushes {
 		f.pushes[p.answer]++
+		if p.inTx {
+			f.pushesInTx++
+		}
 	}
 	for _, struck := range h.faults {
 		if struck.metWork {
@@ -37,7 +43,7 @@ func newFigures(h *history) figures {
 
 func (f *figures) count(t *task, runs []*hold) {
 	f.tasks++
-	if len(t.children) > 0 || strings.Contains(t.name, ".") {
+	if len(t.children) > 0 || strings.Contains(t.name, ".") && !strings.HasSuffix(t.name, receiptSuffix) {
 		f.inTrees++
 	}
 	if t.delay > 0 {
@@ -48,6 +54,9 @@ func (f *figures) count(t *task, runs []*hold) {
 	}
 	f.runs += len(runs)
 	for i, run := range runs {
+		if run.booked != 0 && !run.confirmed {
+			f.unheard++
+		}
 		if slices.ContainsFunc(runs[:i], func(earlier *hold) bool { return earlier.attempt == run.attempt }) {
 			f.repeats++
 		}
@@ -55,12 +64,14 @@ func (f *figures) count(t *task, runs []*hold) {
 }
 
 func (f figures) String() string {
-	return fmt.Sprintf(`pushes: %v
+	return fmt.Sprintf(`pushes: %v, of which %d in transactions
 tasks: %d, of which %d in trees, %d delayed, %d retried, %d buried (%d for lost leases)
 faults that met work in flight: %v
 runs: %d, of which %d repeats, and %d within reach of a fault
-unconfirmed runs, by cause: %v`,
-		f.pushes, f.tasks, f.inTrees, f.delayed, f.retried, f.buried, f.wornOut, f.faults, f.runs, f.repeats, f.exposed, f.unconfirmed)
+unconfirmed runs, by cause: %v
+transfers: %d, of which %d committed and never confirmed to their worker`,
+		f.pushes, f.pushesInTx, f.tasks, f.inTrees, f.delayed, f.retried, f.buried, f.wornOut, f.faults,
+		f.runs, f.repeats, f.exposed, f.unconfirmed, f.transfers, f.unheard)
 }
 
 // describe gives a violation with the life of its task, and the faults during it.

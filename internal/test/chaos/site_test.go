@@ -14,6 +14,7 @@ import (
 type site struct {
 	servers  []*server
 	database *database // if either is SQLite
+	bank     string    // the URL of the application's tables, if the broker is Postgres
 
 	// urls returns the broker's and the store's, given an address for each server.
 	urls func(addrs []string) (broker, store string)
@@ -23,6 +24,7 @@ type server struct {
 	*testserver.Server
 	name    string
 	durable bool   // it keeps its tasks across a restart
+	hangs   bool   // it is frozen now and then
 	recover func() // waits until it serves again, if listening does not mean that
 }
 
@@ -46,6 +48,17 @@ func redisSite(t *testing.T) *site {
 	return &site{
 		servers: []*server{redisServer(t)},
 		urls:    func(addrs []string) (string, string) { return "redis://" + addrs[0], "" },
+	}
+}
+
+func postgresSite(t *testing.T) *site {
+	s := testserver.Postgres(t, testserver.ManyConnections)
+	url := testserver.PostgresURL(s.Addr)
+	createBank(t, url)
+	return &site{
+		servers: []*server{{Server: s, name: "postgres", durable: true, hangs: true}},
+		bank:    url,
+		urls:    func(addrs []string) (string, string) { return testserver.PostgresURL(addrs[0]), "" },
 	}
 }
 

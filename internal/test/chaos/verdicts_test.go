@@ -123,6 +123,17 @@ var stories = []struct {
 		s.pushes["root"].answer = doubted
 		s.run("root", "a", 2, succeeded)
 	}},
+	{"a run after a rollback", []rule{unbidden}, func(s story) {
+		*s.pushes["root"] = push{answer: rolledBack, inTx: true}
+		s.run("root", "a", 2, succeeded)
+	}},
+	{"a run after a doubtful commit that failed", []rule{unbidden}, func(s story) {
+		*s.pushes["root"] = push{answer: doubted, inTx: true}
+		s.run("root", "a", 2, succeeded)
+	}},
+	{"no run after a doubtful commit that held", []rule{lost}, func(s story) {
+		*s.pushes["root"] = push{began: second(1), answer: doubted, inTx: true, requested: true}
+	}},
 	{"a burial after five faults", nil, func(s story) { s.wearOut(5) }},
 	{"a burial after four", []rule{unexplained}, func(s story) { s.wearOut(4) }},
 }
@@ -131,7 +142,7 @@ func TestTheCheckerJudges(t *testing.T) {
 	root := &task{name: "root", children: []*task{{name: "child"}}, onFinished: &task{name: "onFinished"}, onFailed: &task{name: "onFailed"}}
 	for _, test := range stories {
 		t.Run(test.name, func(t *testing.T) {
-			h := newHistory(0)
+			h := newHistory(workload{})
 			h.pushes["root"] = &push{began: second(1), answer: accepted}
 			test.tell(story{h})
 			c := &checker{history: h, figures: newFigures(h)}
@@ -143,8 +154,27 @@ func TestTheCheckerJudges(t *testing.T) {
 	}
 }
 
+func TestTheCheckerCountsTransfers(t *testing.T) {
+	root := &task{name: "root", transfer: &transfer{to: 1, amount: 5}}
+	for ending, want := range map[event]int{succeeded: 1, gaveUp: 0} {
+		for bookings := range 3 {
+			s := story{newHistory(workload{})}
+			s.run("root", "a", 2, ending)
+			if ending == gaveUp {
+				s.bury("root", "planned")
+			}
+			s.bookings["root"] = bookings
+			c := &checker{history: s.history, figures: newFigures(s.history)}
+			c.checkTree(root, second(1))
+			if passes := len(c.violations) == 0; passes != (bookings == want) {
+				t.Errorf("a task that %s, with %d bookings: got %v", ending, bookings, c.violations)
+			}
+		}
+	}
+}
+
 func TestTheCheckerSeesATaskThatIsLeft(t *testing.T) {
-	h := newHistory(0)
+	h := newHistory(workload{})
 	h.counts = adapters.Counts{adapters.Running: 1}
 	if violations, _ := check(h); len(violations) != 1 || violations[0].rule != stuck {
 		t.Errorf("got %v, want one that is stuck", violations)

@@ -20,6 +20,9 @@ const (
 	// nameKey is the metadata that tells a job which task it runs, so that the
 	// payload is free to be any bytes.
 	nameKey = "name"
+
+	accounts      = 500
+	receiptSuffix = ".receipt"
 )
 
 var (
@@ -46,20 +49,58 @@ type task struct {
 	spawns     bool // the job adds the children, rather than the push
 	onFinished *task
 	onFailed   *task
+
+	transfer *transfer // made in the transaction that completes the task
+	receipt  *task     // pushed in that transaction
+}
+
+// transfer moves an amount, which may be negative. It goes to the higher account, so that all lock them in one order.
+type transfer struct {
+	from, to  int
+	amount    int64
+	failsLate bool // the job returns an error after its commit, which must change nothing
 }
 
 // workload is a seed, from which every process derives the same tasks.
-type workload uint64
+type workload struct {
+	Seed         uint64
+	Transactions bool // some pushes are made in transactions, and some tasks are transfers
+}
+
+// pushPlan is how a producer carries out an order.
+type pushPlan struct {
+	inTx, rollsBack bool
+	staysOpen       time.Duration
+}
+
+func (w workload) pushPlan(firstRoot int) pushPlan {
+	r := rand.New(rand.NewPCG(^w.Seed, uint64(firstRoot)))
+	return pushPlan{inTx: w.Transactions && r.IntN(2) == 0, rollsBack: r.IntN(4) == 0, staysOpen: between(r, 0, 100*time.Millisecond)}
+}
 
 func (w workload) root(n int) *task {
-	r := rand.New(rand.NewPCG(uint64(w), uint64(n)))
+	r := rand.New(rand.NewPCG(w.Seed, uint64(n)))
 	levels := 0
 	if r.IntN(10) == 0 {
 		levels = 2
 	}
 	root := newTask(r, strconv.Itoa(n), levels)
 	root.queue = queues[0]
+	for _, t := range root.family() {
+		if w.Transactions && r.IntN(3) == 0 {
+			t.addTransfer(r)
+		}
+	}
 	return root
+}
+
+func (t *task) addTransfer(r *rand.Rand) {
+	from := r.IntN(accounts - 1)
+	t.transfer = &transfer{from: from, to: from + 1 + r.IntN(accounts-1-from), amount: r.Int64N(2e6) - 1e6, failsLate: r.IntN(4) == 0}
+	if r.IntN(4) == 0 {
+		t.receipt = newTask(r, t.name+receiptSuffix, 0)
+		t.receipt.delay = 0 // it would count from the push, and the checker knows only the commit
+	}
 }
 
 func (w workload) find(name string) *task {
@@ -113,13 +154,13 @@ func between(r *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(r.Int64N(int64(most-least)))
 }
 
-// family returns the task and all below it, follow-ups included.
+// family returns the task and all below it, follow-ups and receipts included.
 func (t *task) family() []*task {
 	if t == nil {
 		return nil
 	}
 	all := []*task{t}
-	for _, next := range append(slices.Clip(t.children), t.onFinished, t.onFailed) {
+	for _, next := range append(slices.Clip(t.children), t.onFinished, t.onFailed, t.receipt) {
 		all = append(all, next.family()...)
 	}
 	return all
@@ -138,6 +179,9 @@ func (t *task) stored() (n int64) {
 
 func (t *task) compose() slmq.Task {
 	options := []slmq.Option{slmq.Metadata(nameKey, t.name), slmq.InQueue(t.queue), slmq.Delay(t.delay)}
+	if t.transfer != nil {
+		options = append(options, slmq.Attempts(1000)) // faults fail its transactions
+	}
 	if len(t.children) > 0 && !t.spawns {
 		options = append(options, slmq.Children(composeAll(t.children)...))
 	}
