@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -56,9 +55,9 @@ func (t *table) trimIfDue(s *session) *upkeep {
 func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c adapters.Claim) (
 	reply adapters.Reply, next time.Duration, limited bool, err error,
 ) {
-	from, next, most := t.pace.beginClaim(c)
-	if from != nil && len(settles) > 0 && !slices.ContainsFunc(settles, mayAffectClaim) {
-		// The server then works on both at once, and a busy queue goes nearly twice as fast.
+	plan := t.pace.beginClaim(c)
+	apart := plan.busy && len(settles) > 0 && !slices.ContainsFunc(settles, mayAffectClaim)
+	if apart { // the server then works on both at once
 		settled := make(chan []error, 1)
 		go func(settles []adapters.Settle) { settled <- t.settleOnly(ctx, settles, c) }(settles)
 		defer func() { reply.Errors = <-settled }()
@@ -66,34 +65,37 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	}
 
 	var u *upkeep
-	var found []front
+	var fronts cursor
 	var search int64
 	err = t.broker.transact(ctx, func(s *session) {
 		reply = adapters.Reply{}
 		t.settleAll(s, settles, c, &reply)
-		if from == nil {
-			u = t.upkeep(s, true, most)
+		from := plan.from
+		if from.places == nil {
+			u, from.profiles = t.upkeep(s, true, plan.most), profilesOf(c)
 		}
 		if c.Limits != nil {
 			return
 		}
 		token := newToken()
-		s.scan("api_claim", args{t.name, profilesOf(c), from.encode(), int32(min(c.Max, math.MaxInt32)), token, micros(c.Lease)},
-			&reply.Paused, &found, &search)
+		s.scan("api_claim", args{t.name, int32(min(c.Max, math.MaxInt32)), token, micros(c.Lease), from.profiles, from.places},
+			&fronts.profiles, &fronts.places, &reply.Paused, &search)
 		s.commitAndContinue()
 		t.fetch(s, token, c, &reply)
 	})
 	if err != nil {
 		return reply, 0, false, err
 	}
+	next = plan.rest
 	if u != nil {
 		u.search += search
-		from, next, limited = found, duration(u.next), c.Limits != nil || u.hasLanes
+		next, limited = duration(u.next), c.Limits != nil || u.hasLanes
 	}
-	if limited {
-		from = nil // tasks come back from their lanes to their old places
+	if limited || reply.Paused { // tasks come back from their lanes to their old places
+		fronts = cursor{}
 	}
-	t.pace.claimed(c, from.after(reply.Deliveries), u)
+	fronts.advance(reply.Deliveries)
+	t.pace.claimed(c, fronts, u)
 	return reply, next, limited, nil
 }
 
@@ -123,36 +125,22 @@ func (t *table) settleAndTrim(ctx context.Context, settles []adapters.Settle, c 
 	return reply, err
 }
 
-// front is a place in the line of one profile.
-type front struct {
-	Profile string  `json:"profile"`
-	Rank    int64   `json:"rank"`
-	Due     instant `json:"due"`
-	Seq     int64   `json:"seq"`
+// cursor is the fronts of a line, as claim.sql has them. Without places, a claim has to search.
+type cursor struct {
+	profiles []string
+	places   []int64
 }
 
-// cursor is where the next claim may start. It is nil if that has to search.
-type cursor []front
-
-func (c cursor) encode() json.RawMessage {
-	if c == nil {
-		return nil
-	}
-	return toJSON(map[string]cursor{"fronts": c})
-}
-
-// after returns the cursor moved to the last of some tasks of each profile.
-func (c cursor) after(deliveries []*adapters.Delivery) cursor {
-	c = slices.Clone(c)
-	for i := range c {
+// advance moves each front to the last of some tasks of its profile.
+func (c cursor) advance(deliveries []*adapters.Delivery) {
+	for i, profile := range c.profiles {
 		for _, d := range slices.Backward(deliveries) {
-			if r := receiptOf(d); d.Profile == c[i].Profile {
-				c[i] = front{d.Profile, -int64(d.Priority), r.due, r.seq}
+			if r := receiptOf(d); d.Profile == profile {
+				copy(c.places[3*i:], []int64{-int64(d.Priority), r.due, r.seq})
 				break
 			}
 		}
 	}
-	return c
 }
 
 // profilesOf returns nil for all profiles.

@@ -51,17 +51,27 @@ func (p *pace) count(settles int) {
 	p.settled, p.untrimmed = p.settled+settles, p.untrimmed+settles
 }
 
-// beginClaim returns the cursor to claim from and the time until the next search, or else how many
-// tasks the upkeep before that search may move.
-func (p *pace) beginClaim(claim adapters.Claim) (from cursor, rest time.Duration, most int) {
+// claimPlan is how a claim is to go about its work.
+type claimPlan struct {
+	busy bool // the table has settled many tasks, and has a cursor for this claim
+
+	// It starts from a cursor, and the next search is so far off; or else it searches, after
+	// an upkeep that moves up to so many tasks.
+	from cursor
+	rest time.Duration
+	most int
+}
+
+func (p *pace) beginClaim(claim adapters.Claim) claimPlan {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	rest = time.Until(p.nextSearch)
-	p.used = p.cursor != nil && rest > 0 && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
+	busy := p.cursor.places != nil && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
+	rest := time.Until(p.nextSearch)
+	p.used = busy && rest > 0
 	if p.used {
-		return p.cursor, rest, 0
+		return claimPlan{busy: true, from: p.cursor, rest: rest}
 	}
-	return nil, 0, p.takeBudget()
+	return claimPlan{busy: busy, most: p.takeBudget()}
 }
 
 func (p *pace) takeBudget() int {
@@ -86,7 +96,7 @@ func (p *pace) rewind() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.used {
-		p.cursor = nil
+		p.cursor = cursor{}
 	}
 	return p.used
 }

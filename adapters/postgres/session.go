@@ -164,7 +164,7 @@ func (s *session) statement(sql string, arguments args, read func(pgx.Rows) erro
 		prepared, s.err = s.conn.Prepare(s.ctx, sql, sql) // only the first time is a round trip
 	}
 	if prepared != nil {
-		s.batch.ExecPrepared(prepared.Name, values, binaryFormat, binaryFormat)
+		s.batch.ExecStatement(prepared, values, binaryFormat, binaryFormat)
 	} else {
 		s.batch.ExecParams(sql, values, nil, binaryFormat, binaryFormat)
 	}

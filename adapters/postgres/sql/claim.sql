@@ -1,46 +1,43 @@
 -- Tasks leave dead entries at the front of the line, which stay for as long as any old snapshot
 -- does. So a claim may start from where the last one ended, rather than search for the front.
 
--- A place in the line of one profile. The rank is the negated priority.
-CREATE TYPE front AS (profile text, rank bigint, due bigint, seq bigint);
-CREATE TYPE line_cursor AS (fronts front[]);
+-- The fronts of a line are an array of profiles, and an array with three entries for each of them:
+-- the negated priority, the due time and the number from which its tasks are looked for.
 
--- Returns the first task of each profile. For one that has none, it returns where a new task would be.
-CREATE FUNCTION find_fronts(_queue text, _profiles text[], _now bigint) RETURNS front[] LANGUAGE plpgsql AS $$
+-- Finds the first task of each profile, or of all if _profiles is NULL. For one that has none, it
+-- returns where a new task would be.
+CREATE FUNCTION find_fronts(_queue text, INOUT _profiles text[], _now bigint, OUT _fronts bigint[]) LANGUAGE plpgsql AS $$
 BEGIN
     IF _profiles IS NULL THEN
         _profiles := ARRAY(SELECT profile FROM task_counts WHERE queue = _queue UNION SELECT 'default');
     END IF;
-    RETURN ARRAY(
-        SELECT coalesce((
-            SELECT (profile, -priority::bigint, due, seq)::front FROM task_states
+    _fronts := ARRAY(
+        SELECT unnest(coalesce((
+            SELECT ARRAY[-priority::bigint, due, seq] FROM task_states
             WHERE state = 'ready' AND queue = _queue AND profile = name AND expires IS NULL
             ORDER BY -priority::bigint, due, seq LIMIT 1
-        ), (name, 0, _now, 0)::front)
+        ), ARRAY[0, _now, 0]))
         FROM unnest(_profiles) AS name
     );
 END $$;
 
-CREATE FUNCTION lock_from(_queue text, _f front, _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT ctid FROM task_states
-        WHERE state = 'ready' AND queue = _queue AND profile = _f.profile COLLATE "C" AND expires IS NULL
-            AND (-priority::bigint, due, seq) >= (_f.rank, _f.due, _f.seq)
-        ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE SKIP LOCKED
-    );
-END $$;
-
 -- Locks the best tasks that wait at or behind some fronts, and returns where their rows are.
-CREATE FUNCTION lock_next(_queue text, _fronts front[], _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION lock_next(_queue text, _profiles text[], _fronts bigint[], _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
     _rows tid[];
 BEGIN
-    IF cardinality(_fronts) = 1 THEN
-        RETURN lock_from(_queue, _fronts[1], _most);
-    END IF;
-    _rows := ARRAY(SELECT unnest(lock_from(_queue, f, _most)) FROM unnest(_fronts) f);
-    RETURN ARRAY(SELECT ctid FROM task_states WHERE ctid = ANY (_rows) ORDER BY priority DESC, due, seq LIMIT _most);
+    FOR _i IN 1 .. cardinality(_profiles) LOOP
+        _rows := _rows || ARRAY(
+            SELECT ctid FROM task_states
+            WHERE state = 'ready' AND queue = _queue AND profile = _profiles[_i] COLLATE "C" AND expires IS NULL
+                AND (-priority::bigint, due, seq) >= (_fronts[3 * _i - 2], _fronts[3 * _i - 1], _fronts[3 * _i])
+            ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE SKIP LOCKED
+        );
+        IF cardinality(_rows) > _most THEN
+            _rows := ARRAY(SELECT ctid FROM task_states WHERE ctid = ANY (_rows) ORDER BY priority DESC, due, seq LIMIT _most);
+        END IF;
+    END LOOP;
+    RETURN _rows;
 END $$;
 
 -- Leases tasks that the caller has locked.
@@ -60,32 +57,23 @@ BEGIN
     RETURN EXISTS (SELECT FROM queues WHERE name = _queue AND paused);
 END $$;
 
--- Leases the best tasks at or behind the fronts of a cursor. If that is NULL, it searches for
--- the fronts, and returns them with the time that the search took.
+-- Leases the best tasks at or behind some fronts. If _fronts is NULL, it searches for them, and tells how long that took.
 CREATE FUNCTION api_claim(
-    _queue text, _profiles text[], _cursor json, _most int, _token bigint, _lease bigint,
-    OUT _paused boolean, OUT _found json, OUT _search bigint
+    _queue text, _most int, _token bigint, _lease bigint,
+    INOUT _profiles text[], INOUT _fronts bigint[], OUT _paused boolean, OUT _search bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
-    _fronts front[];
-    _rows tid[];
 BEGIN
-    _paused := EXISTS (SELECT FROM queues WHERE name = _queue AND paused);
+    _paused := is_paused(_queue);
     _search := 0;
     IF _paused THEN
         RETURN;
-    ELSIF _cursor IS NULL THEN
-        _fronts := find_fronts(_queue, _profiles, _now);
-        _found := to_json(_fronts);
+    ELSIF _fronts IS NULL THEN
+        SELECT * INTO _profiles, _fronts FROM find_fronts(_queue, _profiles, _now);
         _search := now_micros() - _now;
-    ELSE
-        _fronts := (json_populate_record(NULL::line_cursor, _cursor)).fronts;
     END IF;
-    _rows := lock_next(_queue, _fronts, _most);
-    IF cardinality(_rows) > 0 THEN
-        PERFORM lease_rows(_queue, _rows, _token, _now + _lease);
-    END IF;
+    PERFORM lease_rows(_queue, lock_next(_queue, _profiles, _fronts, _most), _token, _now + _lease);
 END $$;
 
 -- Returns the tasks of a claim. It runs after their commit, so that a worker which stops reading holds no lock.

@@ -54,8 +54,11 @@ END $$;
 CREATE FUNCTION api_candidates(_queue text, _profiles text[], _most int) RETURNS TABLE (_seq bigint, _profile text, _lane bytea)
 LANGUAGE plpgsql AS $$
 DECLARE
-    _rows tid[] := lock_next(_queue, find_fronts(_queue, _profiles, now_micros()), _most);
+    _fronts bigint[];
+    _rows tid[];
 BEGIN
+    SELECT * INTO _profiles, _fronts FROM find_fronts(_queue, _profiles, now_micros());
+    _rows := lock_next(_queue, _profiles, _fronts, _most);
     RETURN QUERY SELECT seq, profile, lane FROM task_states WHERE ctid = ANY (_rows) ORDER BY priority DESC, due, seq;
 END $$;
 

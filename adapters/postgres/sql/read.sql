@@ -48,15 +48,17 @@ END $$;
 -- is the first task's, so it hops from one to the next, a bounded number of times.
 CREATE FUNCTION oldest_in_line(_queue text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _f front := ('', 0, NULL, NULL);
+    _profile text := '';
+    _rank bigint := 0;
+    _due bigint;
     _oldest bigint;
 BEGIN
     FOR _hop IN 1 .. 2000 LOOP
-        SELECT profile, -priority::bigint, due, seq INTO _f FROM task_states
-        WHERE state = 'ready' AND queue = _queue AND expires IS NULL AND (profile, -priority::bigint) > (_f.profile COLLATE "C", _f.rank)
+        SELECT profile, -priority::bigint, due INTO _profile, _rank, _due FROM task_states
+        WHERE state = 'ready' AND queue = _queue AND expires IS NULL AND (profile, -priority::bigint) > (_profile COLLATE "C", _rank)
         ORDER BY profile, -priority::bigint, due LIMIT 1;
         EXIT WHEN NOT FOUND;
-        _oldest := least(_oldest, _f.due);
+        _oldest := least(_oldest, _due);
     END LOOP;
     RETURN _oldest;
 END $$;
