@@ -38,9 +38,14 @@ var ErrCompleted = errors.New("the task is complete already")
 
 // Router is a [Store] to which applications push in its own language, which sees no configuration.
 type Router interface {
-	// SetRoutes records where such pushes go. With no route, they go to the table of the queue's name.
-	SetRoutes(ctx context.Context, routes []Route) error
+	Store
+
+	// SetRoute records where such pushes to a queue go. With no route, they go to the table of the queue's name.
+	SetRoute(ctx context.Context, route Route) error
 }
+
+// RoutedIDPrefix starts the id of each task that is pushed so.
+const RoutedIDPrefix = "sql-"
 
 // Route tells which table takes the pushes to a queue.
 type Route struct {

@@ -41,11 +41,12 @@ type Inspector struct {
 func New(manager *queuemanager.Manager) *Inspector { return &Inspector{manager} }
 
 // Queues returns the names of the configured queues or, if there are none, of
-// those that the broker has.
+// those that the broker has. Their outboxes follow.
 func (in *Inspector) Queues(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
-	return in.manager.Queues(ctx)
+	names, err := in.manager.Queues(ctx)
+	return append(names, in.manager.Outboxes(names)...), err
 }
 
 // Schedules returns each schedule, with its last and its next tick.

@@ -42,15 +42,15 @@ func (m *Manager) addFallback(q *queue) error {
 
 	spooled := spool.Wrap(q.Driver, driver, m.options.Logger.With(zap.String("queue", q.name)))
 	q.Driver = spooled
-	if m.options.Inspecting {
-		return nil
-	}
-	forwarder, err := spooled.Forward(q.name)
-	if err != nil {
-		return fmt.Errorf("fallback: %w", err)
-	}
-	m.forwarders = append(m.forwarders, forwarder)
+	m.forward(q, spooled)
 	return nil
+}
+
+// forward empties a spool or an outbox into its queue, until the manager is closed.
+func (m *Manager) forward(q *queue, from *spool.Driver) {
+	if !m.options.Inspecting {
+		q.Incoming, m.forwarders = append(q.Incoming, from.Unsent), append(m.forwarders, from.Forward(q.name))
+	}
 }
 
 // resumeSpools opens every queue that may have tasks in a spool, so that they are

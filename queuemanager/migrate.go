@@ -68,17 +68,18 @@ func (m *Manager) Schemas() (schemas []string, err error) {
 
 // Migrate brings the stored data of every broker, store, spool and outbox of the configuration
 // up to date. A worker or a push does that by itself. It creates no SQLite file, but marks
-// an empty Redis server as version 2, and creates a Postgres schema.
+// an empty Redis server as version 2, and creates a Postgres schema. A place that fails stops no other.
 func (m *Manager) Migrate(ctx context.Context) (done []Migration, err error) {
 	places, err := m.places()
 	if err != nil {
 		return nil, err
 	}
-	seen := map[adapters.Broker]Migration{}
+	seen, failed := map[adapters.Broker]Migration{}, map[adapters.Broker]bool{}
+	var errs error
 	for _, p := range places {
 		broker := p.broker
 		migrator, ok := broker.(adapters.Migrator)
-		if !ok {
+		if !ok || failed[broker] {
 			continue
 		}
 		migration, ok := seen[broker]
@@ -86,16 +87,22 @@ func (m *Manager) Migrate(ctx context.Context) (done []Migration, err error) {
 			migration.Migrated, err = migrator.Migrate(ctx)
 			migration.Missing = errors.Is(err, adapters.ErrNotFound)
 			if err != nil && !migration.Missing {
-				return done, fmt.Errorf("%s: %w", p.setting, err)
+				failed[broker], errs = true, errors.Join(errs, fmt.Errorf("%s: %w", p.setting, err))
+				continue
 			}
 		}
 		migration.Location = p.setting
 		seen[broker], done = migration, append(done, migration)
 	}
-	if slices.ContainsFunc(places, func(p place) bool { _, routes := p.broker.(adapters.Router); return routes }) {
-		if err := m.recordRoutes(ctx); err != nil {
-			return done, err
-		}
+	takesRoutes := func(p place) bool {
+		_, ok := p.broker.(adapters.Router)
+		return ok && !failed[p.broker]
+	}
+	if slices.ContainsFunc(places, takesRoutes) {
+		errs = errors.Join(errs, m.recordRoutes(ctx))
+	}
+	if errs != nil {
+		return done, errs
 	}
 	return done, m.deleteLeftovers(ctx)
 }

@@ -45,7 +45,10 @@ func (m *Manager) queue(name string) (*queue, error) {
 	if q, ok := m.queues[name]; ok {
 		return q, nil
 	}
-	config, err := m.configOf(name)
+	if config, ok := m.outboxConfig(name); ok {
+		return m.openOutbox(name, config)
+	}
+	config, err := m.config.Queue(name)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package queuemanager
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/decorator/spool"
 	"github.com/slmq/go-slmq/internal/store/tasks"
 )
@@ -40,14 +42,7 @@ func (m *Manager) addOutbox(q *queue) error {
 	q.InTx = func(tx adapters.Tx) adapters.Driver { return spool.Packing(entries.InTx(tx)) }
 	q.router, _ = broker.(adapters.Router)
 	q.route = adapters.Route{Queue: q.name, Table: table, Outbox: true}
-	if m.options.Inspecting {
-		return nil
-	}
-	forwarder, err := outbox.Forward(q.name)
-	if err != nil {
-		return fmt.Errorf("outbox: %w", err)
-	}
-	m.forwarders = append(m.forwarders, forwarder)
+	m.forward(q, outbox.Driver)
 	return nil
 }
 
@@ -63,12 +58,49 @@ func (m *Manager) resumeOutboxes() error {
 	return nil
 }
 
-// configOf is [Config.Queue], and also lets a program that inspects name a queue's outbox as a queue.
-func (m *Manager) configOf(name string) (QueueConfig, error) {
-	if owner, ok := strings.CutPrefix(name, spool.OutboxPrefix); ok && m.options.Inspecting {
-		if config, err := m.config.Queue(owner); err == nil && config.Outbox != "" {
-			return QueueConfig{URL: config.Outbox, Name: name, Lease: config.Lease, History: config.History}, nil
+// Outboxes returns the names under which the outboxes of some queues can be inspected.
+func (m *Manager) Outboxes(queues []string) (names []string) {
+	for _, name := range queues {
+		if _, ok := m.outboxConfig(spool.OutboxPrefix + name); ok {
+			names = append(names, spool.OutboxPrefix+name)
 		}
 	}
-	return m.config.Queue(name)
+	return names
+}
+
+// outboxConfig returns the settings of a queue that is another one's outbox.
+func (m *Manager) outboxConfig(name string) (QueueConfig, bool) {
+	owner, ok := strings.CutPrefix(name, spool.OutboxPrefix)
+	config, err := m.config.Queue(owner)
+	if !ok || err != nil || config.Outbox == "" || config.Outbox == config.URL {
+		return QueueConfig{}, false
+	}
+	return QueueConfig{URL: config.Outbox, Name: name, Lease: config.Lease, History: config.History}, true
+}
+
+// openOutbox opens an outbox as a queue, to be looked at and mended.
+func (m *Manager) openOutbox(name string, config QueueConfig) (*queue, error) {
+	q := &queue{name: name, config: config}
+	if err := m.connect(q); err != nil {
+		return nil, misconfigured("queue %q: %w", name, err)
+	}
+	q.Driver = inspectOnly{q.Driver, adapters.Inspect(q.Driver)}
+	m.queues[name] = q
+	return q, nil
+}
+
+// inspectOnly takes no push and no worker.
+type inspectOnly struct {
+	adapters.Driver
+	adapters.Inspector
+}
+
+var errIsOutbox = adapters.Unsupported("this is an outbox, which slmq fills and empties itself; use the queue that it belongs to")
+
+func (inspectOnly) Check(context.Context) (adapters.Report, error) {
+	return adapters.Report{}, errIsOutbox
+}
+
+func (inspectOnly) Send(_ context.Context, messages []adapters.Message) []error {
+	return batch.Fail(len(messages), errIsOutbox)
 }

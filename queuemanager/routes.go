@@ -2,12 +2,16 @@ package queuemanager
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/store/tasks"
 	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
@@ -32,7 +36,7 @@ func (m *Manager) keepRoute(q *queue) {
 		defer close(keeper.done)
 		for failures := 0; ; {
 			wait := routeInterval
-			if err := q.recordRoute(ctx); err != nil { // the queue's own calls report what is wrong
+			if err := m.recordRoute(ctx, q); err != nil { // the queue's own calls report what is wrong
 				failures++
 				wait = backoff.Reconnect(failures)
 			} else if q.route.Table == q.name {
@@ -56,10 +60,31 @@ func (k routeKeeper) Close() error {
 	return nil
 }
 
-func (q *queue) recordRoute(ctx context.Context) error {
+// recordRoute also moves the tasks that SQL has pushed while the route was missing.
+func (m *Manager) recordRoute(ctx context.Context, q *queue) error {
 	ctx, cancel := context.WithTimeout(ctx, routeTimeout)
 	defer cancel()
-	return q.router.SetRoutes(ctx, []adapters.Route{q.route})
+	if err := q.router.SetRoute(ctx, q.route); err != nil || m.mayWork(q, q.name) {
+		return err
+	}
+	moved, err := tasks.Reroute(ctx, q.router.Table(q.name, adapters.History{}), q.Driver)
+	if moved > 0 {
+		m.options.Logger.Info("moved tasks that SQL had pushed before the queue's route was recorded", zap.String("queue", q.name), zap.Int("tasks", moved))
+	}
+	return err
+}
+
+// mayWork tells whether workers of this configuration may take tasks from a table of the database that has q's route.
+func (m *Manager) mayWork(q *queue, table string) bool {
+	if _, inPostgres := q.Store.(adapters.Router); q.route.Table == table || inPostgres && q.mirror != nil {
+		return true
+	}
+	for _, other := range m.config.Queues {
+		if other.Name == table {
+			return true
+		}
+	}
+	return false
 }
 
 // resetRoutes removes the routes that a worker's queues no longer need.
@@ -73,16 +98,16 @@ func (m *Manager) resetRoutes(names []string) {
 	}
 }
 
-// recordRoutes records the routes of all listed queues.
-func (m *Manager) recordRoutes(ctx context.Context) error {
+// recordRoutes records the routes of all listed queues that it can.
+func (m *Manager) recordRoutes(ctx context.Context) (errs error) {
 	for _, name := range slices.Sorted(maps.Keys(m.config.Queues)) {
 		q, err := m.queue(name)
 		if err == nil && q.router != nil {
-			err = q.recordRoute(ctx)
+			err = m.recordRoute(ctx, q)
 		}
 		if err != nil {
-			return fmt.Errorf("queue %q: %w", name, err)
+			errs = errors.Join(errs, fmt.Errorf("queue %q: %w", name, err))
 		}
 	}
-	return nil
+	return errs
 }

@@ -1,6 +1,7 @@
 package slmq
 
 import (
+	"context"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -25,6 +26,9 @@ type Backend struct {
 
 	// InTx, if set, returns the driver that sends the queue's tasks inside a transaction.
 	InTx func(Tx) adapters.Driver
+
+	// Incoming count the tasks that are on their way to Driver, as from an outbox.
+	Incoming []func(context.Context) (int64, error)
 
 	// Options are the defaults of the queue's tasks, and the queue's [Limit].
 	Options []Option

@@ -78,6 +78,7 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 		Lease:       cmp.Or(r.Lease, DefaultLease),
 		Profiles:    slices.Compact(slices.Sorted(slices.Values(r.Profiles))),
 		Strategies:  r.Strategies,
+		Incoming:    r.Incoming,
 	}
 	switch {
 	case r.can.Inline:

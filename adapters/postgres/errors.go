@@ -73,6 +73,9 @@ func (b *broker) explain(err error, mayHaveCommitted bool) error {
 }
 
 func classify(err error, mayHaveCommitted bool) error {
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
+		err = answer // without the tries that came before it, such as one with TLS
+	}
 	code := sqlState(err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {

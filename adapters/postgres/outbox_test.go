@@ -10,6 +10,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/postgres"
+	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/internal/test/testserver"
@@ -34,6 +35,8 @@ func TestOutbox(t *testing.T) {
 		},
 		"ToItsOwnDatabase":     func(t *testing.T, url string) { pushesStraight(t, url) },
 		"KeepsGroupsInOrder":   keepsGroupsInOrder,
+		"KeepsTheOrder":        keepsTheOrder,
+		"CountsForUntilEmpty":  countsForUntilEmpty,
 		"WaitsOutAnOutage":     waitsOutAnOutage,
 		"OffloadsOrBuries":     func(t *testing.T, url string) { offloadsOrBuries(t, url, beanstalkd(t)) },
 		"MustHaveTransactions": outboxMustHaveTransactions,
@@ -114,6 +117,43 @@ func keepsGroupsInOrder(t *testing.T, url string) {
 		expect.Equal(t, "the next task of its group", n, next[n%groups])
 		next[n%groups] += groups
 	}
+}
+
+// keepsTheOrder has three processes forward several batches, in which the first of each two tasks must get their key.
+func keepsTheOrder(t *testing.T, url string) {
+	config := withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t), Concurrency: 1})
+	a := newAppWith(t, url, config)
+	newAppWith(t, url, config)
+	newAppWith(t, url, config)
+	const pairs = 250
+	tx := a.begin()
+	for n := range 2 * pairs {
+		a.mustPushIn(tx, n, slmq.UniqueFor(strconv.Itoa(n/2), time.Hour))
+	}
+	a.commit(tx)
+	ran := a.work()
+	for n := range pairs {
+		expect.Equal(t, "the next task", receive(t, ran), 2*n)
+	}
+}
+
+func countsForUntilEmpty(t *testing.T, url string) {
+	config := withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)})
+	config.Strategies = map[string]queuemanager.Setting{"until-empty": "true"}
+	conn := newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: config.Queues["mail"].URL})).sqlThenClose()
+	ask[int](t, conn, "SELECT count(push('mail', 'job', n)) FROM generate_series(1, 500) AS n")
+
+	a := newAppWith(t, url, config)
+	worker, err := a.Worker([]slmq.Handler{rig.Job(func(context.Context, int) error { return nil })}, "mail")
+	expect.NoError(t, err)
+	expect.NoError(t, worker.Run(t.Context()))
+	expect.Equal(t, "runs", len(a.Outcomes()), 500)
+
+	names, err := inspect.New(a.Manager).Queues(t.Context())
+	expect.NoError(t, err)
+	expect.Equal(t, "the queues that an operator sees", names, []string{"mail", "outgoing/mail"})
+	_, err = a.Pusher().Queue("outgoing/mail").Push(t.Context(), "job", 1)
+	expect.ErrorContains(t, err, "this is an outbox")
 }
 
 func waitsOutAnOutage(t *testing.T, url string) {

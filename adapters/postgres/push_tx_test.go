@@ -196,7 +196,7 @@ func refusesWhatIsNoTransaction(t *testing.T, url string) {
 	db, err := sql.Open("pgx", databaseOf(url))
 	expect.NoError(t, err)
 	defer db.Close()
-	for _, other := range []any{nil, db, application(t, url)} {
+	for _, other := range []any{nil, (*sql.Tx)(nil), db, application(t, url)} {
 		_, err := a.pushIn(other, 1)
 		expect.ErrorContains(t, err, "takes a pgx.Tx or a *sql.Tx")
 	}

@@ -30,12 +30,12 @@ var objectFiles = []string{
 // Schema implements [adapters.SchemaPrinter].
 func (b *broker) Schema() string {
 	values := struct {
-		Schema, Objects, MixedDigest   string
-		Version, MaxCause, MaxFailures int
-		MaxPayload                     int
-		Never                          instant
+		Schema, Objects, MixedDigest, IDPrefix string
+		Version, MaxCause, MaxFailures         int
+		MaxPayload                             int
+		Never                                  instant
 	}{
-		Schema: b.schema, MixedDigest: limits.MixedDigest, Version: version, MaxCause: adapters.MaxCause,
+		Schema: b.schema, IDPrefix: adapters.RoutedIDPrefix, MixedDigest: limits.MixedDigest, Version: version, MaxCause: adapters.MaxCause,
 		MaxFailures: adapters.MaxFailures, MaxPayload: adapters.MaxPayload, Never: never,
 	}
 	templates := template.Must(template.ParseFS(sqlFiles, "sql/*.sql"))

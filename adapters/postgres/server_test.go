@@ -119,7 +119,7 @@ func TestTransactionsThroughPgBouncer(t *testing.T) {
 	a.awaitStatus(id, slmq.StatusFinished)
 
 	err := trySend(t, strings.Replace(url, "/postgres?", "/missing?", 1))
-	expect.ErrorContains(t, err, "database=missing")
+	expect.ErrorContains(t, err, "/missing?")
 	expect.Equal(t, "it may pass", errors.Is(err, adapters.ErrUnreachable), false)
 }
 
@@ -160,6 +160,14 @@ func TestRefusalsOfTheServerDoNotPass(t *testing.T) {
 		expect.ErrorContains(t, err, want)
 		expect.Equal(t, "whether this may pass: "+want, errors.Is(err, adapters.ErrUnreachable), false)
 	}
+}
+
+func TestTakesLibpqOptionsAndRefusesAnotherEncoding(t *testing.T) {
+	t.Parallel()
+	url := newURL(testserver.Postgres(t))
+	expect.NoError(t, trySend(t, url+"&keepalives=1&keepalives_idle=30&gssencmode=disable&fallback_application_name=x"))
+	run(t, url, "CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'")
+	expect.ErrorContains(t, trySend(t, strings.Replace(url, "/postgres?", "/latin?", 1)), "needs a database with the encoding UTF8")
 }
 
 func TestOneBadTaskSpoilsNoBatch(t *testing.T) {

@@ -29,6 +29,7 @@ func TestPushFromSQL(t *testing.T) {
 		"KeepsAnyText":           keepsAnyText,
 		"RefusesMistakes":        refusesMistakes,
 		"InATrigger":             pushesInATrigger,
+		"BeforeAnyRoute":         movesWhatCameBeforeTheRoute,
 		"FollowsTheWorkers":      routeFollowsTheWorkers,
 	})
 }
@@ -41,6 +42,14 @@ func (a *app) sql() *pgx.Conn {
 	conn := application(a.t, a.url)
 	_, err = conn.Exec(a.t.Context(), "SET search_path = public, "+schemaOf(a.url))
 	expect.NoError(a.t, err)
+	return conn
+}
+
+// sqlThenClose is sql, and leaves no process that forwards.
+func (a *app) sqlThenClose() *pgx.Conn {
+	a.t.Helper()
+	conn := a.sql()
+	expect.NoError(a.t, a.Close())
 	return conn
 }
 
@@ -160,6 +169,23 @@ func pushesInATrigger(t *testing.T, url string) {
 		return nil
 	})), "mail")
 	expect.Equal(t, "the user", receive(t, users), user{2, "ann@example.com"})
+}
+
+func movesWhatCameBeforeTheRoute(t *testing.T, url string) {
+	other := newApp(t, url)
+	conn, foreign := other.sql(), other.Push("mail", 1)[0]
+	delayed := ask[string](t, conn, `SELECT push('mail', 'job', 0, delay => '1 hour', unique_key => 'k')`)
+	ask[int](t, conn, `SELECT count(push('mail', 'job', n)) FROM generate_series(1, 250) AS n`)
+
+	a := newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)}))
+	expect.Equal(t, "the delay", time.Until(a.arrived(delayed).DueAt).Round(10*time.Minute), time.Hour)
+	expect.Equal(t, "waiting", a.counts()[adapters.Waiting], 250)
+	_, err := a.Pusher().Queue("mail").Push(t.Context(), "job", 0, slmq.Unique("k"))
+	expect.ErrorIs(t, err, slmq.ErrDuplicate)
+	expect.Eventually(t, "only the task that Go pushed to stay", func() bool {
+		return other.counts()[adapters.Waiting] == 1 && other.counts()[adapters.Pending] == 0
+	})
+	other.task(foreign)
 }
 
 // routeFollowsTheWorkers moves a queue from SQLite into the database, with no migration.

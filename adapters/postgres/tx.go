@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"reflect"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
@@ -17,6 +18,9 @@ import (
 // [pgx.Tx], or a [*sql.Tx] of pgx or lib/pq. A type that embeds either will do, as sqlx's does.
 // With anything else, those calls fail.
 func Tx(tx any) adapters.Tx {
+	if value := reflect.ValueOf(tx); value.Kind() == reflect.Pointer && value.IsNil() {
+		tx = nil
+	}
 	switch tx := tx.(type) {
 	case pgx.Tx:
 		return appTx{func(ctx context.Context, query string, arguments args, result *[]byte) error {
@@ -32,7 +36,7 @@ func Tx(tx any) adapters.Tx {
 		}}
 	default:
 		return appTx{func(context.Context, string, args, *[]byte) error {
-			return adapters.Unsupported("postgres.Tx takes a pgx.Tx or a *sql.Tx, not %T", tx)
+			return adapters.Unsupported("postgres.Tx takes a pgx.Tx or a *sql.Tx (with GORM, tx.Statement.ConnPool), not %T", tx)
 		}}
 	}
 }
@@ -116,13 +120,9 @@ func (t *table) InsertInTx(ctx context.Context, tx adapters.Tx, insertions []ada
 	return batch.Part(errs, 0, len(errs))
 }
 
-// SetRoutes implements [adapters.Router].
-func (b *broker) SetRoutes(ctx context.Context, routes []adapters.Route) error {
-	return b.transact(ctx, func(s *session) {
-		for _, r := range routes {
-			s.do("api_route", args{r.Queue, r.Table, r.Outbox})
-		}
-	})
+// SetRoute implements [adapters.Router].
+func (b *broker) SetRoute(ctx context.Context, r adapters.Route) error {
+	return b.transact(ctx, func(s *session) { s.do("api_route", args{r.Queue, r.Table, r.Outbox}) })
 }
 
 // completionErrors are by the codes that api_complete raises.

@@ -76,8 +76,10 @@ func parseServerURL(rawURL string) (config, error) {
 	schema := cmp.Or(conn.RuntimeParams["schema"], defaultSchema)
 	delete(conn.RuntimeParams, "schema")
 
-	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "slmq")
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	if err := applyLibpqOptions(&conn.Config); err != nil {
+		return config{}, err
+	}
 	if !strings.Contains(rawURL, "pool_max_conns=") {
 		pool.MaxConns = defaultConnections
 	}
@@ -85,6 +87,33 @@ func parseServerURL(rawURL string) (config, error) {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
 	return config{pool: pool, schema: schema}, nil
+}
+
+// applyLibpqOptions takes the common options of libpq that pgx would pass on to the server, which refuses them.
+func applyLibpqOptions(c *pgconn.Config) (err error) {
+	take := func(name string) string {
+		defer delete(c.RuntimeParams, name)
+		return c.RuntimeParams[name]
+	}
+	number := func(name, otherwise string) int {
+		n, failure := strconv.Atoi(cmp.Or(take(name), otherwise))
+		if failure != nil {
+			err = fmt.Errorf("the Postgres URL is not valid: %s must be a number", name)
+		}
+		return n
+	}
+	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], take("fallback_application_name"), "slmq")
+	if take("gssencmode") == "require" {
+		return errors.New("the Postgres URL asks for GSSAPI encryption, which slmq does not have; use TLS")
+	}
+	dialer := &net.Dialer{Timeout: c.ConnectTimeout, KeepAlive: -1, KeepAliveConfig: net.KeepAliveConfig{
+		Enable:   number("keepalives", "1") != 0,
+		Idle:     time.Duration(number("keepalives_idle", "0")) * time.Second,
+		Interval: time.Duration(number("keepalives_interval", "0")) * time.Second,
+		Count:    number("keepalives_count", "0"),
+	}}
+	c.DialFunc = dialer.DialContext
+	return err
 }
 
 func hasSeveralHosts(c *pgconn.Config) bool {

@@ -36,6 +36,9 @@ type Queue struct {
 	Strategies  []events.Strategy
 	Jobs        Jobs
 
+	// Incoming count the tasks that are on their way to the broker.
+	Incoming []func(context.Context) (int64, error)
+
 	// SharedWith names the framework that takes the jobs unknown here, if any.
 	SharedWith string
 }

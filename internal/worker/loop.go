@@ -115,6 +115,14 @@ func (l *loop) check() bool {
 func (l *loop) backlog(ctx context.Context) (events.Backlog, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	var incoming int64
+	for _, count := range l.Incoming { // first, so that a task which arrives meanwhile is seen in one place or the other
+		n, err := count(ctx)
+		if err != nil {
+			return events.Backlog{}, queueError(l.Name, err)
+		}
+		incoming += n
+	}
 	stats, err := adapters.Inspect(l.Driver).Stats(ctx)
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return events.Backlog{}, queueError(l.Name, err)
@@ -128,6 +136,7 @@ func (l *loop) backlog(ctx context.Context) (events.Backlog, error) {
 			backlog.Running += stats.Profiles[profile][adapters.Running]
 		}
 	}
+	backlog.Waiting += incoming
 	if stats.Paused {
 		backlog.Pending, backlog.Waiting = backlog.Pending+backlog.Waiting, 0
 	}

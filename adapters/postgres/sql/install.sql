@@ -6,6 +6,9 @@ DECLARE
     _version int;
     _function regprocedure;
 BEGIN
+IF current_setting('server_encoding') NOT IN ('UTF8', 'SQL_ASCII') THEN
+    RAISE 'slmq needs a database with the encoding UTF8, and this one has %', current_setting('server_encoding');
+END IF;
 PERFORM pg_advisory_xact_lock(hashtextextended('slmq {{.Schema}}', 0));
 IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{{.Schema}}') THEN
     CREATE SCHEMA "{{.Schema}}";

@@ -10,19 +10,23 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION refuse(_when boolean, _message text) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF _when THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'slmq push: ' || _message;
-    END IF;
-END $$;
+-- Returns what is wrong with a name, or NULL if nothing is or there is none.
+CREATE FUNCTION name_mistake(_what text, _name text) RETURNS text IMMUTABLE
+RETURN CASE WHEN _name = '' OR octet_length(_name) > 200 OR _name ~ '[\x01-\x1f\x7f-\x9f]'
+    THEN 'the ' || _what || ' must be 1 to 200 bytes of text without control characters'
+END;
 
--- NULL passes.
-CREATE FUNCTION check_name(_what text, _name text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION metadata_mistake(_metadata jsonb) RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 BEGIN
-    IF _name = '' OR octet_length(_name) > 200 OR _name ~ '[\x01-\x1f\x7f-\x9f]' THEN
-        PERFORM refuse(true, format('the %s must be 1 to 200 bytes of text without control characters', _what));
+    IF jsonb_typeof(_metadata) <> 'object' OR _metadata @? 'strict $.* ? (@.type() != "string")' THEN
+        RETURN 'the metadata must be a JSON object of strings';
     END IF;
+    RETURN (
+        SELECT CASE
+            WHEN sum(octet_length(key) + octet_length(value)) > 65536 THEN 'the metadata is over the limit of 65536 bytes; put the data in the payload'
+            ELSE max(name_mistake('metadata key', key))
+        END FROM jsonb_each_text(_metadata)
+    );
 END $$;
 
 CREATE FUNCTION escape(_text text) RETURNS text STABLE
@@ -34,22 +38,9 @@ CREATE FUNCTION field(_name text, _value text) RETURNS text STABLE RETURN '&' ||
 CREATE FUNCTION micros(_length interval) RETURNS bigint IMMUTABLE RETURN extract(epoch FROM _length) * 1000000;
 CREATE FUNCTION millis(_length interval) RETURNS bigint IMMUTABLE RETURN ceil(extract(epoch FROM _length) * 1000);
 
-CREATE FUNCTION metadata_fields(_metadata jsonb) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    _key text;
-    _value jsonb;
-    _fields text := '';
-    _size int := 0;
+CREATE FUNCTION metadata_fields(_metadata jsonb) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
-    PERFORM refuse(jsonb_typeof(_metadata) <> 'object', 'the metadata must be a JSON object of strings');
-    FOR _key, _value IN SELECT * FROM jsonb_each(_metadata) LOOP
-        PERFORM check_name('metadata key', _key);
-        PERFORM refuse(jsonb_typeof(_value) <> 'string', 'the metadata must be a JSON object of strings');
-        _size := _size + octet_length(_key) + octet_length(_value #>> '{}');
-        PERFORM refuse(_size > 65536, 'the metadata is over the limit of 65536 bytes; put the data in the payload');
-        _fields := _fields || field('meta.' || escape(_key), _value #>> '{}');
-    END LOOP;
-    RETURN _fields;
+    RETURN (SELECT string_agg(field('meta.' || escape(key), value), '') FROM jsonb_each_text(_metadata));
 END $$;
 
 CREATE FUNCTION payload_bytes(_payload anyelement) RETURNS bytea LANGUAGE plpgsql AS $$
@@ -74,7 +65,7 @@ CREATE FUNCTION push(
     metadata jsonb DEFAULT NULL, keep_result boolean DEFAULT false, group_id text DEFAULT NULL, dedup text DEFAULT NULL
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    _id text := to_hex(now_micros()) || right(replace(gen_random_uuid()::text, '-', ''), 12);
+    _id text := '{{.IDPrefix}}' || to_hex(now_micros()) || right(replace(gen_random_uuid()::text, '-', ''), 12);
     _due timestamptz := greatest(run_at, clock_timestamp() + delay, clock_timestamp());
     _delay interval := greatest(least(_due, now() + '101 years') - clock_timestamp(), '0');
     _payload bytea := payload_bytes(payload);
@@ -82,24 +73,35 @@ DECLARE
     _header text;
     _state json;
     _guards json;
+    _mistake text;
 BEGIN
-    PERFORM refuse(queue IS NULL OR job IS NULL, 'a task needs a queue and a job'),
-        check_name('queue name', queue), check_name('job name', job), check_name('profile', profile), check_name('key', key),
-        check_name('unique key', unique_key), check_name('group', group_id), check_name('deduplication id', dedup),
-        refuse(profile LIKE '%,%', 'a profile cannot have a comma, which separates the profiles that a worker takes'),
-        refuse(delay IS NOT NULL AND run_at IS NOT NULL, 'give delay or run_at, not both'),
-        refuse(delay < '0', 'the delay is negative'),
-        refuse(greatest(_delay, unique_for, timeout, backoff) > '100 years', 'no delay or period may be over 100 years'),
-        refuse(least(unique_for, timeout, backoff) <= '0' OR attempts < 1, 'attempts, timeout, backoff and unique_for must be above zero'),
-        refuse(unique_for IS NOT NULL AND unique_key IS NULL, 'unique_for needs a unique_key'),
-        refuse(length(_payload) > {{.MaxPayload}}, 'the payload is over the limit of {{.MaxPayload}} bytes');
-
     SELECT * INTO _route FROM routes r WHERE r.name = push.queue;
+    _mistake := coalesce(
+        name_mistake('queue name', queue), name_mistake('job name', job), name_mistake('profile', profile), name_mistake('key', key),
+        name_mistake('unique key', unique_key), name_mistake('group', group_id), name_mistake('deduplication id', dedup),
+        metadata_mistake(metadata),
+        CASE
+            WHEN queue IS NULL OR job IS NULL THEN 'a task needs a queue and a job'
+            WHEN queue LIKE 'outgoing/%' OR queue LIKE 'outbox/%' THEN 'that is the name of an outbox; push to the queue that it belongs to'
+            WHEN profile LIKE '%,%' THEN 'a profile cannot have a comma, which separates the profiles that a worker takes'
+            WHEN delay IS NOT NULL AND run_at IS NOT NULL THEN 'give delay or run_at, not both'
+            WHEN delay < '0' THEN 'the delay is negative'
+            WHEN greatest(_delay, unique_for, timeout, backoff) > '100 years' THEN 'no delay or period may be over 100 years'
+            WHEN least(unique_for, timeout, backoff) <= '0' OR attempts < 1 THEN 'attempts, timeout, backoff and unique_for must be above zero'
+            WHEN unique_for IS NOT NULL AND unique_key IS NULL THEN 'unique_for needs a unique_key'
+            WHEN length(_payload) > {{.MaxPayload}} THEN 'the payload is over the limit of {{.MaxPayload}} bytes'
+            WHEN coalesce(group_id, dedup) IS NOT NULL AND _route.outbox IS NOT TRUE THEN 'group_id and dedup are for a FIFO queue that has its outbox here'
+        END
+    );
+    IF _mistake IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'slmq push: ' || _mistake;
+    END IF;
+
     _route.queue := coalesce(_route.queue, queue);
     _header := concat(
         'slmq/1 job=', escape(job), field('key', key), field('group', group_id), field('dedup', dedup), field('max-attempts', attempts::text),
         field('timeout', millis(timeout)::text), field('backoff', millis(backoff)::text),
-        CASE WHEN metadata IS NOT NULL THEN metadata_fields(metadata) END
+        metadata_fields(metadata)
     );
 
     IF _route.outbox THEN -- the entry's payload is the task's envelope, and its metadata has the rest
@@ -115,7 +117,6 @@ BEGIN
         key := NULL;
         unique_key := NULL;
     ELSE
-        PERFORM refuse(coalesce(group_id, dedup) IS NOT NULL, 'group_id and dedup are for a FIFO queue that has its outbox here');
         _state := json_build_object(
             'queue', _route.queue, 'profile', coalesce(profile, 'default'), 'priority', coalesce(priority, 0), 'delay', micros(_delay),
             'awaited', keep_result IS TRUE, 'has_key', unique_key IS NOT NULL AND unique_for IS NULL

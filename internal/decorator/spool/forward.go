@@ -7,14 +7,12 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
-	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/store/limits"
 	"github.com/slmq/go-slmq/internal/support/backoff"
-	"github.com/slmq/go-slmq/internal/support/combiner"
-	"github.com/slmq/go-slmq/internal/worker"
 )
 
 const (
@@ -24,56 +22,161 @@ const (
 	// forwardTimeout is longer than a push's, since nobody waits for it and a send
 	// that is given up on may arrive twice.
 	forwardTimeout = 10 * time.Second
+
+	// The first task of a batch has a longer lease than the rest, so that after a crash
+	// the others are back in line by the time that it is.
+	lease, firstLease = 5 * time.Second, 6 * time.Second
+	renewEvery        = time.Second
+
+	idleWait = 5 * time.Second
+
+	// closeGrace is how long Close lets a batch that is on its way go on.
+	closeGrace = time.Second
 )
 
-// Forward empties the spool into the broker until it is closed. It is an ordinary
-// worker whose one job is to send, so any number of processes can do it at once.
-func (d *Driver) Forward(queue string) (io.Closer, error) {
-	writer := combiner.New(forwardBatch, func(ctx context.Context, messages []adapters.Message) []error {
-		return d.try(ctx, messages, forwardTimeout)
-	})
-	send := &worker.Job{Attempts: 1, Execute: func(ctx context.Context, run *worker.Run) error {
-		m, err := unpack(run.Message)
-		if err == nil {
-			err = batch.First(writer.Do(ctx, []adapters.Message{m}))
+// forwarder empties a spool into its broker, in order. Any number of processes may have one, and they
+// take turns: the first task of a batch is claimed under a limit of one running, and serves as a lock.
+type forwarder struct {
+	*Driver
+	oneAtATime *adapters.Limits
+	warnings   rate.Sometimes
+
+	stopping, calls context.Context
+	stop, endCalls  context.CancelFunc
+	done            chan struct{}
+}
+
+// Forward empties the spool into the broker until it is closed.
+func (d *Driver) Forward(queue string) io.Closer {
+	f := &forwarder{Driver: d, warnings: rate.Sometimes{Interval: time.Minute}, done: make(chan struct{})}
+	f.oneAtATime, _ = limits.New(d.name+"/"+queue, &adapters.Rule{Limit: adapters.Limit{Running: 1}}, nil, nil) // the rule is valid
+	f.calls, f.endCalls = context.WithCancel(context.Background())
+	f.stopping, f.stop = context.WithCancel(f.calls)
+	go f.run()
+	return f
+}
+
+func (f *forwarder) Close() error {
+	f.stop()
+	defer f.endCalls()
+	defer time.AfterFunc(closeGrace, f.endCalls).Stop()
+	<-f.done
+	return nil
+}
+
+func (f *forwarder) run() {
+	defer close(f.done)
+	for failures := 0; f.stopping.Err() == nil; {
+		if err := f.forwardBatch(); err == nil {
+			failures = 0
+		} else if f.stopping.Err() == nil {
+			f.warnings.Do(func() { f.log.Warn("cannot read the "+f.name+"; its tasks wait", zap.Error(err)) })
+			failures++
 		}
-		duplicate, isDuplicate := errors.AsType[*adapters.DuplicateError](err)
-		switch {
-		case errors.Is(err, adapters.ErrUnreachable) || ctx.Err() != nil && err != nil:
-			return &worker.ReleaseError{}
-		case isDuplicate:
-			d.log.Info("a task of the "+d.name+" is a duplicate, and was dropped", zap.String("id", m.ID), zap.String("holder", duplicate.ID))
-			return nil
-		case err != nil:
-			run.Logger().Error("the broker refused a task; it stays buried in the "+d.name, zap.Error(err))
+		if n := max(failures, int(f.failures.Load())); n > 0 {
+			backoff.Sleep(f.stopping, backoff.Reconnect(n))
 		}
-		return err
-	}}
-	q := worker.Queue{Name: queue, Driver: d.spool, Concurrency: forwardBatch, Lease: 5 * time.Second, Jobs: worker.Jobs{"": send}}
-	if d.Capabilities().Ordered {
-		// One task at a time, across all processes, keeps the order.
-		q.Concurrency = 1
-		q.Limits, _ = limits.New(d.name+"/"+queue, &adapters.Rule{Limit: adapters.Limit{Running: 1}}, nil, nil) // the rule is valid
 	}
-	w := worker.New(worker.Config{
-		Queues:     []worker.Queue{q},
-		Strategies: []events.Strategy{events.NewStrategy("pace", d.pace)},
-		Grace:      time.Second,
-		Logger:     d.log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, d.log.Level()))).Named(d.name),
-	})
-	return forwarder{w}, w.Start(context.Background())
 }
 
-// pace probes a failing broker with one task at a time, and ever more slowly.
-func (d *Driver) pace(bus *events.Bus) {
-	bus.ProcessQueue.On(func(ctx context.Context, e *events.ProcessQueue) {
-		if failures := d.failures.Load(); failures > 0 {
-			backoff.Sleep(ctx, backoff.Reconnect(int(failures)))
-			e.Max = 1
+// forwardBatch waits for tasks and sends them. Its error is the spool's own.
+func (f *forwarder) forwardBatch() error {
+	deliveries, err := f.exchange(f.calls, nil, adapters.Claim{
+		Max: 1, Lease: firstLease, Limits: f.oneAtATime, Wait: idleWait, Interrupt: f.stopping.Done(),
+	})
+	if len(deliveries) == 0 {
+		return err
+	}
+	if f.failures.Load() == 0 { // one task is enough to probe a broker that fails
+		rest, _ := f.exchange(f.calls, nil, adapters.Claim{Max: forwardBatch - 1, Lease: lease})
+		deliveries = append(deliveries, rest...)
+	}
+
+	sent := make(chan []adapters.Settle)
+	go func() { sent <- f.send(deliveries) }()
+	for {
+		select {
+		case settles := <-sent:
+			return f.settle(settles)
+		case <-time.After(renewEvery):
+			f.renew(deliveries[1:], lease)
+			f.renew(deliveries[:1], firstLease)
 		}
-	})
+	}
 }
 
-type forwarder struct{ worker *worker.Worker }
+func (f *forwarder) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) ([]*adapters.Delivery, error) {
+	ctx, cancel := context.WithTimeout(ctx, forwardTimeout+claim.Wait)
+	defer cancel()
+	reply, err := f.spool.Exchange(ctx, settles, claim)
+	return reply.Deliveries, err
+}
 
-func (f forwarder) Close() error { return f.worker.Shutdown(context.Background(), "closed") }
+// renew needs no answer: a task whose lease is lost is only sent twice.
+func (f *forwarder) renew(deliveries []*adapters.Delivery, length time.Duration) {
+	settles := make([]adapters.Settle, len(deliveries))
+	for i, d := range deliveries {
+		settles[i] = adapters.Settle{Delivery: d, Verb: adapters.Renew}
+	}
+	_, _ = f.exchange(f.calls, settles, adapters.Claim{Lease: length})
+}
+
+// settle tries for as long as the leases last, and briefly even after Close has run out of patience.
+func (f *forwarder) settle(settles []adapters.Settle) error {
+	ctx, cancel := context.WithTimeout(context.Background(), lease)
+	defer cancel()
+	defer context.AfterFunc(f.calls, func() { time.AfterFunc(closeGrace, cancel) })()
+	for tries := 1; ; tries++ {
+		_, err := f.exchange(ctx, settles, adapters.Claim{Lease: lease, Limits: f.oneAtATime})
+		if err == nil || !backoff.Sleep(ctx, backoff.Reconnect(tries)) {
+			return err
+		}
+	}
+}
+
+// send returns what is to become of each entry.
+func (f *forwarder) send(deliveries []*adapters.Delivery) []adapters.Settle {
+	var messages []adapters.Message
+	var errs []error
+	for i, d := range deliveries {
+		m, err := unpack(d.Message)
+		if errs = batch.Set(errs, len(deliveries), i, err); err == nil {
+			messages = append(messages, m)
+		}
+	}
+	if len(messages) > 0 {
+		errs = batch.Merge(errs, f.try(f.calls, messages, forwardTimeout))
+	}
+
+	settles := make([]adapters.Settle, len(deliveries))
+	for i, d := range deliveries {
+		settles[i] = f.outcome(d, batch.At(errs, i))
+	}
+	return settles
+}
+
+func (f *forwarder) outcome(d *adapters.Delivery, err error) adapters.Settle {
+	s := adapters.Settle{Delivery: d, Verb: adapters.Done, Tally: d.Tally}
+	duplicate, isDuplicate := errors.AsType[*adapters.DuplicateError](err)
+	switch {
+	case isDuplicate:
+		f.log.Info("a task of the "+f.name+" is a duplicate, and was dropped", zap.String("id", d.ID), zap.String("holder", duplicate.ID))
+	case errors.Is(err, adapters.ErrUnreachable) || err != nil && f.calls.Err() != nil:
+		s.Verb = adapters.Release
+		return s
+	case err != nil:
+		f.log.Error("the broker refused a task; it stays buried in the "+f.name, zap.String("job", d.Job), zap.String("id", d.ID), zap.Error(err))
+		s.Verb, s.Error = adapters.Bury, err.Error()
+	}
+	s.Tally.Attempts++
+	return s
+}
+
+// Unsent counts the tasks that are yet to be forwarded.
+func (d *Driver) Unsent(ctx context.Context) (int64, error) {
+	stats, err := adapters.Inspect(d.spool).Stats(ctx)
+	if stats.Paused {
+		return 0, err
+	}
+	return stats.Counts[adapters.Waiting] + stats.Counts[adapters.Running], err
+}
