@@ -81,7 +81,7 @@ func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
 
 // Table implements [adapters.Store].
 func (b *broker) Table(queue string, history adapters.History) adapters.Table {
-	return &table{broker: b, name: queue, history: history}
+	return &table{broker: b, name: queue, history: history, settleLock: newToken()}
 }
 
 // Queues implements [adapters.Catalog].

@@ -83,6 +83,11 @@ func (t *table) settleAll(s *session, settles []adapters.Settle, c adapters.Clai
 		})
 	}
 
+	if len(all) > 0 {
+		// A worker's exchanges may overlap, and would lock its tasks and their claims in opposite orders. They
+		// take turns at the server, where a connection that has stopped answering holds up no other.
+		s.statement("SELECT pg_advisory_xact_lock($1::bigint)", args{t.settleLock}, nil)
+	}
 	lockTops(s, all)
 	for len(all) > 0 {
 		// A worker may have a task twice, under a lease that it lost and under a new one.

@@ -15,6 +15,8 @@ type table struct {
 	name    string
 	history adapters.History
 	pace    pace
+
+	settleLock int64 // the key of an advisory lock that is this value's alone
 }
 
 // Check implements [adapters.Table].

@@ -142,13 +142,9 @@ func (t *table) Completed(ctx context.Context, d *adapters.Delivery) (bool, erro
 	if !r.completing.Load() || r.completed.Load() {
 		return r.completed.Load(), nil
 	}
-	check := settle{Settle: &adapters.Settle{Delivery: d, Verb: adapters.Renew}, receipt: r}
-	var position int
-	var reason string
-	err := t.broker.transact(ctx, func(s *session) {
-		s.scan("api_settle", args{t.name, toJSON([]settleRecord{check.record()})}, &position, &reason)
-	})
-	if err == nil && reason == "ran" {
+	var ran bool
+	err := t.broker.transact(ctx, func(s *session) { s.scan("api_has_run", args{r.seq, r.token}, &ran) })
+	if err == nil && ran {
 		r.completed.Store(true)
 	}
 	return r.completed.Load(), err

@@ -21,6 +21,12 @@ BEGIN
     RETURN EXISTS (SELECT FROM completions WHERE seq = _seq);
 END $$;
 
+-- Tells whether a task has succeeded under a lease. It locks nothing: the settle that follows applies a completion.
+CREATE FUNCTION api_has_run(_seq bigint, _token bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN why_not_held(_seq, _token) = 'ran';
+END $$;
+
 -- Deletes and returns the completion of a task that the caller has locked, if there is one.
 CREATE FUNCTION take_completion(_seq bigint) RETURNS settle LANGUAGE plpgsql AS $$
 DECLARE

@@ -227,9 +227,9 @@ BEGIN
     FOR _s IN SELECT * FROM json_populate_recordset(NULL::settle, _json) LOOP
         _position := _position + 1;
         _t := NULL;
-        IF NOT _s.completing THEN
+        IF NOT _s.completing OR is_completed(_s.seq) THEN
             SELECT * INTO _t FROM task_states WHERE seq = _s.seq AND lease = _s.token AND expires IS NOT NULL FOR UPDATE;
-        ELSIF _s.verb <> 'check' OR is_completed(_s.seq) THEN
+        ELSIF _s.verb <> 'check' THEN
             SELECT * INTO _t FROM task_states WHERE seq = _s.seq AND lease = _s.token AND expires IS NOT NULL FOR UPDATE SKIP LOCKED;
         END IF;
         IF _t.seq IS NULL THEN
