@@ -4,7 +4,7 @@
 //	postgres://[USER[:PASSWORD]@]HOST[:PORT][,HOST...]/DATABASE[?schema=slmq]
 //
 // What a table does is written in PL/pgSQL, in the directory sql, so that it takes one round trip,
-// and so that a worker which stops answering holds no lock.
+// and so that no lock is held while the server waits for a worker to decide.
 package postgres
 
 import (
@@ -43,11 +43,11 @@ func (a Adapter) Connect(url string, options adapters.ConnectOptions) (adapters.
 		return nil, err
 	}
 	b := &broker{
-		pool: pool, pushPool: pool, schema: c.schema, location: c.location(), mustExist: options.MustExist,
+		pool: pool, others: newAllButOne(pool), schema: c.schema, location: c.location(), mustExist: options.MustExist,
 		setup: make(chan struct{}, 1),
 	}
 	if c.borrows {
-		b.pushPool = a.Pool
+		b.borrowed = a.Pool
 	}
 	b.life, b.stop = context.WithCancel(context.Background())
 	b.notifier, b.sweeper = newNotifier(b), &sweeper{broker: b}
@@ -55,10 +55,13 @@ func (a Adapter) Connect(url string, options adapters.ConnectOptions) (adapters.
 }
 
 type broker struct {
-	pool, pushPool *pgxpool.Pool
-	schema         string
-	location       string
-	mustExist      bool
+	pool     *pgxpool.Pool // for exchanges
+	others   lender        // the same connections, for all else
+	borrowed lender        // the application's pool, for pushes; may be nil
+
+	schema    string
+	location  string
+	mustExist bool
 
 	setup    chan struct{} // held while the schema is looked at
 	identity identity
@@ -81,7 +84,7 @@ func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
 
 // Table implements [adapters.Store].
 func (b *broker) Table(queue string, history adapters.History) adapters.Table {
-	return &table{broker: b, name: queue, history: history, settleLock: newToken()}
+	return &table{broker: b, name: queue, history: history}
 }
 
 // Queues implements [adapters.Catalog].

@@ -27,6 +27,10 @@ type receipt struct {
 	completing, completed atomic.Bool
 }
 
+// lockedRetry is how soon a claim looks again at a task that another transaction has locked. If that one
+// changes nothing, no poll can tell.
+const lockedRetry = 200 * time.Millisecond
+
 func newToken() int64 { return 1 + rand.Int64N(math.MaxInt64) }
 
 // upkeep is the result of api_upkeep.
@@ -67,7 +71,8 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	var u *upkeep
 	var fronts cursor
 	var search int64
-	err = t.broker.transact(ctx, func(s *session) {
+	var seen bool
+	err = t.broker.transactOn(ctx, t.broker.pool, func(s *session) {
 		reply = adapters.Reply{}
 		t.settleAll(s, settles, c, &reply)
 		from := plan.from
@@ -79,7 +84,7 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		}
 		token := newToken()
 		s.scan("api_claim", args{t.name, int32(min(c.Max, math.MaxInt32)), token, micros(c.Lease), from.profiles, from.places},
-			&fronts.profiles, &fronts.places, &reply.Paused, &search)
+			&fronts.profiles, &fronts.places, &reply.Paused, &search, &seen)
 		s.commitAndContinue()
 		t.fetch(s, token, c, &reply)
 	})
@@ -90,6 +95,9 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	if u != nil {
 		u.search += search
 		next, limited = duration(u.next), c.Limits != nil || u.hasLanes
+	}
+	if seen {
+		next = min(next, lockedRetry)
 	}
 	if limited || reply.Paused { // tasks come back from their lanes to their old places
 		fronts = cursor{}
@@ -115,7 +123,7 @@ func (t *table) settleOnly(ctx context.Context, settles []adapters.Settle, c ada
 
 func (t *table) settleAndTrim(ctx context.Context, settles []adapters.Settle, c adapters.Claim) (reply adapters.Reply, err error) {
 	var trim *upkeep
-	err = t.broker.transact(ctx, func(s *session) {
+	err = t.broker.transactOn(ctx, t.broker.pool, func(s *session) {
 		t.settleAll(s, settles, c, &reply)
 		trim = t.trimIfDue(s)
 	})

@@ -29,6 +29,7 @@ func TestCompleteInTx(t *testing.T) {
 		"FailsWithoutTheLease":        failsWithoutTheLease,
 		"HappensOnce":                 happensOnce,
 		"DelaysNoRenewal":             delaysNoRenewal,
+		"DelaysNoSignal":              delaysNoSignal,
 		"KeepsTheLeaseWhileItIsOpen":  keepsTheLeaseWhileOpen,
 		"NeedsTheRecordInTheDatabase": needsTheRecordInTheDatabase,
 	})
@@ -210,6 +211,18 @@ func delaysNoRenewal(t *testing.T, url string) {
 	expect.ErrorContains(t, q.settle(children[0], adapters.Release), "still open")
 	a.commit(tx)
 	expect.NoError(t, q.settle(children[0], adapters.Release))
+	expect.Equal(t, "the root", a.task(root).Status, slmq.StatusFinished)
+}
+
+// delaysNoSignal has a root finish, and signal to its failure job, while that is completing.
+func delaysNoSignal(t *testing.T, url string) {
+	a, q := newApp(t, url), open(t, connect(t, url), "mail")
+	root := a.Push("mail", 1, slmq.OnFailed(slmq.NewTask("job", 1)))[0]
+	expect.NoError(t, q.settle(q.claim(time.Hour)[0], adapters.Bury))
+	expect.NoError(t, held{a, q, q.claim(time.Hour)[0]}.complete(a.begin()))
+
+	expect.Equal(t, "errors", q.Change(t.Context(), adapters.Change{Action: adapters.Retry, Alone: true}, []string{root}), nil)
+	expect.NoError(t, q.settle(q.claim(time.Hour)[0], adapters.Done))
 	expect.Equal(t, "the root", a.task(root).Status, slmq.StatusFinished)
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -19,7 +20,7 @@ import (
 // A tree must fit into a message of the server, with room to spare.
 const (
 	maxCallBytes = 32 << 20
-	maxTreeBytes = 400 << 20
+	maxTreeBytes = 256 << 20
 )
 
 // newRows is the type new_rows.
@@ -145,7 +146,7 @@ func (c *insertCall) addInsertion(queue string, entry int, in *adapters.Insertio
 func (t *table) planInsert(insertions []adapters.Insertion, entries []int, errs []error) (calls []*insertCall) {
 	for _, entry := range entries {
 		in := &insertions[entry]
-		if errs[entry] = checkInsertion(in); errs[entry] != nil {
+		if errs[entry] = checkRows(in.Rows); errs[entry] != nil {
 			continue
 		}
 		if len(calls) == 0 || !calls[len(calls)-1].hasRoomFor(in) {
@@ -156,14 +157,18 @@ func (t *table) planInsert(insertions []adapters.Insertion, entries []int, errs 
 	return calls
 }
 
-func checkInsertion(in *adapters.Insertion) error {
+// checkRows refuses rows that are to be added together, and that would make the server refuse a whole call.
+func checkRows(rows []adapters.Row) error {
 	size := 0
-	for i := range in.Rows {
-		r := &in.Rows[i]
+	for i := range rows {
+		r := &rows[i]
 		if err := cmp.Or(checkText("id", r.ID), checkText("profile", r.Profile), checkText("unique key", r.Unique)); err != nil {
 			return err
 		}
 		size += len(r.Payload)
+		for key, value := range r.Metadata {
+			size += len(key) + len(value)
+		}
 	}
 	if size > maxTreeBytes {
 		return &adapters.TooLargeError{Size: size, Limit: maxTreeBytes, Offloaded: true}
@@ -223,13 +228,13 @@ func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) []e
 	errs, entries := make([]error, len(insertions)), allEntries(len(insertions))
 	for tries := 1; len(entries) > 0; tries++ {
 		t.insert(ctx, insertions, entries, errs)
-		entries = slices.DeleteFunc(entries, func(entry int) bool { return errs[entry] != nowait.ErrWouldWait }) //nolint:errorlint // never wrapped
+		entries = slices.DeleteFunc(entries, func(entry int) bool { return !errors.Is(errs[entry], nowait.ErrWouldWait) })
 		if len(entries) == 0 || nowait.Asked(ctx) {
 			break
 		}
 		if !backoff.Sleep(ctx, lockBackoff.Delay(tries)) {
 			for _, entry := range entries {
-				errs[entry] = adapters.Unavailable(fmt.Errorf("%s, and has not ended: %w", nowait.ErrWouldWait.Error(), ctx.Err()))
+				errs[entry] = adapters.Unavailable(fmt.Errorf("%w, and has not ended: %w", nowait.ErrWouldWait, ctx.Err()))
 			}
 			break
 		}
@@ -240,13 +245,13 @@ func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) []e
 func (t *table) insert(ctx context.Context, insertions []adapters.Insertion, entries []int, errs []error) {
 	calls := t.planInsert(insertions, entries, errs)
 	outcomes := !slices.ContainsFunc(insertions, func(in adapters.Insertion) bool { return !in.Outcome })
-	pool := t.broker.pushPool
-	if outcomes {
-		pool = t.broker.pool
+	from := t.broker.others
+	if t.broker.borrowed != nil && !outcomes {
+		from = t.broker.borrowed
 	}
 	results := make([][]byte, len(calls))
 	var trim *upkeep
-	err := t.broker.transactOn(ctx, pool, func(s *session) {
+	err := t.broker.transactOn(ctx, from, func(s *session) {
 		for i, c := range calls {
 			function, arguments := c.function(t.name, false)
 			s.scan(function, arguments, &results[i])

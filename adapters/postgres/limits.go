@@ -21,8 +21,9 @@ type limitedClaim struct {
 	limiter *limits.Limiter
 
 	// The candidates that were read last.
-	seqs  []int64
-	tasks []limits.Task
+	seqs   []int64
+	tasks  []limits.Task
+	locked bool // there were some, but others had locked them
 
 	tokens []int64
 	slots  map[int64]*limits.Task // by the task's number
@@ -88,7 +89,9 @@ func (c *limitedClaim) run(reply *adapters.Reply) (again instant) {
 	}
 	until, atLimit := c.limiter.Claim(c.claim.Max, c.candidates, c.apply)
 	c.saveUsage()
-	reply.AtLimit = atLimit
+	if reply.AtLimit = atLimit; c.locked {
+		again = min(again, c.now+micros(lockedRetry))
+	}
 	return min(again, opens, cmp.Or(instantOf(until), never))
 }
 
@@ -122,6 +125,9 @@ func (c *limitedClaim) candidates(n int) []limits.Task {
 		c.seqs, c.tasks = append(c.seqs, seq), append(c.tasks, limits.Task{Queue: c.queue, Profile: profile, Lane: string(lane)})
 	})
 	c.flush()
+	if len(c.seqs) == 1 && seq == 0 {
+		c.locked, c.seqs, c.tasks = true, nil, nil
+	}
 	return c.tasks
 }
 

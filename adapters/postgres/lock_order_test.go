@@ -2,7 +2,6 @@ package postgres_test
 
 import (
 	"errors"
-	"fmt"
 	"testing"
 	"time"
 
@@ -65,40 +64,4 @@ func TestOutcomesLockTheirTreesInOneOrder(t *testing.T) {
 			expect.NoError(t, <-settled)
 		})
 	}
-}
-
-// Each exchange settles two claims, one by a success and one by a burial, and the other has them the other way round.
-func TestAWorkersExchangesTakeTurns(t *testing.T) {
-	t.Parallel()
-	url := newURL(testserver.Postgres(t))
-	q := open(t, connect(t, url), "q")
-	var claims [2][]*adapters.Delivery
-	for i := range claims {
-		q.send(message(fmt.Sprint("a", i)), message(fmt.Sprint("b", i)))
-		reply, err := q.Exchange(t.Context(), nil, adapters.Claim{Max: 2, Lease: time.Hour})
-		expect.NoError(t, err)
-		claims[i] = reply.Deliveries
-	}
-
-	// This stops each exchange that gets as far as its burial.
-	rival, err := application(t, url).Begin(t.Context())
-	expect.NoError(t, err)
-	_, err = rival.Exec(t.Context(), "LOCK "+schemaOf(url)+".completions")
-	expect.NoError(t, err)
-	settled := make(chan error, len(claims))
-	for i := range claims {
-		go func() {
-			settles := []adapters.Settle{attempt.Done(claims[i][0]), attempt.Bury(claims[1-i][1])}
-			reply, err := q.Exchange(t.Context(), settles, adapters.Claim{Lease: time.Hour})
-			settled <- errors.Join(err, batch.First(reply.Errors))
-		}()
-	}
-	var waiting, atTheBurial int
-	expect.Eventually(t, "both exchanges wait", func() bool {
-		const query = "SELECT count(*), count(relation) FROM pg_locks WHERE NOT granted"
-		expect.NoError(t, rival.QueryRow(t.Context(), query).Scan(&waiting, &atTheBurial))
-		return waiting == len(claims)
-	})
-	expect.Equal(t, "the exchanges that hold a claim's row and are about to ask for the other's", atTheBurial, 1)
-	expect.NoError(t, rival.Rollback(t.Context()), <-settled, <-settled)
 }

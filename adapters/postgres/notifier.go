@@ -31,9 +31,9 @@ type notifier struct {
 }
 
 type watched struct {
-	woken   chan struct{}
-	waiters int
-	mark    string // from the last poll
+	woken       chan struct{}
+	waiters     int
+	fingerprint string // from the last poll
 }
 
 func newNotifier(b *broker) *notifier {
@@ -100,7 +100,7 @@ func (n *notifier) poll() {
 			}
 		case <-time.After(time.Until(due)):
 			start := time.Now()
-			n.compareMarks()
+			n.compareFingerprints()
 			shortest = min(max(firstPoll, searchShare*time.Since(start)), pollInterval)
 			interval = min(4*interval, pollInterval)
 			due = start.Add(max(interval, shortest))
@@ -108,9 +108,9 @@ func (n *notifier) poll() {
 	}
 }
 
-// compareMarks wakes the queues that have changed since the last poll. If it cannot tell,
+// compareFingerprints wakes the queues that have changed since the last poll. If it cannot tell,
 // it wakes all, and their claims report the error.
-func (n *notifier) compareMarks() {
+func (n *notifier) compareFingerprints() {
 	var names []string
 	n.mu.Lock()
 	for name, w := range n.queues {
@@ -125,21 +125,21 @@ func (n *notifier) compareMarks() {
 
 	ctx, cancel := context.WithTimeout(n.broker.life, pollTimeout)
 	defer cancel()
-	var marks []string
+	var fingerprints []string
 	err := n.broker.transact(ctx, func(s *session) {
 		s.query("api_watch", args{names}, func(rows pgx.Rows) (err error) {
-			marks, err = pgx.CollectRows(rows, pgx.RowTo[string])
+			fingerprints, err = pgx.CollectRows(rows, pgx.RowTo[string])
 			return err
 		})
 	})
 	if err != nil {
-		marks = make([]string, len(names))
+		fingerprints = make([]string, len(names))
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for i, name := range names {
-		if w := n.queues[name]; err != nil || w.mark != marks[i] {
-			w.mark = marks[i]
+		if w := n.queues[name]; err != nil || w.fingerprint != fingerprints[i] {
+			w.fingerprint = fingerprints[i]
 			w.wake()
 		}
 	}

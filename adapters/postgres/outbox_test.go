@@ -111,6 +111,8 @@ func keepsGroupsInOrder(t *testing.T, url string) {
 	}
 	a.commit(tx)
 
+	// The emulator loses the order of a group if it is asked for messages while it takes others.
+	expect.Eventually(t, "all to be forwarded", func() bool { return a.counts()[adapters.Waiting] == groups*each })
 	ran, next := a.work(), [groups]int{0, 1, 2}
 	for range groups * each {
 		n := receive(t, ran)

@@ -35,9 +35,6 @@ type pace struct {
 
 	nextSearch, nextTrim time.Time
 	settled, untrimmed   int
-
-	worked bool // a claim has got tasks since the last wait
-	idle   *idleness
 }
 
 func restAfter(search time.Duration) time.Time {
@@ -117,34 +114,4 @@ func (p *pace) trimmed(u *upkeep) {
 	if u != nil {
 		p.nextTrim = restAfter(duration(u.search))
 	}
-}
-
-func (p *pace) noteWork() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.worked, p.idle = true, nil
-}
-
-func (p *pace) takeWork() (worked bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	worked, p.worked = p.worked, false
-	return worked
-}
-
-func (p *pace) suspend(idle *idleness) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.idle = idle
-}
-
-// resume returns what the last wait was waiting for when its time ran out, if this claim is the same.
-func (p *pace) resume(claim adapters.Claim) *idleness {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	idle := p.idle
-	if p.idle = nil; idle == nil || !idle.suits(claim) {
-		return nil
-	}
-	return idle
 }

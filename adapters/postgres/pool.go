@@ -42,3 +42,28 @@ func closePool(pool *pgxpool.Pool) {
 	case <-time.After(closeTimeout):
 	}
 }
+
+// lender lends connections.
+type lender interface {
+	AcquireFunc(ctx context.Context, use func(*pgxpool.Conn) error) error
+}
+
+// allButOne lends a pool's connections, and leaves one for the calls that renew leases.
+type allButOne struct {
+	pool *pgxpool.Pool
+	lent chan struct{}
+}
+
+func newAllButOne(pool *pgxpool.Pool) allButOne {
+	return allButOne{pool, make(chan struct{}, max(pool.Stat().MaxConns()-1, 1))}
+}
+
+func (a allButOne) AcquireFunc(ctx context.Context, use func(*pgxpool.Conn) error) error {
+	select {
+	case a.lent <- struct{}{}:
+		defer func() { <-a.lent }()
+		return a.pool.AcquireFunc(ctx, use)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

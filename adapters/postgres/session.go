@@ -38,34 +38,31 @@ type session struct {
 	err                   error
 }
 
-// transact runs a transaction on the broker's own connections. See [broker.transactOn].
+// transact runs a transaction that renews no lease. See [broker.transactOn].
 func (b *broker) transact(ctx context.Context, run func(*session)) error {
-	return b.transactOn(ctx, b.pool, run)
+	return b.transactOn(ctx, b.others, run)
 }
 
 // transactOn runs a transaction, and runs it again if it gave way to another one.
-func (b *broker) transactOn(ctx context.Context, pool *pgxpool.Pool, run func(*session)) error {
+func (b *broker) transactOn(ctx context.Context, from lender, run func(*session)) error {
 	if _, err := b.ready(ctx); err != nil {
 		return err
 	}
 	for tries := 1; ; tries++ {
 		s := &session{ctx: ctx, broker: b}
-		s.runOn(pool, run)
+		s.err = from.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { // it closes a connection that is left in a transaction
+			s.runOn(conn.Conn(), from != b.borrowed, run)
+			return s.err
+		})
 		if s.committed || !gaveWay(s.err) || !backoff.Sleep(ctx, lockBackoff.Delay(tries)) {
 			return b.explain(s.err, s.committed || s.commitSent && !rolledBack(s.err))
 		}
 	}
 }
 
-func (s *session) runOn(pool *pgxpool.Pool, run func(*session)) {
-	conn, err := pool.Acquire(s.ctx)
-	if err != nil {
-		s.err = err
-		return
-	}
-	defer conn.Release() // this closes a connection that is left in a transaction
-	s.conn = conn.Conn()
-	if pool == s.broker.pool {
+func (s *session) runOn(conn *pgx.Conn, own bool, run func(*session)) {
+	s.conn = conn
+	if own {
 		s.direct, s.err = isDirect(s.ctx, s.conn)
 	}
 
@@ -79,13 +76,15 @@ func (s *session) runOn(pool *pgxpool.Pool, run func(*session)) {
 	case s.conn.IsClosed() || sqlState(s.err) == readOnlyTransaction:
 		// The server has restarted, or is no longer the primary, and the other connections are no better.
 		_ = s.conn.Close(s.ctx)
-		if s.ctx.Err() == nil && pool == s.broker.pool {
+		if s.ctx.Err() == nil && own {
 			s.broker.reconnect()
 		}
 	default:
 		_ = s.conn.PgConn().Exec(s.ctx, "ROLLBACK").Close()
 	}
 }
+
+const keepAlive = "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3"
 
 // isDirect knows a pooler by the process id that it makes up for its client.
 func isDirect(ctx context.Context, conn *pgx.Conn) (bool, error) {
@@ -100,6 +99,11 @@ func isDirect(ctx context.Context, conn *pgx.Conn) (bool, error) {
 		return false, err
 	}
 	direct = pid == conn.PgConn().PID()
+	if direct { // the server then notices a client that has vanished in the middle of a call, and frees its locks
+		if _, err := conn.Exec(ctx, keepAlive); err != nil {
+			return false, err
+		}
+	}
 	known[key] = direct
 	return direct, nil
 }

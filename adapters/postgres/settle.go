@@ -38,11 +38,25 @@ var verbNames = map[adapters.Verb]string{
 	adapters.Renew: "check", adapters.Done: "done", adapters.Release: "release", adapters.Bury: "bury", adapters.Leave: "leave",
 }
 
+// record turns a success whose children do not fit into a burial that says so.
 func (s settle) record() settleRecord {
+	if err := s.checkGrowth(); err != nil {
+		s.Settle = &adapters.Settle{Verb: adapters.Bury, Tally: s.Tally, Error: err.Error()}
+	}
 	return settleRecord{
 		Seq: s.seq, Token: s.token, Verb: verbNames[s.Verb], Delay: micros(max(s.Delay, 0)), Error: bytea(s.Error),
 		Result: s.Result, Growth: growthOf(s.Growth), Completing: s.completing.Load(), tally: tally(s.Tally),
 	}
+}
+
+func (s settle) checkGrowth() error {
+	if s.Growth == nil {
+		return nil
+	}
+	if err := checkRows(s.Growth.Rows); err != nil {
+		return fmt.Errorf("the children that the job added: %w", err)
+	}
+	return nil
 }
 
 // answer returns what a reason from the server means for a settle.
@@ -83,11 +97,6 @@ func (t *table) settleAll(s *session, settles []adapters.Settle, c adapters.Clai
 		})
 	}
 
-	if len(all) > 0 {
-		// A worker's exchanges may overlap, and would lock its tasks and their claims in opposite orders. They
-		// take turns at the server, where a connection that has stopped answering holds up no other.
-		s.statement("SELECT pg_advisory_xact_lock($1::bigint)", args{t.settleLock}, nil)
-	}
 	lockTops(s, all)
 	for len(all) > 0 {
 		// A worker may have a task twice, under a lease that it lost and under a new one.
@@ -103,8 +112,13 @@ func (t *table) settleAll(s *session, settles []adapters.Settle, c adapters.Clai
 			function, arguments := t.finishCall(successes)
 			call(function, successes, arguments)
 		}
-		if len(others) > 0 {
-			call("api_settle", others, args{t.name, toJSON(column(others, settle.record))})
+		for len(others) > 0 { // one call can carry only so many children
+			end := len(others)
+			if i := slices.IndexFunc(others, hasManyChildren); i >= 0 {
+				end = i + 1
+			}
+			call("api_settle", others[:end], args{t.name, toJSON(column(others[:end], settle.record))})
+			others = others[end:]
 		}
 		t.settleSlots(s, all[:n], c)
 		all = all[n:]
@@ -125,6 +139,15 @@ func lockTops(s *session, settles []settle) {
 	if needed {
 		s.do("api_lock_tops", args{seqs})
 	}
+}
+
+// hasManyChildren tells whether a call with a full batch of settles like this one would be too large.
+func hasManyChildren(s settle) bool {
+	size := 0
+	for i := 0; s.Growth != nil && i < len(s.Growth.Rows); i++ {
+		size += len(s.Growth.Rows[i].Payload)
+	}
+	return size > maxCallBytes/adapters.MaxPage
 }
 
 // sortSettles tells which function takes each settle.

@@ -2,8 +2,7 @@ package postgres
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -16,7 +15,8 @@ type table struct {
 	history adapters.History
 	pace    pace
 
-	settleLock int64 // the key of an advisory lock that is this value's alone
+	worked atomic.Bool              // a claim has got tasks since the last wait
+	idle   atomic.Pointer[idleness] // of the last wait, if its time ran out
 }
 
 // Check implements [adapters.Table].
@@ -81,55 +81,8 @@ func (t *table) exchange(ctx context.Context, settles []adapters.Settle, claim a
 		return adapters.Reply{}, 0, err
 	}
 	if len(reply.Deliveries) > 0 {
-		t.pace.noteWork()
+		t.worked.Store(true)
+		t.idle.Store(nil)
 	}
 	return reply, next, nil
-}
-
-// wait claims again whenever there is a reason to, until it gets something.
-func (t *table) wait(ctx context.Context, claim adapters.Claim) (last adapters.Reply, err error) {
-	over := time.After(claim.Wait)
-	defer t.broker.notifier.watch(t.name, t.pace.takeWork())()
-
-	// A wait that follows a fruitless one goes on from there, so that an idle queue costs no query.
-	idle := t.pace.resume(claim)
-	for {
-		if idle == nil {
-			woken := t.broker.notifier.listen(t.name)
-			reply, next, err := t.exchange(ctx, nil, claim)
-			if err != nil || len(reply.Deliveries) > 0 {
-				return reply, err
-			}
-			now := time.Now()
-			idle = &idleness{reply: reply, claim: claim, woken: woken, since: now, until: now.Add(next)}
-		}
-		select {
-		case <-idle.woken:
-		case <-time.After(time.Until(idle.until)):
-		case <-over:
-			t.pace.suspend(idle)
-			return idle.reply, nil
-		case <-claim.Interrupt:
-			return idle.reply, nil
-		case <-t.broker.life.Done():
-			return idle.reply, errClosed
-		case <-ctx.Done():
-			return idle.reply, t.broker.explain(ctx.Err(), false)
-		}
-		idle = nil
-	}
-}
-
-var errClosed = errors.New("the Postgres broker is closed")
-
-// idleness is what a claim that found nothing waits for.
-type idleness struct {
-	reply        adapters.Reply
-	claim        adapters.Claim
-	woken        <-chan struct{}
-	since, until time.Time
-}
-
-func (i *idleness) suits(claim adapters.Claim) bool {
-	return time.Since(i.since) > pollInterval && i.claim.Limits == claim.Limits && slices.Equal(i.claim.Profiles, claim.Profiles)
 }

@@ -130,9 +130,12 @@ var completionErrors = map[string]error{"SQ001": adapters.ErrCompleted, "SQ002":
 
 // CompleteInTx implements [adapters.TxTable].
 func (t *table) CompleteInTx(ctx context.Context, tx adapters.Tx, s adapters.Settle) error {
-	r := receiptOf(s.Delivery)
-	r.completing.Store(true)
-	_, err := t.broker.callInTx(ctx, tx, "api_complete", args{r.seq, r.token, toJSON(settle{Settle: &s, receipt: r}.record())})
+	done := settle{Settle: &s, receipt: receiptOf(s.Delivery)}
+	if err := done.checkGrowth(); err != nil {
+		return err
+	}
+	done.completing.Store(true)
+	_, err := t.broker.callInTx(ctx, tx, "api_complete", args{done.seq, done.token, toJSON(done.record())})
 	return cmp.Or(completionErrors[sqlState(err)], err)
 }
 

@@ -21,6 +21,10 @@ BEGIN
     );
 END $$;
 
+-- Tells whether find_fronts has found any task.
+CREATE FUNCTION has_task_at(_fronts bigint[]) RETURNS boolean IMMUTABLE
+RETURN EXISTS (SELECT FROM generate_series(3, cardinality(_fronts), 3) AS i WHERE _fronts[i] > 0);
+
 -- Locks the best tasks that wait at or behind some fronts, and returns where their rows are.
 CREATE FUNCTION lock_next(_queue text, _profiles text[], _fronts bigint[], _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -57,21 +61,24 @@ BEGIN
     RETURN EXISTS (SELECT FROM queues WHERE name = _queue AND paused);
 END $$;
 
--- Leases the best tasks at or behind some fronts. If _fronts is NULL, it searches for them, and tells how long that took.
+-- Leases the best tasks at or behind some fronts. If _fronts is NULL, it searches for them,
+-- and tells how long that took and whether it saw a task.
 CREATE FUNCTION api_claim(
     _queue text, _most int, _token bigint, _lease bigint,
-    INOUT _profiles text[], INOUT _fronts bigint[], OUT _paused boolean, OUT _search bigint
+    INOUT _profiles text[], INOUT _fronts bigint[], OUT _paused boolean, OUT _search bigint, OUT _seen boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
 BEGIN
     _paused := is_paused(_queue);
     _search := 0;
+    _seen := false;
     IF _paused THEN
         RETURN;
     ELSIF _fronts IS NULL THEN
         SELECT * INTO _profiles, _fronts FROM find_fronts(_queue, _profiles, _now);
         _search := now_micros() - _now;
+        _seen := has_task_at(_fronts);
     END IF;
     PERFORM lease_rows(_queue, lock_next(_queue, _profiles, _fronts, _most), _token, _now + _lease);
 END $$;

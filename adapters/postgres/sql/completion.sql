@@ -36,8 +36,8 @@ BEGIN
     RETURN json_populate_record(NULL::settle, _json);
 END $$;
 
--- Returns a task that the caller has locked as it really stands. The caller saves it.
-CREATE FUNCTION brought_up_to_date(_t task_states, _now bigint) RETURNS task_states LANGUAGE plpgsql AS $$
+-- Applies a completion to a task that the caller has locked, or else the end of its delay or lease. The caller saves it.
+CREATE FUNCTION complete_or_catch_up(_t task_states, _now bigint) RETURNS task_states LANGUAGE plpgsql AS $$
 DECLARE
     _completion settle;
 BEGIN

@@ -21,7 +21,7 @@ BEGIN
     END IF;
 END $$;
 
--- Returns, for each queue, a text that changes whenever the queue does.
+-- Returns, for each queue, a fingerprint that changes whenever the queue does.
 CREATE FUNCTION api_watch(_queues text[]) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF current_setting('transaction_read_only') = 'on' THEN -- an idle worker must notice a failover too

@@ -102,7 +102,7 @@ BEGIN
 END $$;
 
 -- Returns a row for each guard that does not hold. The reason is conflict, repeat, duplicate, or
--- busy if it would have to wait for a key and may not. It takes the keys and writes the records of the others.
+-- busy for all with a key if one would have to wait and may not. It takes the keys and writes the records of the others.
 CREATE FUNCTION check_guards(_queue text, _guards guard[], _ids text[], _seqs bigint[], _may_wait boolean, _now bigint)
 RETURNS TABLE (_first int, _last int, _reason text, _holder text) LANGUAGE plpgsql AS $$
 DECLARE

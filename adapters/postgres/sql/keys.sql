@@ -21,17 +21,11 @@ BEGIN
     END LOOP;
 END $$;
 
--- Is take_keys, but gives NULL for a key rather than wait for another transaction.
+-- Is take_keys, but rather than wait for another transaction it takes no key, and returns NULL.
 CREATE FUNCTION try_keys(_queue text, _keys text[], _ids text[], _seqs bigint[], _expiries bigint[], _now bigint)
 RETURNS unique_keys[] LANGUAGE plpgsql SET lock_timeout = '2ms' AS $$
-DECLARE
-    _half int := cardinality(_keys) / 2;
 BEGIN
     RETURN take_keys(_queue, _keys, _ids, _seqs, _expiries, _now);
 EXCEPTION WHEN lock_not_available THEN
-    IF _half = 0 THEN
-        RETURN ARRAY[NULL::unique_keys];
-    END IF;
-    RETURN try_keys(_queue, _keys[:_half], _ids[:_half], _seqs[:_half], _expiries[:_half], _now)
-        || try_keys(_queue, _keys[_half + 1:], _ids[_half + 1:], _seqs[_half + 1:], _expiries[_half + 1:], _now);
+    RETURN NULL;
 END $$;

@@ -50,7 +50,7 @@ BEGIN
     ON CONFLICT (scope) DO UPDATE SET expires = excluded.expires, usage = excluded.usage;
 END $$;
 
--- Locks the first tasks in line, and returns them in order.
+-- Locks the first tasks in line, and returns them in order. If others have locked all, it returns the number zero.
 CREATE FUNCTION api_candidates(_queue text, _profiles text[], _most int) RETURNS TABLE (_seq bigint, _profile text, _lane bytea)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -59,6 +59,9 @@ DECLARE
 BEGIN
     SELECT * INTO _profiles, _fronts FROM find_fronts(_queue, _profiles, now_micros());
     _rows := lock_next(_queue, _profiles, _fronts, _most);
+    IF cardinality(_rows) = 0 AND has_task_at(_fronts) THEN
+        RETURN QUERY VALUES (0::bigint, '', ''::bytea);
+    END IF;
     RETURN QUERY SELECT seq, profile, lane FROM task_states WHERE ctid = ANY (_rows) ORDER BY priority DESC, due, seq;
 END $$;
 

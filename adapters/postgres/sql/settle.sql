@@ -58,16 +58,23 @@ BEGIN
     ));
 END $$;
 
--- Notes that tasks have been settled, given the token of each.
+-- Notes that tasks have been settled, given the token of each. It waits for no other settle of the
+-- same claim: a row of leases that is left over goes when it expires.
 CREATE FUNCTION count_settled(_queue text, _tokens bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _row tid;
+    _unsettled int;
 BEGIN
     IF _tokens[1] <> ANY (_tokens) THEN
-        PERFORM count_settled(_queue, array_agg(token)) FROM unnest(_tokens) AS token GROUP BY token ORDER BY token;
+        PERFORM count_settled(_queue, array_agg(token)) FROM unnest(_tokens) AS token GROUP BY token;
         RETURN;
     END IF;
-    DELETE FROM leases WHERE queue = _queue AND token = _tokens[1] AND unsettled <= cardinality(_tokens);
-    IF NOT FOUND THEN
-        UPDATE leases SET unsettled = unsettled - cardinality(_tokens) WHERE queue = _queue AND token = _tokens[1];
+    SELECT ctid, unsettled - cardinality(_tokens) INTO _row, _unsettled FROM leases
+    WHERE queue = _queue AND token = _tokens[1] FOR UPDATE SKIP LOCKED;
+    IF _unsettled <= 0 THEN
+        DELETE FROM leases WHERE ctid = _row;
+    ELSIF FOUND THEN
+        UPDATE leases SET unsettled = _unsettled WHERE ctid = _row;
     END IF;
 END $$;
 
@@ -170,7 +177,6 @@ BEGIN
         END IF;
         _settled := _settled || array_fill(_group.lease, ARRAY[_group.tasks::int]);
     END LOOP;
-    PERFORM count_settled(_queue, _settled);
 
     IF _holders IS NOT NULL THEN
         DELETE FROM unique_keys WHERE seq = ANY (_holders);
@@ -178,6 +184,7 @@ BEGIN
     IF _notices IS NOT NULL THEN
         PERFORM propagate(_notices, _now);
     END IF;
+    PERFORM count_settled(_queue, _settled);
     IF cardinality(_done) < cardinality(_seqs) THEN
         RETURN QUERY SELECT * FROM refusals(_seqs, _tokens, _done);
     END IF;
@@ -211,7 +218,7 @@ BEGIN
     RETURN enqueue(_t, _now);
 END $$;
 
--- Takes the settles that the other two do not. A task that its job has completed in a transaction
+-- Takes all settles but renewals and plain successes. A task that its job has completed in a transaction
 -- succeeds, whatever the settle says, and the verb check does nothing but that. While that transaction
 -- is open, the reason is busy.
 CREATE FUNCTION api_settle(_queue text, _json json) RETURNS TABLE (_position int, _reason text) LANGUAGE plpgsql AS $$

@@ -193,7 +193,8 @@ DECLARE
     _unwanted bigint[];
 BEGIN
     FOREACH _in IN ARRAY _inboxes LOOP
-        SELECT * INTO _t FROM task_states WHERE seq = _in.seq FOR UPDATE;
+        -- A signal takes no lease away, so it need not wait for a job that is completing the task.
+        SELECT * INTO _t FROM task_states WHERE seq = _in.seq FOR NO KEY UPDATE;
         CONTINUE WHEN NOT FOUND;
         IF _in.remove_dormant AND _t.state = 'dormant' AND _in.unblocks < _t.waits THEN
             _unwanted := _unwanted || _t.seq;

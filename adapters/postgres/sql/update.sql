@@ -56,7 +56,7 @@ BEGIN
     FOR _u IN SELECT * FROM json_populate_recordset(NULL::row_update, _json) LOOP
         _position := _position + 1;
         _old := lock_task(_queue, _u.id);
-        _t := brought_up_to_date(_old, _now);
+        _t := complete_or_catch_up(_old, _now);
         IF has_run(_t.state) AND NOT has_run(_old.state) THEN -- its job had completed it
             PERFORM propagate(save(ARRAY[_old], ARRAY[_t], _now), _now);
             _old := lock_task(_queue, _u.id);

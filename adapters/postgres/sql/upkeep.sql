@@ -30,7 +30,7 @@ BEGIN
         _olds := ARRAY(SELECT t FROM task_states t WHERE seq = ANY (_l.seqs) AND lease = _l.token AND expires <= _now FOR UPDATE SKIP LOCKED);
         _news := NULL;
         FOREACH _t IN ARRAY _olds LOOP
-            _news := _news || brought_up_to_date(_t, _now);
+            _news := _news || complete_or_catch_up(_t, _now);
         END LOOP;
         PERFORM propagate(save(_olds, _news, _now), _now);
 
@@ -82,11 +82,11 @@ DECLARE
     _oldest bigint := earliest(_queue, 'finished');
     _oldest_awaited bigint := earliest(_queue, 'awaited');
     _changes bigint;
-    _kept bigint;
-    _kept_bytes bigint;
+    _history_tasks bigint;
+    _history_bytes bigint;
 BEGIN
     SELECT count(*), sum(tasks) FILTER (WHERE state = 'finished'), sum(bytes) FILTER (WHERE state = 'finished')
-    INTO _changes, _kept, _kept_bytes FROM task_counts WHERE queue = _queue;
+    INTO _changes, _history_tasks, _history_bytes FROM task_counts WHERE queue = _queue;
     _has_lanes := EXISTS (SELECT FROM lanes WHERE queue = _queue);
     _next := least(_delay_end, _lease_end, _now + 3600000000) - _now;
     _search := now_micros() - _now;
@@ -101,8 +101,8 @@ BEGIN
         RETURN;
     END IF;
     -- Trimming a little more than is needed spares most calls the work.
-    _count := CASE WHEN _kept > _count THEN _kept - _count + _count / 64 ELSE 0 END;
-    _bytes := CASE WHEN _kept_bytes > _bytes AND _bytes > 0 THEN _kept_bytes - _bytes + _bytes / 64 ELSE 0 END;
+    _count := CASE WHEN _history_tasks > _count THEN _history_tasks - _count + _count / 64 ELSE 0 END;
+    _bytes := CASE WHEN _history_bytes > _bytes AND _bytes > 0 THEN _history_bytes - _bytes + _bytes / 64 ELSE 0 END;
     IF _count > 0 OR _bytes > 0 OR _oldest <= _now - _age THEN
         PERFORM trim_state(_queue, 'finished', _oldest, _now - _age, _count, _bytes, _most, _now);
     END IF;

@@ -88,7 +88,8 @@ func (f *forwarder) forwardBatch() error {
 		return err
 	}
 	if f.failures.Load() == 0 { // one task is enough to probe a broker that fails
-		rest, _ := f.exchange(f.calls, nil, adapters.Claim{Max: forwardBatch - 1, Lease: lease})
+		// Claims with limits take turns, so this one skips no task that another forwarder is looking at.
+		rest, _ := f.exchange(f.calls, nil, adapters.Claim{Max: forwardBatch - 1, Lease: lease, Limits: new(adapters.Limits)})
 		deliveries = append(deliveries, rest...)
 	}
 

@@ -14,6 +14,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/support/allowance"
+	"github.com/slmq/go-slmq/internal/support/nowait"
 )
 
 const (
@@ -104,7 +105,7 @@ func (d *Driver) try(ctx context.Context, messages []adapters.Message, timeout t
 		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, adapters.ErrUnreachable) {
 			errs[i] = fmt.Errorf("%w: %w", adapters.ErrUnreachable, err)
 		}
-		if errors.Is(errs[i], adapters.ErrUnreachable) {
+		if errors.Is(errs[i], adapters.ErrUnreachable) && !errors.Is(errs[i], nowait.ErrWouldWait) {
 			outage = errs[i]
 		}
 	}

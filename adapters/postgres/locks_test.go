@@ -1,0 +1,93 @@
+package postgres_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+func TestBesideOtherLocks(t *testing.T) {
+	onOneServer(t, map[string]func(*testing.T, string){
+		"SettlesOfOneClaim":     settlesOfOneClaimDoNotWait,
+		"LockedTask":            func(t *testing.T, url string) { findsATaskThatWasLocked(t, url) },
+		"LockedTaskUnderALimit": func(t *testing.T, url string) { findsATaskThatWasLocked(t, url, slmq.Limit{Running: 5}) },
+		"RenewalWhileReadsHang": renewsWhileReadsHang,
+		"KeyIsNoOutage":         aTakenKeyIsNoOutage,
+		"TooManyChildren":       buriesWhatAddsTooMuch,
+	})
+}
+
+// lock runs a statement on slmq's tables, in a transaction that stays open.
+func (a *app) lock(statement string) pgx.Tx {
+	a.t.Helper()
+	tx := a.begin()
+	_, err := tx.Exec(a.t.Context(), "SET LOCAL search_path = "+schemaOf(a.url)+"; "+statement)
+	expect.NoError(a.t, err)
+	return tx
+}
+
+func settlesOfOneClaimDoNotWait(t *testing.T, url string) {
+	h := hold(t, url, time.Hour)
+	h.lock("SELECT FROM leases FOR UPDATE")
+	expect.NoError(t, h.settle(h.Delivery, adapters.Done))
+	expect.Equal(t, "running", h.counts()[adapters.Running], 0)
+}
+
+func findsATaskThatWasLocked(t *testing.T, url string, options ...slmq.Option) {
+	a := newApp(t, url)
+	id := a.Push("mail", 1)[0]
+	tx := a.lock("SELECT FROM task_states FOR UPDATE")
+	second := a.Push("mail", 1)[0]
+	a.Start(rig.Job(func(context.Context, int) error { return nil }, options...), "mail")
+	a.awaitStatus(second, slmq.StatusFinished)
+	time.Sleep(1500 * time.Millisecond) // after which no poll has anything new to tell
+	expect.NoError(t, tx.Rollback(t.Context()))
+	a.awaitStatus(id, slmq.StatusFinished)
+}
+
+func renewsWhileReadsHang(t *testing.T, url string) {
+	h := hold(t, url, time.Hour)
+	tx := h.lock("LOCK TABLE task_bodies")
+	for range 8 {
+		go func() { _, _ = h.Find(t.Context(), "a") }()
+	}
+	observer := application(t, url)
+	expect.Eventually(t, "the reads to wait", func() bool {
+		return ask[int](t, observer, `SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, tx.Conn().PgConn().PID()) >= 3
+	})
+	expect.NoError(t, h.settle(h.Delivery, adapters.Renew), tx.Rollback(t.Context()))
+}
+
+func aTakenKeyIsNoOutage(t *testing.T, url string) {
+	a := newAppWith(t, url, queuemanager.Config{URL: url, Defaults: queuemanager.QueueConfig{Fallback: rig.SQLite(t)}})
+	tx := a.begin()
+	var tasks []slmq.Task
+	for n := range 500 {
+		tasks = append(tasks, slmq.NewTask("job", n, slmq.Unique(strconv.Itoa(n))))
+		a.mustPushIn(tx, n, slmq.Unique(strconv.Itoa(n)))
+	}
+	_, err := a.Pusher().Queue("mail").PushTasks(t.Context(), tasks...)
+	expect.ErrorContains(t, err, "an open transaction has taken the unique key")
+	expect.Equal(t, "warnings of an outage", a.Logs.FilterMessageSnippet("cannot be reached").Len(), 0)
+}
+
+func buriesWhatAddsTooMuch(t *testing.T, url string) {
+	h := hold(t, url, time.Hour)
+	child := adapters.Node{Queue: "mail", Message: message("")}
+	child.Payload = make([]byte, adapters.MaxPayload)
+	settle := adapters.Settle{Delivery: h.Delivery, Verb: adapters.Done, Children: slices.Repeat([]adapters.Node{child}, 9)}
+	_, err := h.Exchange(t.Context(), []adapters.Settle{settle}, adapters.Claim{})
+	expect.NoError(t, err)
+	expect.ErrorContains(t, errors.New(h.task("a").Error), "is over the limit")
+}
