@@ -33,7 +33,9 @@ const (
 var passingClasses = []string{"08", "40", "53", "55", "57", "58"}
 
 // poolerRefusals are the texts of those errors of PgBouncer that do not pass.
-var poolerRefusals = []string{"authentication failed", "no such database", "no such user", "unsupported startup parameter", "not allowed", "config error"}
+var poolerRefusals = []string{
+	"authentication failed", "no such database", "no such user", "unsupported startup parameter", "not allowed", "config error",
+}
 
 // sqlState returns the code of an error from the server, by pgx or by lib/pq, or "".
 func sqlState(err error) string {

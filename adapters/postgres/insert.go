@@ -183,7 +183,9 @@ func (c *insertCall) function(queue string, mayWait bool) (string, args) {
 	plain.Profile, plain.Priority, plain.Delay, plain.Awaited = r.Profile, r.Priority, r.Delay, r.Awaited
 	otherLane := func(lane []byte) bool { return !bytes.Equal(lane, c.lanes[0]) }
 	if len(c.states) == 1 && c.guards == nil && r.SharesState(&plain) && !slices.ContainsFunc(c.lanes, otherLane) {
-		return "api_insert_plain", args{queue, r.Profile, r.Priority, micros(max(r.Delay, 0)), r.Awaited, c.lanes[0], c.ids, c.headers, c.payloads}
+		return "api_insert_plain", args{
+			queue, r.Profile, r.Priority, micros(max(r.Delay, 0)), r.Awaited, c.lanes[0], c.ids, c.headers, c.payloads,
+		}
 	}
 	var guards json.RawMessage
 	if c.guards != nil {

@@ -101,7 +101,7 @@ func pushesStraight(t *testing.T, url string) {
 // keepsGroupsInOrder has two processes forward.
 func keepsGroupsInOrder(t *testing.T, url string) {
 	sqs := "sqs://us-east-1?create=true&endpoint=http://" + testserver.Moto(t).Addr
-	config := withOutbox(url, queuemanager.QueueConfig{URL: sqs, Name: "mail.fifo"})
+	config := withOutbox(url, queuemanager.QueueConfig{URL: sqs, Name: "mail.fifo", Concurrency: 1}) // the emulator lets overlapping receives share a group
 	a := newAppWith(t, url, config)
 	newAppWith(t, url, config)
 	const groups, each = 3, 8
@@ -111,8 +111,6 @@ func keepsGroupsInOrder(t *testing.T, url string) {
 	}
 	a.commit(tx)
 
-	// The emulator loses the order of a group if it is asked for messages while it takes others.
-	expect.Eventually(t, "all to be forwarded", func() bool { return a.counts()[adapters.Waiting] == groups*each })
 	ran, next := a.work(), [groups]int{0, 1, 2}
 	for range groups * each {
 		n := receive(t, ran)

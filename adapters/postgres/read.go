@@ -36,7 +36,9 @@ func (d *description) take() (row adapters.Row, decoded bool) {
 
 // readRows calls a function whose last columns are a description. A task whose header cannot
 // be decoded is read again with its payload.
-func (t *table) readRows(ctx context.Context, function string, arguments args, whole bool, firstColumns ...any) (rows []adapters.Row, err error) {
+func (t *table) readRows(ctx context.Context, function string, arguments args, whole bool, firstColumns ...any) (
+	rows []adapters.Row, err error,
+) {
 	var undecoded []int
 	err = t.broker.transact(ctx, func(s *session) {
 		rows, undecoded = nil, nil
@@ -89,8 +91,8 @@ func (t *table) List(ctx context.Context, query adapters.Query) ([]adapters.Row,
 		}
 	}
 	var last *int64
-	rows, err := t.readRows(ctx, "api_list",
-		args{t.name, orNull(string(query.Status)), orNull(query.Profile), bytesOrNull(query.Job), low, high, newest, int32(query.Limit)}, false, &last)
+	filter := args{t.name, orNull(string(query.Status)), orNull(query.Profile), bytesOrNull(query.Job)}
+	rows, err := t.readRows(ctx, "api_list", append(filter, low, high, newest, int32(query.Limit)), false, &last)
 	switch {
 	case err != nil:
 		return nil, "", err

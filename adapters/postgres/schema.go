@@ -88,8 +88,8 @@ func (b *broker) prepare(ctx context.Context, mayCreate bool) (id string, create
 	defer conn.Release()
 
 	var exists bool
-	err = conn.QueryRow(ctx, `SELECT `+identitySQL+`, EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'slmq_version')`,
-		pgx.QueryExecModeExec, b.schema).Scan(&id, &exists)
+	const existsSQL = `EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'slmq_version')`
+	err = conn.QueryRow(ctx, `SELECT `+identitySQL+`, `+existsSQL, pgx.QueryExecModeExec, b.schema).Scan(&id, &exists)
 	switch {
 	case err != nil:
 		return "", false, b.explain(err, false)

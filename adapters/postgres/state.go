@@ -177,7 +177,8 @@ func stateOf(r *adapters.Row) taskState {
 		Queue: r.Queue, Profile: r.Profile, Priority: r.Priority, Pushed: instantOf(r.PushedAt), Due: instantOf(r.DueAt),
 		At: instantOf(r.EndedAt), Delay: micros(r.Delay), Progress: r.Progress, Waits: r.Waits, Awaited: r.Awaited,
 		Member: r.Member, HasKey: r.KeepsKey(), Error: bytea(r.Error), Result: r.Result, Failures: failuresOf(r.Failures),
-		Links: linksOf(r.Links), CauseID: r.Cause.ID, CauseError: bytea(r.Cause.Error), tally: tally(r.Tally), counters: counters(r.Counters),
+		Links: linksOf(r.Links), CauseID: r.Cause.ID, CauseError: bytea(r.Cause.Error),
+		tally: tally(r.Tally), counters: counters(r.Counters),
 	}
 	switch r.State {
 	case adapters.StateDormant, adapters.StateForwarded, adapters.StateBuried, adapters.StateRan:

@@ -24,7 +24,10 @@ type recordWrite struct {
 }
 
 func recordWriteOf(txn int, part string, w *adapters.Write) recordWrite {
-	return recordWrite{txn, bytea(part), bytea(w.Name), w.Expect, w.Value, w.Delete, w.Version, micros(max(w.TTL, 0)), bytea(w.Index), micros(w.Due)}
+	return recordWrite{
+		Txn: txn, Part: bytea(part), Name: bytea(w.Name), Expect: w.Expect, Value: w.Value, Delete: w.Delete,
+		Version: w.Version, TTL: micros(max(w.TTL, 0)), Index: bytea(w.Index), Due: micros(w.Due),
+	}
 }
 
 // Get implements [adapters.Store].
@@ -55,7 +58,9 @@ func (b *broker) Commit(ctx context.Context, txns []adapters.Txn) []error {
 		errs = nil
 		var refused int
 		for _, writes := range writeRuns(txns) {
-			s.each("api_commit", args{toJSON(writes)}, []any{&refused}, func() { errs = batch.Set(errs, len(txns), refused, adapters.ErrConflict) })
+			s.each("api_commit", args{toJSON(writes)}, []any{&refused}, func() {
+				errs = batch.Set(errs, len(txns), refused, adapters.ErrConflict)
+			})
 		}
 	})
 	if err != nil {
@@ -92,7 +97,8 @@ func (b *broker) Due(ctx context.Context, index string, within time.Duration, mo
 		records = nil
 		var r adapters.Record
 		var part, name []byte
-		s.each("api_due", args{[]byte(index), micros(within), int32(min(max(most, 0), math.MaxInt32))}, []any{&part, &name, &r.Version, &r.Value}, func() {
+		arguments := args{[]byte(index), micros(within), int32(min(max(most, 0), math.MaxInt32))}
+		s.each("api_due", arguments, []any{&part, &name, &r.Version, &r.Value}, func() {
 			r.Key = adapters.Key{Part: string(part), Name: string(name)}
 			records = append(records, r)
 		})

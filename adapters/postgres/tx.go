@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"reflect"
-	"strconv"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -75,7 +75,7 @@ func (b *broker) callInTx(ctx context.Context, tx adapters.Tx, function string, 
 	if !ok {
 		return nil, adapters.Unsupported("%s: the transaction is not from postgres.Tx", b.location)
 	}
-	query := "SELECT CASE WHEN " + identitySQL + " = $" + strconv.Itoa(len(arguments)+1) + " THEN " + b.callOf(function, len(arguments)) + "::text END"
+	query := fmt.Sprintf("SELECT CASE WHEN %s = $%d THEN %s::text END", identitySQL, len(arguments)+1, b.callOf(function, len(arguments)))
 	for tried := ""; ; {
 		id, err := b.ready(ctx)
 		if err != nil {

@@ -77,7 +77,8 @@ func (t *table) Update(ctx context.Context, updates []adapters.Update) []error {
 // Reserve implements [adapters.Table].
 func (t *table) Reserve(ctx context.Context, ids []string, counts []int) (numbers []int, err error) {
 	err = t.broker.transact(ctx, func(s *session) {
-		s.query("api_reserve", args{t.name, findable(ids), column(counts, func(n int) int32 { return int32(n) })}, func(rows pgx.Rows) (err error) {
+		arguments := args{t.name, findable(ids), column(counts, func(n int) int32 { return int32(n) })}
+		s.query("api_reserve", arguments, func(rows pgx.Rows) (err error) {
 			numbers, err = pgx.CollectRows(rows, pgx.RowTo[int])
 			return err
 		})

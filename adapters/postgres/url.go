@@ -129,7 +129,8 @@ func hasSeveralHosts(c *pgconn.Config) bool {
 func explainParseError(err error) error {
 	_, reason, _ := strings.Cut(err.Error(), "`: ")
 	if strings.HasPrefix(reason, "failed to parse") || strings.HasPrefix(reason, "invalid port") {
-		reason = `write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with characters such as "@", "/" and "%" in the password percent-encoded`
+		reason = `write postgres://USER:PASSWORD@HOST:PORT/DATABASE, ` +
+			`with characters such as "@", "/" and "%" in the password percent-encoded`
 	}
 	return errors.New("the Postgres URL is not valid: " + reason)
 }

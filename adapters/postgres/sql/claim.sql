@@ -4,14 +4,16 @@
 -- The fronts of a line are an array of profiles, and an array with three entries for each of them:
 -- the negated priority, the due time and the number from which its tasks are looked for.
 
--- Finds the first task of each profile, or of all if _profiles is NULL. For one that has none, it
--- returns where a new task would be.
-CREATE FUNCTION find_fronts(_queue text, INOUT _profiles text[], _now bigint, OUT _fronts bigint[]) LANGUAGE plpgsql AS $$
+-- Returns all of a queue's profiles if _chosen is NULL.
+CREATE FUNCTION profiles_of(_queue text, _chosen text[]) RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
-    IF _profiles IS NULL THEN
-        _profiles := ARRAY(SELECT profile FROM task_counts WHERE queue = _queue UNION SELECT 'default');
-    END IF;
-    _fronts := ARRAY(
+    RETURN coalesce(_chosen, ARRAY(SELECT profile FROM task_counts WHERE queue = _queue UNION SELECT 'default'));
+END $$;
+
+-- Finds the first task of each profile. For one that has none, it returns where a new task would be.
+CREATE FUNCTION find_fronts(_queue text, _profiles text[], _now bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
         SELECT unnest(coalesce((
             SELECT ARRAY[-priority::bigint, due, seq] FROM task_states
             WHERE state = 'ready' AND queue = _queue AND profile = name AND expires IS NULL
@@ -76,7 +78,8 @@ BEGIN
     IF _paused THEN
         RETURN;
     ELSIF _fronts IS NULL THEN
-        SELECT * INTO _profiles, _fronts FROM find_fronts(_queue, _profiles, _now);
+        _profiles := profiles_of(_queue, _profiles);
+        _fronts := find_fronts(_queue, _profiles, _now);
         _search := now_micros() - _now;
         _seen := has_task_at(_fronts);
     END IF;
@@ -95,14 +98,16 @@ BEGIN
     SELECT seq, due, _now - due, priority, profile, recovered, awaited, attempts, lost, unknown, error,
         links IS NULL AND NOT has_key AND NOT awaited, id, header, payload
     FROM task_states s, LATERAL (SELECT id, header, payload FROM task_bodies WHERE seq = s.seq OFFSET 0) b
-    WHERE seq = ANY ((SELECT seqs FROM leases WHERE queue = _queue AND token = _token)::bigint[]) AND lease = _token AND expires IS NOT NULL;
+    WHERE seq = ANY ((SELECT seqs FROM leases WHERE queue = _queue AND token = _token)::bigint[]) AND lease = _token
+        AND expires IS NOT NULL;
 END $$;
 
 -- Enters a queue in the catalog, so that its worker shows before any push. It returns the settings that should not be off.
 CREATE FUNCTION api_check(_queue text) RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO queues (name) VALUES (_queue) ON CONFLICT DO NOTHING;
-    RETURN ARRAY(SELECT name FROM unnest('{fsync, synchronous_commit, autovacuum}'::text[]) AS name WHERE current_setting(name) = 'off');
+    RETURN ARRAY(SELECT name FROM unnest('{fsync, synchronous_commit, autovacuum}'::text[]) AS name
+        WHERE current_setting(name) = 'off');
 END $$;
 
 CREATE FUNCTION api_pause(_queue text, _paused boolean) RETURNS void LANGUAGE plpgsql AS $$

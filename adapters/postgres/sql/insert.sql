@@ -1,6 +1,7 @@
 -- Rows to add. The arrays from ids on have an entry for each. Rows that follow each other and
 -- differ in nothing else share one of the states, which is for the rows up to its entry in lasts.
-CREATE TYPE new_rows AS (states json, lasts int[], ids text[], lanes bytea[], unique_keys text[], headers bytea[], payloads bytea[]);
+CREATE TYPE new_rows AS (states json, lasts int[], ids text[], lanes bytea[], unique_keys text[], headers bytea[],
+    payloads bytea[]);
 
 -- What must hold for the rows from first to last to be added. The first must be new, too.
 CREATE TYPE guard AS (first int, last int, key text, period bigint, record record_write);
@@ -30,7 +31,8 @@ END $$;
 
 -- Adds the rows that have a number in _seqs, but for those whose ids their queues have.
 CREATE FUNCTION add_rows(
-    _seqs bigint[], _json json, _lasts int[], _ids text[], _lanes bytea[], _keys text[], _headers bytea[], _payloads bytea[], _now bigint
+    _seqs bigint[], _json json, _lasts int[], _ids text[], _lanes bytea[], _keys text[], _headers bytea[],
+    _payloads bytea[], _now bigint
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _states task_states[] := ARRAY(SELECT place(t, _now) FROM json_populate_recordset(blank_task(), _json) t);
@@ -40,7 +42,8 @@ DECLARE
 BEGIN
     INSERT INTO task_bodies (seq, id, queue, unique_key, header, payload)
     SELECT _seqs[i], _ids[i], queue, nullif(_keys[i], ''), _headers[i], _payloads[i] FROM (
-        SELECT t.queue, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i FROM unnest(_states) WITH ORDINALITY t
+        SELECT t.queue, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i
+            FROM unnest(_states) WITH ORDINALITY t
     ) numbered WHERE _seqs[i] IS NOT NULL
     ON CONFLICT (id, queue) DO NOTHING;
 
@@ -58,7 +61,8 @@ BEGIN
                 attempts, lost, waits, open, failed, holds, tree_size, runs, last_number, false, awaited, member, has_key,
                 queue, profile, _lanes[i], NULL, error, result, failures, links, cause_id, cause_error
             FROM (
-                SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i FROM unnest(_states) WITH ORDINALITY t
+                SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i
+                    FROM unnest(_states) WITH ORDINALITY t
             ) numbered WHERE _seqs[i] IS NOT NULL
             RETURNING queue, profile, counted(state, failed), size + run_bytes AS bytes
         )
@@ -74,7 +78,8 @@ END $$;
 
 -- The short way for plain tasks that share a state, which is most pushes. It returns what api_insert does.
 CREATE FUNCTION api_insert_plain(
-    _queue text, _profile text, _priority int, _delay bigint, _awaited boolean, _lane bytea, _ids text[], _headers bytea[], _payloads bytea[]
+    _queue text, _profile text, _priority int, _delay bigint, _awaited boolean, _lane bytea, _ids text[],
+    _headers bytea[], _payloads bytea[]
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
@@ -88,7 +93,8 @@ BEGIN
         RETURNING seq, length(header) + coalesce(length(payload), 0) AS size
     )
     INSERT INTO task_states (seq, size, pushed, due, at, state, priority, awaited, queue, profile, lane)
-    SELECT seq, size, _now, _now + _delay, CASE WHEN _delay > 0 THEN _now + _delay END, _state, _priority, _awaited, _queue, _profile, _lane
+    SELECT seq, size, _now, _now + _delay, CASE WHEN _delay > 0
+        THEN _now + _delay END, _state, _priority, _awaited, _queue, _profile, _lane
     FROM bodies;
     GET DIAGNOSTICS _added = ROW_COUNT;
     INSERT INTO task_counts (queue, profile, state, tasks, bytes) VALUES (_queue, _profile, _state, _added, 0);
@@ -121,7 +127,8 @@ BEGIN
         _refused := conflicts(_writes);
     END IF;
     _repeats := ARRAY(
-        SELECT first FROM unnest(_guards) WHERE (SELECT seq FROM task_bodies WHERE id = _ids[first] AND queue = _queue) IS NOT NULL
+        SELECT first FROM unnest(_guards) WHERE (SELECT seq FROM task_bodies WHERE id = _ids[first]
+            AND queue = _queue) IS NOT NULL
     );
     FOREACH _g IN ARRAY _guards LOOP
         IF _g.first = ANY (_refused) THEN
@@ -176,7 +183,8 @@ BEGIN
     IF _guards IS NOT NULL THEN
         FOR _r IN
             SELECT _first AS first, _last AS last, _reason AS reason, _holder AS holder
-            FROM check_guards(_queue, ARRAY(SELECT g FROM json_populate_recordset(NULL::guard, _guards) g), _ids, _seqs, _may_wait, _now)
+            FROM check_guards(_queue, ARRAY(SELECT g FROM json_populate_recordset(NULL::guard, _guards) g), _ids, _seqs,
+                _may_wait, _now)
         LOOP
             FOR _i IN _r.first .. _r.last LOOP
                 _seqs[_i] := NULL;
@@ -233,7 +241,8 @@ BEGIN
     END IF;
     _r := _g.rows;
     IF _r.ids IS NOT NULL THEN
-        PERFORM add_rows(next_numbers(cardinality(_r.ids)), _r.states, _r.lasts, _r.ids, _r.lanes, _r.unique_keys, _r.headers, _r.payloads, _now);
+        PERFORM add_rows(next_numbers(cardinality(_r.ids)), _r.states, _r.lasts, _r.ids, _r.lanes, _r.unique_keys,
+            _r.headers, _r.payloads, _now);
     END IF;
     RETURN with_addition(_t, _g.own);
 END $$;

@@ -13,7 +13,8 @@ BEGIN
         ON CONFLICT DO NOTHING;
 
         _holders := ARRAY( -- an old snapshot may also show a holder that has ended
-            SELECT (SELECT k FROM unique_keys k WHERE queue = _queue AND key = wanted ORDER BY seq + 0 DESC LIMIT 1) FROM unnest(_keys) AS wanted
+            SELECT (SELECT k FROM unique_keys k WHERE queue = _queue AND key = wanted ORDER BY seq + 0 DESC LIMIT 1)
+                FROM unnest(_keys) AS wanted
         );
         IF num_nulls(VARIADIC _holders) = 0 THEN -- or else one was freed just now
             RETURN _holders;

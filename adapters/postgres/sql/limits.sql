@@ -46,7 +46,8 @@ END $$;
 
 CREATE FUNCTION api_save_usage(_scopes bytea[], _expiries bigint[], _usages text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO limit_usage SELECT scope, expires, usage::json FROM unnest(_scopes, _expiries, _usages) AS u(scope, expires, usage)
+    INSERT INTO limit_usage SELECT scope, expires, usage::json
+        FROM unnest(_scopes, _expiries, _usages) AS u(scope, expires, usage)
     ON CONFLICT (scope) DO UPDATE SET expires = excluded.expires, usage = excluded.usage;
 END $$;
 
@@ -54,19 +55,20 @@ END $$;
 CREATE FUNCTION api_candidates(_queue text, _profiles text[], _most int) RETURNS TABLE (_seq bigint, _profile text, _lane bytea)
 LANGUAGE plpgsql AS $$
 DECLARE
-    _fronts bigint[];
     _rows tid[];
 BEGIN
-    SELECT * INTO _profiles, _fronts FROM find_fronts(_queue, _profiles, now_micros());
-    _rows := lock_next(_queue, _profiles, _fronts, _most);
-    IF cardinality(_rows) = 0 AND has_task_at(_fronts) THEN
+    -- It starts before any front, lest it pass over a part of what has committed since a search.
+    _profiles := profiles_of(_queue, _profiles);
+    _rows := lock_next(_queue, _profiles, array_fill(-4294967296, ARRAY[3 * cardinality(_profiles)]), _most);
+    IF cardinality(_rows) = 0 AND has_task_at(find_fronts(_queue, _profiles, 0)) THEN
         RETURN QUERY VALUES (0::bigint, '', ''::bytea);
     END IF;
     RETURN QUERY SELECT seq, profile, lane FROM task_states WHERE ctid = ANY (_rows) ORDER BY priority DESC, due, seq;
 END $$;
 
 -- Leases candidates, and gives some of them slots.
-CREATE FUNCTION api_start(_queue text, _seqs bigint[], _with_slots bigint[], _token bigint, _expires bigint) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION api_start(_queue text, _seqs bigint[], _with_slots bigint[], _token bigint, _expires bigint)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lease_rows(_queue, ARRAY(SELECT ctid FROM task_states WHERE seq = ANY (_seqs)), _token, _expires);
     INSERT INTO limit_slots SELECT seq, lease, expires, queue, profile, lane FROM task_states WHERE seq = ANY (_with_slots);
@@ -90,7 +92,8 @@ BEGIN
 END $$;
 
 -- Holds candidates back, each in a lane that is closed until a time, and notes under which limits.
-CREATE FUNCTION api_hold(_queue text, _seqs bigint[], _lanes bytea[], _untils bigint[], _digest text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION api_hold(_queue text, _seqs bigint[], _lanes bytea[], _untils bigint[], _digest text)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM move_tasks(_queue, _seqs, _lanes);
     INSERT INTO lanes SELECT max(until), _queue, name FROM unnest(_lanes, _untils) AS l(name, until) GROUP BY name
@@ -109,14 +112,17 @@ END $$;
 CREATE FUNCTION first_in_lane(_queue text, _lane bytea, _most int) RETURNS SETOF task_states LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-    SELECT * FROM task_states WHERE queue = _queue AND held_in = _lane ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE;
+    SELECT * FROM task_states WHERE queue = _queue AND held_in = _lane
+    ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE;
 END $$;
 
 -- Returns lanes whose time has come, each with its first task, and drops those that are empty.
 CREATE FUNCTION api_due_lanes(_queue text, _most int, _now bigint) RETURNS TABLE (_name bytea, _profile text, _lane bytea)
 LANGUAGE plpgsql AS $$
 BEGIN
-    FOREACH _name IN ARRAY ARRAY(SELECT name FROM lanes WHERE queue || '' = _queue AND opens <= _now ORDER BY opens LIMIT _most) LOOP
+    FOREACH _name IN ARRAY ARRAY(
+        SELECT name FROM lanes WHERE queue || '' = _queue AND opens <= _now ORDER BY opens LIMIT _most
+    ) LOOP
         SELECT profile, lane INTO _profile, _lane FROM first_in_lane(_queue, _name, 1);
         IF FOUND THEN
             RETURN NEXT;
@@ -127,7 +133,8 @@ BEGIN
 END $$;
 
 -- Puts so many tasks of each lane back in line, _most in all, and closes the lane until a time.
-CREATE FUNCTION api_open_lanes(_queue text, _names bytea[], _counts int[], _untils bigint[], _most int) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION api_open_lanes(_queue text, _names bytea[], _counts int[], _untils bigint[], _most int)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _returning bigint[] := '{}';
     _seqs bigint[];

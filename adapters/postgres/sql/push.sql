@@ -23,14 +23,16 @@ BEGIN
     END IF;
     RETURN (
         SELECT CASE
-            WHEN sum(octet_length(key) + octet_length(value)) > 65536 THEN 'the metadata is over the limit of 65536 bytes; put the data in the payload'
+            WHEN sum(octet_length(key) + octet_length(value)) > 65536
+                THEN 'the metadata is over the limit of 65536 bytes; put the data in the payload'
             ELSE max(name_mistake('metadata key', key))
         END FROM jsonb_each_text(_metadata)
     );
 END $$;
 
 CREATE FUNCTION escape(_text text) RETURNS text STABLE
-RETURN CASE WHEN _text ~ '^[A-Za-z0-9._~-]*$' THEN _text ELSE regexp_replace(encode(convert_to(_text, 'UTF8'), 'hex'), '..', '%\&', 'g') END;
+RETURN CASE WHEN _text ~ '^[A-Za-z0-9._~-]*$' THEN _text
+    ELSE regexp_replace(encode(convert_to(_text, 'UTF8'), 'hex'), '..', '%\&', 'g') END;
 
 -- One field of an envelope's header, or NULL if it has no value.
 CREATE FUNCTION field(_name text, _value text) RETURNS text STABLE RETURN '&' || _name || '=' || escape(_value);
@@ -77,20 +79,24 @@ DECLARE
 BEGIN
     SELECT * INTO _route FROM routes r WHERE r.name = push.queue;
     _mistake := coalesce(
-        name_mistake('queue name', queue), name_mistake('job name', job), name_mistake('profile', profile), name_mistake('key', key),
+        name_mistake('queue name', queue), name_mistake('job name', job), name_mistake('profile', profile),
+        name_mistake('key', key),
         name_mistake('unique key', unique_key), name_mistake('group', group_id), name_mistake('deduplication id', dedup),
         metadata_mistake(metadata),
         CASE
             WHEN queue IS NULL OR job IS NULL THEN 'a task needs a queue and a job'
-            WHEN queue LIKE 'outgoing/%' OR queue LIKE 'outbox/%' THEN 'that is the name of an outbox; push to the queue that it belongs to'
+            WHEN queue LIKE 'outgoing/%' OR queue LIKE 'outbox/%'
+                THEN 'that is the name of an outbox; push to the queue that it belongs to'
             WHEN profile LIKE '%,%' THEN 'a profile cannot have a comma, which separates the profiles that a worker takes'
             WHEN delay IS NOT NULL AND run_at IS NOT NULL THEN 'give delay or run_at, not both'
             WHEN delay < '0' THEN 'the delay is negative'
             WHEN greatest(_delay, unique_for, timeout, backoff) > '100 years' THEN 'no delay or period may be over 100 years'
-            WHEN least(unique_for, timeout, backoff) <= '0' OR attempts < 1 THEN 'attempts, timeout, backoff and unique_for must be above zero'
+            WHEN least(unique_for, timeout, backoff) <= '0' OR attempts < 1
+                THEN 'attempts, timeout, backoff and unique_for must be above zero'
             WHEN unique_for IS NOT NULL AND unique_key IS NULL THEN 'unique_for needs a unique_key'
             WHEN length(_payload) > {{.MaxPayload}} THEN 'the payload is over the limit of {{.MaxPayload}} bytes'
-            WHEN coalesce(group_id, dedup) IS NOT NULL AND _route.outbox IS NOT TRUE THEN 'group_id and dedup are for a FIFO queue that has its outbox here'
+            WHEN coalesce(group_id, dedup) IS NOT NULL AND _route.outbox IS NOT TRUE
+                THEN 'group_id and dedup are for a FIFO queue that has its outbox here'
         END
     );
     IF _mistake IS NOT NULL THEN
@@ -99,26 +105,32 @@ BEGIN
 
     _route.queue := coalesce(_route.queue, queue);
     _header := concat(
-        'slmq/1 job=', escape(job), field('key', key), field('group', group_id), field('dedup', dedup), field('max-attempts', attempts::text),
+        'slmq/1 job=', escape(job), field('key', key), field('group', group_id), field('dedup', dedup),
+        field('max-attempts', attempts::text),
         field('timeout', millis(timeout)::text), field('backoff', millis(backoff)::text),
         metadata_fields(metadata)
     );
 
     IF _route.outbox THEN -- the entry's payload is the task's envelope, and its metadata has the rest
         _payload := convert_to(concat(
-            _header, field('id', _id), field('profile', profile), field('priority', priority::text), field('delay', millis(_delay)::text),
+            _header, field('id', _id), field('profile', profile), field('priority', priority::text),
+            field('delay', millis(_delay)::text),
             CASE WHEN keep_result THEN '&awaited=1' END, E'\n'
         ), 'UTF8') || coalesce(_payload, '');
         _header := concat(
-            'slmq/1 job=', escape(job), '&meta.spool=1', field('meta.due', to_char((clock_timestamp() + _delay) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')),
-            CASE WHEN unique_key IS NOT NULL THEN field('meta.plan', json_build_object('unique', unique_key, 'unique_for', micros(unique_for) * 1000)::text) END
+            'slmq/1 job=', escape(job), '&meta.spool=1',
+            field('meta.due', to_char((clock_timestamp() + _delay) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')),
+            CASE WHEN unique_key IS NOT NULL THEN
+                field('meta.plan', json_build_object('unique', unique_key, 'unique_for', micros(unique_for) * 1000)::text)
+            END
         );
         _state := json_build_object('queue', _route.queue);
         key := NULL;
         unique_key := NULL;
     ELSE
         _state := json_build_object(
-            'queue', _route.queue, 'profile', coalesce(profile, 'default'), 'priority', coalesce(priority, 0), 'delay', micros(_delay),
+            'queue', _route.queue, 'profile', coalesce(profile, 'default'), 'priority', coalesce(priority, 0),
+            'delay', micros(_delay),
             'awaited', keep_result IS TRUE, 'has_key', unique_key IS NOT NULL AND unique_for IS NULL
         );
     END IF;
@@ -127,7 +139,8 @@ BEGIN
         _guards := json_build_array(json_build_object('first', 1, 'last', 1, 'key', unique_key, 'period', micros(unique_for)));
     END IF;
     RETURN coalesce(api_insert(
-        _route.queue, _guards, true, json_build_array(_state), '{1}', ARRAY[_id], ARRAY[convert_to(concat_ws(E'\n', job, key), 'UTF8')],
+        _route.queue, _guards, true, json_build_array(_state), '{1}', ARRAY[_id],
+        ARRAY[convert_to(concat_ws(E'\n', job, key), 'UTF8')],
         ARRAY[CASE WHEN unique_for IS NULL THEN unique_key END], ARRAY[convert_to(_header || E'\n', 'UTF8')], ARRAY[_payload]
     ) -> 0 ->> 'holder', _id);
 END $$;

@@ -19,11 +19,15 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION api_read(_queue text, _ids text[], _whole boolean) RETURNS SETOF description LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _seqs bigint[] := ARRAY(SELECT (SELECT seq FROM task_bodies WHERE id = wanted AND queue = _queue) FROM unnest(_ids) AS wanted);
+-- Returns the number of each task, or NULL for one that is missing.
+CREATE FUNCTION seqs_of(_queue text, _ids text[]) RETURNS bigint[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM describe(_seqs, _whole, now_micros());
+    RETURN ARRAY(SELECT (SELECT seq FROM task_bodies WHERE id = wanted AND queue = _queue) FROM unnest(_ids) AS wanted);
+END $$;
+
+CREATE FUNCTION api_read(_queue text, _ids text[], _whole boolean) RETURNS SETOF description LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM describe(seqs_of(_queue, _ids), _whole, now_micros());
 END $$;
 
 CREATE FUNCTION api_locate(_ids text[]) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
@@ -55,7 +59,8 @@ DECLARE
 BEGIN
     FOR _hop IN 1 .. 2000 LOOP
         SELECT profile, -priority::bigint, due INTO _profile, _rank, _due FROM task_states
-        WHERE state = 'ready' AND queue = _queue AND expires IS NULL AND (profile, -priority::bigint) > (_profile COLLATE "C", _rank)
+        WHERE state = 'ready' AND queue = _queue AND expires IS NULL
+            AND (profile, -priority::bigint) > (_profile COLLATE "C", _rank)
         ORDER BY profile, -priority::bigint, due LIMIT 1;
         EXIT WHEN NOT FOUND;
         _oldest := least(_oldest, _due);
@@ -122,8 +127,9 @@ RETURN _t.state <> 'dormant' AND coalesce(_t.profile = _profile, true)
 --
 -- No index has the order of a listing, since it would slow every claim. Few tasks are sorted out of
 -- the indexes that there are; many are found by reading a stretch of the table.
-CREATE FUNCTION api_list(_queue text, _status text, _profile text, _job bytea, _low bigint, _high bigint, _newest boolean, _limit int)
-RETURNS TABLE (_last bigint, _state json, _id text, _key text, _header bytea, _payload bytea) LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION api_list(
+    _queue text, _status text, _profile text, _job bytea, _low bigint, _high bigint, _newest boolean, _limit int
+) RETURNS TABLE (_last bigint, _state json, _id text, _key text, _header bytea, _payload bytea) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _most_sorted constant int := 20000;
     _most_scanned constant int := 100000;
@@ -138,7 +144,8 @@ BEGIN
         _last := _seqs[_most_scanned];
     ELSE
         _seqs := ARRAY(
-            SELECT seq FROM unnest(_seqs) AS seq WHERE seq BETWEEN _low AND _high GROUP BY seq ORDER BY CASE WHEN _newest THEN -seq ELSE seq END
+            SELECT seq FROM unnest(_seqs) AS seq WHERE seq BETWEEN _low AND _high
+            GROUP BY seq ORDER BY CASE WHEN _newest THEN -seq ELSE seq END
         );
     END IF;
     _seqs := ARRAY(

@@ -32,7 +32,8 @@ BEGIN
         ))
     )
     INSERT INTO store_records (part, name, version, expires, idx, due, value)
-    SELECT part, name, coalesce(version, nextval('record_versions')), _now + ttl, idx, _now + due, value FROM writes WHERE NOT delete
+    SELECT part, name, coalesce(version, nextval('record_versions')), _now + ttl, idx, _now + due, value
+    FROM writes WHERE NOT delete
     ON CONFLICT (part, name) DO UPDATE
     SET version = excluded.version, expires = excluded.expires, idx = excluded.idx, due = excluded.due, value = excluded.value;
 END $$;
@@ -60,7 +61,8 @@ BEGIN
     ) r ON true;
 END $$;
 
-CREATE FUNCTION api_due(_index bytea, _within bigint, _most int) RETURNS TABLE (_part bytea, _name bytea, _version bigint, _value bytea)
+CREATE FUNCTION api_due(_index bytea, _within bigint, _most int)
+RETURNS TABLE (_part bytea, _name bytea, _version bigint, _value bytea)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _now bigint := now_micros();

@@ -105,7 +105,8 @@ DECLARE
     _bytes bigint;
 BEGIN
     WITH ran AS (
-        UPDATE task_states SET state = 'finished', at = _now, expires = NULL, progress = 1, attempts = _attempts, lost = 0, unknown = 0
+        UPDATE task_states SET state = 'finished', at = _now, expires = NULL, progress = 1, attempts = _attempts,
+            lost = 0, unknown = 0
         WHERE seq = ANY (_seqs) AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL AND profile = _profile
             AND links IS NULL AND NOT has_key AND NOT awaited
         RETURNING lease, size
@@ -146,7 +147,8 @@ DECLARE
 BEGIN
     FOR _group IN
         WITH ran AS (
-            UPDATE task_states SET state = state_after_run(open, failed, holds, member, awaited), at = _now, expires = NULL, progress = 1,
+            UPDATE task_states SET state = state_after_run(open, failed, holds, member, awaited), at = _now,
+                expires = NULL, progress = 1,
                 attempts = _attempts[width_bucket(seq, _seqs)],
                 lost = _lost[width_bucket(seq, _seqs)],
                 unknown = _unknown[width_bucket(seq, _seqs)],
@@ -172,7 +174,8 @@ BEGIN
         END IF;
         IF _group.links IS NOT NULL THEN
             _notices := _notices || (
-                _group.links, events_between('ready', _group.failed, _group.state, _group.failed), _group.tasks, _group.size, NULL, NULL
+                _group.links, events_between('ready', _group.failed, _group.state, _group.failed), _group.tasks,
+                _group.size, NULL, NULL
             )::notice;
         END IF;
         _settled := _settled || array_fill(_group.lease, ARRAY[_group.tasks::int]);
@@ -206,7 +209,8 @@ BEGIN
     END IF;
     IF _s.error IS NOT NULL THEN
         _t.error := _s.error;
-        _t.failures := _t.failures[greatest(cardinality(_t.failures) + 2 - {{.MaxFailures}}, 1):] || (_t.attempts, _now, _s.error)::failure;
+        _t.failures := _t.failures[greatest(cardinality(_t.failures) + 2 - {{.MaxFailures}}, 1):]
+            || (_t.attempts, _now, _s.error)::failure;
     END IF;
     IF _s.verb = 'bury' THEN
         _t.state := 'buried';
@@ -237,7 +241,8 @@ BEGIN
         IF NOT _s.completing OR is_completed(_s.seq) THEN
             SELECT * INTO _t FROM task_states WHERE seq = _s.seq AND lease = _s.token AND expires IS NOT NULL FOR UPDATE;
         ELSIF _s.verb <> 'check' THEN
-            SELECT * INTO _t FROM task_states WHERE seq = _s.seq AND lease = _s.token AND expires IS NOT NULL FOR UPDATE SKIP LOCKED;
+            SELECT * INTO _t FROM task_states WHERE seq = _s.seq AND lease = _s.token AND expires IS NOT NULL
+                FOR UPDATE SKIP LOCKED;
         END IF;
         IF _t.seq IS NULL THEN
             _reason := why_not_held(_s.seq, _s.token);

@@ -111,9 +111,13 @@ BEGIN
     )
     SELECT array_agg(seq), array_agg(seq) FILTER (WHERE NOT ended), array_agg((
         links,
-        array_remove(ARRAY[CASE WHEN NOT ended THEN 'abandoned' END, 'deleted', CASE WHEN NOT has_retired(state) THEN 'retired' END], NULL),
+        array_remove(ARRAY[
+            CASE WHEN NOT ended THEN 'abandoned' END, 'deleted', CASE WHEN NOT has_retired(state) THEN 'retired' END
+        ], NULL),
         1, 0, CASE WHEN NOT ended THEN (SELECT id FROM task_bodies WHERE seq = gone.seq) END, NULL
-    )::notice) FILTER (WHERE links IS NOT NULL AND (state <> 'kept' OR links @? '$[*].on ? (exists (@.deleted) || exists (@.retired))'))
+    )::notice) FILTER ( -- a finished leaf has nobody to tell
+        WHERE links IS NOT NULL AND (state <> 'kept' OR links @? '$[*].on ? (exists (@.deleted) || exists (@.retired))')
+    )
     INTO _seqs, _open, _notices FROM gone;
 
     DELETE FROM task_bodies WHERE seq = ANY (_seqs);

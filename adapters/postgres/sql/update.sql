@@ -98,7 +98,7 @@ END $$;
 
 CREATE FUNCTION api_reserve(_queue text, _ids text[], _counts int[]) RETURNS SETOF int LANGUAGE plpgsql AS $$
 DECLARE
-    _seqs bigint[] := ARRAY(SELECT (SELECT seq FROM task_bodies WHERE id = wanted AND queue = _queue) FROM unnest(_ids) AS wanted);
+    _seqs bigint[] := seqs_of(_queue, _ids);
     _last int;
 BEGIN
     PERFORM lock_rows(_seqs);

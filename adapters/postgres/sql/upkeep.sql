@@ -27,7 +27,8 @@ DECLARE
     _t task_states;
 BEGIN
     FOR _l IN SELECT * FROM leases WHERE queue = _queue AND expires <= _now LIMIT _most FOR UPDATE SKIP LOCKED LOOP
-        _olds := ARRAY(SELECT t FROM task_states t WHERE seq = ANY (_l.seqs) AND lease = _l.token AND expires <= _now FOR UPDATE SKIP LOCKED);
+        _olds := ARRAY(SELECT t FROM task_states t WHERE seq = ANY (_l.seqs) AND lease = _l.token AND expires <= _now
+            FOR UPDATE SKIP LOCKED);
         _news := NULL;
         FOREACH _t IN ARRAY _olds LOOP
             _news := _news || complete_or_catch_up(_t, _now);
@@ -48,8 +49,9 @@ END $$;
 
 -- Deletes the oldest retired tasks in a state: those that ended by the cutoff, and as many as it takes to
 -- shed so many tasks and bytes. A tree counts as one task, and goes whole.
-CREATE FUNCTION trim_state(_queue text, _state state, _from bigint, _cutoff bigint, _tasks bigint, _bytes bigint, _most int, _now bigint)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION trim_state(
+    _queue text, _state state, _from bigint, _cutoff bigint, _tasks bigint, _bytes bigint, _most int, _now bigint
+) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _t record;
     _rows tid[];
