@@ -62,11 +62,10 @@ func (s set) statements(sql string, args []any) iter.Seq2[string, []any] {
 }
 
 // execOn is exec for a set.
-func (c *conn) execOn(s set, sql string, args ...any) (changed int64) {
+func (c *conn) execOn(s set, sql string, args ...any) {
 	for sql, args := range s.statements(sql, args) {
-		changed += c.exec(sql, args...)
+		c.exec(sql, args...)
 	}
-	return changed
 }
 
 // queryOn is query for a set. An aggregate may yield several rows, each for a part of it.
