@@ -64,23 +64,25 @@ func (k routeKeeper) Close() error {
 func (m *Manager) recordRoute(ctx context.Context, q *queue) error {
 	ctx, cancel := context.WithTimeout(ctx, routeTimeout)
 	defer cancel()
-	if err := q.router.SetRoute(ctx, q.route); err != nil || m.mayWork(q, q.name) {
+	if err := q.router.SetRoute(ctx, q.route); err != nil || m.mayWork(q) {
 		return err
 	}
 	moved, err := tasks.Reroute(ctx, q.router.Table(q.name, adapters.History{}), q.Driver)
 	if moved > 0 {
-		m.options.Logger.Info("moved tasks that SQL had pushed before the queue's route was recorded", zap.String("queue", q.name), zap.Int("tasks", moved))
+		m.options.Logger.Info("moved tasks that SQL had pushed before the queue's route was recorded",
+			zap.String("queue", q.name), zap.Int("tasks", moved))
 	}
 	return err
 }
 
-// mayWork tells whether workers of this configuration may take tasks from a table of the database that has q's route.
-func (m *Manager) mayWork(q *queue, table string) bool {
-	if _, inPostgres := q.Store.(adapters.Router); q.route.Table == table || inPostgres && q.mirror != nil {
+// mayWork tells whether the table of a queue's own name, in the database that has its route, may be one
+// that workers take tasks from. Two URLs may lead to the same database.
+func (m *Manager) mayWork(q *queue) bool {
+	if _, inPostgres := q.Store.(adapters.Router); inPostgres && (q.inStore.Table == q.name || q.mirror != nil) {
 		return true
 	}
 	for _, other := range m.config.Queues {
-		if other.Name == table {
+		if other.Name == q.name {
 			return true
 		}
 	}

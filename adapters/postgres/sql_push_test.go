@@ -25,12 +25,13 @@ func TestPushFromSQL(t *testing.T) {
 		"ThroughAnOutbox": func(t *testing.T, url string) {
 			takesTheOptions(newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)})))
 		},
-		"TakesPayloadsOfAnyType": takesPayloadsOfAnyType,
-		"KeepsAnyText":           keepsAnyText,
-		"RefusesMistakes":        refusesMistakes,
-		"InATrigger":             pushesInATrigger,
-		"BeforeAnyRoute":         movesWhatCameBeforeTheRoute,
-		"FollowsTheWorkers":      routeFollowsTheWorkers,
+		"TakesPayloadsOfAnyType":        takesPayloadsOfAnyType,
+		"KeepsAnyText":                  keepsAnyText,
+		"RefusesMistakes":               refusesMistakes,
+		"InATrigger":                    pushesInATrigger,
+		"BeforeAnyRoute":                movesWhatCameBeforeTheRoute,
+		"ToAnOutboxInTheQueuesDatabase": keepsWhatIsInTheQueueItself,
+		"FollowsTheWorkers":             routeFollowsTheWorkers,
 	})
 }
 
@@ -186,6 +187,15 @@ func movesWhatCameBeforeTheRoute(t *testing.T, url string) {
 		return other.counts()[adapters.Waiting] == 1 && other.counts()[adapters.Pending] == 0
 	})
 	other.task(foreign)
+}
+
+// keepsWhatIsInTheQueueItself spells the outbox's URL in another way than the queue's.
+func keepsWhatIsInTheQueueItself(t *testing.T, url string) {
+	a := newAppWith(t, url, withOutbox(url+"&application_name=outbox", queuemanager.QueueConfig{URL: url}))
+	id := ask[string](t, a.sql(), `SELECT push('mail', 'job', 1)`)
+	a.arrived(id)
+	a.sql() // records the route again
+	expect.Equal(t, "the status", a.task(id).Status, slmq.StatusWaiting)
 }
 
 // routeFollowsTheWorkers moves a queue from SQLite into the database, with no migration.
