@@ -51,7 +51,7 @@ func findsATaskThatWasLocked(t *testing.T, url string, options ...slmq.Option) {
 	second := a.Push("mail", 1)[0]
 	a.Start(rig.Job(func(context.Context, int) error { return nil }, options...), "mail")
 	a.awaitStatus(second, slmq.StatusFinished)
-	time.Sleep(1500 * time.Millisecond) // after which no poll has anything new to tell
+	time.Sleep(3 * time.Second) // after which no poll has anything new to tell
 	expect.NoError(t, tx.Rollback(t.Context()))
 	a.awaitStatus(id, slmq.StatusFinished)
 }

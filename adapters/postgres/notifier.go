@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,19 +12,22 @@ import (
 	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
-// The poll starts at firstPoll after a queue has had work, and slows down to pollInterval.
+// The poll starts at firstPoll after a queue has had work, and slows down to pollInterval, or further
+// while notifications arrive.
 const (
-	firstPoll    = 10 * time.Millisecond
-	pollInterval = time.Second
-	pollTimeout  = 5 * time.Second
+	firstPoll          = 10 * time.Millisecond
+	pollInterval       = time.Second
+	pollWhileListening = 2 * time.Second
+	pollTimeout        = 5 * time.Second
 )
 
 // notifier wakes the claims that wait. It listens for notifications, and asks in one query for all
 // queues whether any has changed: not every push notifies, and a pooler passes on none.
 type notifier struct {
-	broker  *broker
-	started sync.Once
-	hurry   chan struct{}
+	broker    *broker
+	started   sync.Once
+	hurry     chan struct{}
+	listening atomic.Bool
 
 	mu            sync.Mutex
 	queues        map[string]*watched
@@ -102,7 +106,11 @@ func (n *notifier) poll() {
 			start := time.Now()
 			n.compareFingerprints()
 			shortest = min(max(firstPoll, searchShare*time.Since(start)), pollInterval)
-			interval = min(4*interval, pollInterval)
+			longest := pollInterval
+			if n.listening.Load() {
+				longest = pollWhileListening
+			}
+			interval = min(4*interval, longest)
 			due = start.Add(max(interval, shortest))
 		}
 	}
@@ -187,6 +195,8 @@ func (n *notifier) receiveOnce(ctx context.Context) error {
 	if _, err := conn.Exec(ctx, `LISTEN "`+n.broker.schema+`"`); err != nil {
 		return err
 	}
+	n.listening.Store(true)
+	defer n.listening.Store(false)
 	for {
 		notification, err := conn.WaitForNotification(ctx)
 		if err != nil {
