@@ -41,6 +41,7 @@ type app struct {
 
 	Pushes      []push // made one by one, up to the first that fails
 	Pace        time.Duration
+	LastAfter   string // a file that must exist before the last push
 	MaxFileSize uint32
 
 	journal *testapp.Journal[entry]
@@ -121,7 +122,13 @@ func (a *app) produce(pusher *slmq.Pusher) error {
 			return err
 		}
 	}
-	for _, p := range a.Pushes {
+	for i, p := range a.Pushes {
+		for i == len(a.Pushes)-1 && a.LastAfter != "" && ctx.Err() == nil {
+			if _, err := os.Stat(a.LastAfter); err == nil {
+				break
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
 		e := p.make(ctx, pusher)
 		if a.record(e); e.Event == refused {
 			break

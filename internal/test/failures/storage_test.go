@@ -5,6 +5,8 @@ package failures
 import (
 	"database/sql"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -40,15 +42,17 @@ func (s *site) pushes(n int, o order) []push {
 func processesShareALockedFile(s *site) {
 	s.onlyOn("sqlite")
 	const each = 100
+	locked := filepath.Join(s.TempDir(), "locked")
+	meetTheLock := func(a *app) { a.Pace, a.LastAfter = 30*time.Millisecond, locked }
 	var all []*process
 	for range 4 {
-		all = append(all, s.launch(working(s.queue)), s.producer(s.pushes(each, order{Label: "task"}), func(a *app) { a.Pace = 30 * time.Millisecond }))
+		all = append(all, s.launch(working(s.queue)), s.producer(s.pushes(each, order{Label: "task"}), meetTheLock))
 	}
 	s.eventually("the first run", func() bool { return len(s.journal(started)) > 0 })
 	db := s.database(s.place)
 	_, err := db.Exec("BEGIN IMMEDIATE")
 	s.must(err)
-	atMost(s, "the pushes before the lock", len(s.journal(pushed)), 4*each-1)
+	s.must(os.WriteFile(locked, nil, 0o600))
 	time.Sleep(3 * time.Second)
 	_, err = db.Exec("ROLLBACK")
 	s.must(err)
