@@ -152,7 +152,7 @@ func (c *checker) checkTask(t *task, due instant) fate {
 			c.report(altered, t.name, "its payload is not the one that was pushed")
 		}
 		c.checkStart(t, run, runs, due)
-		c.checkRepeat(run, runs)
+		c.checkRepeat(t, run, runs)
 		c.checkLease(run, runs)
 	}
 
@@ -184,16 +184,28 @@ func (c *checker) checkStart(t *task, run *hold, runs []*hold, due instant) {
 
 // checkRepeat sees that a confirmed outcome stands, which no fault may undo. Only
 // a worker that had asked for the task before may still start it, and in vain.
-func (c *checker) checkRepeat(run *hold, runs []*hold) {
+func (c *checker) checkRepeat(t *task, run *hold, runs []*hold) {
 	for _, other := range runs {
 		supersedes := other != run && other.confirmed && (other.ending != failed || other.attempt >= run.attempt)
-		if !supersedes || other.start > run.start {
+		if !supersedes || other.start > run.start || other.ending == gaveUp && c.mayBeSentTwice(t, other) {
 			continue
 		}
 		if run.confirmed || run.asked > other.released {
 			c.report(repeated, run.task, "attempt %d ran after attempt %d had %s, and that was confirmed", run.attempt, other.attempt, other.ending)
 		}
 	}
+}
+
+// mayBeSentTwice tells whether a fault may have made a producer leave two copies of a plain task at the
+// broker. After a burial, the second looks like a retry with the broker's own tools.
+func (c *checker) mayBeSentTwice(t *task, first *hold) bool {
+	p := c.pushes[t.name]
+	if !c.keepsRepeats || p == nil || len(t.children) > 0 && !t.spawns || t.onFinished != nil || t.onFailed != nil {
+		return false
+	}
+	return slices.ContainsFunc(c.faults, func(f *fault) bool {
+		return strings.HasPrefix(f.victim, "producer") && f.ended >= p.began && f.began <= first.released
+	})
 }
 
 // checkLease blames each run whose outcome was not confirmed, and which may thus

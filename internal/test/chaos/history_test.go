@@ -95,6 +95,8 @@ type history struct {
 	ids      map[string]string  // by task
 	faults   []*fault
 
+	keepsRepeats bool // the broker takes a repeated send for another message
+
 	// What the queues said at the end: of the tasks that were asked for, and of themselves.
 	records map[string]adapters.Task
 	counts  adapters.Counts

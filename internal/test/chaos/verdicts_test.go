@@ -154,6 +154,28 @@ func TestTheCheckerJudges(t *testing.T) {
 	}
 }
 
+func TestTheCheckerAllowsARunAfterABurialOnlyForASecondCopy(t *testing.T) {
+	for _, test := range []struct {
+		keepsRepeats bool
+		victim       string
+		ending       event
+		allowed      bool
+	}{
+		{true, "producer-1", gaveUp, true}, {false, "producer-1", gaveUp, false},
+		{true, "worker-1", gaveUp, false}, {true, "producer-1", succeeded, false},
+	} {
+		s := story{newHistory(workload{})}
+		s.keepsRepeats, s.pushes["root"] = test.keepsRepeats, &push{began: second(1)}
+		s.fault(stall, test.victim, 2)
+		s.run("root", "a", 2, test.ending)
+		again := s.run("root", "a", 9, test.ending)
+		c := &checker{history: s.history}
+		if c.checkRepeat(&task{name: "root"}, again, s.holds["root"]); (len(c.violations) == 0) != test.allowed {
+			t.Errorf("%+v: got %v", test, c.violations)
+		}
+	}
+}
+
 func TestTheCheckerCountsTransfers(t *testing.T) {
 	root := &task{name: "root", transfer: &transfer{to: 1, amount: 5}}
 	for ending, want := range map[event]int{succeeded: 1, gaveUp: 0} {
