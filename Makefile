@@ -9,10 +9,11 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 # Installs the servers that are missing, then runs every test with the race detector. What reads and writes
 # payloads is then tested with the second implementation of encoding/json as well. The chaos campaign runs
-# alone, since it fails on a lease that is lost without a fault, as one can be on an overloaded machine.
+# alone, one broker at a time, since it fails on a lease that is lost without a fault, as one can be on an
+# overloaded machine.
 test: tools
 	SLMQ_TEST_SERVERS=required go test -race -timeout 30m $$(go list ./... | grep -v /chaos$$)
-	SLMQ_TEST_SERVERS=required go test -race ./internal/test/chaos
+	SLMQ_TEST_SERVERS=required go test -race -parallel 1 ./internal/test/chaos
 	GOEXPERIMENT=jsonv2 go test ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
 
 tools:
