@@ -11,7 +11,6 @@ import (
 	"context"
 	"sync"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -90,10 +89,7 @@ func (b *broker) Table(queue string, history adapters.History) adapters.Table {
 // Queues implements [adapters.Catalog].
 func (b *broker) Queues(ctx context.Context) (names []string, err error) {
 	err = b.transact(ctx, func(s *session) {
-		s.query("api_queues", nil, func(rows pgx.Rows) (err error) {
-			names, err = pgx.CollectRows(rows, pgx.RowTo[string])
-			return err
-		})
+		collect(s, "api_queues", nil, &names)
 	})
 	return names, err
 }

@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
@@ -135,10 +133,7 @@ func (n *notifier) compareFingerprints() {
 	defer cancel()
 	var fingerprints []string
 	err := n.broker.transact(ctx, func(s *session) {
-		s.query("api_watch", args{names}, func(rows pgx.Rows) (err error) {
-			fingerprints, err = pgx.CollectRows(rows, pgx.RowTo[string])
-			return err
-		})
+		collect(s, "api_watch", args{names}, &fingerprints)
 	})
 	if err != nil {
 		fingerprints = make([]string, len(names))

@@ -6,8 +6,6 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/slmq/go-slmq/adapters"
 )
 
@@ -137,10 +135,7 @@ func (t *table) Stats(ctx context.Context) (stats adapters.Stats, err error) {
 // Locate implements [adapters.Store].
 func (b *broker) Locate(ctx context.Context, ids []string) (queues []string, err error) {
 	err = b.transact(ctx, func(s *session) {
-		s.query("api_locate", args{findable(ids)}, func(rows pgx.Rows) (err error) {
-			queues, err = pgx.CollectRows(rows, pgx.RowTo[string])
-			return err
-		})
+		collect(s, "api_locate", args{findable(ids)}, &queues)
 	})
 	return queues, err
 }

@@ -140,6 +140,14 @@ func (s *session) each(function string, arguments args, into []any, visit func()
 	})
 }
 
+// collect calls a function that returns one column.
+func collect[T any](s *session, function string, arguments args, into *[]T) {
+	s.query(function, arguments, func(rows pgx.Rows) (err error) {
+		*into, err = pgx.CollectRows(rows, pgx.RowTo[T])
+		return err
+	})
+}
+
 func (s *session) query(function string, arguments args, read func(pgx.Rows) error) {
 	s.statement("SELECT * FROM "+s.broker.callOf(function, len(arguments)), arguments, read)
 }

@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 )
@@ -78,10 +76,7 @@ func (t *table) Update(ctx context.Context, updates []adapters.Update) []error {
 func (t *table) Reserve(ctx context.Context, ids []string, counts []int) (numbers []int, err error) {
 	err = t.broker.transact(ctx, func(s *session) {
 		arguments := args{t.name, findable(ids), column(counts, func(n int) int32 { return int32(n) })}
-		s.query("api_reserve", arguments, func(rows pgx.Rows) (err error) {
-			numbers, err = pgx.CollectRows(rows, pgx.RowTo[int])
-			return err
-		})
+		collect(s, "api_reserve", arguments, &numbers)
 	})
 	return numbers, err
 }

@@ -19,12 +19,16 @@ func batchFor(capacity int, can adapters.Capabilities) int {
 }
 
 func (t *leaseTable) awaitBatch(ctx context.Context) {
-	if t.batch == 1 {
-		return
+	if t.batch != 1 {
+		t.awaitSlots(ctx, t.batch, linger)
 	}
-	ctx, cancel := context.WithTimeout(ctx, linger)
+}
+
+// awaitSlots waits until so many slots are free, or the time is up.
+func (t *leaseTable) awaitSlots(ctx context.Context, slots int, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	for t.room() < t.batch && t.freed.receive(ctx) {
+	for t.room() < slots && t.freed.receive(ctx) {
 	}
 }
 
@@ -37,10 +41,7 @@ func (t *leaseTable) awaitStragglers(ctx context.Context, cost time.Duration) {
 	if room := t.room(); cost < costlyExchange || room == t.capacity || room < t.capacity/4 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(cost/4, time.Millisecond))
-	defer cancel()
-	for t.room() < t.capacity && t.freed.receive(ctx) {
-	}
+	t.awaitSlots(ctx, t.capacity, min(cost/4, time.Millisecond))
 }
 
 // roomInBatches is the room that whole batches fill, or all of it if none fits.
