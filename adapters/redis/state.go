@@ -101,9 +101,9 @@ func appendState(w packed.Writer, r *adapters.Row, size int) packed.Writer {
 
 func keyUseOf(r *adapters.Row) keyUse {
 	switch {
-	case r.Unique == "" || r.UniqueFor > 0:
+	case !r.KeepsKey():
 		return 0
-	case r.Status() == adapters.Finished || r.Status() == adapters.Failed:
+	case r.HasEnded():
 		return hasKey
 	}
 	return holdsKey
