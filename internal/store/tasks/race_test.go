@@ -193,7 +193,7 @@ func (a *racer) work() {
 	for i, s := range a.settles {
 		refusal := batch.At(reply.Errors, i)
 		switch {
-		case errors.Is(refusal, adapters.ErrUnreachable) && a.app != nil: // it was locked, perhaps by its own completion
+		case errors.Is(refusal, adapters.ErrUnreachable): // a row or the database was locked for long; a worker repeats it too
 			next = append(next, s)
 		case err != nil || refusal != nil:
 			a.allow(refusal, adapters.ErrLeaseLost, adapters.ErrCancelled)
