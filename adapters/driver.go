@@ -34,7 +34,7 @@ type Capabilities struct {
 	Priorities bool
 	Profiles   bool
 	Ordered    bool // [Message.Group] and [Message.Dedup]
-	Limits     bool // [Claim.Limits]
+	Limits     bool // [Claim.Limits] and [Claim.Fair]
 
 	// Deprecated: slmq does not read it. A store keeps limits for any driver.
 	Lanes bool
@@ -44,7 +44,8 @@ type Capabilities struct {
 	// every second.
 	Records bool
 
-	// Tracking means that the driver carries out a [Plan] and [Settle.Children].
+	// Tracking means that the driver carries out a [Plan] and [Settle.Children], and
+	// keeps the order of each [Message.Group].
 	Tracking bool
 
 	// Inline means that Send runs the tasks, and nothing is ever delivered.
@@ -89,6 +90,11 @@ type Claim struct {
 	// Limits holds back the tasks that have no room. It is the same in every call
 	// of one worker, and nil if the worker has none.
 	Limits *Limits
+
+	// Fair has the keys take turns, among the tasks of one priority. Tasks without a key count
+	// as one key, and a key's tasks of different profiles, or of jobs with limits, may count apart.
+	// A claim without it may go on taking turns until the tasks that a fair one has seen are gone.
+	Fair bool
 
 	// Leaves, if set, tells whether the worker would [Leave] a task of this job. No limit
 	// may take such a task away from the broker, where the other framework looks for it.

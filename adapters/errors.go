@@ -57,6 +57,14 @@ func (e *DuplicateError) Error() string {
 
 func (e *DuplicateError) Unwrap() error { return ErrDuplicate }
 
+// ReplacedError tells that a debounced message has replaced that of an earlier task, and so is no
+// task of its own. The push has succeeded.
+type ReplacedError struct {
+	ID string // of that task
+}
+
+func (e *ReplacedError) Error() string { return "the push has replaced task " + e.ID }
+
 // TooLargeError refuses a task that does not fit its queue.
 type TooLargeError struct {
 	Size, Limit int // in bytes

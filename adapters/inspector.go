@@ -50,7 +50,7 @@ type Status string
 
 // The statuses, in the order of a task's life.
 const (
-	Pending  Status = "pending"  // delayed, backing off, or waiting for its parent
+	Pending  Status = "pending"  // delayed, backing off, or waiting for other tasks
 	Waiting  Status = "waiting"  // due, whether or not a worker has looked since
 	Running  Status = "running"  // under a lease
 	Success  Status = "success"  // ran; descendants are outstanding
@@ -167,6 +167,8 @@ const (
 	Delete Action = "delete" // any; a holder loses its lease
 	Edit   Action = "edit"   // pending, waiting or failed
 	Await  Action = "await"  // any: sets [Message.Awaited]
+
+	PauseKey Action = "pause-key" // any: fair claims pass over the tasks with its key, for [Change.Delay]
 )
 
 // Change is an action with its arguments.

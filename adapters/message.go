@@ -25,17 +25,19 @@ type Message struct {
 	Priority int32  // higher first
 	Profile  string // never empty
 	Key      string // what a limit counts by, such as a tenant
-	Group    string // on an ordered queue, tasks of one group run one by one
+	Group    string // tasks of one group run one by one, in order
 	Dedup    string // on an ordered queue, the broker drops a repeat of this
 
 	// Zero leaves each of these to the worker.
 	MaxAttempts int
 	Timeout     time.Duration
 	Backoff     time.Duration // the first wait
+	RetryFor    time.Duration // in place of MaxAttempts
 
 	Awaited bool   // someone reads the outcome, so a full history keeps it
 	Tracked bool   // a row in the store is this task's record, and the message only a copy
 	Tree    string // where the task stands in its tree; only slmq reads it
+	Name    string // of a child, among its siblings
 	Follows string // for a follow-up, the task whose tree has ended
 	Blob    string // the reference of an offloaded payload, which is then empty
 
@@ -72,6 +74,7 @@ type Tally struct {
 	Attempts int           // runs that came to an end, hand-backs aside
 	Lost     int           // leases that ran out or were cut
 	Unknown  time.Duration // spent waiting for a worker that can run the task
+	Retrying time.Duration // spent since the first attempt began, if the task retries for a time
 }
 
 // Plan is what a task asks for that takes a [Store].
@@ -79,13 +82,26 @@ type Plan struct {
 	Children   []Node // queued when the task succeeds
 	OnFinished *Node  // queued once, when the task and its descendants have run
 	OnFailed   *Node  // queued once, when one of them fails for good
+	OnEnded    *Node  // queued once, when none of them can run any more
 
 	// Unique refuses other tasks with this key on the same queue: for UniqueFor
 	// after the push, or, if that is zero, until this task ends. Only the root of
 	// a tree has one.
 	Unique    string
 	UniqueFor time.Duration
+
+	// Debounce replaces the task with this key that has not started, and puts it off by
+	// [Message.Delay] again: until at most MaxDelay after its first push, unless that is zero.
+	// Such a plan has nothing else.
+	Debounce string
+	MaxDelay time.Duration
 }
+
+// FollowUps returns OnFinished, OnFailed and OnEnded, each of which may be nil.
+func (p *Plan) FollowUps() [3]*Node { return [...]*Node{p.OnFinished, p.OnFailed, p.OnEnded} }
+
+// IsTree tells whether the plan names other tasks.
+func (p *Plan) IsTree() bool { return len(p.Children) > 0 || p.FollowUps() != [3]*Node{} }
 
 // Node is a task inside a tree. It gets its ID when it joins the tree.
 type Node struct {
@@ -95,6 +111,9 @@ type Node struct {
 	// NotBefore, if set, takes the place of the delay: the task is due then, or when it
 	// is queued if that is later.
 	NotBefore time.Time
+
+	// After has the names of the siblings that must finish first.
+	After []string
 }
 
 // The limits of a tree, follow-ups included.

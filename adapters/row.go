@@ -31,6 +31,28 @@ type Row struct {
 	Unique    string
 	UniqueFor time.Duration
 
+	// NoJob means that the row takes [StateRan] when it would become ready.
+	NoJob bool
+
+	// GroupKey puts rows of one table in order. A row joins the back of its group whenever it
+	// is queued: by its insertion, its release or a retry. Only the first may run, and the others
+	// have [StateInGroup]. A row leaves when it has run, is buried or is deleted.
+	//
+	// The next is then due at once, or when its own delay ends, which began as it joined. But if
+	// an [Update] has buried or deleted a leased row, the next is not due before that lease would
+	// have ended, since the job may still be running.
+	//
+	// A row that is read may lack its key.
+	GroupKey string
+
+	// Debounce is for the only row of an insertion, and comes with a GroupKey. If the last row
+	// that was inserted with this text has never been claimed, and has not left its group, no row
+	// is added, and the insertion gets a [ReplacedError]. That row takes the new one's message,
+	// but keeps its id, its push time, its place in its group and Awaited. It is due after the new
+	// delay, or MaxDelay after its push if that is sooner and not zero.
+	Debounce string
+	MaxDelay time.Duration
+
 	// Cause is the failure that the last [AddFailed] signal told of, until a
 	// [SubtractFailed] comes.
 	Cause Cause
@@ -47,8 +69,8 @@ type Row struct {
 // State is where a task itself stands, whatever the rows that it is linked to do.
 type State uint8
 
-// A row that is given [StateReady] takes [StateBlocked] or [StateDelayed] instead if
-// that is what it is. A delay that has run out reads as ready. So may a lease, and it
+// A row that is given [StateReady] takes [StateBlocked], [StateInGroup] or [StateDelayed]
+// instead if that is what it is. A delay that has run out reads as ready. So may a lease, and it
 // does after the next claim.
 const (
 	StateDormant   State = iota + 1 // blocked, and not counted or listed, since it may never run
@@ -59,6 +81,7 @@ const (
 	StateForwarded                  // its message is at another broker, which counts it
 	StateRan                        // its job succeeded
 	StateBuried                     // its job failed for good, or it was cancelled
+	StateInGroup                    // it waits for an earlier row of its group
 )
 
 // Counters are a row's sums over other rows.
@@ -66,6 +89,9 @@ type Counters struct {
 	Open   int // rows that must finish before this one has
 	Failed int // while this is above zero, the row counts as failed
 	Holds  int // rows that must retire before this one does
+
+	StuckOpen  int // those of the open rows that are stuck; see [Row.IsStuck]
+	StuckWaits int // those of the rows that it waits for that are stuck
 
 	Size  int   // rows that report their runs to this one
 	Runs  int   // those of them that have run
@@ -79,6 +105,8 @@ func (c *Counters) Add(other Counters) {
 	c.Open += other.Open
 	c.Failed += other.Failed
 	c.Holds += other.Holds
+	c.StuckOpen += other.StuckOpen
+	c.StuckWaits += other.StuckWaits
 	c.Size += other.Size
 	c.Runs += other.Runs
 	c.Bytes += other.Bytes
@@ -126,15 +154,24 @@ func (r *Row) HasEnded() bool {
 	return status == Finished || status == Failed
 }
 
+// IsStuck tells whether the row cannot finish, and nothing below it can run, until a person acts.
+func (r *Row) IsStuck() bool {
+	if r.State == StateRan {
+		return r.Open > 0 && r.StuckOpen >= r.Open
+	}
+	return r.State == StateBuried || r.StuckWaits > 0
+}
+
 // KeepsKey tells whether the row has a unique key with no period.
 func (r *Row) KeepsKey() bool { return r.Unique != "" && r.UniqueFor == 0 }
 
-// SharesState tells whether two rows differ in nothing but their ids, lanes, unique keys, payloads and
-// what envelope.AppendHeader writes, so that a table can add them in one step.
+// SharesState tells whether two rows differ in nothing but their ids, lanes, unique keys, group keys,
+// payloads and what envelope.AppendHeader writes, so that a table can add them in one step.
 func (r *Row) SharesState(o *Row) bool {
 	return r.Queue == o.Queue && r.Profile == o.Profile && r.Priority == o.Priority &&
 		r.Delay == o.Delay && r.Awaited == o.Awaited && r.Tally == o.Tally && r.Error == o.Error &&
 		r.State == o.State && r.Waits == o.Waits && r.Member == o.Member && r.Counters == o.Counters && r.Cause == o.Cause &&
+		r.NoJob == o.NoJob && (r.GroupKey == "") == (o.GroupKey == "") && r.Debounce == "" && o.Debounce == "" &&
 		r.KeepsKey() == o.KeepsKey() && r.Progress == o.Progress && slices.Equal(r.Links, o.Links) &&
 		r.PushedAt.Equal(o.PushedAt) && r.DueAt.Equal(o.DueAt) && r.EndedAt.Equal(o.EndedAt) &&
 		len(r.Result)+len(o.Result)+len(r.Failures)+len(o.Failures) == 0
@@ -175,6 +212,10 @@ const (
 	// history; or that is deleted before that.
 	OnRetired
 
+	OnStuck   // it became stuck; see [Row.IsStuck]
+	OnUnstuck // it ceased to be stuck, other than by its deletion
+	OnDropped // it was deleted while neither finished nor stuck
+
 	EventCount
 )
 
@@ -191,4 +232,9 @@ const (
 	AddRun                           // one more in Runs, and the sender's size in Bytes
 	Remove                           // delete the row
 	RemoveDormant                    // delete the row if it is dormant
+
+	AddStuckOpen      // one more in StuckOpen
+	SubtractStuckOpen // one less in StuckOpen
+	AddStuckWait      // one more in StuckWaits
+	SubtractStuckWait // one less in StuckWaits
 )

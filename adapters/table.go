@@ -16,11 +16,11 @@ type Table interface {
 	Check(ctx context.Context) (Report, error)
 
 	// Insert adds rows, in order. It returns nil, or an error for each insertion,
-	// such as a [DuplicateError]. It sends no signal.
+	// such as a [DuplicateError] or a [ReplacedError]. It sends no signal.
 	Insert(ctx context.Context, insertions []Insertion) []error
 
 	// Exchange is [Driver.Exchange]. It also commits each [Settle.Growth], keeps
-	// [Claim.Limits], and trims the history.
+	// [Claim.Limits] and [Claim.Fair], and trims the history.
 	Exchange(ctx context.Context, settles []Settle, claim Claim) (Reply, error)
 
 	// Read returns a row for each of at most [MaxPage] ids; a missing one has no state.
@@ -45,6 +45,10 @@ type Table interface {
 
 	// Pause is [Inspector.Pause].
 	Pause(ctx context.Context, paused bool) error
+
+	// PauseKey has fair claims pass over the rows with a [Message.Key] for a time, those that
+	// are yet to come too. It never shortens a pause.
+	PauseKey(ctx context.Context, key string, length time.Duration) error
 }
 
 // Insertion is rows that are added together, or not at all.

@@ -86,6 +86,8 @@ func (c *pushCommand) checkArguments(cmd *cobra.Command, args []string) (err err
 		return errors.New("give --file or --payload-file, not both")
 	case c.file != "" && cmd.Flags().Changed("unique"):
 		return errors.New(`one unique key would let only the first line through; give each line its own "unique"`)
+	case c.file != "" && cmd.Flags().Changed("debounce"):
+		return errors.New(`one debounce key would keep only the last line; give each line its own "debounce"`)
 	case c.file != "" && cmd.Flags().Changed("dedup"):
 		return errors.New(`one deduplication id would let only the first line through; give each line its own "dedup"`)
 	case c.file != "":

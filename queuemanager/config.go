@@ -57,6 +57,7 @@ type QueueConfig struct {
 	Prefetch    *int          `yaml:"prefetch"`
 	Lease       time.Duration `yaml:"lease,positive"`
 	Profiles    []string      `yaml:"profiles"` // those that a worker takes
+	Fair        *bool         `yaml:"fair"`     // the keys take turns
 
 	// The defaults of the queue's tasks.
 	Attempts int           `yaml:"attempts,positive"`
@@ -93,7 +94,7 @@ func (q QueueConfig) over(weaker QueueConfig) QueueConfig {
 	}
 	q.URL, q.Name, q.Store = cmp.Or(q.URL, weaker.URL), cmp.Or(q.Name, weaker.Name), cmp.Or(q.Store, weaker.Store)
 	q.Fallback, q.Offload, q.Format = cmp.Or(q.Fallback, weaker.Fallback), cmp.Or(q.Offload, weaker.Offload), cmp.Or(q.Format, weaker.Format)
-	q.Outbox = cmp.Or(q.Outbox, weaker.Outbox)
+	q.Outbox, q.Fair = cmp.Or(q.Outbox, weaker.Outbox), cmp.Or(q.Fair, weaker.Fair)
 	q.Concurrency, q.Prefetch, q.Lease = cmp.Or(q.Concurrency, weaker.Concurrency), cmp.Or(q.Prefetch, weaker.Prefetch), cmp.Or(q.Lease, weaker.Lease)
 	q.Attempts, q.Timeout, q.Backoff = cmp.Or(q.Attempts, weaker.Attempts), cmp.Or(q.Timeout, weaker.Timeout), cmp.Or(q.Backoff, weaker.Backoff)
 	q.Priority, q.Profile, q.Limit = cmp.Or(q.Priority, weaker.Priority), cmp.Or(q.Profile, weaker.Profile), cmp.Or(q.Limit, weaker.Limit)

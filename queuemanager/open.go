@@ -74,6 +74,7 @@ func (m *Manager) queue(name string) (*queue, error) {
 
 func (m *Manager) describe(q *queue) (err error) {
 	q.Concurrency, q.Lease, q.Profiles, q.Jobs = q.config.Concurrency, q.config.Lease, q.config.Profiles, m.jobs
+	q.Fair = q.config.Fair != nil && *q.config.Fair
 	if q.config.Prefetch != nil {
 		q.Prefetch = *q.config.Prefetch
 	}

@@ -43,6 +43,7 @@ type Backend struct {
 	Prefetch    int           // tasks held beyond the free slots
 	Lease       time.Duration // DefaultLease by default
 	Profiles    []string      // those that a worker takes; all by default
+	Fair        bool          // the keys take turns
 }
 
 // The defaults of a worker.

@@ -64,7 +64,7 @@ func (c *composer) compose(task Task, r *route, s *settings, depth int) (m adapt
 		}
 		m.Metadata = event.Metadata
 	}
-	if err := cmp.Or(checkMetadata(m.Metadata), r.honours(s, &m)); err != nil {
+	if err := cmp.Or(checkMetadata(m.Metadata), r.checkDebounce(s, depth), r.honours(s, &m)); err != nil {
 		return m, err
 	}
 	if s.planned() {
@@ -173,8 +173,12 @@ func (r *route) honours(s *settings, m *adapters.Message) error {
 		return adapters.Unsupported("queue %q has no priorities; use separate queues", r.name)
 	case m.Profile != adapters.DefaultProfile && !r.can.Profiles:
 		return adapters.Unsupported("queue %q has no profiles; use separate queues", r.name)
-	case (m.Group != "" || m.Dedup != "") && !r.can.Ordered:
-		return adapters.Unsupported("queue %q has no groups or deduplication ids; use an SQS FIFO queue, or Unique", r.name)
+	case m.Dedup != "" && !r.can.Ordered:
+		return adapters.Unsupported("queue %q has no deduplication ids; use an SQS FIFO queue, or Unique", r.name)
+	case m.Group != "" && !r.can.Ordered && !r.can.Tracking:
+		return r.needsStore("groups")
+	case s.debounce != "" && !r.can.Tracking:
+		return r.needsStore("debounced tasks")
 	case m.Awaited && !r.can.Records && !r.can.Inline:
 		return r.needsStore("results that are kept or waited for")
 	case s.planned() && !r.can.Tracking:
@@ -202,7 +206,7 @@ func (c *composer) plan(s *settings, queue string, depth int) (plan *adapters.Pl
 	if s.unique != "" && depth > 1 {
 		return nil, adapters.Unsupported("only the root of a tree can be unique")
 	}
-	plan = &adapters.Plan{Unique: s.unique, UniqueFor: s.uniqueFor}
+	plan = &adapters.Plan{Unique: s.unique, UniqueFor: s.uniqueFor, Debounce: s.debounce, MaxDelay: s.maxDelay}
 	if plan.Children, err = c.nodes("child", s.children, queue, depth+1); err != nil {
 		return nil, err
 	}

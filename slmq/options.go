@@ -41,6 +41,8 @@ type settings struct {
 
 	unique     string
 	uniqueFor  time.Duration
+	debounce   string
+	maxDelay   time.Duration
 	children   []Task
 	onFinished *Task
 	onFailed   *Task
@@ -186,7 +188,7 @@ func InQueue(name string) Option {
 }
 
 // Key says whose task this is, such as a tenant's. A [Limit] with PerKey counts
-// by it, and SQS takes it as the group of a fair queue.
+// by it, and on a fair queue the keys take turns.
 func Key(key string) Option {
 	return option(func(s *settings) {
 		s.check(checkName("key", key))
@@ -194,8 +196,9 @@ func Key(key string) Option {
 	})
 }
 
-// Group makes tasks run one by one, in the order of their pushes, on an SQS FIFO
-// queue.
+// Group makes the tasks of a queue that share this id run one at a time, in the order of their
+// pushes. A task that waits for a retry holds the others up, and one that is buried does not.
+// It needs a store, or an SQS FIFO queue.
 func Group(id string) Option {
 	return option(func(s *settings) {
 		s.check(checkName("group", id))

@@ -52,6 +52,8 @@ func UniqueFor(key string, period time.Duration) Option {
 	})
 }
 
-func (s *settings) planned() bool {
-	return s.unique != "" || len(s.children) > 0 || s.onFinished != nil || s.onFailed != nil
+func (s *settings) planned() bool { return s.unique != "" || s.debounce != "" || s.hasTree() }
+
+func (s *settings) hasTree() bool {
+	return len(s.children) > 0 || s.onFinished != nil || s.onFailed != nil
 }

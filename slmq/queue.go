@@ -142,6 +142,10 @@ func (r *route) resendAlone(ctx context.Context, messages []adapters.Message, er
 
 // pushed turns a broker's answer into the caller's, and emits it.
 func (p *Pusher) pushed(ctx context.Context, r *route, m *adapters.Message, err error) (string, error) {
+	if replaced, ok := errors.AsType[*adapters.ReplacedError](err); ok {
+		m = new(*m) // a shared write may still read the original
+		m.ID, err = replaced.ID, nil
+	}
 	id := m.ID
 	if err != nil {
 		id = ""

@@ -13,7 +13,7 @@ type Status = adapters.Status
 
 // The statuses, in the order of a task's life.
 const (
-	StatusPending  = adapters.Pending  // delayed, backing off, or waiting for its parent
+	StatusPending  = adapters.Pending  // delayed, backing off, or waiting for other tasks
 	StatusWaiting  = adapters.Waiting  // ready for a worker
 	StatusRunning  = adapters.Running  // held by a worker
 	StatusSuccess  = adapters.Success  // ran; descendants are outstanding

@@ -77,6 +77,7 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 		Prefetch:    r.Prefetch,
 		Lease:       cmp.Or(r.Lease, DefaultLease),
 		Profiles:    slices.Compact(slices.Sorted(slices.Values(r.Profiles))),
+		Fair:        r.Fair,
 		Strategies:  r.Strategies,
 		Incoming:    r.Incoming,
 	}
@@ -89,6 +90,10 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 		return queue, fmt.Errorf("the lease is %v; it must be from %v to %v", queue.Lease, minLease, maxLease)
 	case len(r.Profiles) > 0 && !r.can.Profiles:
 		return queue, adapters.Unsupported("this broker has no profiles; use separate queues")
+	case r.Fair && r.can.Ordered:
+		return queue, adapters.Unsupported(`the keys of a FIFO queue cannot take turns; remove "fair", or use a standard queue`)
+	case r.Fair && !r.can.Limits:
+		return queue, adapters.Unsupported(`"fair" needs a store; set "store" on the queue`)
 	}
 	for _, profile := range r.Profiles {
 		if err := checkProfile(profile); err != nil {

@@ -81,7 +81,10 @@ func App(t testing.TB, app ...fx.Option) *Harness {
 // isolate keeps what decides how tasks behave, and drops what reaches outside.
 func (h *Harness) isolate(config *queuemanager.Config, options *queuemanager.Options) {
 	local := func(q queuemanager.QueueConfig) queuemanager.QueueConfig {
-		return queuemanager.QueueConfig{Concurrency: 1, Attempts: q.Attempts, Timeout: q.Timeout, Backoff: q.Backoff, Priority: q.Priority, Profile: q.Profile, Limit: q.Limit}
+		return queuemanager.QueueConfig{
+			Concurrency: 1, Attempts: q.Attempts, Timeout: q.Timeout, Backoff: q.Backoff,
+			Priority: q.Priority, Profile: q.Profile, Limit: q.Limit, Fair: q.Fair,
+		}
 	}
 	*config = queuemanager.Config{
 		URL:      "sqlite:" + filepath.Join(h.t.TempDir(), "slmq.db"),

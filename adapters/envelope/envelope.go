@@ -107,6 +107,7 @@ func appendHeader(dst []byte, m *adapters.Message) []byte {
 	}
 	h = h.number("priority", int64(m.Priority)).millis("delay", m.Delay)
 	h = h.number("max-attempts", int64(m.MaxAttempts)).millis("timeout", m.Timeout).millis("backoff", m.Backoff)
+	h = h.millis("retry-for", m.RetryFor).millis("retrying", m.Tally.Retrying).text("name", m.Name)
 	h = h.flag("awaited", m.Awaited).flag("tracked", m.Tracked).text("tree", m.Tree).text("follows", m.Follows).text("blob", m.Blob)
 	h = h.number("attempts", int64(m.Tally.Attempts)).number("lost", int64(m.Tally.Lost)).millis("unknown", m.Tally.Unknown)
 	for key, value := range m.Metadata {

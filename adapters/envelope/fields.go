@@ -33,6 +33,8 @@ func setField(m *adapters.Message, key, escaped string) (known bool, err error) 
 		m.Profile = value
 	case "tree":
 		m.Tree = value
+	case "name":
+		m.Name = value
 	case "follows":
 		m.Follows = value
 	case "blob":
@@ -49,6 +51,10 @@ func setField(m *adapters.Message, key, escaped string) (known bool, err error) 
 		m.Tally.Lost, err = count(value)
 	case "unknown":
 		m.Tally.Unknown, err = millis(value)
+	case "retrying":
+		m.Tally.Retrying, err = millis(value)
+	case "retry-for":
+		m.RetryFor, err = millis(value)
 	case "delay":
 		m.Delay, err = millis(value)
 	case "timeout":

@@ -78,8 +78,11 @@ func refuse(m *adapters.Message) error {
 		return nil
 	case m.Plan.Unique != "":
 		return adapters.Unsupported("job %q cannot be unique offline; use a broker", m.Job)
+	case m.Plan.Debounce != "":
+		return adapters.Unsupported("job %q cannot be debounced offline; use a broker", m.Job)
 	}
-	nodes := []*adapters.Node{m.Plan.OnFinished, m.Plan.OnFailed}
+	followUps := m.Plan.FollowUps()
+	nodes := followUps[:]
 	for i := range m.Plan.Children {
 		nodes = append(nodes, &m.Plan.Children[i])
 	}

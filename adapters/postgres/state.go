@@ -105,12 +105,15 @@ type tally struct {
 	Attempts int           `json:"attempts"`
 	Lost     int           `json:"lost"`
 	Unknown  time.Duration `json:"unknown"`
+	Retrying time.Duration `json:"retrying,omitempty"`
 }
 
 type counters struct {
 	Open       int   `json:"open,omitzero"`
 	Failed     int   `json:"failed,omitzero"`
 	Holds      int   `json:"holds,omitzero"`
+	StuckOpen  int   `json:"stuck_open,omitempty"`
+	StuckWaits int   `json:"stuck_waits,omitempty"`
 	Size       int   `json:"tree_size,omitzero"`
 	Runs       int   `json:"runs,omitzero"`
 	Bytes      int64 `json:"run_bytes,omitzero"`
@@ -142,12 +145,15 @@ type link struct {
 var eventNames = [adapters.EventCount]string{
 	adapters.OnRan: "ran", adapters.OnFinished: "finished", adapters.OnFailed: "failed", adapters.OnReopened: "reopened",
 	adapters.OnAbandoned: "abandoned", adapters.OnDeleted: "deleted", adapters.OnRetired: "retired",
+	adapters.OnStuck: "stuck", adapters.OnUnstuck: "unstuck", adapters.OnDropped: "dropped",
 }
 
 var signalNames = []string{
 	adapters.Unblock: "unblock", adapters.SubtractOpen: "subtract_open", adapters.AddFailed: "add_failed",
 	adapters.SubtractFailed: "subtract_failed", adapters.SubtractHold: "subtract_hold", adapters.AddRun: "add_run",
 	adapters.Remove: "remove", adapters.RemoveDormant: "remove_dormant",
+	adapters.AddStuckOpen: "add_stuck_open", adapters.SubtractStuckOpen: "subtract_stuck_open",
+	adapters.AddStuckWait: "add_stuck_wait", adapters.SubtractStuckWait: "subtract_stuck_wait",
 }
 
 func linksOf(links []adapters.Link) (stored []link) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"sync/atomic"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/store/packed"
@@ -99,4 +100,8 @@ func weighGrowth(g *adapters.Growth) int {
 		return 0
 	}
 	return weighRows(g.Rows)
+}
+
+func (*table) PauseKey(context.Context, string, time.Duration) error {
+	return adapters.Unsupported("this store has no fair claims")
 }

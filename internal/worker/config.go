@@ -33,6 +33,7 @@ type Queue struct {
 	Lease       time.Duration
 	Profiles    []string
 	Limits      *adapters.Limits // nil for none
+	Fair        bool
 	Strategies  []events.Strategy
 	Jobs        Jobs
 

@@ -87,7 +87,7 @@ func (l *loop) check() bool {
 		ctx, cancel := context.WithTimeout(l.worker.stopping, callTimeout)
 		report, err := l.Driver.Check(ctx)
 		cancel()
-		if err == nil && l.Limits != nil {
+		if err == nil && (l.Limits != nil || l.Fair) {
 			err = report.NoLimits
 		}
 		switch {

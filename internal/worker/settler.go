@@ -61,7 +61,7 @@ func (l *loop) exchange(pending []pendingSettle, claim adapters.Claim) ([]*adapt
 func (l *loop) call(settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
 	ctx, cancel := context.WithTimeout(l.calls, callTimeout+claim.Wait+transferTime(settles))
 	defer cancel()
-	claim.Limits = l.Limits
+	claim.Limits, claim.Fair = l.Limits, l.Fair
 	if l.SharedWith != "" {
 		claim.Leaves = func(job string) bool { return l.Jobs.find(job) == nil }
 	}

@@ -119,7 +119,7 @@ end
 
 -- send dispatches the signals of one announcement.
 local function send(from, batch, events)
-  local LINK = '>I4c0I4c0I4I4c7' -- queue, prefix, first, last, the signal for each event
+  local LINK = '>I4c0I4c0I4I4c10' -- queue, prefix, first, last, the signal for each event
   local MAX_CAUSE = 200
   local causeID, causeError = batch.counters.causeID, batch.counters.causeError
   if events[ON_ABANDONED] then

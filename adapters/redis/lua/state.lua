@@ -18,16 +18,19 @@ local HAS_KEY, HOLDS_KEY = 1, 2
 local NO_TOKEN = '\0\0\0\0\0\0\0\0'
 
 local STATE = '>I4BBBBBI4I4I4ddddc8c16I4c0I4c0I4c0I4c0I4c0I4c0'
-local COUNTERS = '>I4I4I4I4I4I4dI4c0I4c0'
+local COUNTERS = '>I4I4I4I4I4I4I4I4dI4c0I4c0'
 local TALLY = '>I4I4d'
 local BODY = '>ddI4c0I4c0I4c0' -- number, push time, job, key, unique key; the envelope follows
 
 local function decodeCounters(text)
-  local open, failed, holds, size, runs, last, bytes, causeID, causeError = 0, 0, 0, 0, 0, 0, 0, '', ''
+  local open, failed, holds, size, runs, last, stuckOpen, stuckWaits, bytes, causeID, causeError = 0, 0, 0, 0, 0, 0, 0, 0, 0, '', ''
   if text ~= '' then
-    open, failed, holds, size, runs, last, bytes, causeID, causeError = unpackFrom(COUNTERS, text)
+    open, failed, holds, size, runs, last, stuckOpen, stuckWaits, bytes, causeID, causeError = unpackFrom(COUNTERS, text)
   end
-  return {open = open, failed = failed, holds = holds, size = size, runs = runs, last = last, bytes = bytes, causeID = causeID, causeError = causeError}
+  return {
+    open = open, failed = failed, holds = holds, size = size, runs = runs, last = last, stuckOpen = stuckOpen,
+    stuckWaits = stuckWaits, bytes = bytes, causeID = causeID, causeError = causeError,
+  }
 end
 
 -- Batches without counters share these, until one gets its own from countersOf.
@@ -56,7 +59,8 @@ end
 local function encode(r)
   local c, counters = r.counters, ''
   if c ~= NO_COUNTERS then
-    counters = pack(COUNTERS, c.open, c.failed, c.holds, c.size, c.runs, c.last, c.bytes, #c.causeID, c.causeID, #c.causeError, c.causeError)
+    counters = pack(COUNTERS, c.open, c.failed, c.holds, c.size, c.runs, c.last, c.stuckOpen, c.stuckWaits, c.bytes,
+      #c.causeID, c.causeID, #c.causeError, c.causeError)
   end
   return pack(STATE, r.page, r.place, r.mark, r.awaited, r.member, r.key, r.rank, r.size, r.waits, r.due, r.at, r.delay,
     r.progress, r.token, r.tally, #r.profile, r.profile, #r.lane, r.lane, #r.error, r.error, #r.result, r.result,

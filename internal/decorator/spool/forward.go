@@ -159,7 +159,9 @@ func (f *forwarder) send(deliveries []*adapters.Delivery) []adapters.Settle {
 func (f *forwarder) outcome(d *adapters.Delivery, err error) adapters.Settle {
 	s := adapters.Settle{Delivery: d, Verb: adapters.Done, Tally: d.Tally}
 	duplicate, isDuplicate := errors.AsType[*adapters.DuplicateError](err)
+	_, hasReplaced := errors.AsType[*adapters.ReplacedError](err)
 	switch {
+	case hasReplaced:
 	case isDuplicate:
 		f.log.Info("a task of the "+f.name+" is a duplicate, and was dropped", zap.String("id", d.ID), zap.String("holder", duplicate.ID))
 	case errors.Is(err, adapters.ErrUnreachable) || err != nil && f.calls.Err() != nil:

@@ -25,10 +25,13 @@ type plan struct {
 	Children   []*node `json:"children,omitempty"`
 	OnFinished *node   `json:"on_finished,omitempty"`
 	OnFailed   *node   `json:"on_failed,omitempty"`
+	OnEnded    *node   `json:"on_ended,omitempty"`
 
-	// Only an outbox has unique tasks. The period is in nanoseconds.
+	// Only an outbox has unique and debounced tasks. The times are in nanoseconds.
 	Unique    string        `json:"unique,omitempty"`
 	UniqueFor time.Duration `json:"unique_for,omitempty"`
+	Debounce  string        `json:"debounce,omitempty"`
+	MaxDelay  time.Duration `json:"max_delay,omitempty"`
 }
 
 type node struct {
@@ -37,6 +40,7 @@ type node struct {
 	Plan     *plan  `json:"plan,omitempty"`
 
 	NotBefore time.Time `json:"not_before,omitzero"`
+	After     []string  `json:"after,omitempty"`
 }
 
 func pack(m adapters.Message, pushed time.Time) adapters.Message {
@@ -52,7 +56,10 @@ func packPlan(p *adapters.Plan) *plan {
 	if p == nil {
 		return nil
 	}
-	packed := &plan{OnFinished: packNode(p.OnFinished), OnFailed: packNode(p.OnFailed), Unique: p.Unique, UniqueFor: p.UniqueFor}
+	packed := &plan{
+		OnFinished: packNode(p.OnFinished), OnFailed: packNode(p.OnFailed), OnEnded: packNode(p.OnEnded),
+		Unique: p.Unique, UniqueFor: p.UniqueFor, Debounce: p.Debounce, MaxDelay: p.MaxDelay,
+	}
 	for i := range p.Children {
 		packed.Children = append(packed.Children, packNode(&p.Children[i]))
 	}
@@ -63,7 +70,7 @@ func packNode(n *adapters.Node) *node {
 	if n == nil {
 		return nil
 	}
-	return &node{Queue: n.Queue, Envelope: envelope.Append(nil, &n.Message), Plan: packPlan(n.Plan), NotBefore: n.NotBefore}
+	return &node{Queue: n.Queue, Envelope: envelope.Append(nil, &n.Message), Plan: packPlan(n.Plan), NotBefore: n.NotBefore, After: n.After}
 }
 
 // unpack returns the real message, with what is left of its delay.
@@ -94,7 +101,8 @@ func (n *node) unpack(err *error) *adapters.Node {
 	}
 	if n.Plan != nil {
 		m.Plan = &adapters.Plan{
-			OnFinished: n.Plan.OnFinished.unpack(err), OnFailed: n.Plan.OnFailed.unpack(err), Unique: n.Plan.Unique, UniqueFor: n.Plan.UniqueFor,
+			OnFinished: n.Plan.OnFinished.unpack(err), OnFailed: n.Plan.OnFailed.unpack(err), OnEnded: n.Plan.OnEnded.unpack(err),
+			Unique: n.Plan.Unique, UniqueFor: n.Plan.UniqueFor, Debounce: n.Plan.Debounce, MaxDelay: n.Plan.MaxDelay,
 		}
 		for _, child := range n.Plan.Children {
 			if child := child.unpack(err); child != nil {
@@ -102,5 +110,5 @@ func (n *node) unpack(err *error) *adapters.Node {
 			}
 		}
 	}
-	return &adapters.Node{Queue: n.Queue, Message: m, NotBefore: n.NotBefore}
+	return &adapters.Node{Queue: n.Queue, Message: m, NotBefore: n.NotBefore, After: n.After}
 }

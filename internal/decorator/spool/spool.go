@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -47,7 +48,7 @@ func Wrap(inner, spool adapters.Driver, log *zap.Logger) *Driver {
 func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error {
 	pushed := time.Now()
 	errs := batch.Fail(len(messages), adapters.ErrNotSent)
-	if failed := d.failedAt.Load(); failed == nil || time.Since(*failed) > skipBrokerFor || hasUnique(messages) {
+	if failed := d.failedAt.Load(); failed == nil || time.Since(*failed) > skipBrokerFor || slices.ContainsFunc(messages, cannotWait) {
 		errs = d.try(ctx, messages, pushTimeout)
 	}
 
@@ -56,8 +57,7 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error 
 		packed  []adapters.Message
 	)
 	for i, err := range errs {
-		// Only the store can tell whether a key is taken, so a unique task cannot wait here.
-		if errors.Is(err, adapters.ErrUnreachable) && !hasUnique(messages[i:i+1]) {
+		if errors.Is(err, adapters.ErrUnreachable) && !cannotWait(messages[i]) {
 			entries, packed = append(entries, i), append(packed, pack(messages[i], pushed))
 		}
 	}
@@ -75,13 +75,10 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error 
 	return batch.Part(errs, 0, len(errs))
 }
 
-func hasUnique(messages []adapters.Message) bool {
-	for i := range messages {
-		if plan := messages[i].Plan; plan != nil && plan.Unique != "" {
-			return true
-		}
-	}
-	return false
+// cannotWait tells whether a message is never spooled. Only the store can tell whether a key is
+// taken, and a later push could overtake a task of a group or a debounced one.
+func cannotWait(m adapters.Message) bool {
+	return m.Group != "" || m.Plan != nil && (m.Plan.Unique != "" || m.Plan.Debounce != "")
 }
 
 // try sends to the broker, and notes whether it is there.

@@ -36,9 +36,9 @@ type admission struct {
 	waitsFor time.Duration
 }
 
-// mustMove tells whether a delivery is under a limit, which only the store can keep.
+// mustMove tells whether a delivery is under a limit or must take turns, which only the store can see to.
 func (s *source) mustMove(d *adapters.Delivery, claim adapters.Claim) bool {
-	return !s.isLocal && claim.Limits.Cover(d.Job) && (claim.Leaves == nil || !claim.Leaves(d.Job))
+	return !s.isLocal && (claim.Fair || claim.Limits.Cover(d.Job)) && (claim.Leaves == nil || !claim.Leaves(d.Job))
 }
 
 // mayHaveRow tells whether a delivery may be a mere copy. A task that lost its lease may

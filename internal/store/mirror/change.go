@@ -15,7 +15,7 @@ import (
 // else on its record and its message.
 func (d *Driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
 	errs := d.changeRows(ctx, d.inspector, change, ids)
-	if change.Action != adapters.Await && change.Action != adapters.Edit {
+	if change.Action != adapters.Await && change.Action != adapters.Edit && change.Action != adapters.PauseKey {
 		d.flush(ctx) // a retried task, or a follow-up; this process may have no forwarder
 	}
 	var plain []int

@@ -19,6 +19,9 @@ const (
 
 	// moveTime is how long a claim goes on moving tasks to the store without finding one that may run.
 	moveTime = 250 * time.Millisecond
+
+	// moveBatch is how many tasks a fair claim moves at once.
+	moveBatch = 100
 )
 
 // claims is what past claims have shown of the two sources.
@@ -65,6 +68,13 @@ func (c *claims) order() (localFirst, otherRests bool) {
 	}
 }
 
+// brokerIsDue tells whether a fair claim should look for new tasks at the broker.
+func (c *claims) brokerIsDue() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.broker.empty || c.local.empty || time.Since(c.broker.at) >= emptySourceBackoff
+}
+
 func (c *claims) isSuspended() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,6 +99,11 @@ func (d *Driver) claim(ctx context.Context, call *sourceCall, claim adapters.Cla
 		deliveries, err = append(deliveries, more...), cmp.Or(err, failure)
 	}
 
+	if claim.Fair {
+		deliveries, err = d.moveBacklog(ctx, storeCtx, call, claim)
+		fromLocal()
+		return deliveries, err
+	}
 	localFirst, otherRests := d.claims.order()
 	if localFirst {
 		fromLocal()
@@ -113,6 +128,36 @@ func (d *Driver) claim(ctx context.Context, call *sourceCall, claim adapters.Cla
 	}
 }
 
+// moveBacklog moves what the broker has into the local table, since only there can a task pass those
+// before it. It returns the deliveries that may not be moved.
+func (d *Driver) moveBacklog(ctx, storeCtx context.Context, call *sourceCall, claim adapters.Claim) (left []*adapters.Delivery, err error) {
+	ask := claim
+	ask.Max, ask.Wait = 0, 0
+	if claim.Max > 0 && d.claims.brokerIsDue() && !d.isPaused(storeCtx, claim) {
+		ask.Max = moveBatch
+	}
+	for start := time.Now(); ; {
+		taken, err := d.claimBroker(ctx, call, ask)
+		left = d.admit(ctx, storeCtx, d.broker, taken, claim)
+		if len(left) > claim.Max {
+			return left[:claim.Max], cmp.Or(err, d.handBackAdmitted(ctx, left[claim.Max:], claim.Lease))
+		}
+		if len(taken) == 0 || len(left) > 0 || err != nil || storeCtx != ctx || time.Since(start) > moveTime {
+			return left, err
+		}
+	}
+}
+
+// handBackAdmitted puts back deliveries that the worker has no room for.
+func (d *Driver) handBackAdmitted(ctx context.Context, deliveries []*adapters.Delivery, lease time.Duration) error {
+	settles := make([]adapters.Settle, len(deliveries))
+	for i, delivery := range deliveries {
+		settles[i] = putBack(delivery, 0)
+	}
+	_, err := d.Exchange(ctx, settles, adapters.Claim{Lease: lease})
+	return err
+}
+
 func (d *Driver) claimLocal(ctx context.Context, claim adapters.Claim) ([]*adapters.Delivery, error) {
 	if claim.Max <= 0 {
 		return nil, nil
@@ -127,7 +172,7 @@ func (d *Driver) claimLocal(ctx context.Context, claim adapters.Claim) ([]*adapt
 
 // claimBroker returns deliveries that are yet to be admitted.
 func (d *Driver) claimBroker(ctx context.Context, call *sourceCall, claim adapters.Claim) (deliveries []*adapters.Delivery, err error) {
-	claim.Limits = nil
+	claim.Limits, claim.Fair = nil, false
 	if p := d.claims.currentPoll(); p != nil && claim.Max > 0 { // a driver takes one claim at a time
 		_, err = call.send(ctx, d.broker, adapters.Claim{Lease: claim.Lease})
 		if !closed(p.done) {

@@ -2,8 +2,8 @@
 // SQS with a SQLite, Postgres or Redis store.
 //
 // A task that needs the store is a row there, as on any queue, and the worker claims
-// from both places (claim.go, wait.go). That goes for trees, unique tasks, and tasks under a
-// limit, which are moved over when they are delivered.
+// from both places (claim.go, wait.go). That goes for trees, groups, unique and debounced tasks; and for
+// tasks under a limit or on a fair queue, which are moved over when they are delivered.
 //
 // A plain task stays in the broker. The store mirrors its status in a record
 // (record.go), which is also the done log: a delivery takes a lease in it before the
@@ -65,8 +65,9 @@ type Driver struct {
 	// A worker claims from these two.
 	broker, local *source
 
-	rows      *tasks.Driver      // the table of trees and unique tasks: the local one, or the outbox
-	inspector adapters.Inspector // the same, with offloading
+	rows      *tasks.Driver      // the table of the tasks that are pushed as rows: the local one, or the outbox
+	sender    adapters.Driver    // the same, with offloading
+	inspector adapters.Inspector // of that
 	tables    []*tasks.Driver    // the local one, and then any outbox
 	outbox    string             // the name of that table
 
@@ -123,13 +124,17 @@ func New(config Config) *Driver {
 	if d.outbox != "" {
 		d.addTable(d.outbox, config.Queue)
 	}
-	d.inspector = adapters.Inspect(config.Offload(d.rows))
+	d.sender = config.Offload(d.rows)
+	d.inspector = adapters.Inspect(d.sender)
 	return d
 }
 
 func (d *Driver) addTable(name, other string) {
 	c := d.config
-	d.rows = tasks.New(tasks.Config{Store: c.Store, Queue: c.Queue, Table: name, OtherTable: other, History: c.History, Sibling: c.Sibling})
+	d.rows = tasks.New(tasks.Config{
+		Store: c.Store, Queue: c.Queue, Table: name, OtherTable: other, History: c.History, Sibling: c.Sibling,
+		Ordered: d.broker.can.Ordered,
+	})
 	d.tables = append(d.tables, d.rows)
 }
 
@@ -168,8 +173,8 @@ func (d *Driver) Check(ctx context.Context) (adapters.Report, error) {
 		report.Warnings = append(report.Warnings, "store: "+warning)
 	}
 	if store.Volatile && !report.Volatile {
-		report.NoLimits = errors.New("a limit moves tasks from the broker into the store, which keeps nothing on disk and " +
-			`would lose them in a restart: give the store persistence (on Redis, "appendonly yes"), or remove the limit`)
+		report.NoLimits = errors.New(`a limit or "fair" moves tasks from the broker into the store, which keeps nothing on disk and ` +
+			`would lose them in a restart: give the store persistence (on Redis, "appendonly yes"), or remove that setting`)
 	}
 	return report, nil
 }

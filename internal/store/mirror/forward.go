@@ -129,8 +129,7 @@ func mayYetRun(err error) error {
 // needsRowOnlyForKey tells whether a task goes on as a plain one once it has taken a key for a
 // period. If another framework ran it, its row would wait for ever to hear of that.
 func (d *Driver) needsRowOnlyForKey(plan *adapters.Plan) bool {
-	return plan != nil && d.isShared() && plan.UniqueFor > 0 &&
-		len(plan.Children) == 0 && plan.OnFinished == nil && plan.OnFailed == nil
+	return plan != nil && d.isShared() && plan.UniqueFor > 0 && !plan.IsTree()
 }
 
 // forwarder sends the outbox's rows to the broker as they become ready. Any number of

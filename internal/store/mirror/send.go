@@ -22,30 +22,45 @@ const (
 
 // Send implements [adapters.Driver].
 func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error {
-	var plain, planned []int
+	var toBroker, toTable []int
 	for i := range messages {
-		if messages[i].Plan == nil {
-			plain = append(plain, i)
+		if d.waitsInTable(&messages[i]) {
+			toTable = append(toTable, i)
 		} else {
+			toBroker = append(toBroker, i)
+		}
+	}
+	if len(toTable) == 0 {
+		return d.sendToBroker(ctx, messages)
+	}
+	var errs []error
+	if len(toBroker) > 0 {
+		for n, err := range d.sendToBroker(ctx, batch.Pick(messages, toBroker)) {
+			errs = batch.Set(errs, len(messages), toBroker[n], err)
+		}
+	}
+	for n, err := range d.sender.Send(ctx, batch.Pick(messages, toTable)) {
+		errs = batch.Set(errs, len(messages), toTable[n], err)
+	}
+	return errs
+}
+
+// waitsInTable tells whether a push only stores a task as a row, for a worker or a forwarder to claim.
+func (d *Driver) waitsInTable(m *adapters.Message) bool {
+	return m.Group != "" && !d.broker.can.Ordered || m.Plan != nil && (d.outbox == "" || m.Plan.Debounce != "")
+}
+
+func (d *Driver) sendToBroker(ctx context.Context, messages []adapters.Message) []error {
+	var planned []int
+	for i := range messages {
+		if messages[i].Plan != nil {
 			planned = append(planned, i)
 		}
 	}
-	switch {
-	case len(planned) == 0:
+	if len(planned) == 0 {
 		return d.sendPlain(ctx, messages)
-	case d.outbox != "":
-		return d.sendThroughOutbox(ctx, messages, planned)
 	}
-	var errs []error
-	if len(plain) > 0 {
-		for n, err := range d.sendPlain(ctx, batch.Pick(messages, plain)) {
-			errs = batch.Set(errs, len(messages), plain[n], err)
-		}
-	}
-	for n, err := range d.rows.Send(ctx, batch.Pick(messages, planned)) {
-		errs = batch.Set(errs, len(messages), planned[n], err)
-	}
-	return errs
+	return d.sendThroughOutbox(ctx, messages, planned)
 }
 
 // sendPlain sends messages to the broker. If that keeps no records, they then get theirs,

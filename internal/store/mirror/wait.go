@@ -76,7 +76,7 @@ func (d *Driver) wait(ctx context.Context, claim adapters.Claim) (adapters.Reply
 	if len(deliveries) > 0 {
 		return adapters.Reply{Deliveries: deliveries}, nil
 	}
-	if len(taken) > 0 && claim.Limits != nil { // they were moved
+	if len(taken) > 0 && (claim.Limits != nil || claim.Fair) { // they were moved
 		deliveries, err = d.claim(ctx, new(sourceCall), claim)
 	}
 	return adapters.Reply{Deliveries: deliveries}, cmp.Or(err, failure)
@@ -99,7 +99,7 @@ func (d *Driver) startPoll(ctx context.Context, claim adapters.Claim) *poll {
 	p := &poll{done: make(chan struct{}), lease: claim.Lease}
 	var interrupted context.Context
 	interrupted, p.interrupt = context.WithCancel(d.life)
-	claim.Limits, claim.Interrupt = nil, interrupted.Done()
+	claim.Limits, claim.Fair, claim.Interrupt = nil, false, interrupted.Done()
 	ctx, p.abort = context.WithDeadline(d.life, deadline)
 	d.claims.mu.Lock()
 	d.claims.poll = p

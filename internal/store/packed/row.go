@@ -34,6 +34,7 @@ func (w Writer) Counters(c adapters.Counters, cause adapters.Cause) Writer {
 		return w
 	}
 	w = w.Count(c.Open).Count(c.Failed).Count(c.Holds).Count(c.Size).Count(c.Runs).Count(c.LastNumber)
+	w = w.Count(c.StuckOpen).Count(c.StuckWaits)
 	return w.Float(float64(c.Bytes)).Text(cause.ID).Text(cause.Error)
 }
 
@@ -42,7 +43,7 @@ func ReadCounters(data string) (adapters.Counters, adapters.Cause) {
 	r := Reader{Rest: data}
 	counters := adapters.Counters{
 		Open: r.Count(), Failed: r.Count(), Holds: r.Count(), Size: r.Count(), Runs: r.Count(), LastNumber: r.Count(),
-		Bytes: int64(r.Float()),
+		StuckOpen: r.Count(), StuckWaits: r.Count(), Bytes: int64(r.Float()),
 	}
 	return counters, adapters.Cause{ID: r.Text(), Error: r.Text()}
 }

@@ -122,6 +122,8 @@ func (d *Driver) decide(ctx context.Context, change adapters.Change, row, top *a
 			top := topOf(row)
 			return []update{u, {Update: adapters.Update{ID: top.id(), Await: true}, table: top.table, other: true}}, nil
 		}
+	case action == adapters.PauseKey:
+		return nil, d.pauseKey(ctx, change, row)
 	case action == adapters.Cancel && (queued || own == adapters.Running):
 		u.To, u.Error = adapters.StateBuried, "cancelled"
 	case action == adapters.Edit && (queued || own == adapters.Failed):
@@ -134,6 +136,8 @@ func (d *Driver) decide(ctx context.Context, change adapters.Change, row, top *a
 		u.Delay = new(time.Duration(0))
 	case action == adapters.Retry && row.State == adapters.StateForwarded:
 		return nil, fmt.Errorf("%w: the task has not failed, and only its broker can end its delay; cancel it, and then retry it", adapters.ErrWrongStatus)
+	case action == adapters.Retry && row.State == adapters.StateInGroup:
+		return nil, fmt.Errorf("%w: the task is waiting for an earlier one of its group", adapters.ErrWrongStatus)
 	case action == adapters.Retry && own == adapters.Pending:
 		return nil, fmt.Errorf("%w: the task is waiting for its parent", adapters.ErrWrongStatus)
 	case action != adapters.Retry && action != adapters.Cancel && action != adapters.Edit:

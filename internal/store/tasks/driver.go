@@ -24,6 +24,9 @@ type Config struct {
 	// OtherTable, if set, also has rows of this queue.
 	OtherTable string
 
+	// Ordered means that the rows are forwarded to a broker that keeps groups in order itself.
+	Ordered bool
+
 	// Sibling finds another queue that a tree reaches into, or says why it cannot. If it
 	// is nil, every queue has a table of its own name. It is called from any goroutine.
 	Sibling func(queue string) (Sibling, error)

@@ -17,13 +17,14 @@ const MaxSpans = 64
 func (d *Driver) Rows(m *adapters.Message) ([]adapters.Row, error) { return d.appendRows(nil, m) }
 
 func (d *Driver) appendRows(rows []adapters.Row, m *adapters.Message) ([]adapters.Row, error) {
-	rows = append(rows, adapters.Row{Queue: d.config.Table, Message: *m, State: adapters.StateReady})
+	rows = append(rows, adapters.Row{Queue: d.config.Table, Message: *m, State: adapters.StateReady, GroupKey: d.groupKey(m)})
 	plan := m.Plan
 	if plan == nil {
 		return rows, nil
 	}
 	rows[0].Plan, rows[0].Unique, rows[0].UniqueFor = nil, plan.Unique, plan.UniqueFor
-	if err := checkPayload(m.Payload); err != nil || len(plan.Children) == 0 && plan.OnFinished == nil && plan.OnFailed == nil {
+	debounce(&rows[0], plan)
+	if err := checkPayload(m.Payload); err != nil || !plan.IsTree() {
 		return rows, err
 	}
 
@@ -44,10 +45,10 @@ func (d *Driver) appendRows(rows []adapters.Row, m *adapters.Message) ([]adapter
 
 // builder turns the plan of one task into rows.
 type builder struct {
-	root   position          // of that task
-	tables map[string]string // by queue
-	size   int               // how many tasks the plan names
-	depth  int               // how many levels they span
+	root   position // of that task
+	queues map[string]Sibling
+	size   int // how many tasks the plan names
+	depth  int // how many levels they span
 
 	prefix string
 	last   int // the highest number in use
@@ -64,7 +65,7 @@ type subtree struct {
 
 // newBuilder checks a plan, and finds its queues.
 func (d *Driver) newBuilder(plan *adapters.Plan, root position) (*builder, error) {
-	b := &builder{root: root, tables: map[string]string{}}
+	b := &builder{root: root, queues: map[string]Sibling{}}
 	b.root.forwarded = slices.Clone(root.forwarded)
 	if err := b.reach(d, root.queue); err != nil {
 		return nil, err
@@ -79,14 +80,14 @@ func (d *Driver) newBuilder(plan *adapters.Plan, root position) (*builder, error
 }
 
 func (b *builder) reach(d *Driver, queue string) error {
-	if _, known := b.tables[queue]; known {
+	if _, known := b.queues[queue]; known {
 		return nil
 	}
 	sibling, err := d.config.Sibling(queue)
 	if err != nil {
 		return fmt.Errorf("a tree cannot reach from queue %q into %q: %w", d.config.Queue, queue, err)
 	}
-	b.tables[queue] = sibling.Table
+	b.queues[queue] = sibling
 	if sibling.Forwarded && !slices.Contains(b.root.forwarded, queue) {
 		b.root.forwarded = append(b.root.forwarded, queue)
 	}
@@ -119,7 +120,7 @@ func (b *builder) addChildren(children []adapters.Node, parent address, top *sub
 	var previous *adapters.Node
 	var place string
 	for i, child := range inSpans(children) {
-		self := address{b.tables[child.Queue], b.prefix, first + i}
+		self := address{b.queues[child.Queue].Table, b.prefix, first + i}
 		if previous == nil || previous.Queue != child.Queue {
 			links, place = append(links, self.link(toChildren())), position{depth, child.Queue, b.root.forwarded}.String()
 			top.include(self.table)
@@ -137,7 +138,7 @@ func (b *builder) addChildren(children []adapters.Node, parent address, top *sub
 func (b *builder) addFollowUp(task *adapters.Node, followed address, followedTop *subtree, depth int) address {
 	b.last++
 	followedTop.Holds++
-	self := address{b.tables[task.Queue], b.prefix, b.last}
+	self := address{b.queues[task.Queue].Table, b.prefix, b.last}
 	row, at := b.newRow(task, self, true)
 	row.Tree, row.Follows = position{depth, task.Queue, b.root.forwarded}.String(), followed.id()
 	row.Links = []adapters.Link{followedTop.link(toFollowedTop())}
@@ -152,6 +153,9 @@ func (b *builder) addFollowUp(task *adapters.Node, followed address, followedTop
 func (b *builder) newRow(task *adapters.Node, self address, hidden bool) (row adapters.Row, at int) {
 	row = adapters.Row{Queue: self.table, Message: task.Message, State: adapters.StateBlocked, Waits: 1, DueAt: task.NotBefore}
 	row.ID, row.Plan = self.id(), nil
+	if !b.queues[task.Queue].Capabilities.Ordered {
+		row.GroupKey = task.Group
+	}
 	if !task.NotBefore.IsZero() {
 		row.Delay = 0
 	}
@@ -202,7 +206,7 @@ func inSpans(children []adapters.Node) []*adapters.Node {
 // checkPayload refuses what only an offloading queue gets this far, and no store takes.
 func checkPayload(payload []byte) error {
 	if len(payload) > adapters.MaxPayload {
-		return fmt.Errorf("a task that is unique or in a tree is kept in the store, whatever its queue offloads: %w",
+		return fmt.Errorf("a task that is unique, debounced or in a tree is kept in the store, whatever its queue offloads: %w",
 			&adapters.TooLargeError{Size: len(payload), Limit: adapters.MaxPayload, Offloaded: true})
 	}
 	return nil
@@ -225,5 +229,5 @@ func visitPlan(plan *adapters.Plan, level int, yield func(*adapters.Node, int) b
 			return false
 		}
 	}
-	return visit(plan.OnFinished) && visit(plan.OnFailed)
+	return visit(plan.OnFinished) && visit(plan.OnFailed) && visit(plan.OnEnded)
 }

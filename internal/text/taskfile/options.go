@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,8 +30,10 @@ func Known() []Option {
 		{"backoff", "wait `D` after the first failure, and three times as long after each next (default 5s)", parsed(parse.Duration, slmq.Backoff)},
 		{"unique", "push nothing while an unfinished task holds `KEY`, and print that task's id", (*Options).setUnique},
 		{"unique-for", "hold the unique key for `D`, whatever becomes of the task", (*Options).setUniqueFor},
-		{"key", "count the task under `K`, such as a tenant, for a limit with \"per: key\"", verbatim(slmq.Key)},
-		{"group", "on an SQS FIFO queue, run the tasks of group `ID` one by one", verbatim(slmq.Group)},
+		{"debounce", "replace the task with `KEY` if it has not started, and start its delay again", (*Options).setDebounce},
+		{"max-delay", "put a debounced task off for at most `D` from its first push", parsed(parse.Duration, slmq.MaxDelay)},
+		{"key", "count the task under `K`, such as a tenant, for a fair queue or a limit with \"per: key\"", verbatim(slmq.Key)},
+		{"group", "run the tasks of group `ID` one at a time, in the order of their pushes", verbatim(slmq.Group)},
 		{"dedup", "on an SQS FIFO queue, drop repeats of `ID` for five minutes", verbatim(slmq.Dedup)},
 	}
 }
@@ -69,6 +72,12 @@ func (o *Options) List() ([]slmq.Option, error) {
 
 func (o *Options) setUnique(key string) error {
 	o.unique = &key
+	return nil
+}
+
+// setDebounce puts its option first, so that it leaves the delay to the others.
+func (o *Options) setDebounce(key string) error {
+	o.list = slices.Insert(o.list, 0, slmq.Debounce(key, 0))
 	return nil
 }
 
