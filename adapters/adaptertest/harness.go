@@ -78,7 +78,7 @@ func Run(t *testing.T, h Harness) {
 	groups := map[string][]test{
 		"Broker": brokerTests(), "Send": sendTests(), "Claim": claimTests(), "Settle": settleTests(),
 		"Lease": leaseTests(), "Inspect": inspectTests(), "List": listTests(), "Change": changeTests(), "Tree": treeTests(),
-		"Limit": slices.Concat(limitTests(), rateTests(), sharingTests()),
+		"Limit": slices.Concat(limitTests(), rateTests(), sharingTests()), "Group": groupTests(), "Debounce": debounceTests(), "Fair": fairTests(),
 	}
 	if open(t, h).can.Inline {
 		groups = map[string][]test{"Inline": inlineTests()}

@@ -26,6 +26,7 @@ type queue struct {
 	spec   adapters.QueueSpec
 	lastID *atomic.Int64
 	limits *adapters.Limits // of every claim
+	fair   bool             // every claim is
 
 	broker    adapters.Broker
 	close     func() error
@@ -143,7 +144,7 @@ func (q *queue) fill(n int, edits ...func(*adapters.Message)) (ids []string) {
 
 func (q *queue) exchange(settles []adapters.Settle, claim adapters.Claim) adapters.Reply {
 	q.Helper()
-	claim.Lease, claim.Limits = q.spec.Lease, q.limits
+	claim.Lease, claim.Limits, claim.Fair = q.spec.Lease, q.limits, q.fair
 	reply, err := q.driver.Exchange(q.ctx(), settles, claim)
 	q.ok("Exchange", err)
 	if len(reply.Deliveries) > claim.Max || reply.Errors != nil && len(reply.Errors) != len(settles) {

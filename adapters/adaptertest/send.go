@@ -40,7 +40,7 @@ func (q *queue) full(m *adapters.Message) {
 
 func keepsEveryField(q *queue) {
 	m := q.push(q.full, func(m *adapters.Message) {
-		m.Tally, m.Error = adapters.Tally{Attempts: 2, Lost: 1, Unknown: time.Minute}, "an earlier\nfailure"
+		m.Tally, m.Error = adapters.Tally{Attempts: 2, Lost: 1, Unknown: time.Minute, Retrying: time.Hour}, "an earlier\nfailure"
 	})
 	d := q.rival().next(m.ID)
 	q.sameMessage(d.Message, m)

@@ -33,7 +33,7 @@ func doneAndBuryOutlastTheLease(q *queue) {
 func releaseKeepsTallyAndError(q *queue) {
 	q.needs(!q.can.Ordered, "a queue that can change a message")
 	want := q.push(q.full)
-	want.Tally, want.Error = adapters.Tally{Attempts: 3, Lost: 2, Unknown: 90 * time.Second}, "it broke:\n\t\"é\" & more"
+	want.Tally, want.Error = adapters.Tally{Attempts: 3, Lost: 2, Unknown: 90 * time.Second, Retrying: time.Hour}, "it broke:\n\t\"é\" & more"
 	q.settle(adapters.Settle{Delivery: q.next(want.ID), Verb: adapters.Release, Tally: want.Tally, Error: want.Error})
 
 	rival := q.rival()

@@ -11,7 +11,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// RunStore tests a store: its records, its tables under trees and unique keys, and its
+// RunStore tests a store: its records, its tables under trees, unique keys, groups and fair claims, and its
 // [adapters.DoneLog] if it is one. The stores that open returns may share a server.
 func RunStore(t *testing.T, open func(t *testing.T) adapters.Store) {
 	subtests := map[string]func(*testing.T){}
@@ -32,7 +32,10 @@ func RunStore(t *testing.T, open func(t *testing.T) adapters.Store) {
 			test(&store{checker: checker{t}, Store: open(t), part: uniqueName(), index: uniqueName()})
 		}
 	}
-	for group, tests := range map[string]map[string]func(*twoQueues){"Tree": storeTreeTests(), "Unique": storeUniqueTests()} {
+	for group, tests := range map[string]map[string]func(*twoQueues){
+		"Tree": storeTreeTests(), "Unique": storeUniqueTests(), "Signal": storeSignalTests(), "Group": storeGroupTests(),
+		"Fair": storeFairTests(),
+	} {
 		for name, test := range tests {
 			subtests[group+"/"+name] = func(t *testing.T) { test(openTwoQueues(checker{t}, open(t))) }
 		}

@@ -17,6 +17,7 @@ type candidate struct {
 	due      instant
 	failing  bool
 	limits.Task
+	keyLine string // the one that it is in, if any
 }
 
 func inLineOrder(a, b candidate) int {
@@ -27,6 +28,7 @@ func inLineOrder(a, b candidate) int {
 type receipt struct {
 	seq, lease    int64
 	profile, lane string
+	group         string
 	size          int64
 	awaited       bool
 	hasSlot       bool
@@ -35,7 +37,13 @@ type receipt struct {
 
 // claim leases the best tasks, and returns when a lane or a limit may let more through.
 func (q *table) claim(tx *txn, s survey, c adapters.Claim, reply *adapters.Reply) instant {
-	if c.Limits != nil || s.laneOpens != never {
+	if c.Fair && c.Limits == nil && s.laneOpens == never && !s.hasKeyLines && !q.hasPausedKeys(tx) {
+		if all := q.candidates(tx, c, c.Max+1); len(all) <= c.Max { // none need wait for its turn
+			reply.Deliveries = q.lease(tx, all, c)
+			return never
+		}
+	}
+	if c.Fair = c.Fair || s.hasKeyLines; c.Fair || c.Limits != nil || s.laneOpens != never {
 		return q.claimUnderLimits(tx, s, c, reply)
 	}
 	reply.Deliveries = q.lease(tx, q.candidates(tx, c, c.Max), c)
@@ -51,7 +59,10 @@ func (q *table) candidates(tx *txn, c adapters.Claim, n int) (all []candidate) {
 	}
 	const order = ` ORDER BY priority DESC, due, seq LIMIT ?2 + 0`
 	add := func(profile string, r *row) {
-		all = append(all, candidate{r.int(), r.int(), r.instant(), r.bool(), limits.Task{Queue: q.name, Profile: profile, Lane: r.text()}})
+		all = append(all, candidate{
+			seq: r.int(), priority: r.int(), due: r.instant(), failing: r.bool(),
+			Task: limits.Task{Queue: q.name, Profile: profile, Lane: r.text()},
+		})
 	}
 	profiles := c.Profiles
 	if len(profiles) == 0 {
@@ -72,7 +83,7 @@ func (q *table) candidates(tx *txn, c adapters.Claim, n int) (all []candidate) {
 	return all[:min(n, len(all))]
 }
 
-// lease hands out tasks that candidates has returned, in the order given.
+// lease hands out tasks that candidates has returned, or that deal has, in the order given.
 func (q *table) lease(tx *txn, tasks []candidate, c adapters.Claim) []*adapters.Delivery {
 	if len(tasks) == 0 {
 		return nil
@@ -85,8 +96,8 @@ func (q *table) lease(tx *txn, tasks []candidate, c adapters.Claim) []*adapters.
 
 	chosen, lease := setOf(seqsOf(tasks)), 1+rand.Int64N(math.MaxInt64)
 	deliveries, moved := make([]*adapters.Delivery, len(tasks)), map[string]int64{}
-	for r := range tx.queryOn(chosen, `SELECT size, recovered, awaited, attempts, lost, unknown, nullif(error, ''), relations,
-		id, header, payload FROM task_states LEFT JOIN task_bodies USING (seq) WHERE task_states.seq IN () ORDER BY task_states.seq`) {
+	for r := range tx.queryOn(chosen, `SELECT size, recovered, awaited, attempts, lost, unknown, retrying, nullif(error, ''),
+		relations, task_states.group_key, id, header, payload FROM task_states LEFT JOIN task_bodies USING (seq) WHERE task_states.seq IN () ORDER BY task_states.seq`) {
 		position := bySeq[0]
 		bySeq = bySeq[1:]
 		known := &tasks[position]
@@ -94,7 +105,7 @@ func (q *table) lease(tx *txn, tasks []candidate, c adapters.Claim) []*adapters.
 			profile: known.Profile, priority: int32(known.priority), size: r.int(),
 			recovered: r.bool(), awaited: r.bool(), tally: r.tally(), error: r.text(),
 		}
-		proof := &receipt{seq: known.seq, lease: lease, profile: t.profile, size: t.size, awaited: t.awaited, relations: r.text()}
+		proof := &receipt{seq: known.seq, lease: lease, profile: t.profile, size: t.size, awaited: t.awaited, relations: r.text(), group: r.text()}
 		if decodeRelations(proof.relations).Failed <= 0 {
 			moved[t.profile]++
 		}
@@ -102,13 +113,17 @@ func (q *table) lease(tx *txn, tasks []candidate, c adapters.Claim) []*adapters.
 		d.Message, d.Err = t.message(r.text(), r.bytes(), r.bytes())
 		deliveries[position] = d
 	}
-	tx.execOn(chosen, `UPDATE OR FAIL task_states SET state = 'running', at = ?3, lease = ?4, recovered = 0, progress = 0
+	from, leaving := waiting, ""
+	if tasks[0].keyLine != "" {
+		from, leaving = held, `, held_in = NULL`
+	}
+	tx.execOn(chosen, `UPDATE OR FAIL task_states SET state = 'running', at = ?3, lease = ?4, recovered = 0, progress = 0`+leaving+`
 		WHERE seq IN ()`, tx.now.add(c.Lease), lease)
 	if tx.err != nil {
 		return nil
 	}
 	for profile, n := range moved {
-		tx.move(q.name, profile, waiting, running, n)
+		tx.move(q.name, profile, from, running, n)
 	}
 	return deliveries
 }

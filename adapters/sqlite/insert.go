@@ -14,9 +14,10 @@ import (
 // bodiesAtOnce is how many rows the wide form of the insert has.
 const bodiesAtOnce = 16
 
-const insertBody = `INSERT OR IGNORE INTO task_bodies (queue, pushed, id, unique_key, header, payload) VALUES (?1, ?2, ?, ?, ?, ?)`
+const insertBody = `INSERT OR IGNORE INTO task_bodies (queue, pushed, id, unique_key, group_key, header, payload)
+	VALUES (?1, ?2, ?, ?, ?, ?, ?)`
 
-var insertBodies = insertBody + strings.Repeat(`, (?1, ?2, ?, ?, ?, ?)`, bodiesAtOnce-1)
+var insertBodies = insertBody + strings.Repeat(`, (?1, ?2, ?, ?, ?, ?, ?)`, bodiesAtOnce-1)
 
 func (q *table) Insert(ctx context.Context, insertions []adapters.Insertion) []error {
 	write := q.db.push
@@ -46,6 +47,11 @@ func (q *table) insert(tx *txn, insertions []adapters.Insertion) (errs []error) 
 			errs = batch.Set(errs, len(insertions), i, adapters.ErrConflict)
 			continue
 		}
+		if first.Debounce != "" {
+			tx.addRows(rows)
+			rows, errs = rows[:0], batch.Set(errs, len(insertions), i, q.debounce(tx, first))
+			continue
+		}
 		// A lone row that the table has is left out as it is written, at no cost.
 		repeat := holders[first.Unique] == first.ID || (len(in.Rows) > 1 || first.Unique != "") && q.has(tx, first.ID)
 		if first.Unique != "" && !repeat && (first.UniqueFor > 0 || !first.HasEnded()) {
@@ -73,6 +79,7 @@ func (q *table) insert(tx *txn, insertions []adapters.Insertion) (errs []error) 
 		}
 	}
 	tx.addRows(rows)
+	tx.advanceGroups()
 	return errs
 }
 
@@ -89,13 +96,22 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 			continue
 		}
 		added := set{ranges: []seqRange{{last - n + 1, last}}}
+		var placeOffset any // from a task's number to its place in its group
+		if t.state == inGroup {
+			placeOffset = tx.nextNumbers(t.queue, n) - (last - n + 1)
+			for _, r := range run {
+				tx.noteGroup(r.Queue, r.GroupKey)
+			}
+		}
 		tx.execOn(added, `INSERT OR FAIL INTO task_states (seq, queue, profile, lane, state, priority, due, at, size,
-			awaited, attempts, lost, unknown, progress, error, waits, delay, failing, relations, result)
+			awaited, attempts, lost, unknown, retrying, progress, error, waits, delay, failing, no_job, relations, result,
+			group_key, place, debounce)
 			SELECT seq, queue, ?3, ?4, ?5, ?6, ?7, ?8, ?9 + length(header) + coalesce(length(payload), 0),
-			?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20 FROM task_bodies WHERE seq IN ()`,
+			?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22,
+			group_key, seq + ?23, nullif(?24, '') FROM task_bodies WHERE seq IN ()`,
 			t.profile, t.lane, t.state, t.priority, t.due, t.at, len(run[0].Result),
-			t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error,
-			t.waits, t.delay, t.Failed > 0, t.encodeRelations(), run[0].Result)
+			t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.tally.Retrying, t.progress, t.error,
+			t.waits, t.delay, t.Failed > 0, t.noJob, t.encodeRelations(), run[0].Result, placeOffset, run[0].Debounce)
 		tx.count(&t, n)
 		if t.state == finished {
 			for r := range tx.queryOn(added, `SELECT sum(size) FROM task_states WHERE seq IN ()`) {
@@ -121,7 +137,7 @@ func alike(first, second **adapters.Row) bool {
 func (tx *txn) newTask(r *adapters.Row) task {
 	t := task{
 		queue: r.Queue, profile: r.Profile, lane: r.Lane(), priority: r.Priority, awaited: r.Awaited, tally: r.Tally,
-		progress: r.Progress, error: r.Error, waits: r.Waits, delay: r.Delay, due: instantOr(r.DueAt, 0),
+		progress: r.Progress, error: r.Error, waits: r.Waits, delay: r.Delay, due: instantOr(r.DueAt, 0), noJob: r.NoJob,
 		relations: relations{r.Member, r.KeepsKey(), r.Counters, r.Cause, string(packed.Writer(nil).Links(r.Links))},
 	}
 	if t.waits == 0 && (t.due == 0 || t.delay > 0) {
@@ -136,9 +152,12 @@ func (tx *txn) newTask(r *adapters.Row) task {
 		t.state, t.at = failed, instantOr(r.EndedAt, tx.now)
 	case adapters.StateRan:
 		t.state, t.at, t.progress = success, instantOr(r.EndedAt, tx.now), 1
-		t.classify()
 	default:
 		t.enqueue(tx.now)
+	}
+	t.classify()
+	if r.GroupKey != "" && (t.state == waiting || t.state == delayed) {
+		t.state = inGroup
 	}
 	return t
 }
@@ -146,7 +165,7 @@ func (tx *txn) newTask(r *adapters.Row) task {
 // insertBodies skips ids that the queue has. The rest get consecutive numbers, and it
 // returns the last of those and how many they are.
 func (tx *txn) insertBodies(rows []*adapters.Row) (last, added int64) {
-	args := append(make([]any, 0, 2+4*min(len(rows), bodiesAtOnce)), rows[0].Queue, instantOr(rows[0].PushedAt, tx.now))
+	args := append(make([]any, 0, 2+5*min(len(rows), bodiesAtOnce)), rows[0].Queue, instantOr(rows[0].PushedAt, tx.now))
 	var headers []byte
 	for len(rows) > 0 {
 		sql, n := insertBody, 1
@@ -155,13 +174,16 @@ func (tx *txn) insertBodies(rows []*adapters.Row) (last, added int64) {
 		}
 		args, headers = args[:2], headers[:0]
 		for _, r := range rows[:n] {
-			var key any
+			var key, group any
 			if r.KeepsKey() {
 				key = r.Unique
 			}
+			if r.GroupKey != "" {
+				group = r.GroupKey
+			}
 			start := len(headers)
 			headers = envelope.AppendHeader(headers, r.Message)
-			args = append(args, r.ID, key, headers[start:], r.Payload)
+			args = append(args, r.ID, key, group, headers[start:], r.Payload)
 		}
 		if changed, seq := tx.insert(sql, args...); changed > 0 {
 			last, added = seq, added+changed

@@ -10,20 +10,33 @@ import (
 )
 
 // claimUnderLimits moves the tasks that have no room out of the line, into lanes, so that
-// no later claim meets them. It returns when it is worth claiming again.
+// no later claim meets them. A fair claim moves whole key lines there. It returns when it is worth claiming again.
 func (q *table) claimUnderLimits(tx *txn, s survey, c adapters.Claim, reply *adapters.Reply) (again instant) {
 	c.Limits = cmp.Or(c.Limits, &adapters.Limits{})
 	limiter := limits.NewLimiter(c.Limits, q.name, tx.now.time(), tx.slots, tx.usage)
 	again = q.openLanes(tx, s, c.Limits.Digest, limiter)
+	if c.Fair {
+		again = min(again, q.fillKeyLines(tx, c))
+	}
 
 	var tasks []candidate
 	next := func(n int) []limits.Task {
-		tasks = q.candidates(tx, c, n)
+		if !c.Fair {
+			tasks = q.candidates(tx, c, n)
+			return limitTasks(tasks)
+		}
+		var more instant
+		tasks, more = q.deal(tx, c, n)
+		again = min(again, more)
 		return limitTasks(tasks)
 	}
 	until, atLimit := limiter.Claim(c.Max, next, func(verdicts []limits.Verdict) {
 		reply.Deliveries = append(reply.Deliveries, q.start(tx, tasks, verdicts, c)...)
-		q.hold(tx, tasks, verdicts, c.Limits.Digest)
+		if c.Fair {
+			q.endTurns(tx, tasks, verdicts, c.Limits.Digest)
+		} else {
+			q.hold(tx, tasks, verdicts, c.Limits.Digest)
+		}
 	})
 	tx.saveUsage(limiter)
 	reply.AtLimit = atLimit
@@ -72,11 +85,15 @@ func (q *table) hold(tx *txn, tasks []candidate, verdicts []limits.Verdict, dige
 	}
 	for v, tasks := range lanes {
 		tx.execOn(setOf(seqsOf(tasks)), `UPDATE OR FAIL task_states SET state = 'held', held_in = ?3, at = due WHERE seq IN ()`, v.Lane)
-		tx.exec(`INSERT OR REPLACE INTO lanes VALUES (?, ?, ?)`, q.name, v.Lane, instantOr(v.Until, never))
+		q.closeLane(tx, v)
 	}
 	if len(lanes) > 0 {
 		q.noteDigest(tx, digest)
 	}
+}
+
+func (q *table) closeLane(tx *txn, v limits.Verdict) {
+	tx.exec(`INSERT OR REPLACE INTO lanes VALUES (?, ?, ?)`, q.name, v.Lane, instantOr(v.Until, never))
 }
 
 // noteDigest records under which limits lanes were closed.
@@ -90,18 +107,18 @@ func (q *table) noteDigest(tx *txn, digest string) {
 func (q *table) openLanes(tx *txn, s survey, digest string, limiter *limits.Limiter) instant {
 	if s.laneOpens != never && s.limits != digest {
 		if allowed := s.reopened.add(limits.ReopenEvery); allowed > tx.now {
-			return min(allowed, q.openDueLanes(tx, s.laneOpens, limiter))
+			return min(allowed, q.openDueLanes(tx, s, limiter))
 		}
 		tx.exec(`UPDATE OR FAIL lanes SET opens = 0 WHERE queue = ?`, q.name)
 		tx.exec(`UPDATE OR FAIL queues SET limits = ?, reopened = ? WHERE name = ?`, digest, tx.now, q.name)
 		s.laneOpens = 0
 	}
-	return q.openDueLanes(tx, s.laneOpens, limiter)
+	return q.openDueLanes(tx, s, limiter)
 }
 
-func (q *table) openDueLanes(tx *txn, first instant, limiter *limits.Limiter) instant {
-	if first > tx.now {
-		return first
+func (q *table) openDueLanes(tx *txn, s survey, limiter *limits.Limiter) instant {
+	if s.laneOpens > tx.now {
+		return s.laneOpens
 	}
 	var due, lanes []string
 	var firsts []limits.Task
@@ -109,7 +126,7 @@ func (q *table) openDueLanes(tx *txn, first instant, limiter *limits.Limiter) in
 		due = append(due, r.text())
 	}
 	for _, lane := range due {
-		if tasks := q.firstInLane(tx, lane, 1); len(tasks) > 0 {
+		if tasks := q.firstInLane(tx, s, lane, 1); len(tasks) > 0 {
 			lanes, firsts = append(lanes, lane), append(firsts, tasks[0].Task)
 		} else {
 			tx.exec(`DELETE FROM lanes WHERE queue = ? AND name = ?`, q.name, lane)
@@ -119,7 +136,7 @@ func (q *table) openDueLanes(tx *txn, first instant, limiter *limits.Limiter) in
 	var returning []candidate
 	for i, opening := range limiter.Open(lanes, firsts) {
 		n := min(opening.Tasks, chunk-len(returning))
-		tasks := q.firstInLane(tx, lanes[i], n+1)
+		tasks := q.firstInLane(tx, s, lanes[i], n+1)
 		returning = append(returning, tasks[:min(n, len(tasks))]...)
 		if len(tasks) <= n {
 			tx.exec(`DELETE FROM lanes WHERE queue = ? AND name = ?`, q.name, lanes[i])
@@ -127,19 +144,38 @@ func (q *table) openDueLanes(tx *txn, first instant, limiter *limits.Limiter) in
 			tx.exec(`UPDATE OR FAIL lanes SET opens = ? WHERE queue = ? AND name = ?`, instantOr(opening.Until, never), q.name, lanes[i])
 		}
 	}
-	for _, t := range returning {
-		if !t.failing {
-			tx.move(q.name, t.Profile, held, waiting, 1)
-		}
-	}
-	tx.execOn(setOf(seqsOf(returning)), `UPDATE OR FAIL task_states SET state = 'waiting', held_in = NULL WHERE seq IN ()`)
+	q.returnFromLanes(tx, returning)
 	return instant(tx.number(`SELECT coalesce(min(opens), ?) FROM lanes WHERE queue = ?`, never, q.name))
 }
 
-func (q *table) firstInLane(tx *txn, lane string, n int) (tasks []candidate) {
+func (q *table) returnFromLanes(tx *txn, returning []candidate) {
+	var seqs []int64
+	var keyLines []string
+	for _, t := range returning {
+		if t.keyLine != "" {
+			keyLines = append(keyLines, t.keyLine)
+			continue
+		}
+		if seqs = append(seqs, t.seq); !t.failing {
+			tx.move(q.name, t.Profile, held, waiting, 1)
+		}
+	}
+	tx.execOn(setOf(seqs), `UPDATE OR FAIL task_states SET state = 'waiting', held_in = NULL WHERE seq IN ()`)
+	q.holdKeyLines(tx, keyLines, "")
+}
+
+// firstInLane returns tasks, and then key lines, each of which stands for one task.
+func (q *table) firstInLane(tx *txn, s survey, lane string, n int) (tasks []candidate) {
 	for r := range tx.query(`SELECT seq, failing, profile, lane FROM task_states INDEXED BY states_in_lane
 		WHERE queue = ? AND held_in = ? ORDER BY priority DESC, due, seq LIMIT ? + 0`, q.name, lane, n) {
 		tasks = append(tasks, candidate{seq: r.int(), failing: r.bool(), Task: limits.Task{Queue: q.name, Profile: r.text(), Lane: r.text()}})
+	}
+	if !s.hasKeyLines {
+		return tasks
+	}
+	for r := range tx.query(`SELECT name, profile, lane FROM key_lines INDEXED BY key_lines_by_turn
+		WHERE queue = ? AND held_in = ? ORDER BY priority DESC, turn LIMIT ? + 0`, q.name, lane, n-len(tasks)) {
+		tasks = append(tasks, candidate{keyLine: r.text(), Task: limits.Task{Queue: q.name, Profile: r.text(), Lane: r.text()}})
 	}
 	return tasks
 }

@@ -76,7 +76,7 @@ func sources(status adapters.Status) []source {
 	case "":
 		return []source{{inLine, `state = 'waiting'`}, {byTime, `state NOT IN ('waiting', 'dormant')`}}
 	case adapters.Pending:
-		return []source{{byTime, `state = 'blocked' AND NOT failing`}, {byTime, `state = 'delayed' AND at > ?2 AND NOT failing`}}
+		return []source{{byTime, `state IN ('blocked', 'in group') AND NOT failing`}, {byTime, `state = 'delayed' AND at > ?2 AND NOT failing`}}
 	case adapters.Waiting:
 		return []source{
 			{inLine, `state = 'waiting' AND NOT failing`}, {byTime, `state = 'held' AND NOT failing`},

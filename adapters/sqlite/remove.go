@@ -5,10 +5,13 @@ import (
 )
 
 // removalColumns are all that the deletion of a task depends on.
-const removalColumns = `seq, task_states.queue, profile, state, size, relations`
+const removalColumns = `seq, task_states.queue, profile, state, at, size, task_states.group_key, relations`
 
 func (r *row) removed() task {
-	return task{seq: r.int(), queue: r.text(), profile: r.text(), state: state(r.text()), size: r.int(), relations: decodeRelations(r.text())}
+	return task{
+		seq: r.int(), queue: r.text(), profile: r.text(), state: state(r.text()), at: r.instant(), size: r.int(),
+		membership: membership{group: r.text()}, relations: decodeRelations(r.text()),
+	}
 }
 
 // removal gathers tasks, to delete them together.
@@ -21,6 +24,9 @@ func (r *removal) add(tx *txn, t *task) {
 		r.keyHolders = append(r.keyHolders, t.seq)
 	}
 	tx.count(t, -1)
+	if t.group != "" {
+		tx.leaveGroup(t, t.state == running)
+	}
 	if t.links == "" {
 		return
 	}
@@ -28,7 +34,10 @@ func (r *removal) add(tx *txn, t *task) {
 	if !t.hasEnded() {
 		from.cause.ID = tx.idOf(t)
 	}
-	tx.send(t.links, events{adapters.OnAbandoned: !t.hasEnded(), adapters.OnDeleted: true, adapters.OnRetired: !t.state.hasRetired()}, from)
+	tx.send(t.links, events{
+		adapters.OnAbandoned: !t.hasEnded(), adapters.OnDeleted: true, adapters.OnRetired: !t.state.hasRetired(),
+		adapters.OnDropped: !t.state.hasFinished() && !t.isStuck(),
+	}, from)
 }
 
 func (r *removal) apply(tx *txn) {

@@ -9,6 +9,7 @@ CREATE TABLE task_bodies (
     id         TEXT NOT NULL,
     pushed     INTEGER NOT NULL,
     unique_key TEXT,
+    group_key  TEXT,
     header     BLOB NOT NULL,       -- an envelope with the fields that have no column
     payload    BLOB
 );
@@ -31,12 +32,17 @@ CREATE TABLE task_states (
     attempts  INTEGER NOT NULL DEFAULT 0,
     lost      INTEGER NOT NULL DEFAULT 0,
     unknown   INTEGER NOT NULL DEFAULT 0, -- nanoseconds
+    retrying  INTEGER NOT NULL DEFAULT 0, -- nanoseconds
     progress  REAL NOT NULL DEFAULT 0,
     error     TEXT NOT NULL DEFAULT '',
     waits     INTEGER NOT NULL DEFAULT 0, -- for so many signals
     delay     INTEGER NOT NULL DEFAULT 0, -- nanoseconds from the last of them until it is due
     failing   INTEGER NOT NULL DEFAULT 0, -- it counts as failed, through another task
-    held_in   TEXT,                       -- the lane in which a limit holds it back
+    no_job    INTEGER NOT NULL DEFAULT 0,
+    held_in   TEXT,                       -- the lane in which a limit holds it back, or its key line
+    group_key TEXT,                       -- as in task_bodies
+    place     INTEGER,                    -- in its group, while it is in it
+    debounce  TEXT,                       -- the key by which pushes replace it, until it leaves its group
     relations BLOB,                       -- its links and counters; see relations.go
     result    BLOB
 );
@@ -47,6 +53,8 @@ CREATE INDEX states_by_time ON task_states (queue, state, at, profile, failing) 
 CREATE INDEX states_in_other_lines ON task_states (queue, priority DESC, due) WHERE state = 'waiting' AND profile <> 'default';
 CREATE INDEX states_in_lane ON task_states (queue, held_in, priority DESC, due) WHERE held_in IS NOT NULL;
 CREATE INDEX states_failing ON task_states (queue) WHERE failing;
+CREATE INDEX states_in_group ON task_states (queue, group_key, place) WHERE place IS NOT NULL;
+CREATE INDEX states_debounced ON task_states (queue, debounce) WHERE debounce IS NOT NULL;
 
 CREATE TABLE task_counts (
     queue   TEXT NOT NULL,
@@ -70,6 +78,7 @@ CREATE TABLE queues (
     paused        INTEGER NOT NULL DEFAULT 0,
     history_tasks INTEGER NOT NULL DEFAULT 0,
     history_bytes INTEGER NOT NULL DEFAULT 0,
+    last_number   INTEGER NOT NULL DEFAULT 0, -- of the places in groups, and of the turns of key lines
     limits        TEXT NOT NULL DEFAULT '',  -- the digest of those under which the lanes were closed
     reopened      INTEGER NOT NULL DEFAULT 0 -- when a worker with other limits last opened them all
 ) WITHOUT ROWID;
@@ -94,6 +103,28 @@ CREATE TABLE lanes (
     PRIMARY KEY (queue, name)
 ) WITHOUT ROWID;
 CREATE INDEX lanes_by_time ON lanes (queue, opens);
+
+-- On a fair queue, tasks wait in a line for each key, and the lines take turns.
+CREATE TABLE key_lines (
+    queue    TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    held_in  TEXT NOT NULL DEFAULT '', -- the lane in which a limit or a pause holds it back
+    priority INTEGER NOT NULL,
+    turn     INTEGER NOT NULL,
+    profile  TEXT NOT NULL,
+    key      TEXT NOT NULL,
+    lane     TEXT NOT NULL,            -- as in task_states, of the task that began it
+    PRIMARY KEY (queue, name)
+) WITHOUT ROWID;
+CREATE INDEX key_lines_by_turn ON key_lines (queue, held_in, priority DESC, turn, profile, key);
+
+CREATE TABLE paused_keys (
+    queue TEXT NOT NULL,
+    key   TEXT NOT NULL,
+    until INTEGER NOT NULL,
+    PRIMARY KEY (queue, key)
+) WITHOUT ROWID;
+CREATE INDEX paused_keys_by_time ON paused_keys (queue, until);
 
 -- The jobs that run under a limit. A cancelled one keeps its slot until its worker has stopped it.
 CREATE TABLE limit_slots (

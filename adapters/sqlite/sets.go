@@ -1,7 +1,7 @@
 package sqlite
 
 import (
-	"fmt"
+	"encoding/hex"
 	"iter"
 	"slices"
 	"strconv"
@@ -89,17 +89,24 @@ func textList(texts []string) string {
 		if i > 0 {
 			list = append(list, ',')
 		}
-		list = append(list, '"')
-		for _, b := range []byte(text) {
-			if b < ' ' || b == '"' || b == '\\' {
-				list = fmt.Appendf(list, `\u%04x`, b)
-			} else {
-				list = append(list, b)
-			}
-		}
-		list = append(list, '"')
+		list = appendText(list, text)
 	}
 	return string(append(list, ']'))
+}
+
+func appendText(json []byte, text string) []byte {
+	json = append(json, '"')
+	for _, b := range []byte(text) {
+		switch {
+		case b == '"' || b == '\\':
+			json = append(json, '\\', b)
+		case b < ' ':
+			json = hex.AppendEncode(append(json, `\u00`...), []byte{b})
+		default:
+			json = append(json, b)
+		}
+	}
+	return append(json, '"')
 }
 
 // runs cuts items wherever one does not go together with the next.

@@ -78,8 +78,16 @@ func (q *table) finishTogether(tx *txn, run []settle) bool {
 	if unchanged != n {
 		return false
 	}
-	tx.execOn(tasks, `UPDATE OR FAIL task_states SET state = ?3, at = ?4, attempts = ?5, lost = ?6, unknown = ?7, progress = 1
-		WHERE seq IN ()`, first.finishesAs, tx.now, first.Tally.Attempts, first.Tally.Lost, first.Tally.Unknown)
+	var leaving string
+	for i := range run {
+		if run[i].group != "" {
+			leaving = leaveGroups
+			tx.noteGroup(q.name, run[i].group)
+		}
+	}
+	tx.execOn(tasks, `UPDATE OR FAIL task_states
+		SET state = ?3, at = ?4, attempts = ?5, lost = ?6, unknown = ?7, retrying = ?8, progress = 1`+leaving+` WHERE seq IN ()`,
+		first.finishesAs, tx.now, first.Tally.Attempts, first.Tally.Lost, first.Tally.Unknown, first.Tally.Retrying)
 	tx.move(q.name, first.profile, running, first.finishesAs, n)
 
 	happened := events{adapters.OnRan: true, adapters.OnFinished: true, adapters.OnRetired: first.finishesAs.hasRetired()}

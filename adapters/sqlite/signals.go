@@ -43,6 +43,8 @@ func (tx *txn) announce(old, t *task) {
 		adapters.OnFailed:   t.hasFailed() && !old.hasFailed(),
 		adapters.OnReopened: old.hasFailed() && !t.hasFailed(),
 		adapters.OnRetired:  t.state.hasRetired() && !old.state.hasRetired(),
+		adapters.OnStuck:    t.isStuck() && !old.isStuck(),
+		adapters.OnUnstuck:  old.isStuck() && !t.isStuck(),
 	}
 	from := sender{tasks: 1, bytes: t.size, cause: t.cause}
 	if happened[adapters.OnFailed] && t.state == failed {
@@ -109,10 +111,18 @@ func (in *inbox) receive(signal adapters.Signal, from sender) {
 		in.remove = true
 	case adapters.RemoveDormant:
 		in.removeDormant = true
+	case adapters.AddStuckOpen:
+		in.StuckOpen += from.tasks
+	case adapters.SubtractStuckOpen:
+		in.StuckOpen -= from.tasks
+	case adapters.AddStuckWait:
+		in.StuckWaits += from.tasks
+	case adapters.SubtractStuckWait:
+		in.StuckWaits -= from.tasks
 	}
 }
 
-// propagate applies the signals that were sent, and those that follow from them.
+// propagate applies the signals that were sent, and those that follow from them. Groups then move up.
 func (tx *txn) propagate() {
 	for len(tx.waves) > 0 && tx.err == nil {
 		waves := tx.waves
@@ -121,6 +131,7 @@ func (tx *txn) propagate() {
 			tx.apply(queue, w)
 		}
 	}
+	tx.advanceGroups()
 }
 
 // apply takes a short way for the two signals that go to wide ranges.
@@ -160,7 +171,8 @@ func (tx *txn) apply(queue string, w *wave) {
 func (tx *txn) releaseAtOnce(queue string, ids []string) (released int) {
 	for r := range tx.query(`UPDATE OR FAIL task_states SET state = 'waiting', waits = 0, due = ?3, at = ?3
 		WHERE seq IN (SELECT seq FROM task_bodies WHERE queue = ?1 AND id IN (SELECT value FROM json_each(?2)))
-		AND +state = 'blocked' AND waits = 1 AND delay = 0 AND due <= ?3 AND NOT failing RETURNING profile`,
+		AND +state = 'blocked' AND waits = 1 AND delay = 0 AND due <= ?3 AND NOT failing AND NOT no_job AND group_key IS NULL
+		RETURNING profile`,
 		queue, textList(ids), tx.now) {
 		tx.move(queue, r.text(), blocked, waiting, 1)
 		released++

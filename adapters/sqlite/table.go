@@ -101,7 +101,3 @@ func (q *table) wait(caller context.Context, claim adapters.Claim) (last adapter
 		}
 	}
 }
-
-func (*table) PauseKey(context.Context, string, time.Duration) error {
-	return adapters.Unsupported("this store has no fair claims")
-}

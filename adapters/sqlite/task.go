@@ -13,9 +13,10 @@ type state string
 const (
 	dormant   state = "dormant"
 	blocked   state = "blocked"
+	inGroup   state = "in group"
 	delayed   state = "delayed"
 	waiting   state = "waiting"
-	held      state = "held" // by a limit
+	held      state = "held" // by a limit, or until its key's turn
 	running   state = "running"
 	forwarded state = "forwarded"
 	failed    state = "failed"
@@ -34,6 +35,8 @@ func (s state) public() adapters.State {
 		return adapters.StateDormant
 	case blocked:
 		return adapters.StateBlocked
+	case inGroup:
+		return adapters.StateInGroup
 	case delayed:
 		return adapters.StateDelayed
 	case waiting, held:
@@ -79,24 +82,27 @@ type task struct {
 	error                string
 	waits                int
 	delay                time.Duration
+	noJob                bool
 	heldIn               string
+	membership
 	relations
 }
 
 const taskColumns = `seq, task_states.queue, profile, lane, state, priority, due, at, size, lease, recovered, awaited,
-	attempts, lost, unknown, progress, error, waits, delay, held_in, relations`
+	attempts, lost, unknown, retrying, progress, error, waits, delay, no_job, held_in, task_states.group_key, place, debounce, relations`
 
 func (r *row) task() task {
 	return task{
 		seq: r.int(), queue: r.text(), profile: r.text(), lane: r.text(), state: state(r.text()), priority: int32(r.int()),
 		due: r.instant(), at: r.instant(), size: r.int(), lease: r.int(), recovered: r.bool(), awaited: r.bool(),
 		tally: r.tally(), progress: r.float(), error: r.text(),
-		waits: int(r.int()), delay: time.Duration(r.int()), heldIn: r.text(), relations: decodeRelations(r.text()),
+		waits: int(r.int()), delay: time.Duration(r.int()), noJob: r.bool(), heldIn: r.text(),
+		membership: membership{r.text(), r.int(), r.text()}, relations: decodeRelations(r.text()),
 	}
 }
 
 func (r *row) tally() adapters.Tally {
-	return adapters.Tally{Attempts: int(r.int()), Lost: int(r.int()), Unknown: time.Duration(r.int())}
+	return adapters.Tally{Attempts: int(r.int()), Lost: int(r.int()), Unknown: time.Duration(r.int()), Retrying: time.Duration(r.int())}
 }
 
 func (tx *txn) load(seq int64) (t task, found bool) {
@@ -136,16 +142,18 @@ func (tx *txn) save(old, t task) {
 	if t.state.hasRun() && (!old.state.hasRun() || t.hasEnded() != old.hasEnded()) {
 		t.at = tx.now
 	}
-	var heldIn any // NULL keeps a task out of the index of lanes
-	if t.state == held {
-		heldIn = t.heldIn
+	if t.state != held {
+		t.heldIn = ""
 	}
-	tx.exec(`UPDATE OR FAIL task_states SET profile = ?, state = ?, priority = ?, due = ?, at = ?, size = ?, lease = ?,
-		recovered = ?, awaited = ?, attempts = ?, lost = ?, unknown = ?, progress = ?, error = ?,
-		waits = ?, delay = ?, failing = ?, held_in = ?, relations = ? WHERE seq = ?`,
-		t.profile, t.state, t.priority, t.due, t.at, t.size, t.lease,
-		t.recovered, t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.progress, t.error,
-		t.waits, t.delay, t.Failed > 0, heldIn, t.encodeRelations(), t.seq)
+	tx.followGroup(&old, &t)
+	// NULL keeps a task out of an index.
+	tx.exec(`UPDATE OR FAIL task_states SET profile = ?, lane = ?, state = ?, priority = ?, due = ?, at = ?, size = ?, lease = ?,
+		recovered = ?, awaited = ?, attempts = ?, lost = ?, unknown = ?, retrying = ?, progress = ?, error = ?,
+		waits = ?, delay = ?, failing = ?, held_in = nullif(?, ''), place = nullif(?, 0), debounce = nullif(?, ''), relations = ?
+		WHERE seq = ?`,
+		t.profile, t.lane, t.state, t.priority, t.due, t.at, t.size, t.lease,
+		t.recovered, t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.tally.Retrying, t.progress, t.error,
+		t.waits, t.delay, t.Failed > 0, t.heldIn, t.place, t.debounce, t.encodeRelations(), t.seq)
 	tx.count(&old, -1)
 	tx.count(&t, 1)
 
@@ -176,6 +184,10 @@ func (t *task) classify() {
 func (t *task) hasFailed() bool { return t.state == failed || t.Failed > 0 }
 func (t *task) hasEnded() bool  { return t.hasFailed() || t.state.hasFinished() }
 
+func (t *task) isStuck() bool {
+	return (&adapters.Row{State: t.state.public(), Counters: t.Counters}).IsStuck()
+}
+
 // counted returns the state under which the task is counted.
 func (t *task) counted() state {
 	if t.Failed > 0 && t.state.status() != "" {
@@ -190,6 +202,8 @@ func (t *task) enqueue(now instant) {
 	switch {
 	case t.waits > 0:
 		t.state = blocked
+	case t.noJob:
+		t.state, t.at, t.progress = success, now, 1
 	case t.due > now:
 		t.state = delayed
 	default:

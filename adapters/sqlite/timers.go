@@ -13,10 +13,11 @@ type survey struct {
 	delayEnd, leaseEnd, laneOpens instant // the first of each
 	oldestFinished, oldestAwaited instant
 
-	paused   bool
-	history  totals
-	limits   string
-	reopened instant
+	paused      bool
+	hasKeyLines bool
+	history     totals
+	limits      string
+	reopened    instant
 }
 
 func (q *table) survey(tx *txn) survey {
@@ -25,11 +26,13 @@ func (q *table) survey(tx *txn) survey {
 	r, _ := tx.first(`SELECT `+earliest+`'delayed'`+orNever+earliest+`'running'`+orNever+
 		`coalesce((SELECT min(opens) FROM lanes WHERE queue = ?1), ?2), `+
 		earliest+`'finished'`+orNever+earliest+`'awaited'`+orNever+
-		`paused, history_tasks, history_bytes, limits, reopened FROM (SELECT 1) LEFT JOIN queues ON name = ?1`, q.name, never)
+		`paused, EXISTS (SELECT 1 FROM key_lines WHERE queue = ?1), history_tasks, history_bytes, limits, reopened
+		FROM (SELECT 1) LEFT JOIN queues ON name = ?1`, q.name, never)
 	unwritten := tx.history[q.name]
 	return survey{
 		delayEnd: r.instant(), leaseEnd: r.instant(), laneOpens: r.instant(), oldestFinished: r.instant(), oldestAwaited: r.instant(),
-		paused: r.bool(), history: totals{r.int() + unwritten.tasks, r.int() + unwritten.bytes}, limits: r.text(), reopened: r.instant(),
+		paused: r.bool(), hasKeyLines: r.bool(),
+		history: totals{r.int() + unwritten.tasks, r.int() + unwritten.bytes}, limits: r.text(), reopened: r.instant(),
 	}
 }
 

@@ -21,6 +21,9 @@ type txn struct {
 	news    map[string]bool   // the queues whose waiting claims should look again
 	waves   map[string]*wave  // by queue
 
+	// groups has those whose first tasks may have changed.
+	groups map[groupSet][]string
+
 	lastLinks   string
 	lastDecoded []adapters.Link
 }
@@ -32,6 +35,7 @@ func (db *database) newTxn(c *conn) *txn {
 	return &txn{
 		conn: c, now: instant(db.clock().UnixMicro()),
 		counts: map[counter]int64{}, history: map[string]totals{}, news: map[string]bool{}, waves: map[string]*wave{},
+		groups: map[groupSet][]string{},
 	}
 }
 
@@ -58,6 +62,15 @@ func (tx *txn) move(queue, profile string, from, to state, n int64) {
 func (tx *txn) addToHistory(queue string, tasks, bytes int64) {
 	sum := tx.history[queue]
 	tx.history[queue] = totals{sum.tasks + tasks, sum.bytes + bytes}
+}
+
+// nextNumbers returns the first of n numbers that are higher than any that a queue has had.
+func (tx *txn) nextNumbers(queue string, n int64) (first int64) {
+	for r := range tx.query(`INSERT OR FAIL INTO queues (name, last_number) VALUES (?1, ?2)
+		ON CONFLICT DO UPDATE SET last_number = last_number + ?2 RETURNING last_number`, queue, n) {
+		first = r.int() - n + 1
+	}
+	return first
 }
 
 // flush writes the counts.

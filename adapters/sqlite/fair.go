@@ -1,0 +1,199 @@
+package sqlite
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/store/limits"
+)
+
+// maxFill is the most tasks that one claim moves into key lines.
+const maxFill = 20 * chunk
+
+func (q *table) PauseKey(ctx context.Context, key string, length time.Duration) error {
+	return q.db.write(ctx, func(tx *txn) {
+		tx.exec(`DELETE FROM paused_keys INDEXED BY paused_keys_by_time WHERE queue = ? AND until <= ?`, q.name, tx.now)
+		tx.exec(`INSERT OR FAIL INTO paused_keys VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET until = max(until, ?3)`,
+			q.name, key, tx.now.add(length))
+	})
+}
+
+func (q *table) hasPausedKeys(tx *txn) bool {
+	return tx.number(`SELECT 1 FROM paused_keys INDEXED BY paused_keys_by_time WHERE queue = ? AND until > ?`, q.name, tx.now) == 1
+}
+
+// fillKeyLines moves waiting tasks out of the queue's line, into those of their keys. It returns when
+// there may be more.
+func (q *table) fillKeyLines(tx *txn, c adapters.Claim) instant {
+	tasks := q.candidates(tx, c, maxFill)
+	if len(tasks) == 0 {
+		return never
+	}
+	turn, known, moves := tx.nextNumbers(q.name, int64(len(tasks))), map[string]bool{}, []byte{}
+	for i, t := range tasks {
+		name := limits.KeyLine(c.Limits, t.Task, int32(t.priority))
+		if !known[name] {
+			known[name] = true
+			_, key, _ := strings.Cut(t.Lane, "\n")
+			tx.exec(`INSERT OR IGNORE INTO key_lines VALUES (?, ?, '', ?, ?, ?, ?, ?)`,
+				q.name, name, t.priority, turn+int64(i), t.Profile, key, t.Lane)
+		}
+		moves = appendText(append(strconv.AppendInt(append(moves, `,"`...), t.seq, 10), `":`...), name)
+		if !t.failing {
+			tx.move(q.name, t.Profile, waiting, held, 1)
+		}
+	}
+	tx.exec(`UPDATE OR FAIL task_states SET state = 'held', held_in = value, at = due FROM json_each(?)
+		WHERE seq = CAST(key AS INTEGER)`, "{"+string(moves[1:])+"}")
+	tx.news[q.name] = true // a claim that waits elsewhere may have room for them
+	if len(tasks) == maxFill {
+		return tx.now
+	}
+	return never
+}
+
+// keyLine is one whose turn is near.
+type keyLine struct {
+	name, profile string
+	priority      int64
+}
+
+// deal is candidates for a fair claim: it takes a task from each key line in turn. It also returns
+// when there may be more.
+func (q *table) deal(tx *txn, c adapters.Claim, n int) (tasks []candidate, again instant) {
+	again = never
+	for each, passedOver := 1, 0; passedOver < chunk; {
+		lines, paused, firstResume := q.nextKeyLines(tx, c, n)
+		if again, passedOver = min(again, firstResume), passedOver+paused; paused > 0 {
+			continue
+		}
+		if len(lines) == 0 {
+			return nil, again
+		}
+		each = max(each, (n+len(lines)-1)/len(lines))
+		tasks, sizes := q.firstOfEach(tx, lines, each)
+		tasks = tasks[:min(n, len(tasks))]
+
+		var empty []string
+		cutShort := false // a line may have more tasks that come before the last one
+		for i, size := range sizes {
+			if size == 0 {
+				empty = append(empty, lines[i].name)
+			}
+			cutShort = cutShort || size == each && (len(tasks) < n || lines[i].priority > tasks[n-1].priority)
+		}
+		switch {
+		case len(empty) > 0:
+			q.dropEmptyKeyLines(tx, empty)
+			passedOver += len(empty)
+		case cutShort:
+			each = min(4*each, n)
+		default:
+			return tasks, again
+		}
+	}
+	return nil, tx.now
+}
+
+// nextKeyLines returns the first n that are not held back. Those whose keys it finds paused it holds back,
+// and it returns their number and when the first of those pauses ends.
+func (q *table) nextKeyLines(tx *txn, c adapters.Claim, n int) (lines []keyLine, paused int, firstResume instant) {
+	pauses, firstResume := map[limits.Verdict][]string{}, never
+	for r := range tx.query(`SELECT name, nullif(profile, 'default'), priority,
+		(SELECT until FROM paused_keys WHERE queue = ?1 AND key = key_lines.key AND until > ?4)
+		FROM key_lines INDEXED BY key_lines_by_turn
+		WHERE queue = ?1 AND held_in = '' AND (?2 = '[]' OR profile IN (SELECT value FROM json_each(?2)))
+		ORDER BY priority DESC, turn LIMIT ?3 + 0`, q.name, textList(c.Profiles), n, tx.now) {
+		line := keyLine{r.text(), cmp.Or(r.text(), adapters.DefaultProfile), r.int()}
+		lines = append(lines, line)
+		if until := r.instant(); until != 0 {
+			v := limits.Verdict{Lane: "paused" + line.name, Until: until.time()}
+			pauses[v], firstResume = append(pauses[v], line.name), min(firstResume, until)
+		}
+	}
+	q.holdInLanes(tx, pauses, c.Limits.Digest)
+	return lines, len(pauses), firstResume
+}
+
+// firstOfEach returns up to so many tasks of each line, in the order of their turns, and how many each line gave.
+func (q *table) firstOfEach(tx *txn, lines []keyLine, each int) (tasks []candidate, sizes []int) {
+	names, byLine := make([]string, len(lines)), make([][]candidate, len(lines))
+	for i, line := range lines {
+		names[i] = line.name
+	}
+	for r := range tx.query(`SELECT names.key, seq, due, failing, lane FROM json_each(?2) AS names CROSS JOIN task_states
+		WHERE seq IN (
+			SELECT seq FROM task_states INDEXED BY states_in_lane
+			WHERE queue = ?1 AND held_in = names.value ORDER BY priority DESC, due, seq LIMIT ?3 + 0
+		)`, q.name, textList(names), each) {
+		i := r.int()
+		byLine[i] = append(byLine[i], candidate{
+			seq: r.int(), priority: lines[i].priority, due: r.instant(), failing: r.bool(), keyLine: names[i],
+			Task: limits.Task{Queue: q.name, Profile: lines[i].profile, Lane: r.text()},
+		})
+	}
+	for _, line := range byLine {
+		slices.SortFunc(line, inLineOrder)
+		sizes = append(sizes, len(line))
+	}
+	for round := range slices.Max(sizes) {
+		for _, line := range byLine {
+			if round < len(line) {
+				tasks = append(tasks, line[round])
+			}
+		}
+	}
+	slices.SortStableFunc(tasks, func(a, b candidate) int { return cmp.Compare(b.priority, a.priority) })
+	return tasks, sizes
+}
+
+// endTurns sends the key lines of the tasks that have started to the back, and holds back those of the refused.
+func (q *table) endTurns(tx *txn, tasks []candidate, verdicts []limits.Verdict, digest string) {
+	var served []string // the last first
+	refused, isServed := map[limits.Verdict][]string{}, map[string]bool{}
+	for i, v := range slices.Backward(verdicts) {
+		switch name := tasks[i].keyLine; {
+		case v.Starts && !isServed[name]:
+			served, isServed[name] = append(served, name), true
+		case v.Lane != "":
+			refused[v] = append(refused[v], name)
+		}
+	}
+	if n := int64(len(served)); n > 0 {
+		q.dropEmptyKeyLines(tx, served)
+		tx.exec(`UPDATE OR FAIL key_lines SET turn = ?3 - names.key FROM json_each(?2) AS names WHERE queue = ?1 AND name = names.value`,
+			q.name, textList(served), tx.nextNumbers(q.name, n)+n-1)
+	}
+	q.holdInLanes(tx, refused, digest)
+}
+
+func (q *table) dropEmptyKeyLines(tx *txn, names []string) {
+	tx.exec(`DELETE FROM key_lines WHERE queue = ?1 AND name IN (
+		SELECT value FROM json_each(?2)
+		WHERE NOT EXISTS (SELECT 1 FROM task_states INDEXED BY states_in_lane WHERE queue = ?1 AND held_in = value)
+	)`, q.name, textList(names))
+}
+
+// holdInLanes holds back the key lines that each verdict names.
+func (q *table) holdInLanes(tx *txn, refused map[limits.Verdict][]string, digest string) {
+	for v, names := range refused {
+		q.holdKeyLines(tx, names, v.Lane)
+		q.closeLane(tx, v)
+	}
+	if len(refused) > 0 {
+		q.noteDigest(tx, digest)
+	}
+}
+
+// holdKeyLines puts key lines into a lane, or with no lane lets them take turns again.
+func (q *table) holdKeyLines(tx *txn, names []string, lane string) {
+	if len(names) > 0 {
+		tx.exec(`UPDATE OR FAIL key_lines SET held_in = ?3 WHERE queue = ?1 AND name IN (SELECT value FROM json_each(?2))`,
+			q.name, textList(names), lane)
+	}
+}
