@@ -10,32 +10,32 @@ import (
 	"github.com/slmq/go-slmq/slmq"
 )
 
-// While one rebuild of an index is unfinished, asking for another gives that one.
+// While one export of a month is unfinished, asking for another gives that one.
 func ExampleUnique() {
-	reindex := slmq.Define[string]("reindex")
+	export := slmq.Define[string]("export")
 	proceed := make(chan struct{})
 	ctx := context.Background()
-	search, stop := startExampleQueue(ctx, slmq.Handle(reindex, slmq.JobFunc[string](func(context.Context, string) error {
+	reports, stop := startExampleQueue(ctx, slmq.Handle(export, slmq.JobFunc[string](func(context.Context, string) error {
 		<-proceed
 		return nil
 	})))
 	defer stop()
 
-	task := reindex.Task("products", slmq.Unique("reindex:products"))
-	first, err := search.PushTask(ctx, task)
+	task := export.Task("2027-01", slmq.Unique("export:2027-01"))
+	first, err := reports.PushTask(ctx, task)
 	if err != nil {
 		log.Fatal(err)
 	}
-	id, err := search.PushTask(ctx, task)
+	id, err := reports.PushTask(ctx, task)
 	if errors.Is(err, slmq.ErrDuplicate) {
 		fmt.Println("under way already:", id == first)
 	}
 
 	close(proceed)
-	if _, err := search.Wait(ctx, id); err != nil {
+	if _, err := reports.Wait(ctx, id); err != nil {
 		log.Fatal(err)
 	}
-	_, err = search.PushTask(ctx, task)
+	_, err = reports.PushTask(ctx, task)
 	fmt.Println("once it has finished:", err)
 	// Output:
 	// under way already: true

@@ -36,6 +36,12 @@ type admission struct {
 	waitsFor time.Duration
 }
 
+// arrivals is what one claim has brought, and is yet to be admitted.
+type arrivals struct {
+	deliveries []*adapters.Delivery
+	asked      time.Time // when that claim began
+}
+
 // mustMove tells whether a delivery is under a limit or must take turns, which only the store can see to.
 func (s *source) mustMove(d *adapters.Delivery, claim adapters.Claim) bool {
 	return !s.isLocal && (claim.Fair || claim.Limits.Cover(d.Job)) && (claim.Leaves == nil || !claim.Leaves(d.Job))
@@ -48,18 +54,18 @@ func (s *source) mayHaveRow(d *adapters.Delivery) bool {
 }
 
 // admit returns the deliveries that may run, and settles the others. The store may have less time than the source.
-func (d *Driver) admit(ctx, storeCtx context.Context, from *source, deliveries []*adapters.Delivery, claim adapters.Claim) []*adapters.Delivery {
+func (d *Driver) admit(ctx, storeCtx context.Context, from *source, taken arrivals, claim adapters.Claim) []*adapters.Delivery {
 	var admitted, open []*adapters.Delivery
-	for _, delivery := range deliveries {
+	for _, delivery := range taken.deliveries {
 		if delivery.Err == nil && (!from.can.Records || from.mayHaveRow(delivery) || from.mustMove(delivery, claim)) {
 			open = append(open, delivery)
 		} else {
 			d.leases.add(delivery, &lease{source: from})
 		}
 	}
-	diverted := d.decideAll(storeCtx, from, open, claim)
+	diverted := d.decideAll(storeCtx, from, arrivals{open, taken.asked}, claim)
 	d.divert(ctx, from, diverted, claim.Lease)
-	for _, delivery := range deliveries {
+	for _, delivery := range taken.deliveries {
 		if d.leases.has(delivery) {
 			admitted = append(admitted, delivery)
 		}
@@ -68,7 +74,8 @@ func (d *Driver) admit(ctx, storeCtx context.Context, from *source, deliveries [
 }
 
 // decideAll enters the leases of the deliveries that may run, and returns the settles of the others.
-func (d *Driver) decideAll(ctx context.Context, from *source, open []*adapters.Delivery, claim adapters.Claim) (diverted []adapters.Settle) {
+func (d *Driver) decideAll(ctx context.Context, from *source, taken arrivals, claim adapters.Claim) (diverted []adapters.Settle) {
+	open := taken.deliveries
 	if len(open) == 0 {
 		return nil
 	}
@@ -83,7 +90,7 @@ func (d *Driver) decideAll(ctx context.Context, from *source, open []*adapters.D
 		}
 		answers, steps := make([]admission, len(open)), make([]step, len(open))
 		for i, delivery := range open {
-			answers[i] = d.decide(from, delivery, &snapshots[i], claim)
+			answers[i] = d.decide(from, delivery, &snapshots[i], taken.asked, claim)
 			steps[i] = answers[i].step
 		}
 		var again []*adapters.Delivery
@@ -118,7 +125,7 @@ func isRace(err error) bool {
 	return errors.Is(err, adapters.ErrConflict) || errors.Is(err, adapters.ErrWrongStatus) || errors.Is(err, adapters.ErrNotFound)
 }
 
-func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *snapshot, claim adapters.Claim) admission {
+func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *snapshot, asked time.Time, claim adapters.Claim) admission {
 	if a, refused := d.checkRow(from, delivery, s); refused {
 		return a
 	}
@@ -129,7 +136,7 @@ func (d *Driver) decide(from *source, delivery *adapters.Delivery, s *snapshot, 
 		*r = fresh
 	}
 	if !from.can.Records {
-		if a, refused := d.checkRecord(delivery, s); refused {
+		if a, refused := d.checkRecord(delivery, s, asked); refused {
 			return a
 		}
 	}
@@ -196,14 +203,20 @@ func expectsOutcome(row *adapters.Row) bool {
 }
 
 // checkRecord turns away a copy that may not run now.
-func (d *Driver) checkRecord(delivery *adapters.Delivery, s *snapshot) (a admission, refused bool) {
+func (d *Driver) checkRecord(delivery *adapters.Delivery, s *snapshot, asked time.Time) (a admission, refused bool) {
 	switch r := &s.record; {
 	case r.State == Moved:
 		a.settle = new(moved(delivery))
 	case r.isOver():
 		a.settle = new(drop(delivery))
 	case r.State == Failed && r.CopyBuried && !r.Cancelled && r.retriedAs(delivery):
-		r.revive(s.now)
+		if r.EndedAt <= s.now-time.Since(asked).Milliseconds() {
+			r.revive(s.now)
+		} else {
+			// It may have been handed out before the burial, to a worker that then stalled. Only a
+			// retried one comes again.
+			a.settle = new(putBack(delivery, 0))
+		}
 	case r.State == Failed:
 		if delivery.Recovered { // so that retriedAs knows this copy again
 			r.Message.Tally.Lost = delivery.Tally.Lost

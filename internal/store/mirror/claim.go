@@ -117,7 +117,7 @@ func (d *Driver) claim(ctx context.Context, call *sourceCall, claim adapters.Cla
 		admitted := d.admit(ctx, storeCtx, d.broker, taken, claim)
 		deliveries, err = append(deliveries, admitted...), cmp.Or(err, failure)
 
-		moved := claim.Limits != nil && len(admitted) < len(taken)
+		moved := claim.Limits != nil && len(admitted) < len(taken.deliveries)
 		if moved || !localFirst && (!otherRests || len(deliveries) == 0) {
 			fromLocal()
 		}
@@ -142,7 +142,7 @@ func (d *Driver) moveBacklog(ctx, storeCtx context.Context, call *sourceCall, cl
 		if len(left) > claim.Max {
 			return left[:claim.Max], cmp.Or(err, d.handBackAdmitted(ctx, left[claim.Max:], claim.Lease))
 		}
-		if len(taken) == 0 || len(left) > 0 || err != nil || storeCtx != ctx || time.Since(start) > moveTime {
+		if len(taken.deliveries) == 0 || len(left) > 0 || err != nil || storeCtx != ctx || time.Since(start) > moveTime {
 			return left, err
 		}
 	}
@@ -162,30 +162,31 @@ func (d *Driver) claimLocal(ctx context.Context, claim adapters.Claim) ([]*adapt
 	if claim.Max <= 0 {
 		return nil, nil
 	}
+	asked := time.Now()
 	reply, err := d.local.Exchange(ctx, nil, claim)
 	d.claims.mu.Lock()
 	d.claims.local.note(reply.Deliveries)
 	d.claims.suspended = err != nil || reply.Paused || reply.AtLimit
 	d.claims.mu.Unlock()
-	return d.admit(ctx, ctx, d.local, reply.Deliveries, claim), err
+	return d.admit(ctx, ctx, d.local, arrivals{reply.Deliveries, asked}, claim), err
 }
 
-// claimBroker returns deliveries that are yet to be admitted.
-func (d *Driver) claimBroker(ctx context.Context, call *sourceCall, claim adapters.Claim) (deliveries []*adapters.Delivery, err error) {
+func (d *Driver) claimBroker(ctx context.Context, call *sourceCall, claim adapters.Claim) (taken arrivals, err error) {
 	claim.Limits, claim.Fair = nil, false
 	if p := d.claims.currentPoll(); p != nil && claim.Max > 0 { // a driver takes one claim at a time
 		_, err = call.send(ctx, d.broker, adapters.Claim{Lease: claim.Lease})
 		if !closed(p.done) {
-			return nil, err
+			return taken, err
 		}
-		deliveries, err = d.collect(ctx, p, claim.Max)
+		taken, err = d.collect(ctx, p, claim.Max)
 	} else {
-		deliveries, err = call.send(ctx, d.broker, claim)
+		taken.asked = time.Now()
+		taken.deliveries, err = call.send(ctx, d.broker, claim)
 	}
 	if claim.Max > 0 {
 		d.claims.mu.Lock()
-		d.claims.broker.note(deliveries)
+		d.claims.broker.note(taken.deliveries)
 		d.claims.mu.Unlock()
 	}
-	return deliveries, err
+	return taken, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -241,6 +242,28 @@ func TestASecondCopyDoesNotUndoABurial(t *testing.T) {
 
 		send(adapters.Tally{Attempts: 1, Lost: 1}) // the buried one, retried with the broker's own tools
 		p.take("a", "plain")
+	}, ordinary)
+}
+
+// Such a delivery looks like a retry with the broker's own tools, but the broker has the task buried.
+func TestADeliveryFromBeforeABurialRevivesNothing(t *testing.T) {
+	on(t, func(w *world) {
+		stalled, p := w.start(), w.start()
+		id := p.push(task("plain"))
+		var once sync.Once
+		stalled.setFault(func(_ context.Context, call string, do func()) error {
+			if do(); call == "exchange" {
+				once.Do(func() {
+					time.Sleep(lease + time.Second)
+					expect.NoError(w.T, p.settle("a", attempt.Bury(p.take("a", "plain")[0])))
+				})
+			}
+			return nil
+		})
+		reply, err := stalled.a.Exchange(w.Context(), nil, adapters.Claim{Max: 1, Lease: lease})
+		expect.NoError(w.T, err)
+		expect.Equal(w.T, "the jobs of the stalled worker", jobsOf(reply.Deliveries), []string(nil))
+		p.expect(id, adapters.Failed)
 	}, ordinary)
 }
 

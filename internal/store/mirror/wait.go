@@ -16,12 +16,12 @@ const suspendedWait = time.Second
 // poll is a claim that waits at the broker while another waits at the store. If it cannot be
 // interrupted, it outlasts the exchange that began it.
 type poll struct {
-	interrupt  context.CancelFunc
-	abort      context.CancelFunc // it may strand a task for the length of a lease
-	done       chan struct{}
-	lease      time.Duration
-	deliveries []*adapters.Delivery
-	err        error
+	interrupt context.CancelFunc
+	abort     context.CancelFunc // it may strand a task for the length of a lease
+	done      chan struct{}
+	lease     time.Duration
+	arrivals
+	err error
 }
 
 func (c *claims) currentPoll() *poll {
@@ -76,7 +76,7 @@ func (d *Driver) wait(ctx context.Context, claim adapters.Claim) (adapters.Reply
 	if len(deliveries) > 0 {
 		return adapters.Reply{Deliveries: deliveries}, nil
 	}
-	if len(taken) > 0 && (claim.Limits != nil || claim.Fair) { // they were moved
+	if len(taken.deliveries) > 0 && (claim.Limits != nil || claim.Fair) { // they were moved
 		deliveries, err = d.claim(ctx, new(sourceCall), claim)
 	}
 	return adapters.Reply{Deliveries: deliveries}, cmp.Or(err, failure)
@@ -96,7 +96,7 @@ func (d *Driver) startPoll(ctx context.Context, claim adapters.Claim) *poll {
 	if !ok {
 		deadline = time.Now().Add(claim.Wait + writeTimeout)
 	}
-	p := &poll{done: make(chan struct{}), lease: claim.Lease}
+	p := &poll{done: make(chan struct{}), lease: claim.Lease, arrivals: arrivals{asked: time.Now()}}
 	var interrupted context.Context
 	interrupted, p.interrupt = context.WithCancel(d.life)
 	claim.Limits, claim.Fair, claim.Interrupt = nil, false, interrupted.Done()
@@ -120,7 +120,7 @@ func (d *Driver) startPoll(ctx context.Context, claim adapters.Claim) *poll {
 
 // collect takes up to most of the deliveries of a poll that has ended, and hands the rest
 // back. Only the first call gets any.
-func (d *Driver) collect(ctx context.Context, p *poll, most int) ([]*adapters.Delivery, error) {
+func (d *Driver) collect(ctx context.Context, p *poll, most int) (arrivals, error) {
 	d.claims.mu.Lock()
 	first := d.claims.poll == p
 	if first {
@@ -128,7 +128,7 @@ func (d *Driver) collect(ctx context.Context, p *poll, most int) ([]*adapters.De
 	}
 	d.claims.mu.Unlock()
 	if !first {
-		return nil, nil
+		return arrivals{}, nil
 	}
 	p.interrupt()
 	most = min(most, len(p.deliveries))
@@ -137,7 +137,7 @@ func (d *Driver) collect(ctx context.Context, p *poll, most int) ([]*adapters.De
 		surplus = append(surplus, putBack(delivery, 0))
 	}
 	d.broker.relay.Divert(ctx, surplus, p.lease)
-	return slices.Clip(p.deliveries[:most]), p.err
+	return arrivals{slices.Clip(p.deliveries[:most]), p.asked}, p.err
 }
 
 // endPoll waits for a poll that is under way, so that it strands no task.
