@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -137,6 +138,9 @@ func (c *showCommand) printFacts(t *taskObject) {
 	attempts := strconv.Itoa(t.Attempt)
 	if t.MaxAttempts > 0 {
 		attempts += " of " + strconv.Itoa(t.MaxAttempts)
+	}
+	if t.RetryFor > 0 {
+		attempts += fmt.Sprint(", retried for up to ", time.Duration(t.RetryFor*1000)*time.Millisecond)
 	}
 	table.add("Attempt", attempts)
 	fact("Lost leases", t.LostLeases)

@@ -26,6 +26,8 @@ type taskObject struct {
 	Group       string            `json:"group,omitempty"`
 	Metadata    map[string]string `json:"metadata,omitempty"`
 	MaxAttempts int               `json:"max_attempts,omitempty"`
+	RetryFor    float64           `json:"retry_for_seconds,omitempty"`
+	Retrying    float64           `json:"retrying_seconds,omitempty"`
 	Timeout     float64           `json:"timeout_seconds,omitempty"`
 	LostLeases  int               `json:"lost_leases,omitempty"`
 
@@ -55,6 +57,7 @@ func newTaskObject(queue string, t adapters.Task) *taskObject {
 		ID: t.ID, Queue: cmp.Or(t.Queue, queue), Job: t.Job, Status: t.Status, Attempt: attempt(t), Progress: t.Progress, Error: t.Error,
 		Priority: t.Priority, Profile: t.Profile, Key: t.Key, Group: t.Group, Metadata: t.Metadata,
 		MaxAttempts: t.MaxAttempts, Timeout: t.Timeout.Seconds(), LostLeases: t.Tally.Lost,
+		RetryFor: t.RetryFor.Seconds(), Retrying: t.Tally.Retrying.Round(time.Millisecond).Seconds(),
 		PushedAt: t.PushedAt.UTC(), DueAt: t.DueAt.UTC(), EndedAt: t.EndedAt.UTC(),
 		Parent: t.Parent, ChildCount: t.Children,
 	}

@@ -66,6 +66,7 @@ func (w *workCommand) addFlags(cmd *cobra.Command) {
 	w.settingFlag(flags, "lease", "if this worker dies, its tasks come back after `D` (default 30s)")
 	w.settingFlag(flags, "grace", "after SIGTERM, wait `D` for running jobs (default 25s)")
 	w.settingFlag(flags, "attempts", "bury a task that gives no number itself after `N` failed runs (default 10)")
+	w.settingFlag(flags, "retry-for", "in place of a number, retry such a task until `D` after its first run")
 	w.settingFlag(flags, "timeout", "stop a run after `D`, unless its task gives a time itself")
 	w.settingFlag(flags, "backoff", "wait `D` after a task's first failure (default 5s)")
 	w.formatFlag(cmd)

@@ -98,10 +98,14 @@ type JobProcessed struct {
 	Task
 	Status   JobStatus
 	Err      error
+	Result   []byte // what a job that succeeded has set; do not change it
 	Duration time.Duration
 
 	Delay    time.Duration // until the next run, after a recoverable failure
 	Released bool          // the task went back without using an attempt
+
+	// If the task is retried for a time: that time, and how much of it has passed.
+	RetryFor, Retrying time.Duration
 }
 
 // Finish is emitted once, when the last job has ended.

@@ -61,6 +61,7 @@ type QueueConfig struct {
 
 	// The defaults of the queue's tasks.
 	Attempts int           `yaml:"attempts,positive"`
+	RetryFor time.Duration `yaml:"retry-for,positive"` // in place of Attempts
 	Timeout  time.Duration `yaml:"timeout,positive"`
 	Backoff  time.Duration `yaml:"backoff,positive"`
 	Priority *int          `yaml:"priority"`
@@ -96,7 +97,10 @@ func (q QueueConfig) over(weaker QueueConfig) QueueConfig {
 	q.Fallback, q.Offload, q.Format = cmp.Or(q.Fallback, weaker.Fallback), cmp.Or(q.Offload, weaker.Offload), cmp.Or(q.Format, weaker.Format)
 	q.Outbox, q.Fair = cmp.Or(q.Outbox, weaker.Outbox), cmp.Or(q.Fair, weaker.Fair)
 	q.Concurrency, q.Prefetch, q.Lease = cmp.Or(q.Concurrency, weaker.Concurrency), cmp.Or(q.Prefetch, weaker.Prefetch), cmp.Or(q.Lease, weaker.Lease)
-	q.Attempts, q.Timeout, q.Backoff = cmp.Or(q.Attempts, weaker.Attempts), cmp.Or(q.Timeout, weaker.Timeout), cmp.Or(q.Backoff, weaker.Backoff)
+	if q.Attempts == 0 && q.RetryFor == 0 {
+		q.Attempts, q.RetryFor = weaker.Attempts, weaker.RetryFor
+	}
+	q.Timeout, q.Backoff = cmp.Or(q.Timeout, weaker.Timeout), cmp.Or(q.Backoff, weaker.Backoff)
 	q.Priority, q.Profile, q.Limit = cmp.Or(q.Priority, weaker.Priority), cmp.Or(q.Profile, weaker.Profile), cmp.Or(q.Limit, weaker.Limit)
 	q.History.Age, q.History.Count = cmp.Or(q.History.Age, weaker.History.Age), cmp.Or(q.History.Count, weaker.History.Count)
 	q.History.Bytes = cmp.Or(q.History.Bytes, weaker.History.Bytes)

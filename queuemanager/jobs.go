@@ -17,6 +17,7 @@ type JobConfig struct {
 	HTTP    string   `yaml:"http"`
 
 	Attempts int           `yaml:"attempts,positive"`
+	RetryFor time.Duration `yaml:"retry-for,positive"` // in place of Attempts
 	Timeout  time.Duration `yaml:"timeout,positive"`
 	Backoff  time.Duration `yaml:"backoff,positive"`
 	Priority *int          `yaml:"priority"`
@@ -54,12 +55,16 @@ func (l LimitConfig) limit() (limit slmq.Limit, err error) {
 }
 
 func (j JobConfig) options() (options []slmq.Option, err error) {
+	if j.Attempts != 0 && j.RetryFor != 0 {
+		return nil, errors.New(`give "attempts" or "retry-for", not both`)
+	}
 	add := func(set bool, option slmq.Option) {
 		if set {
 			options = append(options, option)
 		}
 	}
 	add(j.Attempts != 0, slmq.Attempts(j.Attempts))
+	add(j.RetryFor != 0, slmq.RetryFor(j.RetryFor))
 	add(j.Timeout != 0, slmq.Timeout(j.Timeout))
 	add(j.Backoff != 0, slmq.Backoff(j.Backoff))
 	add(j.Profile != "", slmq.Profile(j.Profile))
@@ -77,5 +82,8 @@ func (j JobConfig) options() (options []slmq.Option, err error) {
 }
 
 func (q QueueConfig) options() ([]slmq.Option, error) {
-	return JobConfig{Attempts: q.Attempts, Timeout: q.Timeout, Backoff: q.Backoff, Priority: q.Priority, Profile: q.Profile, Limit: q.Limit}.options()
+	return JobConfig{
+		Attempts: q.Attempts, RetryFor: q.RetryFor, Timeout: q.Timeout, Backoff: q.Backoff,
+		Priority: q.Priority, Profile: q.Profile, Limit: q.Limit,
+	}.options()
 }

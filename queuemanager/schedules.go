@@ -24,12 +24,13 @@ type ScheduleConfig struct {
 	Priority *int              `yaml:"priority"`
 	Profile  string            `yaml:"profile"`
 	Attempts int               `yaml:"attempts,positive"`
+	RetryFor time.Duration     `yaml:"retry-for,positive"` // in place of Attempts
 	Timeout  time.Duration     `yaml:"timeout,positive"`
 	Key      string            `yaml:"key"`
 }
 
 func (s ScheduleConfig) task() (slmq.Task, error) {
-	options, err := JobConfig{Attempts: s.Attempts, Timeout: s.Timeout, Priority: s.Priority, Profile: s.Profile}.options()
+	options, err := JobConfig{Attempts: s.Attempts, RetryFor: s.RetryFor, Timeout: s.Timeout, Priority: s.Priority, Profile: s.Profile}.options()
 	if err != nil {
 		return slmq.Task{}, err
 	}

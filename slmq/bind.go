@@ -71,7 +71,7 @@ func claimed(handlers []Handler, name string) bool {
 }
 
 func (p *Pusher) bindJob(r *route, handler Handler, s *settings) *worker.Job {
-	job := &worker.Job{Attempts: cmp.Or(s.attempts, defaultAttempts), Timeout: s.timeout, Backoff: s.backoffFunc}
+	job := &worker.Job{Attempts: cmp.Or(s.attempts, defaultAttempts), RetryFor: s.retryFor, Timeout: s.timeout, Backoff: s.backoffFunc}
 	if job.Backoff == nil {
 		job.Backoff = worker.Backoff(cmp.Or(s.backoff, worker.FirstBackoff))
 	}

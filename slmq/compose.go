@@ -99,7 +99,7 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 		s.add(r.Options)
 		// The worker applies these of the queue's itself, beneath a definition that
 		// this process may not know.
-		s.attempts, s.timeout, s.backoff = 0, 0, 0
+		s.attempts, s.retryFor, s.timeout, s.backoff = 0, 0, 0, 0
 		s.add(task.defaults)
 		s.add(configured)
 		s.add(task.options)
@@ -118,6 +118,7 @@ func (s *settings) message(job string) adapters.Message {
 		Group:       s.group,
 		Dedup:       s.dedup,
 		MaxAttempts: s.attempts,
+		RetryFor:    s.retryFor,
 		Timeout:     s.timeout,
 		Backoff:     s.backoff,
 		Awaited:     s.awaited,

@@ -35,6 +35,7 @@ type settings struct {
 	awaited  bool
 
 	attempts    int
+	retryFor    time.Duration // one of the two is zero
 	timeout     time.Duration
 	backoff     time.Duration
 	backoffFunc func(attempt int) time.Duration
@@ -136,7 +137,17 @@ func Attempts(n int) Option {
 		if n < 1 || n > math.MaxInt32 {
 			s.check(fmt.Errorf("attempts is %d; it must be from 1 to %d", n, math.MaxInt32))
 		}
-		s.attempts = n
+		s.attempts, s.retryFor = n, 0
+	})
+}
+
+// RetryFor retries the task until d after the start of its first attempt, however many attempts
+// that takes. The last one is at that deadline. It takes the place of [Attempts]: the stronger or
+// later of the two counts.
+func RetryFor(d time.Duration) Option {
+	return option(func(s *settings) {
+		s.checkWait("time to retry for", d, time.Millisecond)
+		s.attempts, s.retryFor = 0, d
 	})
 }
 

@@ -52,7 +52,8 @@ func (r *Run) Logger() *zap.Logger { return r.run.Logger() }
 
 // RunOptions are the options in force for a run, wherever they were set.
 type RunOptions struct {
-	Attempts int
+	Attempts int // zero if RetryFor is set
+	RetryFor time.Duration
 	Timeout  time.Duration // zero for none
 	Priority int
 	Profile  string
@@ -63,7 +64,11 @@ type RunOptions struct {
 // Options returns the options in force.
 func (r *Run) Options() RunOptions {
 	m := r.run
-	return RunOptions{Attempts: m.Attempts(r.job), Timeout: m.TimeLimit(r.job), Priority: int(m.Priority), Profile: m.Profile, Key: m.Key, Group: m.Group}
+	attempts, retryFor := m.RetryLimit(r.job)
+	return RunOptions{
+		Attempts: attempts, RetryFor: retryFor, Timeout: m.TimeLimit(r.job),
+		Priority: int(m.Priority), Profile: m.Profile, Key: m.Key, Group: m.Group,
+	}
 }
 
 // SetProgress reports how far the job is, from 0 to 1. It may be called as often

@@ -22,6 +22,7 @@ type TaskInfo struct {
 
 	// Zero leaves each of these to the worker.
 	MaxAttempts int
+	RetryFor    time.Duration
 	Timeout     time.Duration
 	Backoff     time.Duration // the first wait
 
@@ -29,7 +30,7 @@ type TaskInfo struct {
 	Progress float64 // from 0 to 1; for a tree, the mean over its tasks
 	Result   []byte  // JSON, or the bytes that the job saved
 
-	Tally    adapters.Tally     // its attempts and its lost leases
+	Tally    adapters.Tally     // its attempts, its lost leases and the time that its retries have taken
 	Error    string             // of the last failed attempt, or of the descendant that failed
 	Failures []adapters.Failure // the latest, oldest first; [Run.Tree] leaves them out
 
@@ -44,7 +45,7 @@ func newTaskInfo(t adapters.Task) TaskInfo {
 	return TaskInfo{
 		ID: t.ID, Job: t.Job, Queue: t.Queue, Payload: t.Payload, Metadata: t.Metadata,
 		Priority: t.Priority, Profile: t.Profile, Key: t.Key, Group: t.Group, Dedup: t.Dedup,
-		MaxAttempts: t.MaxAttempts, Timeout: t.Timeout, Backoff: t.Backoff,
+		MaxAttempts: t.MaxAttempts, RetryFor: t.RetryFor, Timeout: t.Timeout, Backoff: t.Backoff,
 		Status: t.Status, Progress: t.Progress, Result: t.Result, Tally: t.Tally, Error: t.Error, Failures: t.Failures,
 		PushedAt: t.PushedAt, DueAt: t.DueAt, EndedAt: t.EndedAt, Parent: t.Parent, Children: t.Children, Follows: t.Follows,
 	}

@@ -82,7 +82,7 @@ func App(t testing.TB, app ...fx.Option) *Harness {
 func (h *Harness) isolate(config *queuemanager.Config, options *queuemanager.Options) {
 	local := func(q queuemanager.QueueConfig) queuemanager.QueueConfig {
 		return queuemanager.QueueConfig{
-			Concurrency: 1, Attempts: q.Attempts, Timeout: q.Timeout, Backoff: q.Backoff,
+			Concurrency: 1, Attempts: q.Attempts, RetryFor: q.RetryFor, Timeout: q.Timeout, Backoff: q.Backoff,
 			Priority: q.Priority, Profile: q.Profile, Limit: q.Limit, Fair: q.Fair,
 		}
 	}

@@ -36,6 +36,9 @@ func logOutcome(log *zap.Logger, e *events.JobProcessed) {
 		zap.String("queue", e.Queue), zap.String("job", e.Job), zap.String("id", e.ID),
 		zap.Int("attempt", e.Attempt), zap.Duration("took", e.Duration),
 	}
+	if e.RetryFor > 0 {
+		fields = append(fields, zap.Duration("retrying", e.Retrying.Round(time.Millisecond)), zap.Duration("retry_for", e.RetryFor))
+	}
 	if e.Delay > 0 {
 		fields = append(fields, zap.Duration("delay", e.Delay.Round(time.Millisecond)))
 	}

@@ -140,7 +140,8 @@ func (f *fetch) identify(l *lease) {
 	if f.format == nil && l.delivery.Err == nil {
 		var err error
 		l.place, err = f.placeFor(&l.delivery.Message, stampOf(l.body))
-		if err == nil && l.ttr > 0 && f.h.redeliveries.clears(&l.job) {
+		// Only the server knows how long a task has waited, which counts towards its retry deadline.
+		if err == nil && l.ttr > 0 && f.h.redeliveries.clears(&l.job) && l.tally.Retrying == 0 {
 			l.delivery.Lease = l.ttr
 			return
 		}

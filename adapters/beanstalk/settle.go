@@ -62,6 +62,9 @@ func (s *settlement) apply() {
 func (s *settlement) replace() {
 	l, change := s.lease, *s.Settle
 	change.Delay = 0 // the server keeps it
+	if change.Tally.Retrying > 0 {
+		change.Tally.Retrying += wholeSeconds(s.Delay) - s.Delay
+	}
 	body, err := s.driver.writer(l.holder.conn, l.ttr).Settle(l.body, change)
 	switch {
 	case err != nil && s.Tally.Attempts > l.tally.Attempts:

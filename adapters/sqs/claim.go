@@ -115,6 +115,10 @@ func (d *driver) deliver(r *receipt, lease time.Duration) (*adapters.Delivery, t
 	_, shared := d.format.(adapters.Shared)
 	switch earlier := r.earlier(); {
 	case d.fifo, !shared && d.copyRefusals.active():
+		if delivery.Tally.Attempts == 0 && earlier > 0 {
+			// No tally has the time of the earlier attempts, which counts towards a retry deadline.
+			delivery.Waited = max(r.now.Sub(r.firstReceived()), 0)
+		}
 		delivery.Tally.Attempts += earlier
 		if !shared {
 			delivery.Tally.Lost += max(earlier-max(delivery.MaxAttempts, fifoReceives), 0)

@@ -73,7 +73,7 @@ func (d *driver) receiveBatch(ctx context.Context, from *queue, size int, lease,
 	receipts := make([]*receipt, len(out.Messages))
 	for i, m := range out.Messages {
 		r := &receipt{Message: m, queue: from, now: date, received: received, expires: received.Add(lease)}
-		if first := r.time(types.MessageSystemAttributeNameApproximateFirstReceiveTimestamp); first.After(date) {
+		if first := r.firstReceived(); first.After(date) {
 			r.now = first
 		}
 		receipts[i] = r
@@ -86,6 +86,14 @@ func (r *receipt) time(name types.MessageSystemAttributeName) time.Time {
 }
 
 func (r *receipt) sent() time.Time { return r.time(types.MessageSystemAttributeNameSentTimestamp) }
+
+// firstReceived returns the time of the sending if SQS gives no other.
+func (r *receipt) firstReceived() time.Time {
+	if first := r.time(types.MessageSystemAttributeNameApproximateFirstReceiveTimestamp); first.UnixMilli() > 0 {
+		return first
+	}
+	return r.sent()
+}
 
 // earlier is how often the message was received before.
 func (r *receipt) earlier() int {

@@ -67,8 +67,8 @@ func extra(m *adapters.Message, text bool) string {
 	switch {
 	case len(m.Metadata) > 0:
 		return "metadata"
-	case m.MaxAttempts != 0 || m.Timeout != 0 || m.Backoff != 0:
-		return "a task's own attempts, timeout or backoff"
+	case m.MaxAttempts != 0 || m.RetryFor != 0 || m.Timeout != 0 || m.Backoff != 0:
+		return "a task's own attempts, retry deadline, timeout or backoff"
 	case m.Key != "":
 		return "a key"
 	case m.Awaited || m.Tracked || m.Follows != "":

@@ -16,12 +16,12 @@ func (l *loop) admit(deliveries []*adapters.Delivery, sent time.Time) {
 	if len(deliveries) == 0 {
 		return
 	}
-	runs := make([]*Run, len(deliveries))
+	runs, now := make([]*Run, len(deliveries)), time.Now()
 	for i, d := range deliveries {
 		runs[i] = newRun(context.Background(), d, l.Name, l.log)
-		runs[i].renewed = sent
+		runs[i].renewed, runs[i].claimed = sent, now
 	}
-	if took := time.Since(sent); slices.ContainsFunc(runs, func(run *Run) bool { return took > run.Lease/3 }) {
+	if took := now.Sub(sent); slices.ContainsFunc(runs, func(run *Run) bool { return took > run.Lease/3 }) {
 		l.refresh(runs)
 	}
 	l.leases.open(runs)

@@ -58,6 +58,7 @@ func (jobs Jobs) find(name string) *Job {
 type Job struct {
 	Execute  func(ctx context.Context, run *Run) error
 	Attempts int
+	RetryFor time.Duration // if set, it takes the place of Attempts
 	Timeout  time.Duration
 	Backoff  func(attempt int) time.Duration
 }

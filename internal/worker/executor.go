@@ -134,17 +134,22 @@ func (l *loop) conclude(run *Run, err error) bool {
 	if run.IsCompleting() {
 		completed, err = l.checkCompletion(run, err)
 	}
-	outcome, status, err := run.judge(job, completed, err)
+	outcome, status, err := l.judge(run, job, completed, err)
 	if l.bus.JobProcessed.Heard() {
-		l.bus.JobProcessed.Emit(l.worker.over, &events.JobProcessed{
+		event := &events.JobProcessed{
 			Worker:   l.worker,
 			Task:     run.describe(),
 			Status:   status,
 			Err:      err,
+			Result:   outcome.Result,
 			Duration: time.Since(run.started),
 			Delay:    outcome.Delay,
 			Released: outcome.Tally.Attempts == run.Tally.Attempts,
-		}, l.worker.onPanic)
+		}
+		if _, period := run.RetryLimit(job); period > 0 {
+			event.RetryFor, event.Retrying = period, run.retrying()
+		}
+		l.bus.JobProcessed.Emit(l.worker.over, event, l.worker.onPanic)
 	}
 	l.leases.end(run, outcome)
 	return true

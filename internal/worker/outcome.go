@@ -24,7 +24,7 @@ func Backoff(first time.Duration) func(attempt int) time.Duration {
 
 // judge decides what becomes of a task whose job returned err. The error that it
 // returns is the one to show.
-func (r *Run) judge(job *Job, completed bool, err error) (adapters.Settle, events.JobStatus, error) {
+func (l *loop) judge(r *Run, job *Job, completed bool, err error) (adapters.Settle, events.JobStatus, error) {
 	cause := context.Cause(r.ctx)
 	switch {
 	case completed:
@@ -43,16 +43,17 @@ func (r *Run) judge(job *Job, completed bool, err error) (adapters.Settle, event
 	s := r.settle(adapters.Release)
 	s.Tally.Attempts++
 	s.Error = cmp.Or(err.Error(), "an error with no text")
-	if _, bury := errors.AsType[*BuryError](err); bury || r.Attempt() >= r.Attempts(job) {
+	if _, bury := errors.AsType[*BuryError](err); bury || r.isLastAttempt(job) {
 		s.Verb = adapters.Bury
 		return s, events.JobStatusFailure, err
 	}
 	s.Delay = max(r.retryDelay(job, err), 0)
+	if _, period := r.RetryLimit(job); period > 0 {
+		s.Delay = r.fitToDeadline(s.Delay, period, l.can.Ordered)
+		r.countTime(&s)
+	}
 	return s, events.JobStatusFailureRecoverable, err
 }
-
-// Attempts returns how many attempts the task has in all.
-func (r *Run) Attempts(job *Job) int { return cmp.Or(r.MaxAttempts, job.Attempts) }
 
 func (r *Run) retryDelay(job *Job, err error) time.Duration {
 	if retry, ok := errors.AsType[*RetryError](err); ok {

@@ -21,9 +21,10 @@ type Run struct {
 	// Followed, on a follow-up that runs inline, holds the tasks that it follows.
 	Followed []adapters.Task
 
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	log    *zap.Logger
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	log     *zap.Logger
+	claimed time.Time
 	lease
 
 	// Whoever takes the job, its own goroutine or a timer, reports the outcome.
@@ -100,5 +101,8 @@ func (r *Run) done() adapters.Settle {
 func (r *Run) handBack(delay time.Duration) adapters.Settle {
 	s := r.settle(adapters.Release)
 	s.Delay = max(delay, 0)
+	if r.Tally.Retrying > 0 {
+		r.countTime(&s)
+	}
 	return s
 }

@@ -134,6 +134,10 @@ func (d *Driver) decide(ctx context.Context, change adapters.Change, row, top *a
 		return d.retry(ctx, change, row, top)
 	case action == adapters.Retry && row.State == adapters.StateDelayed:
 		u.Delay = new(time.Duration(0))
+		if tally := row.Tally; tally.Retrying > 0 { // which has the rest of the delay, too
+			tally.Retrying = 0
+			u.Tally = &tally
+		}
 	case action == adapters.Retry && row.State == adapters.StateForwarded:
 		return nil, fmt.Errorf("%w: the task has not failed, and only its broker can end its delay; cancel it, and then retry it", adapters.ErrWrongStatus)
 	case action == adapters.Retry && row.State == adapters.StateInGroup:

@@ -26,6 +26,7 @@ func Known() []Option {
 		{"priority", "run before tasks with a priority below `N` (default 0)", parsed(integer, slmq.Priority)},
 		{"profile", "label the task `P`, so that workers can choose what they take", verbatim(slmq.Profile)},
 		{"attempts", "bury the task after `N` failed runs (default 10)", parsed(integer, slmq.Attempts)},
+		{"retry-for", "in place of a number, retry the task until `D` after its first run", parsed(parse.Duration, slmq.RetryFor)},
 		{"timeout", "stop a run after `D`", parsed(parse.Duration, slmq.Timeout)},
 		{"backoff", "wait `D` after the first failure, and three times as long after each next (default 5s)", parsed(parse.Duration, slmq.Backoff)},
 		{"unique", "push nothing while an unfinished task holds `KEY`, and print that task's id", (*Options).setUnique},
@@ -41,14 +42,14 @@ func Known() []Option {
 // Options gathers the options of one task.
 type Options struct {
 	list      []slmq.Option
-	delay, at bool
+	given     []string // the names of the options that were set
 	unique    *string
 	uniqueFor *time.Duration
 }
 
 // Set reads the value of an option.
 func (o *Options) Set(option Option, text string) error {
-	o.delay, o.at = o.delay || option.Name == "delay", o.at || option.Name == "at"
+	o.given = append(o.given, option.Name)
 	return option.set(o, text)
 }
 
@@ -58,7 +59,9 @@ func (o *Options) Add(option slmq.Option) { o.list = append(o.list, option) }
 // List returns the options, unless they contradict each other.
 func (o *Options) List() ([]slmq.Option, error) {
 	switch {
-	case o.delay && o.at:
+	case o.hasBoth("attempts", "retry-for"):
+		return nil, errors.New(`give "attempts" or "retry-for", not both`)
+	case o.hasBoth("delay", "at"):
 		return nil, errors.New(`give "delay" or "at", not both`)
 	case o.uniqueFor != nil && o.unique == nil:
 		return nil, errors.New(`"unique-for" needs a key in "unique"`)
@@ -68,6 +71,10 @@ func (o *Options) List() ([]slmq.Option, error) {
 		return append(o.list, slmq.Unique(*o.unique)), nil
 	}
 	return o.list, nil
+}
+
+func (o *Options) hasBoth(a, b string) bool {
+	return slices.Contains(o.given, a) && slices.Contains(o.given, b)
 }
 
 func (o *Options) setUnique(key string) error {
