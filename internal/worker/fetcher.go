@@ -29,7 +29,7 @@ func (l *loop) fetch() {
 	var silence time.Duration // how long waiting claims have found nothing, with no task in hand
 	var cost time.Duration    // of the last exchange, if it got all the tasks that it asked for
 	for l.awaitRoom(cost) {
-		claim := adapters.Claim{Max: l.announce(l.leases.roomInBatches(), err), Profiles: l.Profiles, Lease: l.Lease}
+		claim := adapters.Claim{Max: l.announce(l.leases.roomInRequests(), err), Profiles: l.Profiles, Lease: l.Lease}
 		if claim.Max <= 0 || l.worker.stopping.reached() {
 			l.whileBlocked(func() { backoff.Sleep(l.worker.stopping, heldOff) })
 			continue
@@ -41,7 +41,7 @@ func (l *loop) fetch() {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
 			l.whileBlocked(func() { deliveries, err = l.exchange(nil, claim) })
 		} else {
-			deliveries, err = l.exchange(l.leases.take(l.leases.batch), claim)
+			deliveries, err = l.exchange(l.leases.take(l.leases.requestSize), claim)
 		}
 		if cost = 0; len(deliveries) == claim.Max && claim.Wait == 0 {
 			cost = time.Since(sent)
@@ -74,7 +74,7 @@ func (l *loop) awaitRoom(cost time.Duration) bool {
 	l.leases.awaitRoom(l.worker.stopping)
 	l.gather()
 	l.leases.awaitStragglers(l.worker.stopping, cost)
-	l.leases.awaitBatch(l.worker.stopping)
+	l.leases.awaitFullRequest(l.worker.stopping)
 	if l.yield.Swap(false) {
 		l.whileBlocked(func() { backoff.Sleep(l.worker.stopping, yieldPause) })
 	}

@@ -14,8 +14,8 @@ import (
 // leaseTable keeps track of the leases that a loop holds, from the claim until the
 // broker has confirmed the outcome.
 type leaseTable struct {
-	capacity int
-	batch    int // tasks are best claimed and settled in multiples of this
+	capacity    int
+	requestSize int // tasks are best claimed and settled in multiples of this
 
 	// Each of these wakes one goroutine.
 	freed  signal // the fetcher: a slot may be free
@@ -27,7 +27,7 @@ type leaseTable struct {
 	running        int    // of the held, those that have not ended
 	unsent         []*Run // those with something to tell the broker
 	fetcherBlocked bool   // the fetcher will not be taking them soon
-	sentBatches    bool   // whole batches have been sent since the last review
+	sentRequests   bool   // full requests have been sent since the last review
 	changed        chan struct{}
 }
 
@@ -65,8 +65,8 @@ func (s signal) receive(ctx context.Context) bool {
 	}
 }
 
-func newLeaseTable(capacity, batch int) *leaseTable {
-	return &leaseTable{capacity: capacity, batch: batch, freed: make(signal, 1), urgent: make(signal, 1), opened: make(signal, 1)}
+func newLeaseTable(capacity, requestSize int) *leaseTable {
+	return &leaseTable{capacity: capacity, requestSize: requestSize, freed: make(signal, 1), urgent: make(signal, 1), opened: make(signal, 1)}
 }
 
 // open enters new leases.
@@ -121,13 +121,13 @@ func (t *leaseTable) setFetcherBlocked(blocked bool) {
 	}
 }
 
-// take takes whole batches of the unsent settles; the rest go with the next exchange or
+// take takes a multiple of size of the unsent settles; the rest go with the next exchange or
 // the next review. The caller passes the settles to confirm.
-func (t *leaseTable) take(batch int) []pendingSettle {
+func (t *leaseTable) take(size int) []pendingSettle {
 	now := time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	n := len(t.unsent) - len(t.unsent)%batch
+	n := len(t.unsent) - len(t.unsent)%size
 	pending := make([]pendingSettle, 0, n)
 	for _, run := range t.unsent[:n] {
 		gone := run.lost || run.overdue(now)
@@ -143,7 +143,7 @@ func (t *leaseTable) take(batch int) []pendingSettle {
 		}
 	}
 	t.unsent = slices.Delete(t.unsent, 0, n)
-	t.sentBatches = t.sentBatches || batch > 1 && n > 0
+	t.sentRequests = t.sentRequests || size > 1 && n > 0
 	return pending
 }
 
@@ -198,10 +198,10 @@ func (t *leaseTable) review(now time.Time, renewAfter func(lease time.Duration) 
 			t.queueSettle(run)
 		}
 	}
-	if len(t.unsent) > 0 && !t.sentBatches {
+	if len(t.unsent) > 0 && !t.sentRequests {
 		t.urgent.send()
 	}
-	t.sentBatches = false
+	t.sentRequests = false
 	return overdue
 }
 

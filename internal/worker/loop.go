@@ -46,7 +46,7 @@ func newLoop(w *Worker, queue Queue, bus *events.Bus) *loop {
 		can:     queue.Driver.Capabilities(),
 		bus:     bus,
 		log:     log,
-		leases:  newLeaseTable(capacity, batchFor(capacity, queue.Driver.Capabilities())),
+		leases:  newLeaseTable(capacity, requestSizeFor(capacity, queue.Driver.Capabilities())),
 		runs:    make(chan *Run, capacity),
 		outage:  &outage{log: log},
 		checked: newStage(w.stopping),
