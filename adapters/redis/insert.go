@@ -46,7 +46,7 @@ func isSimple(in *adapters.Insertion) bool {
 	r := &in.Rows[0]
 	return len(in.Rows) == 1 && in.Record == nil && r.State == adapters.StateReady && len(r.Payload) < largeSize &&
 		r.Priority == 0 && r.Profile == adapters.DefaultProfile && r.Delay == 0 && r.Waits == 0 && r.UniqueFor == 0 &&
-		r.DueAt.IsZero() && r.PushedAt.IsZero() && r.Failed == 0 && len(r.Failures) == 0
+		r.DueAt.IsZero() && r.PushedAt.IsZero() && r.Failed == 0 && len(r.Failures) == 0 && !r.NoJob
 }
 
 // push tries lua/push.lua or lua/push_one.lua, and tells whether that could serve.

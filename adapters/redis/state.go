@@ -18,6 +18,7 @@ type state struct {
 	place           place
 	mark            mark
 	awaited, member bool
+	noJob           bool
 	key             keyUse // only scripts act on it
 	priority        int32
 	size            int // in KiB, rounded up
@@ -75,7 +76,11 @@ var errDamaged = errors.New("the task's state in Redis is damaged")
 func rank(priority int32) uint32 { return uint32(math.MaxInt32 - int64(priority)) }
 
 func appendTally(w packed.Writer, t adapters.Tally) packed.Writer {
-	return w.Count(t.Attempts).Count(t.Lost).Float(float64(t.Unknown))
+	return w.Count(t.Attempts).Count(t.Lost).Float(float64(t.Unknown)).Float(float64(t.Retrying))
+}
+
+func readTally(r *packed.Reader) adapters.Tally {
+	return adapters.Tally{Attempts: r.Count(), Lost: r.Count(), Unknown: time.Duration(r.Float()), Retrying: time.Duration(r.Float())}
 }
 
 // appendState appends the state of a new row without its page. The script finds the
@@ -95,7 +100,8 @@ func appendState(w packed.Writer, r *adapters.Row, size int) packed.Writer {
 	w = append(w, byte(at), 0).Flag(r.Awaited).Flag(r.Member)
 	w = append(w, byte(keyUseOf(r))).Uint(rank(r.Priority)).Count(size).Count(r.Waits)
 	w = w.Float(microsOf(r.DueAt)).Float(microsOf(r.EndedAt)).Duration(r.Delay).Float(progress)
-	w = appendTally(append(w, noToken...), r.Tally).Text(r.Profile).Text("").Text(r.Error).Text(string(r.Result))
+	w = appendTally(append(w, noToken...), r.Tally).Flag(r.NoJob)
+	w = w.Text(r.Profile).Text("").Text(r.Error).Text(string(r.Result))
 	return appendCounters(appendLinks(w, r.Links), r.Counters, r.Cause)
 }
 
@@ -153,7 +159,7 @@ func decodeState(data string) (state, error) {
 		place: place(r.Byte()), mark: mark(r.Byte()), awaited: r.Flag(), member: r.Flag(), key: keyUse(r.Byte()),
 		priority: int32(math.MaxInt32 - int64(r.Uint())), size: r.Count(), waits: r.Count(),
 		due: int64(r.Float()), at: int64(r.Float()), delay: r.Duration(), progress: r.Float(), token: r.Take(tokenSize),
-		tally: adapters.Tally{Attempts: r.Count(), Lost: r.Count(), Unknown: time.Duration(r.Float())}, profile: r.Text(),
+		tally: readTally(&r), noJob: r.Flag(), profile: r.Text(),
 	}
 	r.Text() // the lane
 	s.error, s.result, s.links, s.counters = r.Text(), r.Text(), r.Text(), r.Text()
@@ -258,7 +264,7 @@ func (t stored) row(queue string, now int64, whole bool) (adapters.Row, error) {
 	b := decodeBody(t.body)
 	row := adapters.Row{
 		Queue: queue, State: s.public(now), Waits: s.waits, Links: packed.ReadLinks(s.links), Member: s.member, Unique: b.unique,
-		Progress: s.progress, PushedAt: timeOf(b.pushed), DueAt: timeOf(s.dueTime(b)),
+		NoJob: s.noJob, Progress: s.progress, PushedAt: timeOf(b.pushed), DueAt: timeOf(s.dueTime(b)),
 	}
 	for i := range row.Links {
 		row.Links[i].Queue = unescape(row.Links[i].Queue)

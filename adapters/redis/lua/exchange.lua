@@ -14,6 +14,7 @@ trim(own, ARGV[2])
 if claim.max > 0 then
   recover(own)
   promote(own)
+  propagate() -- a task without a job has run once it is due
 end
 local claiming = claim.max > 0 and not own.meta.paused
 

@@ -11,6 +11,7 @@ local LISTS = {[LISTED] = 'line', [HISTORY] = 'history', [AWAITED] = 'awaited'}
 
 -- The events, as in adapters.Event.
 local ON_RAN, ON_FINISHED, ON_FAILED, ON_REOPENED, ON_ABANDONED, ON_DELETED, ON_RETIRED = 1, 2, 3, 4, 5, 6, 7
+local ON_STUCK, ON_UNSTUCK, ON_DROPPED = 8, 9, 10
 
 -- announcements has the batches that something has happened to, for signals.lua.
 local announcements = {}
@@ -73,7 +74,7 @@ end
 -- lift takes a run out of its place. The caller cuts it from the front of a list itself.
 local function lift(q, batch, fromFront)
   local place, ids, list = batch.place, batch.ids, LISTS[batch.place]
-  batch.wasPlace, batch.wasFailed = place, hasFailed(batch)
+  batch.wasPlace, batch.wasFailed, batch.wasStuck = place, hasFailed(batch), isStuck(batch)
   count(q, batch, -#ids)
   if list and not fromFront then
     add(q.meta, list .. 'Gaps', #ids)
@@ -94,6 +95,12 @@ local function lift(q, batch, fromFront)
   end
 end
 
+-- succeed records that the job of a lifted batch has run.
+local function succeed(batch, result)
+  batch.place, batch.progress, batch.result = RAN, 1, result
+  batch.size = batch.size + math.floor(#result / 1024 + 0.5)
+end
+
 -- enqueue has a batch wait for whatever it has to: other tasks, its due time, or a worker.
 -- Only tasks that have just fallen due may join the end of the list.
 local function enqueue(q, batch, justDue)
@@ -102,6 +109,8 @@ local function enqueue(q, batch, justDue)
     batch.place = BLOCKED
   elseif batch.due > now then
     batch.place = DELAYED
+  elseif batch.noJob == 1 then
+    succeed(batch, '')
   elseif justDue and batch.counters.failed == 0 and (not meta.line or meta.rank == batch.rank and meta.profile == batch.profile) then
     batch.place, meta.rank, meta.profile = LISTED, batch.rank, batch.profile
   else
@@ -201,13 +210,19 @@ local function put(q, batch)
   end
   enter(q, batch)
   save(q, batch)
-  if batch.links ~= '' and (place >= RAN and place ~= was or failed ~= wasFailed) then
+  if batch.links == '' then
+    return
+  end
+  local stuck, wasStuck = isStuck(batch), batch.wasStuck
+  if place >= RAN and place ~= was or failed ~= wasFailed or stuck ~= wasStuck then
     announcements[#announcements + 1] = {q = q, batch = batch, events = {
       [ON_RAN] = place >= RAN and was < RAN,
       [ON_FINISHED] = place >= KEPT and was < KEPT,
       [ON_FAILED] = failed and not wasFailed,
       [ON_REOPENED] = wasFailed and not failed,
       [ON_RETIRED] = place >= AWAITED and was < AWAITED,
+      [ON_STUCK] = stuck and not wasStuck,
+      [ON_UNSTUCK] = wasStuck and not stuck,
     }}
   end
 end
@@ -227,7 +242,10 @@ local function erase(q, batch)
   q.erased[page] = (q.erased[page] or 0) + #ids
   if batch.links ~= '' then
     announcements[#announcements + 1] = {q = q, batch = batch, events = {
-      [ON_ABANDONED] = not batch.wasFailed and batch.place < KEPT, [ON_DELETED] = true, [ON_RETIRED] = batch.place < AWAITED,
+      [ON_ABANDONED] = not batch.wasFailed and batch.wasPlace < KEPT,
+      [ON_DELETED] = true,
+      [ON_RETIRED] = batch.wasPlace < AWAITED,
+      [ON_DROPPED] = not batch.wasStuck and batch.wasPlace < KEPT,
     }}
   end
 end

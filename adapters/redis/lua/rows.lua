@@ -10,14 +10,15 @@ local function readRows(at)
 end
 
 local function enterNew(q, batch)
-  if batch.place >= RAN then
-    classify(batch)
-  elseif batch.place == LISTED then
+  if batch.place == LISTED then
     local justDue = batch.due == 0 and batch.delay == 0
     if batch.waits == 0 and batch.delay > 0 then
       release(batch)
     end
     enqueue(q, batch, justDue)
+  end
+  if batch.place >= RAN then
+    classify(batch)
   end
   if batch.place >= BURIED and batch.at == 0 then
     batch.at = now

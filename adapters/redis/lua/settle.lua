@@ -20,18 +20,12 @@ local function recordFailure(q, batch, text)
   end
 end
 
--- succeed records that the job of a lifted batch has run.
-local function succeed(batch, result)
-  batch.place, batch.progress, batch.result = RAN, 1, result
-  batch.size = batch.size + math.floor(#result / 1024 + 0.5)
-end
-
 -- settle applies the settles that ARGV has at a position. It adds the id and the present
 -- state of each whose lease is gone to refused, and returns the next position.
 local function settle(q, at, lease, refused)
   -- Settles that are alike: the verb, their number, the token, the tally, the delay, the
   -- progress, the error, the result, and whether a growth follows their ids.
-  local SETTLES = '>BI4c8c16ddI4c0I4c0B'
+  local SETTLES = '>BI4c8c24ddI4c0I4c0B'
   local verb, n, token, tally, delay, progress, failure, result, grows = unpackFrom(SETTLES, ARGV[at])
   local ids = {unpack(ARGV, at + 1, at + n)}
   local states, accepted = statesOf(q, ids), {}

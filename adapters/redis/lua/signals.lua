@@ -8,6 +8,7 @@
 -- ARGV[1] of every script that has this file is 1 in a Cluster.
 
 local UNBLOCK, SUBTRACT_OPEN, ADD_FAILED, SUBTRACT_FAILED, SUBTRACT_HOLD, ADD_RUN, REMOVE, REMOVE_DORMANT = 1, 2, 3, 4, 5, 6, 7, 8
+local ADD_STUCK_OPEN, SUBTRACT_STUCK_OPEN, ADD_STUCK_WAIT, SUBTRACT_STUCK_WAIT = 9, 10, 11, 12
 
 local budget = 2 * CHUNK -- how many more tasks the operations of this script may touch
 local queues = {}        -- those that it has opened, by their names as keys have them
@@ -43,7 +44,7 @@ local function receive(q, batch, op)
   local n = op.tasks
   for i = 1, #op.signals do
     local signal = op.signals:byte(i)
-    if signal == REMOVE or signal == REMOVE_DORMANT then
+    if signal == REMOVE or signal == REMOVE_DORMANT and batch.place == DORMANT then
       return erase(q, batch)
     elseif signal == UNBLOCK then
       batch.waits = math.max(batch.waits - n, 0)
@@ -51,7 +52,7 @@ local function receive(q, batch, op)
         release(batch)
         enqueue(q, batch, true)
       end
-    else
+    elseif signal ~= REMOVE_DORMANT then
       local c = countersOf(batch)
       if signal == SUBTRACT_OPEN then
         c.open = c.open - n
@@ -61,8 +62,12 @@ local function receive(q, batch, op)
         c.runs, c.bytes = c.runs + n, c.bytes + op.bytes
       elseif signal == ADD_FAILED then
         c.failed, c.causeID, c.causeError = c.failed + n, op.causeID, op.causeError
-      else
+      elseif signal == SUBTRACT_FAILED then
         c.failed, c.causeID, c.causeError = c.failed - n, '', ''
+      elseif signal == ADD_STUCK_OPEN or signal == SUBTRACT_STUCK_OPEN then
+        c.stuckOpen = math.max(c.stuckOpen + (signal == ADD_STUCK_OPEN and n or -n), 0)
+      elseif signal == ADD_STUCK_WAIT or signal == SUBTRACT_STUCK_WAIT then
+        c.stuckWaits = math.max(c.stuckWaits + (signal == ADD_STUCK_WAIT and n or -n), 0)
       end
     end
   end
@@ -70,6 +75,17 @@ local function receive(q, batch, op)
     batch.place = SORTED
   end
   put(q, batch)
+end
+
+-- isAffected is false for a follow-up that has been called for, which is left as it is.
+local function isAffected(batch, signals)
+  for i = 1, #signals do
+    local signal = signals:byte(i)
+    if not (signal == REMOVE_DORMANT and batch.place ~= DORMANT or signal == UNBLOCK and batch.waits == 0) then
+      return true
+    end
+  end
+  return false
 end
 
 -- The ends of ids, by their numbers. Trees repeat them, and formatting a number is slow.
@@ -81,10 +97,8 @@ local function signal(q, op)
     suffixes[n] = suffixes[n] or ('.%d'):format(n)
     ids[n - before] = prefix .. suffixes[n]
   end
-  local first = op.signals:byte(1)
   for _, batch in ipairs(load(q, ids)) do
-    -- A follow-up that has been called for is left as it is.
-    if not (first == REMOVE_DORMANT and batch.place ~= DORMANT or first == UNBLOCK and batch.waits == 0) then
+    if isAffected(batch, op.signals) then
       lift(q, batch)
       receive(q, batch, op)
     end
@@ -132,7 +146,7 @@ local function send(from, batch, events)
     local queue, prefix, first, last, onEvent
     queue, prefix, first, last, onEvent, at = unpackFrom(LINK, batch.links, at)
     local signals = ''
-    for event = ON_RAN, ON_RETIRED do
+    for event = ON_RAN, ON_DROPPED do
       if events[event] and onEvent:byte(event) ~= 0 then
         signals = signals .. onEvent:sub(event, event)
       end

@@ -17,9 +17,9 @@ local RECOVERED, CANCELLED = 1, 2 -- how a task last left a holder that did not 
 local HAS_KEY, HOLDS_KEY = 1, 2
 local NO_TOKEN = '\0\0\0\0\0\0\0\0'
 
-local STATE = '>I4BBBBBI4I4I4ddddc8c16I4c0I4c0I4c0I4c0I4c0I4c0'
+local STATE = '>I4BBBBBI4I4I4ddddc8c24BI4c0I4c0I4c0I4c0I4c0I4c0'
 local COUNTERS = '>I4I4I4I4I4I4I4I4dI4c0I4c0'
-local TALLY = '>I4I4d'
+local TALLY = '>I4I4dd'
 local BODY = '>ddI4c0I4c0I4c0' -- number, push time, job, key, unique key; the envelope follows
 
 local function decodeCounters(text)
@@ -47,12 +47,12 @@ end
 -- the push time. At is when the lease ends, or when the task did. Size is in KiB.
 local function decode(state, ids)
   local page, place, mark, awaited, member, key, rank, size, waits, due, at, delay, progress, token, tally,
-    profile, lane, failure, result, links, counters = unpackFrom(STATE, state)
+    noJob, profile, lane, failure, result, links, counters = unpackFrom(STATE, state)
   return {
     ids = ids, page = page, place = place, mark = mark, awaited = awaited, member = member, key = key,
     rank = rank, size = size, waits = waits, due = due, at = at, delay = delay, progress = progress,
-    token = token, tally = tally, profile = profile, lane = lane, error = failure, result = result, links = links,
-    counters = counters == '' and NO_COUNTERS or decodeCounters(counters),
+    token = token, tally = tally, noJob = noJob, profile = profile, lane = lane, error = failure, result = result,
+    links = links, counters = counters == '' and NO_COUNTERS or decodeCounters(counters),
   }
 end
 
@@ -63,7 +63,7 @@ local function encode(r)
       #c.causeID, c.causeID, #c.causeError, c.causeError)
   end
   return pack(STATE, r.page, r.place, r.mark, r.awaited, r.member, r.key, r.rank, r.size, r.waits, r.due, r.at, r.delay,
-    r.progress, r.token, r.tally, #r.profile, r.profile, #r.lane, r.lane, #r.error, r.error, #r.result, r.result,
+    r.progress, r.token, r.tally, r.noJob, #r.profile, r.profile, #r.lane, r.lane, #r.error, r.error, #r.result, r.result,
     #r.links, r.links, #counters, counters)
 end
 
@@ -118,6 +118,15 @@ end
 
 local function hasFailed(batch)
   return batch.place == BURIED or batch.counters.failed > 0
+end
+
+-- isStuck is Row.IsStuck of package adapters.
+local function isStuck(batch)
+  local c = batch.counters
+  if batch.place >= RAN then
+    return c.open > 0 and c.stuckOpen >= c.open
+  end
+  return batch.place == BURIED or c.stuckWaits > 0
 end
 
 -- statusOf returns the status under which a batch is counted, or false.

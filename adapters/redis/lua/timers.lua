@@ -15,7 +15,7 @@ local function promote(q)
     local ids = call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', '0', room)
     for _, batch in ipairs(ids[1] and load(q, ids) or ids) do
       lift(q, batch)
-      batch.place = SORTED
+      enqueue(q, batch)
       put(q, batch)
     end
     local due = earliest(key)
@@ -44,10 +44,10 @@ local function recover(q)
   for first = 1, #ids, CHUNK do
     for _, batch in ipairs(load(q, {unpack(ids, first, math.min(first + CHUNK - 1, #ids))})) do
       if batch.at <= now and room > 0 then
-        local attempts, lost, unknown = unpackFrom(TALLY, batch.tally)
+        local attempts, lost, unknown, retrying = unpackFrom(TALLY, batch.tally)
         lift(q, batch)
         batch.place, batch.mark, batch.token, batch.progress = SORTED, RECOVERED, NO_TOKEN, 0
-        batch.tally, room = pack(TALLY, attempts, lost + 1, unknown), room - #batch.ids
+        batch.tally, room = pack(TALLY, attempts, lost + 1, unknown, retrying), room - #batch.ids
         put(q, batch)
       else
         expiry = math.min(expiry, batch.at)
