@@ -63,6 +63,8 @@ func (w *workCommand) addFlags(cmd *cobra.Command) {
 		}
 		return nil
 	})
+	w.settingFlag(flags, "fair", "have the tasks' keys take turns")
+	flags.Lookup("fair").NoOptDefVal = "true"
 	w.settingFlag(flags, "lease", "if this worker dies, its tasks come back after `D` (default 30s)")
 	w.settingFlag(flags, "grace", "after SIGTERM, wait `D` for running jobs (default 25s)")
 	w.settingFlag(flags, "attempts", "bury a task that gives no number itself after `N` failed runs (default 10)")

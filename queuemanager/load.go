@@ -62,7 +62,7 @@ func Environment() (config Config, err error) {
 		name = "SLMQ_" + strings.ToUpper(strings.ReplaceAll(key, "-", "_"))
 		return name, os.Getenv(name)
 	}
-	for _, key := range []string{"url", "store", "fallback", "outbox", "offload", "format", "concurrency", "prefetch", "lease", "grace", "attempts", "retry-for", "timeout", "backoff"} {
+	for _, key := range []string{"url", "store", "fallback", "outbox", "offload", "format", "concurrency", "prefetch", "fair", "lease", "grace", "attempts", "retry-for", "timeout", "backoff"} {
 		if name, value := variable(key); value != "" {
 			line, _ := yaml.Marshal(map[string]string{key: value}) // strings always encode
 			if err := Setting(line).Decode(&config); err != nil {

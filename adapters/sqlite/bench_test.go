@@ -92,3 +92,31 @@ func BenchmarkBacklog(b *testing.B) {
 		reportRate(b)
 	})
 }
+
+// BenchmarkTurns drains a thousand groups or keys, whose tasks were pushed one after the other or in turn.
+func BenchmarkTurns(b *testing.B) {
+	for _, slots := range []int{16, 128} {
+		for _, kind := range []string{"plain", "groups", "fair"} {
+			for _, mixed := range []bool{false, true} {
+				b.Run(fmt.Sprintf("slots=%d/%s/mixed=%t", slots, kind, mixed), func(b *testing.B) {
+					q := newQueue(b)
+					q.fill(b.N, func(i int, m *adapters.Message) {
+						name := strconv.Itoa(i * 1000 / b.N)
+						if mixed {
+							name = strconv.Itoa(i % 1000)
+						}
+						switch kind {
+						case "groups":
+							m.Group = name
+						case "fair":
+							m.Key = name
+						}
+					})
+					b.ResetTimer()
+					q.drain(b.N, adapters.Claim{Max: slots, Fair: kind == "fair"})
+					reportRate(b)
+				})
+			}
+		}
+	}
+}

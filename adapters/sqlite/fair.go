@@ -3,6 +3,7 @@ package sqlite
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,9 @@ import (
 
 // maxFill is the most tasks that one claim moves into key lines.
 const maxFill = 20 * chunk
+
+// keyLinesByName keeps a statement from reading all of a queue's key lines.
+const keyLinesByName = `key_lines INDEXED BY sqlite_autoindex_key_lines_1`
 
 func (q *table) PauseKey(ctx context.Context, key string, length time.Duration) error {
 	return q.db.write(ctx, func(tx *txn) {
@@ -154,26 +158,26 @@ func (q *table) firstOfEach(tx *txn, lines []keyLine, each int) (tasks []candida
 
 // endTurns sends the key lines of the tasks that have started to the back, and holds back those of the refused.
 func (q *table) endTurns(tx *txn, tasks []candidate, verdicts []limits.Verdict, digest string) {
-	var served []string // the last first
-	refused, isServed := map[limits.Verdict][]string{}, map[string]bool{}
-	for i, v := range slices.Backward(verdicts) {
-		switch name := tasks[i].keyLine; {
-		case v.Starts && !isServed[name]:
-			served, isServed[name] = append(served, name), true
-		case v.Lane != "":
+	refused, lastStarted := map[limits.Verdict][]string{}, map[string]int{}
+	for i, v := range verdicts {
+		if name := tasks[i].keyLine; v.Starts {
+			lastStarted[name] = i
+		} else if v.Lane != "" {
 			refused[v] = append(refused[v], name)
 		}
 	}
-	if n := int64(len(served)); n > 0 {
-		q.dropEmptyKeyLines(tx, served)
-		tx.exec(`UPDATE OR FAIL key_lines SET turn = ?3 - names.key FROM json_each(?2) AS names WHERE queue = ?1 AND name = names.value`,
-			q.name, textList(served), tx.nextNumbers(q.name, n)+n-1)
+	if len(lastStarted) > 0 {
+		turn := tx.nextNumbers(q.name, int64(len(verdicts)))
+		for name, i := range lastStarted {
+			tx.exec(`UPDATE OR FAIL key_lines SET turn = ? WHERE queue = ? AND name = ?`, turn+int64(i), q.name, name)
+		}
+		q.dropEmptyKeyLines(tx, slices.Collect(maps.Keys(lastStarted)))
 	}
 	q.holdInLanes(tx, refused, digest)
 }
 
 func (q *table) dropEmptyKeyLines(tx *txn, names []string) {
-	tx.exec(`DELETE FROM key_lines WHERE queue = ?1 AND name IN (
+	tx.exec(`DELETE FROM `+keyLinesByName+` WHERE queue = ?1 AND name IN (
 		SELECT value FROM json_each(?2)
 		WHERE NOT EXISTS (SELECT 1 FROM task_states INDEXED BY states_in_lane WHERE queue = ?1 AND held_in = value)
 	)`, q.name, textList(names))
@@ -193,7 +197,8 @@ func (q *table) holdInLanes(tx *txn, refused map[limits.Verdict][]string, digest
 // holdKeyLines puts key lines into a lane, or with no lane lets them take turns again.
 func (q *table) holdKeyLines(tx *txn, names []string, lane string) {
 	if len(names) > 0 {
-		tx.exec(`UPDATE OR FAIL key_lines SET held_in = ?3 WHERE queue = ?1 AND name IN (SELECT value FROM json_each(?2))`,
+		tx.exec(`UPDATE OR FAIL `+keyLinesByName+` SET held_in = ?3
+			WHERE queue = ?1 AND name IN (SELECT value FROM json_each(?2))`,
 			q.name, textList(names), lane)
 	}
 }
