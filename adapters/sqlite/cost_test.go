@@ -168,3 +168,34 @@ func TestLimitsLeaveFewRowsBehind(t *testing.T) {
 		}
 	}
 }
+
+func TestTurnsAreLinear(t *testing.T) {
+	for name, edit := range map[string]func(i int, m *adapters.Message){
+		"one group":       func(_ int, m *adapters.Message) { m.Group = "group" },
+		"many groups":     func(i int, m *adapters.Message) { m.Group = strconv.Itoa(i / 2) },
+		"two keys":        func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i % 2) },
+		"many keys":       func(i int, m *adapters.Message) { m.Key = strconv.Itoa(i / 2) },
+		"keys in a limit": func(i int, m *adapters.Message) { m.Job, m.Key = "limited", strconv.Itoa(i/2) },
+	} {
+		limits := &adapters.Limits{Jobs: map[string]*adapters.Rule{"limited": {Name: "limited", Limit: adapters.Limit{Running: 10}}}}
+		t.Run(name, func(t *testing.T) {
+			isLinear(t, 100, 1000, func(q metered, n int) {
+				q.fill(n, edit)
+				q.drain(n, adapters.Claim{Max: 16, Fair: true, Limits: limits})
+			})
+		})
+	}
+}
+
+func TestDebouncedPushesAreLinear(t *testing.T) {
+	isLinear(t, 100, 1000, func(q metered, n int) {
+		for range 2 {
+			ms := messages(n)
+			for i := range ms {
+				ms[i].Plan, ms[i].Delay = &adapters.Plan{Debounce: strconv.Itoa(i)}, time.Hour
+			}
+			q.Send(t.Context(), ms) // the second round replaces the first
+		}
+		expect.Equal(t, "the tasks", q.stats().Counts[adapters.Pending], int64(n))
+	})
+}
