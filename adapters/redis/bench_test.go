@@ -2,7 +2,10 @@ package redis_test
 
 import (
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -71,6 +74,51 @@ func BenchmarkDrain(b *testing.B) {
 		b.Run(fmt.Sprintf("slots=%d/keys=%d", c.slots, c.keys), func(b *testing.B) {
 			measure(b, func(q *queue) { fill(q, b.N, c.keys) }, func(q *queue) { finish(q, b.N, claim) })
 		})
+	}
+}
+
+// BenchmarkTurns drains a thousand groups or keys, whose tasks were pushed one after the other or in turn.
+func BenchmarkTurns(b *testing.B) {
+	for _, slots := range []int{16, 128} {
+		for _, kind := range []string{"plain", "groups", "mixed-groups", "keys", "mixed-keys"} {
+			b.Run(fmt.Sprintf("slots=%d/%s", slots, kind), func(b *testing.B) {
+				shape := func(i int, m *adapters.Message) {
+					name := strconv.Itoa(i * 1000 / b.N)
+					if strings.HasPrefix(kind, "mixed") {
+						name = strconv.Itoa(i % 1000)
+					}
+					if strings.HasSuffix(kind, "groups") {
+						m.Group = name
+					} else {
+						m.Key = name
+					}
+				}
+				prepare := func(q *queue) {
+					fill(q, 0, 1)
+					q.push(b.N, shape)
+				}
+				measure(b, prepare, func(q *queue) { finish(q, b.N, adapters.Claim{Max: slots, Fair: strings.HasSuffix(kind, "keys")}) })
+			})
+		}
+	}
+}
+
+// BenchmarkDebounce pushes to a thousand keys in no order, and to a new key each time.
+func BenchmarkDebounce(b *testing.B) {
+	for _, size := range []int{8, 64} {
+		for _, keys := range []int{0, 1000, math.MaxInt32} {
+			b.Run(fmt.Sprintf("batch=%d/keys=%d", size, keys), func(b *testing.B) {
+				measure(b, func(*queue) {}, func(q *queue) {
+					for left := b.N; left > 0; left -= size {
+						q.Send(b.Context(), q.messages(size, func(_ int, m *adapters.Message) {
+							if keys > 0 {
+								m.Delay, m.Plan = time.Hour, &adapters.Plan{Debounce: strconv.Itoa(rand.IntN(keys))}
+							}
+						}))
+					}
+				})
+			})
+		}
 	}
 }
 

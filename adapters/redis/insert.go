@@ -30,14 +30,21 @@ func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) (er
 		}
 		for n := 0; n < len(refusals); n += 2 {
 			i, holder := first+int(number(refusals[n])), text(refusals[n+1])
-			var refusal error = &adapters.DuplicateError{Key: insertions[i].Rows[0].Unique, ID: holder}
-			if holder == "" {
-				refusal = adapters.ErrConflict
-			}
-			errs = batch.Set(errs, len(insertions), i, refusal)
+			errs = batch.Set(errs, len(insertions), i, insertionError(&insertions[i].Rows[0], holder))
 		}
 	}
 	return errs
+}
+
+// insertionError says why an insertion has added no row, given the task that a script names for it.
+func insertionError(first *adapters.Row, holder string) error {
+	switch {
+	case holder == "":
+		return adapters.ErrConflict
+	case isDebounced(first):
+		return &adapters.ReplacedError{ID: holder}
+	}
+	return &adapters.DuplicateError{Key: first.Unique, ID: holder}
 }
 
 // isSimple tells whether an insertion is of one small task with the usual priority and
@@ -46,7 +53,7 @@ func isSimple(in *adapters.Insertion) bool {
 	r := &in.Rows[0]
 	return len(in.Rows) == 1 && in.Record == nil && r.State == adapters.StateReady && len(r.Payload) < largeSize &&
 		r.Priority == 0 && r.Profile == adapters.DefaultProfile && r.Delay == 0 && r.Waits == 0 && r.UniqueFor == 0 &&
-		r.DueAt.IsZero() && r.PushedAt.IsZero() && r.Failed == 0 && len(r.Failures) == 0 && !r.NoJob
+		r.DueAt.IsZero() && r.PushedAt.IsZero() && r.Failed == 0 && len(r.Failures) == 0 && !r.NoJob && r.GroupKey == ""
 }
 
 // push tries lua/push.lua or lua/push_one.lua, and tells whether that could serve.
@@ -117,6 +124,11 @@ func (t *table) insert(ctx context.Context, insertions []adapters.Insertion) (re
 		} else {
 			header = header.Text("").Text("").Text("")
 		}
+		var debounce string
+		if isDebounced(first) {
+			debounce = first.Debounce
+		}
+		header = header.Text(debounce).Duration(first.MaxDelay)
 		rows.add(i+1, in.Rows)
 	}
 	t.broker.keepAllListed(ctx, rows.queues())

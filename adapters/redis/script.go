@@ -39,9 +39,9 @@ type scripts struct {
 
 func loadScripts() scripts {
 	reader := join("queue", "buffer", "state")
-	moves := join("pages", "place", "rows", "signals")
+	moves := join("pages", "place", "groups", "rows", "signals")
 	writer := reader + moves
-	inserter := writer + join("records", "history", "insert")
+	inserter := writer + join("records", "history", "debounce", "insert")
 	exchange := func(claim string) script {
 		return newScript(always + reader + nest(moves+join("history", "timers", "settle", "claim", "exchange")+nest(claim)))
 	}

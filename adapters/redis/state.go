@@ -39,6 +39,7 @@ type place byte
 const (
 	dormant place = iota + 1
 	blocked
+	inGroup
 	delayed
 	listed
 	sorted
@@ -64,6 +65,20 @@ const (
 	hasKey keyUse = iota + 1
 	holdsKey
 )
+
+// What a new row's state says of its group, and of its debounce text. Only scripts act on either.
+const (
+	outsideGroup = 3
+	replaceable  = 1
+)
+
+// joinsGroup tells whether a row takes a place in a group when it is queued.
+func joinsGroup(r *adapters.Row) bool { return r.GroupKey != "" && !r.NoJob }
+
+// isDebounced tells whether a row may replace another, or be replaced.
+func isDebounced(r *adapters.Row) bool {
+	return r.Debounce != "" && joinsGroup(r) && r.State == adapters.StateReady && r.Unique == ""
+}
 
 const (
 	tokenSize = 8
@@ -101,7 +116,14 @@ func appendState(w packed.Writer, r *adapters.Row, size int) packed.Writer {
 	w = append(w, byte(keyUseOf(r))).Uint(rank(r.Priority)).Count(size).Count(r.Waits)
 	w = w.Float(microsOf(r.DueAt)).Float(microsOf(r.EndedAt)).Duration(r.Delay).Float(progress)
 	w = appendTally(append(w, noToken...), r.Tally).Flag(r.NoJob)
-	w = w.Text(r.Profile).Text("").Text(r.Error).Text(string(r.Result))
+	var group, debounce byte
+	if joinsGroup(r) {
+		group = outsideGroup
+	}
+	if isDebounced(r) {
+		debounce = replaceable
+	}
+	w = append(w, group, debounce).Text(r.Profile).Text("").Text(r.Error).Text(string(r.Result))
 	return appendCounters(appendLinks(w, r.Links), r.Counters, r.Cause)
 }
 
@@ -159,8 +181,10 @@ func decodeState(data string) (state, error) {
 		place: place(r.Byte()), mark: mark(r.Byte()), awaited: r.Flag(), member: r.Flag(), key: keyUse(r.Byte()),
 		priority: int32(math.MaxInt32 - int64(r.Uint())), size: r.Count(), waits: r.Count(),
 		due: int64(r.Float()), at: int64(r.Float()), delay: r.Duration(), progress: r.Float(), token: r.Take(tokenSize),
-		tally: readTally(&r), noJob: r.Flag(), profile: r.Text(),
+		tally: readTally(&r), noJob: r.Flag(),
 	}
+	r.Take(2) // its group, and whether it is debounced
+	s.profile = r.Text()
 	r.Text() // the lane
 	s.error, s.result, s.links, s.counters = r.Text(), r.Text(), r.Text(), r.Text()
 	if r.Short {
@@ -169,7 +193,7 @@ func decodeState(data string) (state, error) {
 	return s, nil
 }
 
-// body is what never changes of a task.
+// body is what only a debounced push changes of a task.
 type body struct {
 	pushed   int64
 	unique   string
@@ -182,12 +206,16 @@ const largeSize = 1 << 10
 // appendBody appends a row's body without its number and its push time. It returns the
 // row's size in KiB, and tells whether it has left the payload out.
 func appendBody(w packed.Writer, r *adapters.Row) (_ packed.Writer, size int, large bool) {
-	w = w.Text(r.Job).Text(r.Key)
+	var unique string
 	if keyUseOf(r) != 0 {
-		w = w.Text(r.Unique)
+		unique = r.Unique
+	}
+	if unique != "" || r.GroupKey != "" {
+		w = w.Nest(func(w packed.Writer) packed.Writer { return w.Text(unique).Text(r.GroupKey).Text(r.Debounce) })
 	} else {
 		w = w.Text("")
 	}
+	w = w.Text(r.Job).Text(r.Key)
 	m, start := r.Message, len(w)
 	m.ID, m.Payload, m.Delay, m.Priority, m.Profile, m.Awaited, m.Tally, m.Error = "", nil, 0, 0, "", false, adapters.Tally{}, ""
 	w = envelope.Append(w, &m)
@@ -202,9 +230,11 @@ func decodeBody(data string) body {
 	r := packed.Reader{Rest: data}
 	r.Float() // the number
 	b := body{pushed: int64(r.Float())}
+	if keys := (packed.Reader{Rest: r.Text()}); keys.Rest != "" {
+		b.unique = keys.Text()
+	}
 	r.Text() // the job
 	r.Text() // the key
-	b.unique = r.Text()
 	b.envelope = r.Rest
 	return b
 }
@@ -234,6 +264,8 @@ func (s *state) public(now int64) adapters.State {
 		return adapters.StateDormant
 	case blocked:
 		return adapters.StateBlocked
+	case inGroup:
+		return adapters.StateInGroup
 	case delayed:
 		if s.due > now {
 			return adapters.StateDelayed

@@ -1,6 +1,6 @@
 -- A write buffer. Tasks of trees travel in small batches, and a command costs far more than an
--- argument, so like writes to a key are sent as one. The keys "states", "running" and the
--- lists of place.lua are written this way: flush one before any other command on it.
+-- argument, so like writes to a key are sent as one. The keys "states", "running" and "pages:STATUS", and
+-- the lists of place.lua, are written this way: flush one before any other command on it.
 
 local buffered = {} -- by key: a command with its arguments
 
@@ -12,7 +12,8 @@ local function flush(key)
   end
 end
 
--- write adds items to a command on a key, each followed by the value if there is one.
+-- write adds items to a command on a key, each followed by the value if there is one, or by its own
+-- if that is a list.
 local function write(name, key, items, value)
   local command = buffered[key]
   local n = command and #command
@@ -24,7 +25,11 @@ local function write(name, key, items, value)
       return
     end
   end
-  if value then
+  if type(value) == 'table' then
+    for i = 1, #items do
+      command[n + 2 * i - 1], command[n + 2 * i] = items[i], value[i]
+    end
+  elseif value then
     for i = 1, #items do
       command[n + 2 * i - 1], command[n + 2 * i] = items[i], value
     end

@@ -119,14 +119,12 @@ local function handOutFirst(q, ids, states, n, claim, reply)
     end)
   end
   local ends, first = now + claim.lease, 1
-  for last = 1, n do
-    local state = states[last]
-    if last == n or states[last + 1] ~= state then
-      local batchIDs = {unpack(ids, first, last)}
-      addToReply(reply, batchIDs, state)
-      write('HSET', q.states, batchIDs, leasedState(state, claim.token, ends))
-      first = last + 1
-    end
+  while first <= n do
+    local last, stored = endOfBatch(states, first, n)
+    local batchIDs = {unpack(ids, first, last)}
+    addToReply(reply, batchIDs, states[first])
+    setState(q, batchIDs, leasedState(states[first], claim.token, ends), stored)
+    first = last + 1
   end
   write('SADD', q.running, {unpack(ids, 1, n)})
   local field = 'running\n' .. meta.profile

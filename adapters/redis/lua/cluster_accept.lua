@@ -9,9 +9,10 @@ local again = decision.atLimit or offer.unfinished and now or NEVER
 if offer.ids[1] then
   local states = statesOf(own, offer.ids)
   for _, batch in ipairs(group(offer.ids, states, #offer.ids, decision.verdicts)) do
-    if batch.place == RUNNING and batch.token == claim.token then
-      local verdict = decision.verdicts[batch.first]
+    if isLeased(batch, claim.token) then
+      local verdict, debounce = decision.verdicts[batch.first], batch.debounce
       lift(own, batch)
+      batch.debounce = debounce -- an offer is no start
       if verdict == true then
         handOut(own, batch, states[batch.first], claim, reply)
       elseif verdict then

@@ -32,9 +32,9 @@ end
 local function describe(bodies, states)
   local tasks, profile = {}, nil
   for i = 1, #bodies do
-    local job, key = unpackFrom('>I4c0I4c0', bodies[i], 17)
+    local _, job, key = unpackFrom('>I4c0I4c0I4c0', bodies[i], 17)
     if states[i] ~= states[i - 1] then
-      profile = unpackFrom('>I4c0', states[i], 87)
+      profile = unpackFrom('>I4c0', states[i], 89)
     end
     tasks[3 * i - 2], tasks[3 * i - 1], tasks[3 * i] = profile, job, key
   end

@@ -30,7 +30,7 @@ local function collect(ids, found, firstNumber)
   for _, batch in ipairs(group(ids, states, #ids)) do
     statuses[statusOf(batch)] = true
     for i, body in ipairs(matches(batch) and bodiesOf(q, batch.ids) or {}) do
-      local seq, _, taskJob = unpackFrom('>ddI4c0', body)
+      local seq, _, _, taskJob = unpackFrom('>ddI4c0I4c0', body)
       local pushedAgain = firstNumber and seq ~= firstNumber + batch.first + i - 2
       if not pushedAgain and (job == '' or taskJob == job) and (not cursor or inOrder(cursor, seq)) then
         found[#found + 1] = {seq, batch.ids[i], states[batch.first], body}

@@ -13,6 +13,12 @@ local LISTS = {[LISTED] = 'line', [HISTORY] = 'history', [AWAITED] = 'awaited'}
 local ON_RAN, ON_FINISHED, ON_FAILED, ON_REOPENED, ON_ABANDONED, ON_DELETED, ON_RETIRED = 1, 2, 3, 4, 5, 6, 7
 local ON_STUCK, ON_UNSTUCK, ON_DROPPED = 8, 9, 10
 
+local HAS_KEY, HOLDS_KEY = 1, 2 -- a unique key without a period
+local FIRST, BEHIND, OUTSIDE = 1, 2, 3 -- where a task with a group key stands in that group
+local REPLACEABLE, STARTED = 1, 2 -- a debounced task, until it leaves its group
+
+local joinGroups, leaveGroups -- see groups.lua
+
 -- announcements has the batches that something has happened to, for signals.lua.
 local announcements = {}
 
@@ -83,6 +89,7 @@ local function lift(q, batch, fromFront)
     end
   elseif place == RUNNING then
     write('SREM', q.running, ids)
+    batch.debounce = batch.debounce == 0 and 0 or STARTED
   elseif place == SORTED then
     local tickets = ticketsOf(q, batch)
     call('ZREM', q.base .. 'sorted', unpack(tickets))
@@ -101,12 +108,14 @@ local function succeed(batch, result)
   batch.size = batch.size + math.floor(#result / 1024 + 0.5)
 end
 
--- enqueue has a batch wait for whatever it has to: other tasks, its due time, or a worker.
+-- enqueue has a batch wait for whatever it has to: other tasks, its group, its due time, or a worker.
 -- Only tasks that have just fallen due may join the end of the list.
 local function enqueue(q, batch, justDue)
   local meta = q.meta
   if batch.waits > 0 then
     batch.place = BLOCKED
+  elseif batch.group > FIRST then
+    batch.place, batch.justDue = IN_GROUP, justDue -- if it is outside, it joins when it is stored
   elseif batch.due > now then
     batch.place = DELAYED
   elseif batch.noJob == 1 then
@@ -133,6 +142,32 @@ local function classify(batch)
   else
     batch.place = batch.awaited == 1 and AWAITED or HISTORY
   end
+end
+
+-- pagesOf returns how many tasks of a batch are on each page.
+local function pagesOf(batch)
+  local stored = batch.stored
+  if not stored then
+    return {[batch.page] = #batch.ids}
+  end
+  local pages, page = {}, nil
+  for i = 1, #batch.ids do
+    if stored[i] ~= stored[i - 1] then
+      page = unpackFrom('>I4', stored[i])
+    end
+    pages[page] = (pages[page] or 0) + 1
+  end
+  return pages
+end
+
+-- notePages has the listing of a status look at the pages of a batch.
+local function notePages(q, batch, status)
+  local names = {}
+  for page in pairs(pagesOf(batch)) do
+    names[#names + 1] = ('%d'):format(page)
+  end
+  write('ZADD', q.base .. 'pages:' .. status, names, names)
+  q.noted[status] = batch.page
 end
 
 local function enter(q, batch)
@@ -164,23 +199,32 @@ local function enter(q, batch)
   end
 
   local status = statusOf(batch)
-  if status and status ~= 'running' and q.noted[status] ~= batch.page then
-    local page = ('%d'):format(batch.page)
-    call('ZADD', q.base .. 'pages:' .. status, page, page)
-    q.noted[status] = batch.page
+  if status and status ~= 'running' and (batch.stored or q.noted[status] ~= batch.page) then
+    notePages(q, batch, status)
   end
   count(q, batch, #ids)
 end
 
+-- setState gives tasks a state. If it has the states that they had, each keeps its page.
+local function setState(q, ids, state, stored)
+  if stored then
+    local rest = state:sub(5)
+    state = {}
+    for i = 1, #ids do
+      state[i] = stored[i] == stored[i - 1] and state[i - 1] or stored[i]:sub(1, 4) .. rest
+    end
+  end
+  write('HSET', q.states, ids, state)
+end
+
 local function save(q, batch)
-  write('HSET', q.states, batch.ids, encode(batch))
+  setState(q, batch.ids, encode(batch), batch.stored)
 end
 
 local function keysOf(q, batch)
   local keys, prefix = bodiesOf(q, batch.ids), q.base .. 'unique:'
   for i, body in ipairs(keys) do
-    local _, _, _, _, key = unpackFrom(BODY, body)
-    keys[i] = prefix .. key
+    keys[i] = prefix .. unpackFrom(BODY_KEYS, body, BODY_KEYS_AT)
   end
   return keys
 end
@@ -194,6 +238,11 @@ end
 
 -- put stores a batch that was lifted, in the place that it now names.
 local function put(q, batch)
+  if batch.place == IN_GROUP and batch.group == OUTSIDE then
+    return joinGroups(q, batch, put)
+  elseif batch.place >= BURIED and batch.group ~= 0 then
+    leaveGroups(q, batch, batch.leaseEnd)
+  end
   local was, wasFailed = batch.wasPlace, batch.wasFailed
   if batch.place >= RAN then
     classify(batch)
@@ -229,7 +278,10 @@ end
 
 -- erase deletes a batch that was lifted. A page goes when all of its tasks have.
 local function erase(q, batch)
-  local ids, page = batch.ids, ('%d'):format(batch.page)
+  local ids = batch.ids
+  if batch.group ~= 0 then
+    leaveGroups(q, batch, batch.wasPlace == RUNNING and batch.at)
+  end
   freeKeys(q, batch)
   write('HDEL', q.states, ids)
   call('HDEL', q.base .. 'bodies', unpack(ids))
@@ -239,7 +291,9 @@ local function erase(q, batch)
   if batch.error ~= '' then
     call('HDEL', q.base .. 'failures', unpack(ids))
   end
-  q.erased[page] = (q.erased[page] or 0) + #ids
+  for page, n in pairs(pagesOf(batch)) do
+    q.erased[page] = (q.erased[page] or 0) + n
+  end
   if batch.links ~= '' then
     announcements[#announcements + 1] = {q = q, batch = batch, events = {
       [ON_ABANDONED] = not batch.wasFailed and batch.wasPlace < KEPT,

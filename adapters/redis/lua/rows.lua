@@ -9,14 +9,7 @@ local function readRows(at)
   return op, at + 2 + large
 end
 
-local function enterNew(q, batch)
-  if batch.place == LISTED then
-    local justDue = batch.due == 0 and batch.delay == 0
-    if batch.waits == 0 and batch.delay > 0 then
-      release(batch)
-    end
-    enqueue(q, batch, justDue)
-  end
+local function storeNew(q, batch)
   if batch.place >= RAN then
     classify(batch)
   end
@@ -27,26 +20,45 @@ local function enterNew(q, batch)
   save(q, batch)
 end
 
--- addRows stores tasks, but for those that the queue has, or whose insertions are in op.skip.
+local function enterNew(q, batch)
+  if batch.place == LISTED then
+    local justDue = batch.due == 0 and batch.delay == 0
+    if batch.waits == 0 and batch.delay > 0 then
+      release(batch)
+    end
+    enqueue(q, batch, justDue)
+  end
+  if batch.place == IN_GROUP then
+    joinGroups(q, batch, storeNew)
+  else
+    storeNew(q, batch)
+  end
+end
+
+-- addRows stores tasks, but for those that the queue has, or whose insertions are in op.skip. It
+-- returns those of the latter that are to replace other tasks, for which op.skip has an id.
 local function addRows(q, op)
   -- For each task: its insertion, its id, its state without the page (empty to repeat the
   -- last), its body without the number and the push time, its push time (zero for now), its
   -- failures, and the position of a payload that is kept apart (zero for none).
   local ROW = '>I4I4c0I4c0I4c0dI4c0I4'
   local ids, states, bodies, times, failures, payloads = {}, {}, {}, {}, {}, {}
-  local at, n, state = 1, 0, nil
+  local at, n, state, replacing = 1, 0, nil, {}
   for _ = 1, op.weight do
     local insertion, id, newState, body, pushed, failed, payload
     insertion, id, newState, body, pushed, failed, payload, at = unpackFrom(ROW, op.rows, at)
     state = newState ~= '' and newState or state
-    if not (op.skip and op.skip[insertion]) then
+    local skip = op.skip and op.skip[insertion]
+    if not skip then
       n = n + 1
       ids[n], states[n], bodies[n], times[n] = id, state, body, pushed > 0 and pushed or now
       failures[id], payloads[id] = failed ~= '' and failed or nil, op.payloads[payload]
+    elseif skip ~= true then
+      replacing[#replacing + 1] = {insertion = insertion, state = state, body = body, payload = op.payloads[payload]}
     end
   end
   if n == 0 then
-    return
+    return replacing
   end
 
   local known, added, fields = statesOf(q, ids), 0, {}
@@ -65,7 +77,7 @@ local function addRows(q, op)
     end
   end
   if added == 0 then
-    return
+    return replacing
   end
   call('HSET', q.base .. 'bodies', unpack(fields))
 
@@ -79,4 +91,5 @@ local function addRows(q, op)
       end
     end
   end
+  return replacing
 end

@@ -20,6 +20,10 @@ local function recordFailure(q, batch, text)
   end
 end
 
+local function isLeased(batch, token)
+  return batch.place == RUNNING and batch.token == token
+end
+
 -- settle applies the settles that ARGV has at a position. It adds the id and the present
 -- state of each whose lease is gone to refused, and returns the next position.
 local function settle(q, at, lease, refused)
@@ -28,11 +32,11 @@ local function settle(q, at, lease, refused)
   local SETTLES = '>BI4c8c24ddI4c0I4c0B'
   local verb, n, token, tally, delay, progress, failure, result, grows = unpackFrom(SETTLES, ARGV[at])
   local ids = {unpack(ARGV, at + 1, at + n)}
-  local states, accepted = statesOf(q, ids), {}
-  local after = at + n + 1
+  local states = statesOf(q, ids)
+  local after, accepted = at + n + 1, 0
   for _, batch in ipairs(group(ids, states, n)) do
-    if batch.place == RUNNING and batch.token == token then
-      accepted[states[batch.first]] = true
+    if isLeased(batch, token) then
+      accepted = accepted + #batch.ids
       if verb == RENEW then
         batch.at, batch.progress = now + lease, progress
         q.meta.expiry = math.min(q.meta.expiry, batch.at)
@@ -56,8 +60,8 @@ local function settle(q, at, lease, refused)
       end
     end
   end
-  for i = 1, n do
-    if not accepted[states[i]] then
+  for i = 1, accepted < n and n or 0 do
+    if not (states[i] and isLeased(decode(states[i]), token)) then
       refused[#refused + 1] = {ids[i], token, states[i]}
     end
   end

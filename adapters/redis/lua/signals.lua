@@ -71,7 +71,7 @@ local function receive(q, batch, op)
       end
     end
   end
-  if batch.wasPlace == LISTED or batch.wasPlace == HELD then
+  if batch.wasPlace >= LISTED and batch.wasPlace < RUNNING then
     batch.place = SORTED
   end
   put(q, batch)
@@ -110,7 +110,7 @@ local function perform(q, op)
   if op.kind == 'signal' then
     signal(q, op)
   elseif op.kind == 'rows' then
-    addRows(q, op)
+    return addRows(q, op)
   else
     local batch = loadOne(q, op.id)
     if batch then -- neither its status nor its place changes, as it has a descendant that is running
@@ -161,7 +161,7 @@ local function send(from, batch, events)
   end
 end
 
--- propagate sends the signals of what has happened so far, and of what follows from them.
+-- propagate sends the signals of what has happened so far, and of what follows from them. Groups then move up.
 local announced = 0
 local function propagate()
   while announcements[announced + 1] do
@@ -169,6 +169,11 @@ local function propagate()
     local a = announcements[announced]
     announcements[announced] = false
     send(a.q, a.batch, a.events)
+  end
+  for _, q in pairs(queues) do
+    if q.advancing then
+      advanceGroups(q)
+    end
   end
 end
 
@@ -199,11 +204,13 @@ local function writeCounts(q)
       call('HDEL', q.base .. 'counts', field)
     end
   end
-  for page, n in pairs(q.erased) do
+  for pageNumber, n in pairs(q.erased) do
+    local page = ('%d'):format(pageNumber)
     if call('HINCRBY', q.base .. 'erased', page, n) == PAGE then
       call('HDEL', q.base .. 'erased', page)
       call('DEL', q.base .. 'page:' .. page)
       for _, index in ipairs({'', ':pending', ':waiting', ':success', ':finished', ':failed'}) do
+        flush(q.base .. 'pages' .. index)
         call('ZREM', q.base .. 'pages' .. index, page)
       end
     end

@@ -1,26 +1,28 @@
--- A task has a body, which never changes, and a state; state.go reads the same formats.
+-- A task has a body, which only a debounced push changes, and a state; state.go reads the same formats.
 -- Nothing in a state is particular to one task unless it has to be. So tasks that travel
--- together have equal states, and scripts deal with such a batch of them at once.
+-- together have states that differ only in their pages, and scripts deal with such a batch of them at once.
 
 -- The places where a task can be.
-local DORMANT, BLOCKED, DELAYED = 1, 2, 3
-local LISTED, SORTED, HELD = 4, 5, 6 -- it is ready: in the list "line", in "sorted", or in a lane
-local RUNNING, FORWARDED, BURIED = 7, 8, 9
-local RAN, KEPT, AWAITED, HISTORY = 10, 11, 12, 13 -- from KEPT on it has finished, and from AWAITED on retired
+local DORMANT, BLOCKED, IN_GROUP, DELAYED = 1, 2, 3, 4
+local LISTED, SORTED, HELD = 5, 6, 7 -- it is ready: in the list "line", in "sorted", or in a lane
+local RUNNING, FORWARDED, BURIED = 8, 9, 10
+local RAN, KEPT, AWAITED, HISTORY = 11, 12, 13, 14 -- from KEPT on it has finished, and from AWAITED on retired
 
 local STATUSES = {
-  false, 'pending', 'pending', 'waiting', 'waiting', 'waiting', 'running', false, 'failed',
+  false, 'pending', 'pending', 'pending', 'waiting', 'waiting', 'waiting', 'running', false, 'failed',
   'success', 'finished', 'finished', 'finished',
 }
 
 local RECOVERED, CANCELLED = 1, 2 -- how a task last left a holder that did not settle it
-local HAS_KEY, HOLDS_KEY = 1, 2
 local NO_TOKEN = '\0\0\0\0\0\0\0\0'
 
-local STATE = '>I4BBBBBI4I4I4ddddc8c24BI4c0I4c0I4c0I4c0I4c0I4c0'
+local STATE = '>I4BBBBBI4I4I4ddddc8c24BBBI4c0I4c0I4c0I4c0I4c0I4c0'
 local COUNTERS = '>I4I4I4I4I4I4I4I4dI4c0I4c0'
 local TALLY = '>I4I4dd'
-local BODY = '>ddI4c0I4c0I4c0' -- number, push time, job, key, unique key; the envelope follows
+
+-- A body has the task's number and push time; a text that is empty or has its unique key, its
+-- group key and its debounce text; its job; its key; and the envelope.
+local BODY_KEYS, BODY_KEYS_AT = '>I4c0I4c0I4c0', 21
 
 local function decodeCounters(text)
   local open, failed, holds, size, runs, last, stuckOpen, stuckWaits, bytes, causeID, causeError = 0, 0, 0, 0, 0, 0, 0, 0, 0, '', ''
@@ -47,12 +49,13 @@ end
 -- the push time. At is when the lease ends, or when the task did. Size is in KiB.
 local function decode(state, ids)
   local page, place, mark, awaited, member, key, rank, size, waits, due, at, delay, progress, token, tally,
-    noJob, profile, lane, failure, result, links, counters = unpackFrom(STATE, state)
+    noJob, standing, debounce, profile, lane, failure, result, links, counters = unpackFrom(STATE, state)
   return {
     ids = ids, page = page, place = place, mark = mark, awaited = awaited, member = member, key = key,
     rank = rank, size = size, waits = waits, due = due, at = at, delay = delay, progress = progress,
-    token = token, tally = tally, noJob = noJob, profile = profile, lane = lane, error = failure, result = result,
-    links = links, counters = counters == '' and NO_COUNTERS or decodeCounters(counters),
+    token = token, tally = tally, noJob = noJob, group = standing, debounce = debounce, profile = profile,
+    lane = lane, error = failure, result = result, links = links,
+    counters = counters == '' and NO_COUNTERS or decodeCounters(counters),
   }
 end
 
@@ -63,8 +66,8 @@ local function encode(r)
       #c.causeID, c.causeID, #c.causeError, c.causeError)
   end
   return pack(STATE, r.page, r.place, r.mark, r.awaited, r.member, r.key, r.rank, r.size, r.waits, r.due, r.at, r.delay,
-    r.progress, r.token, r.tally, r.noJob, #r.profile, r.profile, #r.lane, r.lane, #r.error, r.error, #r.result, r.result,
-    #r.links, r.links, #counters, counters)
+    r.progress, r.token, r.tally, r.noJob, r.group, r.debounce, #r.profile, r.profile, #r.lane, r.lane,
+    #r.error, r.error, #r.result, r.result, #r.links, r.links, #counters, counters)
 end
 
 -- leasedState is a short way to decode a state, give it a lease, and encode it.
@@ -77,18 +80,35 @@ local function placeOf(state)
   return state:byte(5)
 end
 
--- group cuts the first n of some tasks into batches, and leaves out those without a state.
--- Tasks with different labels, if there are any, are in different batches.
+-- endOfBatch returns the last position, up to n, of the batch that starts at first. Tasks with different
+-- labels, if there are any, are in different batches. If their pages differ, it also returns their states.
+local function endOfBatch(states, first, n, labels)
+  local state, last, rest, mixed = states[first], first, nil, false
+  while last < n and not (labels and labels[last + 1] ~= labels[first]) do
+    local following = states[last + 1]
+    if following ~= state then
+      rest = rest or state and state:sub(5)
+      if not following or following:sub(5) ~= rest then
+        break
+      end
+      state, mixed = following, true
+    end
+    last = last + 1
+  end
+  return last, mixed and {unpack(states, first, last)} or nil
+end
+
+-- group cuts the first n of some tasks into batches, and leaves out those without a state. A batch
+-- from several pages has the states that it was read from.
 local function group(ids, states, n, labels)
   local batches, first = {}, 1
-  for i = 1, n do
-    if i == n or states[i + 1] ~= states[i] or labels and labels[i + 1] ~= labels[i] then
-      if states[i] then
-        local batch = decode(states[i], {unpack(ids, first, i)})
-        batch.first, batches[#batches + 1] = first, batch
-      end
-      first = i + 1
+  while first <= n do
+    local last, stored = endOfBatch(states, first, n, labels)
+    if states[first] then
+      local batch = decode(states[first], {unpack(ids, first, last)})
+      batch.first, batch.stored, batches[#batches + 1] = first, stored, batch
     end
+    first = last + 1
   end
   return batches
 end

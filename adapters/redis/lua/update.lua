@@ -9,8 +9,10 @@
 -- the result, a key that it needs with the id that may hold that, and one that it frees.
 local UPDATE = '>I4c0BBI4c0BBBddI4c0I4c0I4c0I4c0I4c0I4c0I4c0I4c0'
 
-local READY, IS_FORWARDED, HAS_RUN, IS_BURIED = 4, 6, 7, 8
-local STATES = {1, 2, 3, READY, READY, READY, 5, IS_FORWARDED, IS_BURIED, HAS_RUN, HAS_RUN, HAS_RUN, HAS_RUN} -- by place
+local READY, IS_FORWARDED, HAS_RUN, IS_BURIED, IS_IN_GROUP = 4, 6, 7, 8, 9
+local STATES = { -- by place
+  1, 2, IS_IN_GROUP, 3, READY, READY, READY, 5, IS_FORWARDED, IS_BURIED, HAS_RUN, HAS_RUN, HAS_RUN, HAS_RUN,
+}
 
 local function readUpdate(header)
   local u = {}
@@ -48,7 +50,7 @@ local function edit(batch, u)
   end
 
   if batch.place == RUNNING and u.to == IS_BURIED then
-    batch.mark = CANCELLED
+    batch.mark, batch.leaseEnd = CANCELLED, batch.at
   elseif u.to ~= 0 then
     batch.token = NO_TOKEN
   end
@@ -64,7 +66,7 @@ local function edit(batch, u)
       release(batch)
     end
     enqueue(own, batch)
-  elseif batch.place >= DELAYED and batch.place <= HELD then
+  elseif batch.place >= DELAYED and batch.place < RUNNING then
     enqueue(own, batch)
   end
 end
