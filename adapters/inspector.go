@@ -114,6 +114,20 @@ type Task struct {
 	// OwnStatus is set if the task counts as failed only because a descendant has.
 	// It is the status that the task would have otherwise.
 	OwnStatus Status
+
+	Dependencies int  // how many siblings it was to wait for; [DependenciesOf] lists them
+	Waits        int  // how many of those, and its parent, it still waits for
+	InGroup      bool // it waits for an earlier task of its group, or with its debounce key
+	Dormant      bool // it is a follow-up, or below one, and may never be queued
+	Skipped      bool // it failed, and a person has counted it as done
+
+	FollowUps []FollowUp // those that it was pushed with; some may be gone
+}
+
+// FollowUp names a follow-up of a task.
+type FollowUp struct {
+	Kind string // "on-finished", "on-failed" or "on-ended"
+	ID   string
 }
 
 // Failure is one failed attempt.
@@ -136,11 +150,28 @@ type Query struct {
 	// tasks come with their results.
 	Parent string // the children of this task
 	Tree   string // this task and all its descendants
+	Of     string // the tasks that have the Relation to this one; the progress of their trees is left out
+
+	Relation  Relation
+	FollowUps bool // with Tree: also the follow-ups of each task that is listed, before its children
 
 	Order  Order
 	Limit  int    // from 1 to MaxPage
 	Cursor string // a page's Next; it stays valid when tasks change or go
 }
+
+// IsOfTree tells whether the query selects tasks by their places in a tree.
+func (q Query) IsOfTree() bool { return q.Parent != "" || q.Tree != "" || q.Of != "" }
+
+// Relation is what some tasks are to another of their tree.
+type Relation string
+
+// The relations.
+const (
+	ParentOf       Relation = "parent"
+	RootOf         Relation = "root"         // the task that was pushed, also for a follow-up
+	DependenciesOf Relation = "dependencies" // the siblings that it waits for, or has waited for
+)
 
 // Order is the order of a listing.
 type Order string
@@ -166,6 +197,7 @@ const (
 	Cancel Action = "cancel" // pending, waiting or running: fails, with the error "cancelled"
 	Delete Action = "delete" // any; a holder loses its lease
 	Edit   Action = "edit"   // pending, waiting or failed
+	Skip   Action = "skip"   // failed: counts as if its job had succeeded, with no result
 	Await  Action = "await"  // any: sets [Message.Awaited]
 
 	PauseKey Action = "pause-key" // any: fair claims pass over the tasks with its key, for [Change.Delay]
@@ -178,7 +210,7 @@ type Change struct {
 	// Status, if set, spares a task that has another by now: it gets [ErrWrongStatus].
 	Status Status
 
-	// Alone makes a retry leave the task's descendants as they are.
+	// Alone makes a retry or a skip leave the task's descendants as they are.
 	Alone bool
 
 	// For Edit; nil leaves a value as it is. A delay does not apply to a failed task.

@@ -120,4 +120,10 @@ type Node struct {
 const (
 	MaxTreeSize  = 100_000
 	MaxTreeDepth = 1_000
+
+	// MaxDependencies bounds the names in all [Node.After] of one push, or of the children that one job adds.
+	MaxDependencies = 1_000_000
 )
+
+// GraphJob stands in for the job of a task that has none, and only groups its children.
+const GraphJob = "(graph)"

@@ -50,6 +50,17 @@ or backing off, falls due now.`,
 	return cmd
 }
 
+func (p *program) skip() *cobra.Command {
+	return p.byID(&adapters.Change{Action: adapters.Skip}, &cobra.Command{
+		Use:   "skip QUEUE ID...",
+		Short: "Count failed tasks as done",
+		Long: `Count failed tasks as done, without running them, so that the tasks that wait for them
+go on. Given a task whose descendants have failed, it skips those.`,
+		Example: `  slmq skip billing dcs9b19ksdu8vkfo64l0.17`,
+		Args:    arguments(2, -1),
+	})
+}
+
 func (p *program) cancel() *cobra.Command {
 	return p.byID(&adapters.Change{Action: adapters.Cancel}, &cobra.Command{
 		Use:   "cancel QUEUE ID...",
@@ -147,5 +158,7 @@ func wrongStatus(ctx context.Context, q *inspect.Queue, action adapters.Action, 
 }
 
 func pastTense(action adapters.Action) string {
-	return map[adapters.Action]string{adapters.Retry: "retried", adapters.Cancel: "cancelled", adapters.Delete: "deleted", adapters.Edit: "edited"}[action]
+	return map[adapters.Action]string{
+		adapters.Retry: "retried", adapters.Skip: "skipped", adapters.Cancel: "cancelled", adapters.Delete: "deleted", adapters.Edit: "edited",
+	}[action]
 }

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,6 +26,7 @@ const (
 	shownBytes       = 4 << 10
 	shownDescendants = 200
 	shownDepth       = 20
+	shownWaits       = 10
 )
 
 // showCommand is a run of "show".
@@ -80,25 +83,30 @@ func readable(app *application, queue string, payload []byte) []byte {
 }
 
 func (c *showCommand) print(ctx context.Context, q *inspect.Queue, task adapters.Task) (err error) {
-	var tree []inspect.Node
-	more := false
-	if task.Children > 0 {
-		limit := shownDescendants
-		if c.out.json {
-			limit = adapters.MaxTreeSize
-		}
-		if tree, more, err = q.Descendants(ctx, task.ID, limit); err != nil {
+	treeLimit, waitsLimit := shownDescendants, shownWaits
+	if c.out.json {
+		treeLimit, waitsLimit = math.MaxInt, math.MaxInt
+	}
+	var tree inspect.Tree
+	if task.Children > 0 || len(task.FollowUps) > 0 {
+		if tree, err = q.Tree(ctx, task.ID, treeLimit); err != nil {
 			return err
 		}
 	}
+	waits, err := q.WaitsFor(ctx, task, waitsLimit)
+	if err != nil {
+		return err
+	}
 	if c.out.json {
-		return c.out.object(nest(q.Name(), task, tree))
+		object := nest(q.Name(), task, tree)
+		object.WaitsFor = newWaitsObject(q.Name(), waits)
+		return c.out.object(object)
 	}
 	c.printFacts(newTaskObject(q.Name(), task))
 	c.printSection("Payload", preview(task.Payload, "--payload"))
 	c.printSection("Result", preview(task.Result, "--result"))
 	c.printErrors(task)
-	return c.printTree(task, tree, more)
+	return errors.Join(c.printWaits(task, waits), c.printTree(task, tree), c.printFollowUps(task, tree))
 }
 
 func (c *showCommand) printBytes(data []byte) (err error) {
@@ -107,18 +115,6 @@ func (c *showCommand) printBytes(data []byte) (err error) {
 	}
 	_, err = c.out.Write(data)
 	return err
-}
-
-func nest(queue string, task adapters.Task, tree []inspect.Node) *taskObject {
-	objects := map[string]*taskObject{}
-	for _, node := range slices.Concat([]inspect.Node{{Task: task}}, tree) {
-		object := newTaskObject(queue, node.Task)
-		object.Children, objects[node.ID] = []*taskObject{}, object
-		if parent := objects[node.Parent]; parent != nil {
-			parent.Children = append(parent.Children, object)
-		}
-	}
-	return objects[task.ID]
 }
 
 func (c *showCommand) printFacts(t *taskObject) {
@@ -131,7 +127,8 @@ func (c *showCommand) printFacts(t *taskObject) {
 	table.add("ID", t.ID)
 	table.add("Queue", t.Queue)
 	table.add("Job", t.Job)
-	fact("Status", t.Status)
+	fact("Name", t.Name)
+	fact("Status", statusText(t.Status, t.Skipped))
 	if t.Progress > 0 && t.Progress < 1 {
 		fact("Progress", bar(t.Progress, 24))
 	}
@@ -149,6 +146,7 @@ func (c *showCommand) printFacts(t *taskObject) {
 	fact("Key", t.Key)
 	fact("Group", t.Group)
 	fact("Parent", t.Parent)
+	fact("Follows", t.Follows)
 	fact("Pushed", moment(t.PushedAt))
 	if t.Status == adapters.Pending {
 		fact("Due", moment(t.DueAt))
@@ -186,24 +184,4 @@ func (c *showCommand) printErrors(task adapters.Task) {
 	if task.Error != last {
 		c.printSection("Error", task.Error)
 	}
-}
-
-func (c *showCommand) printTree(task adapters.Task, tree []inspect.Node, more bool) error {
-	if len(tree) == 0 {
-		return nil
-	}
-	fmt.Fprintln(c.out, "\nTree:")
-	table := c.out.table()
-	for _, node := range slices.Concat([]inspect.Node{{Task: task}}, tree) {
-		remark := ""
-		if node.Status != adapters.Finished {
-			remark = brief(node.Error)
-		}
-		table.add(strings.Repeat("  ", 1+min(node.Depth, shownDepth))+node.Job, node.ID, node.Queue, string(node.Status), bar(node.Progress, 10), remark)
-	}
-	err := table.flush()
-	if more {
-		fmt.Fprintln(c.out, "  ... and more, which --json prints")
-	}
-	return err
 }

@@ -19,6 +19,7 @@ type taskObject struct {
 	Attempt  int             `json:"attempt"`
 	Progress float64         `json:"progress"`
 	Error    string          `json:"error"`
+	Skipped  bool            `json:"skipped,omitempty"`
 
 	Priority    int32             `json:"priority"`
 	Profile     string            `json:"profile"`
@@ -41,9 +42,28 @@ type taskObject struct {
 	ResultBase64  []byte          `json:"result_base64,omitempty"`
 	Failures      []failureObject `json:"failures,omitempty"`
 
-	Parent     string        `json:"parent,omitempty"`
-	ChildCount int           `json:"child_count,omitempty"`
-	Children   []*taskObject `json:"children,omitzero"` // only "show" has them
+	Name       string `json:"name,omitempty"`
+	Parent     string `json:"parent,omitempty"`
+	Follows    string `json:"follows,omitempty"`
+	ChildCount int    `json:"child_count,omitempty"`
+
+	// Only "show" has these.
+	Children  []*taskObject    `json:"children,omitzero"`
+	FollowUps []followUpObject `json:"follow_ups,omitempty"`
+	WaitsFor  *waitsObject     `json:"waits_for,omitempty"`
+}
+
+type followUpObject struct {
+	Kind   string `json:"kind"`
+	Queued bool   `json:"queued"`
+	*taskObject
+}
+
+// waitsObject is what a task waits for.
+type waitsObject struct {
+	Tasks   []*taskObject `json:"tasks,omitempty"`
+	Deleted int           `json:"deleted,omitempty"`
+	Group   bool          `json:"group,omitempty"`
 }
 
 type failureObject struct {
@@ -59,7 +79,7 @@ func newTaskObject(queue string, t adapters.Task) *taskObject {
 		MaxAttempts: t.MaxAttempts, Timeout: t.Timeout.Seconds(), LostLeases: t.Tally.Lost,
 		RetryFor: t.RetryFor.Seconds(), Retrying: t.Tally.Retrying.Round(time.Millisecond).Seconds(),
 		PushedAt: t.PushedAt.UTC(), DueAt: t.DueAt.UTC(), EndedAt: t.EndedAt.UTC(),
-		Parent: t.Parent, ChildCount: t.Children,
+		Skipped: t.Skipped, Name: t.Name, Parent: t.Parent, Follows: t.Follows, ChildCount: t.Children,
 	}
 	object.Payload, object.PayloadBase64 = jsonOrBytes(t.Payload)
 	object.Result, object.ResultBase64 = jsonOrBytes(t.Result)

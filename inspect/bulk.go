@@ -36,6 +36,7 @@ func (b *bulk) run(ctx context.Context, filter Filter) error {
 	ctx, session := listing.Begin(ctx)
 	defer session.End()
 	retries, deletes := b.change.Action == adapters.Retry, b.change.Action == adapters.Delete
+	skips := b.change.Action == adapters.Skip
 	b.change.Status, b.change.Alone = filter.Status, true
 
 	var later []selected
@@ -46,7 +47,7 @@ func (b *bulk) run(ctx context.Context, filter Filter) error {
 		var now []string
 		for _, task := range tasks {
 			inTree := task.Parent != "" || task.Children > 0
-			if retries && (inTree || !session.Holding()) || deletes && inTree {
+			if retries && (inTree || !session.Holding()) || (deletes || skips) && inTree {
 				later = append(later, selected{task.ID, task.Children > 0, task.OwnStatus == ""})
 			} else {
 				now = append(now, task.ID)
@@ -63,11 +64,11 @@ func (b *bulk) run(ctx context.Context, filter Filter) error {
 	if deletes {
 		return b.deleteTrees(ctx, later)
 	}
-	return b.retry(ctx, later)
+	return b.mend(ctx, later)
 }
 
-// retry gives each task that has failed by itself, among the selected and below them, one fresh start.
-func (b *bulk) retry(ctx context.Context, tasks []selected) error {
+// mend retries or skips, once, each task that has failed by itself, among the selected and below them.
+func (b *bulk) mend(ctx context.Context, tasks []selected) error {
 	var ids []string
 	seen := map[string]bool{}
 	for _, task := range tasks {

@@ -17,7 +17,7 @@ import (
 // maxRest caps the pause between two chunks.
 const maxRest = 200 * time.Millisecond
 
-// Change retries, cancels, edits or deletes tasks by their ids. A deletion takes
+// Change retries, skips, cancels, edits or deletes tasks by their ids. A deletion takes
 // the descendants too. It returns nil, or an entry for each id, which is nil,
 // [adapters.ErrNotFound], [adapters.ErrWrongStatus] or a failure.
 func (q *Queue) Change(ctx context.Context, change adapters.Change, ids ...string) (errs []error) {
@@ -40,8 +40,8 @@ func (q *Queue) Change(ctx context.Context, change adapters.Change, ids ...strin
 
 func (q *Queue) checkChange(change adapters.Change) error {
 	switch edits := change.Priority != nil || change.Profile != nil || change.Delay != nil; {
-	case change.Action == adapters.Cancel && !q.offers.Allows(change.Action, ""):
-		return q.named(adapters.Unsupported(`this broker cannot cancel a task; set "store" on the queue`))
+	case (change.Action == adapters.Cancel || change.Action == adapters.Skip) && !q.offers.Allows(change.Action, ""):
+		return q.named(adapters.Unsupported(`this broker cannot %s a task; set "store" on the queue`, change.Action))
 	case !q.offers.Allows(change.Action, ""):
 		return q.named(adapters.Unsupported("this broker cannot %.40s a task; SQLite, Postgres and Redis can retry, cancel, edit and delete", change.Action))
 	case change.Action == adapters.Edit && !edits:
@@ -103,11 +103,11 @@ func (o *Outcome) Add(ids []string, errs []error) (failure error) {
 }
 
 // ChangeAll applies a change to every task that the filter selects: a purge is a
-// deletion, and a retry without a status takes the failed tasks. It works in
+// deletion, and a retry or a skip without a status takes the failed tasks. It works in
 // chunks, calls progress after each unless that is nil, and ends even while
 // others add tasks. With an error, the outcome tells what was done before it.
 func (q *Queue) ChangeAll(ctx context.Context, change adapters.Change, filter Filter, progress func(Outcome)) (Outcome, error) {
-	if change.Action == adapters.Retry && filter.Status == "" {
+	if (change.Action == adapters.Retry || change.Action == adapters.Skip) && filter.Status == "" {
 		filter.Status = adapters.Failed
 	}
 	if change.Action == adapters.Delete && filter == (Filter{}) && !q.offers.Lists("") {

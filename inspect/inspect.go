@@ -116,6 +116,8 @@ func (o Offers) Allows(action adapters.Action, status adapters.Status) bool {
 		from = []adapters.Status{adapters.Failed, adapters.Pending}
 	case adapters.Cancel:
 		from = []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Running}
+	case adapters.Skip:
+		from = []adapters.Status{adapters.Failed}
 	case adapters.Edit:
 		from = []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Failed}
 	default:

@@ -27,27 +27,51 @@ type Node struct {
 // Descendants returns the first descendants of a task, up to limit of them, each
 // after its parent. It also tells whether there are more.
 func (q *Queue) Descendants(ctx context.Context, id string, limit int) (nodes []Node, more bool, err error) {
+	tree, err := q.readTree(ctx, adapters.Query{Tree: id}, limit)
+	return tree.Descendants, tree.More, err
+}
+
+// Tree is what lies below a task.
+type Tree struct {
+	Descendants []Node // each after its parent
+
+	// FollowUps are those of the task, of its descendants and of each other. One that can no longer be
+	// called for is left out, and so is one that has left the history.
+	FollowUps []adapters.Task
+
+	More bool // there are more than the limit
+}
+
+// Tree is [Queue.Descendants] with the follow-ups, which count towards the limit.
+func (q *Queue) Tree(ctx context.Context, id string, limit int) (Tree, error) {
+	return q.readTree(ctx, adapters.Query{Tree: id, FollowUps: true}, limit)
+}
+
+func (q *Queue) readTree(ctx context.Context, query adapters.Query, limit int) (tree Tree, err error) {
 	if !q.trees {
-		return nil, false, nil
+		return Tree{}, nil
 	}
 	depths := map[string]int{}
-	for query := (adapters.Query{Tree: id, Limit: min(max(limit, 0), chunk) + 2}); ; {
+	for query.Limit = min(max(limit, 0), chunk) + 2; ; {
 		page, err := q.read(ctx, query)
 		if err != nil {
-			return nil, false, err
+			return Tree{}, err
 		}
 		for _, task := range page.Tasks {
-			if task.ID == id {
-				continue
+			switch {
+			case task.ID == query.Tree:
+			case len(tree.Descendants)+len(tree.FollowUps) >= limit:
+				tree.More = true
+				return tree, nil
+			case task.Follows != "":
+				tree.FollowUps = append(tree.FollowUps, task)
+			default:
+				depths[task.ID] = depths[task.Parent] + 1
+				tree.Descendants = append(tree.Descendants, Node{task, depths[task.ID]})
 			}
-			if len(nodes) >= limit {
-				return nodes, true, nil
-			}
-			depths[task.ID] = depths[task.Parent] + 1
-			nodes = append(nodes, Node{task, depths[task.ID]})
 		}
 		if query.Cursor = page.Next; page.Next == "" {
-			return nodes, false, nil
+			return tree, nil
 		}
 	}
 }

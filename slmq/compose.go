@@ -13,6 +13,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/support/dag"
 	"github.com/slmq/go-slmq/internal/support/listen"
 	"github.com/slmq/go-slmq/internal/text/codec"
 )
@@ -24,11 +25,17 @@ type composer struct {
 	home   *route          // the root's queue
 	id     string          // the root's; empty for a new one
 	size   int
+
+	dependencies int
+	inherited    map[string]string // the root's metadata that every task of the tree gets
 }
 
 func (c *composer) root(task Task, queue string) (*route, adapters.Message, error) {
 	r, s, err := c.settings(task, queue)
 	var m adapters.Message
+	if err == nil {
+		err = s.refuseSiblings()
+	}
 	if err == nil {
 		m, err = c.compose(task, r, s, 1)
 	}
@@ -49,7 +56,9 @@ func (c *composer) compose(task Task, r *route, s *settings, depth int) (m adapt
 
 	m = s.message(task.job)
 	if depth == 1 {
-		m.ID = cmp.Or(c.id, xid.New().String())
+		m.ID, c.inherited = cmp.Or(c.id, xid.New().String()), inheritable(m.Metadata)
+	} else {
+		m.Metadata = inherit(m.Metadata, c.inherited)
 	}
 	if m.Payload, err = c.payload(task, r, s.planned() || depth > 1); err != nil {
 		return m, err
@@ -94,6 +103,9 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 		return nil, nil, err
 	}
 
+	if task.job == adapters.GraphJob {
+		return r, s, cmp.Or(s.err, s.checkGraph())
+	}
 	if configured := r.configured(name, task.aliases); len(r.Options)+len(task.defaults)+len(configured) > 0 {
 		*s = settings{}
 		s.add(r.Options)
@@ -110,6 +122,7 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 func (s *settings) message(job string) adapters.Message {
 	return adapters.Message{
 		Job:         job,
+		Name:        s.name,
 		Metadata:    s.metadata,
 		Delay:       s.delay,
 		Priority:    s.priority,
@@ -127,6 +140,9 @@ func (s *settings) message(job string) adapters.Message {
 
 // payload encodes a task's payload. One that is kept in a store is never offloaded.
 func (c *composer) payload(task Task, r *route, stored bool) ([]byte, error) {
+	if task.job == adapters.GraphJob {
+		return nil, nil
+	}
 	if raw, ok := task.payload.(RawPayload); ok {
 		task.payload = []byte(raw)
 	}
@@ -208,13 +224,19 @@ func (c *composer) plan(s *settings, queue string, depth int) (plan *adapters.Pl
 		return nil, adapters.Unsupported("only the root of a tree can be unique")
 	}
 	plan = &adapters.Plan{Unique: s.unique, UniqueFor: s.uniqueFor, Debounce: s.debounce, MaxDelay: s.maxDelay}
-	if plan.Children, err = c.nodes("child", s.children, queue, depth+1); err != nil {
+	if plan.Children, err = c.children(s.children, queue, depth+1); err != nil {
+		return nil, err
+	}
+	if _, err = dag.Resolve(plan.Children); err != nil {
 		return nil, err
 	}
 	if plan.OnFinished, err = c.followUp(s.onFinished, queue, depth+1); err != nil {
 		return nil, err
 	}
-	plan.OnFailed, err = c.followUp(s.onFailed, queue, depth+1)
+	if plan.OnFailed, err = c.followUp(s.onFailed, queue, depth+1); err != nil {
+		return nil, err
+	}
+	plan.OnEnded, err = c.followUp(s.onEnded, queue, depth+1)
 	return plan, err
 }
 
@@ -222,30 +244,50 @@ func (c *composer) followUp(task *Task, queue string, depth int) (*adapters.Node
 	if task == nil {
 		return nil, nil
 	}
-	nodes, err := c.nodes("follow-up", []Task{*task}, queue, depth)
-	if err != nil {
-		return nil, err
+	node, s, err := c.node(*task, queue, depth)
+	if err == nil {
+		err = s.refuseSiblings()
 	}
-	return &nodes[0], nil
+	return &node, withPath("follow-up", *task, s, err)
 }
 
-func (c *composer) nodes(role string, tasks []Task, queue string, depth int) ([]adapters.Node, error) {
+func (c *composer) children(tasks []Task, queue string, depth int) ([]adapters.Node, error) {
 	nodes := make([]adapters.Node, 0, min(len(tasks), adapters.MaxTreeSize))
 	for _, task := range tasks {
-		r, s, err := c.settings(task, queue)
-		var m adapters.Message
-		if err == nil {
-			m, err = c.compose(task, r, s, depth)
+		node, s, err := c.node(task, queue, depth)
+		if err != nil {
+			return nil, withPath("child", task, s, err)
 		}
-		if err == nil && !c.home.can.Inline && r.Store != c.home.Store {
-			err = adapters.Unsupported(`queues %q and %q share a tree, so they need the same "store"`, c.home.name, r.name)
-		}
-		if _, whole := errors.AsType[treeLimitError](err); whole {
-			return nil, err
-		} else if err != nil {
-			return nil, fmt.Errorf("%s %.200q: %w", role, task.job, err)
-		}
-		nodes = append(nodes, adapters.Node{Queue: r.name, Message: m, NotBefore: s.at})
+		nodes = append(nodes, node)
 	}
 	return nodes, nil
+}
+
+// node also returns the task's settings, unless the error is that it could not sum them.
+func (c *composer) node(task Task, queue string, depth int) (adapters.Node, *settings, error) {
+	r, s, err := c.settings(task, queue)
+	if err != nil {
+		return adapters.Node{}, s, err
+	}
+	c.dependencies += len(s.after)
+	if c.dependencies > adapters.MaxDependencies {
+		return adapters.Node{}, s, treeLimitError{dag.ErrTooManyDependencies}
+	}
+	m, err := c.compose(task, r, s, depth)
+	if err == nil && !c.home.can.Inline && r.Store != c.home.Store {
+		err = adapters.Unsupported(`queues %q and %q share a tree, so they need the same "store"`, c.home.name, r.name)
+	}
+	return adapters.Node{Queue: r.name, Message: m, NotBefore: s.at, After: s.after}, s, err
+}
+
+// withPath puts a task before the error of it or of a descendant: by its name, or else by its job.
+func withPath(role string, task Task, s *settings, err error) error {
+	if _, whole := errors.AsType[treeLimitError](err); whole || err == nil {
+		return err
+	}
+	label := task.job
+	if s != nil && s.name != "" {
+		label = s.name
+	}
+	return fmt.Errorf("%s %.200q: %w", role, label, err)
 }

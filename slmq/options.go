@@ -47,6 +47,10 @@ type settings struct {
 	children   []Task
 	onFinished *Task
 	onFailed   *Task
+	onEnded    *Task
+	name       string
+	after      []string
+	graph      bool // the task has no job
 
 	aliases []string
 	limit   *Limit
@@ -64,8 +68,8 @@ func resolve(layers ...[]Option) *settings {
 // add applies one layer. Its follow-ups replace those of weaker layers, while
 // two of a kind within the layer are a mistake.
 func (s *settings) add(options []Option) {
-	onFinished, onFailed := s.onFinished, s.onFailed
-	s.onFinished, s.onFailed = nil, nil
+	onFinished, onFailed, onEnded := s.onFinished, s.onFailed, s.onEnded
+	s.onFinished, s.onFailed, s.onEnded = nil, nil, nil
 	for _, o := range options {
 		if o == nil {
 			s.check(errors.New("an option is nil"))
@@ -74,6 +78,7 @@ func (s *settings) add(options []Option) {
 		o.apply(s)
 	}
 	s.onFinished, s.onFailed = cmp.Or(s.onFinished, onFinished), cmp.Or(s.onFailed, onFailed)
+	s.onEnded = cmp.Or(s.onEnded, onEnded)
 }
 
 func (s *settings) check(err error) {

@@ -25,6 +25,12 @@ func OnFailed(task Task) Option {
 	return option(func(s *settings) { s.setFollowUp("OnFailed", &s.onFailed, &task) })
 }
 
+// OnEnded names a task to queue once, when nothing more of this one and its descendants can run:
+// each has succeeded, has failed, or waits for one that has failed.
+func OnEnded(task Task) Option {
+	return option(func(s *settings) { s.setFollowUp("OnEnded", &s.onEnded, &task) })
+}
+
 func (s *settings) setFollowUp(option string, field **Task, task *Task) {
 	if *field != nil {
 		s.check(fmt.Errorf("%s is given twice; a task has one, so make %.200q a child of %.200q",
@@ -55,5 +61,5 @@ func UniqueFor(key string, period time.Duration) Option {
 func (s *settings) planned() bool { return s.unique != "" || s.debounce != "" || s.hasTree() }
 
 func (s *settings) hasTree() bool {
-	return len(s.children) > 0 || s.onFinished != nil || s.onFailed != nil
+	return s.graph || len(s.children) > 0 || s.onFinished != nil || s.onFailed != nil || s.onEnded != nil
 }

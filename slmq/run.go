@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/support/dag"
 	"github.com/slmq/go-slmq/internal/text/codec"
 	"github.com/slmq/go-slmq/internal/worker"
 )
@@ -22,6 +23,8 @@ type Run struct {
 	job    *worker.Job
 	pusher *Pusher
 	route  *route
+
+	waited waitedFor
 }
 
 type runKey struct{}
@@ -101,6 +104,9 @@ func (r *Run) SetResult(value any) error {
 // AddChildren adds tasks to the running one's tree. They are queued if this
 // attempt succeeds and dropped if not, so a retry does not double them. After an
 // error none was added.
+//
+// With [After] they may wait for any children that this run adds, in this call or in another.
+// A name that none has when the job ends, or a cycle or a repeated name across calls, buries the task.
 func (r *Run) AddChildren(ctx context.Context, tasks ...Task) error {
 	if !r.route.can.Tracking {
 		return r.route.needsStore("children")
@@ -108,8 +114,11 @@ func (r *Run) AddChildren(ctx context.Context, tasks ...Task) error {
 	if r.run.IsCompleting() {
 		return errors.New("children cannot be added after Complete, which takes those that the task has")
 	}
-	c := &composer{pusher: r.pusher, ctx: ctx, home: r.route, size: 1}
-	children, err := c.nodes("child", tasks, r.route.name, 2)
+	c := &composer{pusher: r.pusher, ctx: ctx, home: r.route, size: 1, inherited: inheritable(r.run.Metadata)}
+	children, err := c.children(tasks, r.route.name, 2)
+	if err == nil {
+		err = dag.CheckPart(children)
+	}
 	if err != nil {
 		return err
 	}
@@ -117,36 +126,4 @@ func (r *Run) AddChildren(ctx context.Context, tasks ...Task) error {
 		return fmt.Errorf("the tree has more than %d tasks; split it", adapters.MaxTreeSize)
 	}
 	return nil
-}
-
-// Tree returns, to a follow-up, the task that it follows and all of that task's
-// descendants, with their statuses, errors and results.
-func (r *Run) Tree(ctx context.Context) ([]TaskInfo, error) {
-	if r.run.Follows == "" {
-		return nil, errors.New("this task is no follow-up, so it has no tree to read")
-	}
-	var tasks []TaskInfo
-	add := func(found []adapters.Task) {
-		for _, task := range found {
-			tasks = append(tasks, newTaskInfo(task))
-		}
-	}
-	if r.run.Followed != nil {
-		add(r.run.Followed)
-		return tasks, nil
-	}
-	query := adapters.Query{Tree: r.run.Follows, Limit: adapters.MaxPage}
-	for {
-		look, cancel := context.WithTimeout(ctx, lookTimeout)
-		page, err := adapters.Inspect(r.route.Driver).List(look, query)
-		cancel()
-		if err != nil {
-			return nil, fmt.Errorf("reading the tree of task %s: %w", query.Tree, err)
-		}
-		add(page.Tasks)
-		if page.Next == "" {
-			return tasks, nil
-		}
-		query.Cursor = page.Next
-	}
 }

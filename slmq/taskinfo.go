@@ -10,6 +10,7 @@ import (
 type TaskInfo struct {
 	ID       string
 	Job      string
+	Name     string // of a child, among its siblings
 	Queue    string // set for a task in a tree, which may span queues
 	Payload  []byte // [Run.Tree] leaves it out
 	Metadata map[string]string
@@ -28,7 +29,8 @@ type TaskInfo struct {
 
 	Status   Status
 	Progress float64 // from 0 to 1; for a tree, the mean over its tasks
-	Result   []byte  // JSON, or the bytes that the job saved
+	Result   []byte  // JSON, or the bytes that the job saved; [ResultOf] decodes it
+	Skipped  bool    // it failed, and a person has counted it as done
 
 	Tally    adapters.Tally     // its attempts, its lost leases and the time that its retries have taken
 	Error    string             // of the last failed attempt, or of the descendant that failed
@@ -43,7 +45,7 @@ type TaskInfo struct {
 
 func newTaskInfo(t adapters.Task) TaskInfo {
 	return TaskInfo{
-		ID: t.ID, Job: t.Job, Queue: t.Queue, Payload: t.Payload, Metadata: t.Metadata,
+		ID: t.ID, Job: t.Job, Name: t.Name, Skipped: t.Skipped, Queue: t.Queue, Payload: t.Payload, Metadata: t.Metadata,
 		Priority: t.Priority, Profile: t.Profile, Key: t.Key, Group: t.Group, Dedup: t.Dedup,
 		MaxAttempts: t.MaxAttempts, RetryFor: t.RetryFor, Timeout: t.Timeout, Backoff: t.Backoff,
 		Status: t.Status, Progress: t.Progress, Result: t.Result, Tally: t.Tally, Error: t.Error, Failures: t.Failures,

@@ -80,6 +80,7 @@ func matches(got, want *adapters.Node) bool {
 // rest is what is compared exactly.
 func rest(n adapters.Node) adapters.Node {
 	n.ID, n.Metadata, n.Delay, n.Payload, n.Plan = "", nil, 0, nil, nil
+	n.After = slices.Compact(slices.Sorted(slices.Values(n.After)))
 	return n
 }
 
@@ -94,8 +95,8 @@ func samePlan(got, want *adapters.Plan) bool {
 	if got == nil || want == nil {
 		return got == want
 	}
-	return got.Unique == want.Unique && got.UniqueFor == want.UniqueFor &&
-		matches(got.OnFinished, want.OnFinished) && matches(got.OnFailed, want.OnFailed) &&
+	return got.Unique == want.Unique && got.UniqueFor == want.UniqueFor && got.Debounce == want.Debounce && got.MaxDelay == want.MaxDelay &&
+		matches(got.OnFinished, want.OnFinished) && matches(got.OnFailed, want.OnFailed) && matches(got.OnEnded, want.OnEnded) &&
 		slices.EqualFunc(got.Children, want.Children, func(a, b adapters.Node) bool { return matches(&a, &b) })
 }
 
@@ -106,14 +107,20 @@ func describe(indent string, nodes ...adapters.Node) string {
 		header, _, _ := strings.Cut(string(envelope.Append(nil, &n.Message)), "\n")
 		_, options, _ := strings.Cut(header, " ")
 		fmt.Fprintf(&text, "%squeue=%s %s %#.500q\n", indent, n.Queue, strings.ReplaceAll(options, "&", " "), n.Payload)
+		if len(n.After) > 0 {
+			fmt.Fprintf(&text, "%s  after %q\n", indent, n.After)
+		}
 		if n.Plan == nil {
 			continue
 		}
 		if n.Plan.Unique != "" {
 			fmt.Fprintf(&text, "%s  unique %q for %v\n", indent, n.Plan.Unique, n.Plan.UniqueFor)
 		}
+		if n.Plan.Debounce != "" {
+			fmt.Fprintf(&text, "%s  debounce %q for at most %v\n", indent, n.Plan.Debounce, n.Plan.MaxDelay)
+		}
 		text.WriteString(describe(indent+"  child ", n.Plan.Children...))
-		for _, followUp := range []*adapters.Node{n.Plan.OnFinished, n.Plan.OnFailed} {
+		for _, followUp := range n.Plan.FollowUps() {
 			if followUp != nil {
 				text.WriteString(describe(indent+"  follow-up ", *followUp))
 			}

@@ -60,7 +60,7 @@ func (d *driver) find(ctx context.Context, c *conn, ids []string) (map[string][]
 }
 
 func (d *driver) List(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
-	if query.Status != adapters.Failed || query.Parent != "" || query.Tree != "" {
+	if query.Status != adapters.Failed || query.IsOfTree() {
 		return page, adapters.Unsupported(`beanstalkd can list only the tasks whose status is "failed"; SQLite, Postgres and Redis can list all`)
 	}
 	err = d.withIndex(ctx, func(c *conn) error {

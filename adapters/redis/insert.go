@@ -171,7 +171,7 @@ type rowsPart struct {
 func (e *rowsEncoder) add(insertion int, rows []adapters.Row) {
 	for i := range rows {
 		r := &rows[i]
-		p := e.partFor(partKind{r.Queue, r.Queue != e.own && r.Waits == 0})
+		p := e.partFor(partKind{r.Queue, r.Queue != e.own && r.Waits == 0 && r.State != adapters.StateRan})
 		var size int
 		var large bool
 		e.body, size, large = appendBody(e.body[:0], r)

@@ -44,7 +44,7 @@ func (d *driver) Find(ctx context.Context, id string) (adapters.Task, error) {
 
 // List orders by the time of burial. A cursor is the place of a page's last task.
 func (d *driver) List(ctx context.Context, query adapters.Query) (adapters.Page, error) {
-	if query.Status != adapters.Failed || query.Parent != "" || query.Tree != "" {
+	if query.Status != adapters.Failed || query.IsOfTree() {
 		return adapters.Page{}, adapters.Unsupported("SQS can list only failed tasks; SQLite, Postgres and Redis can list all")
 	}
 	if session := listing.From(ctx); session != nil {

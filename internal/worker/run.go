@@ -18,8 +18,8 @@ type Run struct {
 	*adapters.Delivery
 	Queue string
 
-	// Followed, on a follow-up that runs inline, holds the tasks that it follows.
-	Followed []adapters.Task
+	// ListInline, on a task that runs inline, answers the queries about its tree.
+	ListInline func(adapters.Query) []adapters.Task
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc

@@ -30,12 +30,12 @@ func (d *driver) Find(ctx context.Context, id string) (adapters.Task, error) {
 // queues may have one URL and name on different machines, and a repeated push leaves
 // two messages with one ID.
 func (d *driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
-	if change.Action != adapters.Delete {
+	if change.Action != adapters.Delete && change.Action != adapters.Skip {
 		return d.Inspector.Change(ctx, change, ids)
 	}
 	var orphans blobNames
 	var errs []error
-	if reporter, ok := d.Inspector.(adapters.DeletionReporter); ok {
+	if reporter, ok := d.Inspector.(adapters.DeletionReporter); ok && change.Action == adapters.Delete {
 		errs = reporter.DeleteAndReport(ctx, ids, orphans.add)
 	} else {
 		offloaded := d.findOffloaded(ctx, ids)

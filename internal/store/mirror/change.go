@@ -59,12 +59,15 @@ func (d *Driver) changePlain(ctx context.Context, change adapters.Change, ids []
 	errs := d.changeRecords(ctx, change, ids)
 	var positions []int
 	for i, err := range errs {
-		if errors.Is(err, errAskBroker) || errors.Is(err, adapters.ErrNotFound) {
+		if errors.Is(err, errAskBroker) || errors.Is(err, adapters.ErrNotFound) && change.Action != adapters.Skip {
 			positions = append(positions, i)
 		}
 	}
 	if len(positions) == 0 {
 		return errs
+	}
+	if change.Action == adapters.Skip {
+		change = adapters.Change{Action: adapters.Delete} // of the buried copy
 	}
 	answers := d.broker.inspector.Change(ctx, change, batch.Pick(ids, positions))
 	var refused []string
@@ -89,12 +92,18 @@ func isNotOffered(err error) bool {
 }
 
 func (d *Driver) changeRecords(ctx context.Context, change adapters.Change, ids []string) []error {
-	return d.editRecords(ctx, ids, func(r *Record, now int64) error { return r.change(change, now) })
+	return d.editRecords(ctx, ids, func(r *Record, s *step, now int64) error {
+		if change.Action == adapters.Skip { // the task leaves the broker as a deleted one does, and joins the history
+			row := adapters.Row{Message: r.Message, PushedAt: timeOf(r.PushedAt), Failures: r.failures()}
+			s.insertion = &adapters.Insertion{Rows: []adapters.Row{d.tables[0].SkippedRow(row)}, Outcome: true}
+		}
+		return r.change(change, now)
+	})
 }
 
 // editRecords applies edit to each record that there is, and returns an entry for each id.
-// It writes a record unless the error is another than errAskBroker.
-func (d *Driver) editRecords(ctx context.Context, ids []string, edit func(r *Record, now int64) error) []error {
+// It writes a record, with what edit has added to its step, unless the error is another than errAskBroker.
+func (d *Driver) editRecords(ctx context.Context, ids []string, edit func(r *Record, s *step, now int64) error) []error {
 	errs, positions := make([]error, len(ids)), make([]int, len(ids))
 	for i := range positions {
 		positions[i] = i
@@ -109,9 +118,11 @@ func (d *Driver) editRecords(ctx context.Context, ids []string, edit func(r *Rec
 			case records[n].State == "":
 				errs[i] = adapters.ErrNotFound
 			default:
-				errs[i] = edit(&records[n], now)
+				var s step
+				errs[i] = edit(&records[n], &s, now)
 				if errs[i] == nil || errors.Is(errs[i], errAskBroker) {
-					steps[n].record = d.write(&records[n], now, 0)
+					s.record = d.write(&records[n], now, 0)
+					steps[n] = s
 				}
 			}
 		}
@@ -140,7 +151,7 @@ func (r *Record) change(change adapters.Change, now int64) error {
 	case action == adapters.Await:
 		r.Message.Awaited = true
 		return nil
-	case action == adapters.Delete:
+	case action == adapters.Delete, action == adapters.Skip && status == adapters.Failed && !r.Message.Tracked:
 		buried := r.CopyBuried
 		r.end(Deleted, nil)
 		if buried {
@@ -165,7 +176,7 @@ func (r *Record) change(change adapters.Change, now int64) error {
 }
 
 // undoRetry fails again a task whose copy the broker left buried.
-func undoRetry(r *Record, now int64) error {
+func undoRetry(r *Record, _ *step, now int64) error {
 	if r.State == Queued && r.CopyBuried {
 		r.State, r.EndedAt = Failed, now
 	}

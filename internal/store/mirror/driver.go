@@ -142,7 +142,7 @@ func (d *Driver) addTable(name, other string) {
 func (d *Driver) Capabilities() adapters.Capabilities {
 	c := d.broker.can
 	c.Tracking, c.Records, c.Pauses, c.Limits = true, true, true, !c.Ordered
-	c.Actions = including(c.Actions, adapters.Retry, adapters.Cancel, adapters.Delete, adapters.Edit, adapters.Await)
+	c.Actions = including(c.Actions, adapters.Retry, adapters.Cancel, adapters.Delete, adapters.Edit, adapters.Skip, adapters.Await)
 	if slices.Contains(c.Lists, adapters.Finished) {
 		c.Lists = including(c.Lists, adapters.Success)
 	}

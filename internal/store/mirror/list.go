@@ -33,7 +33,7 @@ func parseTableCursor(text string) (c tableCursor, ok bool) {
 
 // List implements [adapters.Inspector]. In either order, the broker's tasks come first.
 func (d *Driver) List(ctx context.Context, query adapters.Query) (page adapters.Page, err error) {
-	if query.Parent != "" || query.Tree != "" {
+	if query.IsOfTree() {
 		return d.listTree(ctx, query)
 	}
 	at, pastBroker := parseTableCursor(query.Cursor)
@@ -79,7 +79,7 @@ func (d *Driver) listTree(ctx context.Context, query adapters.Query) (adapters.P
 	if err == nil {
 		return page, d.overlayCopies(ctx, page.Tasks)
 	}
-	if !errors.Is(err, adapters.ErrNotFound) {
+	if !errors.Is(err, adapters.ErrNotFound) || query.Of != "" {
 		return page, err
 	}
 	task, err := d.Find(ctx, query.Tree+query.Parent) // a plain task is a tree of one

@@ -50,7 +50,7 @@ type update struct {
 func (d *Driver) changeOnce(ctx context.Context, change adapters.Change, ids []string) []error {
 	rows, err := d.Lookup(ctx, ids, false)
 	tops := rows
-	if err == nil && change.Action == adapters.Retry {
+	if err == nil && (change.Action == adapters.Retry || change.Action == adapters.Skip) {
 		tops, err = d.readTops(ctx, rows)
 	}
 	if err != nil {
@@ -132,6 +132,8 @@ func (d *Driver) decide(ctx context.Context, change adapters.Change, row, top *a
 		}
 	case action == adapters.Retry && row.Status() == adapters.Failed:
 		return d.retry(ctx, change, row, top)
+	case action == adapters.Skip && row.Status() == adapters.Failed:
+		return d.skip(ctx, change, row, top)
 	case action == adapters.Retry && row.State == adapters.StateDelayed:
 		u.Delay = new(time.Duration(0))
 		if tally := row.Tally; tally.Retrying > 0 { // which has the rest of the delay, too
@@ -142,9 +144,11 @@ func (d *Driver) decide(ctx context.Context, change adapters.Change, row, top *a
 		return nil, fmt.Errorf("%w: the task has not failed, and only its broker can end its delay; cancel it, and then retry it", adapters.ErrWrongStatus)
 	case action == adapters.Retry && row.State == adapters.StateInGroup:
 		return nil, fmt.Errorf("%w: the task is waiting for an earlier one of its group", adapters.ErrWrongStatus)
+	case action == adapters.Retry && own == adapters.Pending && len(dependenciesOf(row)) > 0:
+		return nil, fmt.Errorf("%w: the task is waiting for others; retry those that have failed", adapters.ErrWrongStatus)
 	case action == adapters.Retry && own == adapters.Pending:
 		return nil, fmt.Errorf("%w: the task is waiting for its parent", adapters.ErrWrongStatus)
-	case action != adapters.Retry && action != adapters.Cancel && action != adapters.Edit:
+	case action != adapters.Retry && action != adapters.Cancel && action != adapters.Edit && action != adapters.Skip:
 		return nil, adapters.Unsupported("there is no action %q", action)
 	case own != row.Status():
 		return nil, fmt.Errorf("%w: cannot %s a task that is %s itself; it is a descendant that failed", adapters.ErrWrongStatus, action, own)
@@ -160,6 +164,8 @@ func (d *Driver) edit(u *adapters.Update, change adapters.Change, row *adapters.
 	switch can := sibling.Capabilities; {
 	case err != nil:
 		return err
+	case row.NoJob:
+		return fmt.Errorf("%w: the task has no job, and so no priority, profile or time; edit its children", adapters.ErrWrongStatus)
 	case row.State == adapters.StateForwarded:
 		return adapters.Unsupported("queue %q cannot edit a task that its broker holds; SQLite, Postgres and Redis can", queue)
 	case change.Priority != nil && !can.Priorities, change.Profile != nil && !can.Profiles, change.Delay != nil && !can.Delays:
@@ -176,18 +182,34 @@ func (d *Driver) edit(u *adapters.Update, change adapters.Change, row *adapters.
 }
 
 // retry gives a fresh start to a task that is buried, and to all that are buried below it.
-func (d *Driver) retry(ctx context.Context, change adapters.Change, row, top *adapters.Row) (updates []update, err error) {
+func (d *Driver) retry(ctx context.Context, change adapters.Change, row, top *adapters.Row) ([]update, error) {
+	return d.mendBuried(ctx, change, row, top, func(buried *adapters.Row) (adapters.Update, error) {
+		u := adapters.Update{To: adapters.StateReady}
+		if buried.Waits == 0 {
+			u.Delay = new(time.Duration(0))
+		}
+		return u, nil
+	})
+}
+
+// mendBuried applies an update, with a new tally, to a failed task if it is buried and to all that are buried
+// below it. If mend refuses every one of them, its refusal is the error.
+func (d *Driver) mendBuried(
+	ctx context.Context, change adapters.Change, row, top *adapters.Row, mend func(*adapters.Row) (adapters.Update, error),
+) (updates []update, err error) {
 	var key *adapters.UniqueKey
 	if top.Unique != "" {
 		key = &adapters.UniqueKey{Queue: top.Queue, Key: top.Unique, ID: top.ID}
 	}
+	var refusal error
 	visit := func(r *adapters.Row) (descend bool) {
 		if r.State == adapters.StateBuried {
-			u := adapters.Update{ID: r.ID, From: r.State, To: adapters.StateReady, Tally: new(adapters.Tally), NeedsKey: key}
-			if r.Waits == 0 {
-				u.Delay = new(time.Duration(0))
+			u, err := mend(r)
+			u.ID, u.From, u.Tally, u.NeedsKey = r.ID, r.State, new(adapters.Tally), key
+			if err == nil {
+				updates = append(updates, update{Update: u, table: r.Queue, other: r != row})
 			}
-			updates = append(updates, update{Update: u, table: r.Queue, other: r != row})
+			refusal = cmp.Or(refusal, err)
 		}
 		return r.Failed > 0 && !change.Alone
 	}
@@ -199,6 +221,8 @@ func (d *Driver) retry(ctx context.Context, change adapters.Change, row, top *ad
 		return nil, err
 	case len(updates) > 0:
 		return updates, nil
+	case refusal != nil:
+		return nil, refusal
 	case change.Alone:
 		return nil, fmt.Errorf("%w: it is a descendant that failed", adapters.ErrWrongStatus)
 	}

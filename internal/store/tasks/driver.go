@@ -1,6 +1,6 @@
 // Package tasks makes a queue's driver out of a store's table, and holds the policy
-// that a table knows nothing of: which links make rows a tree (tree.go), what a job's
-// children add to one (grow.go), and what an operator's action means (change.go).
+// that a table knows nothing of: which links make rows a tree (tree.go, siblings.go), what a
+// job's children add to one (grow.go), and what an operator's action means (change.go).
 //
 // It keeps no state. docs/store-layer.md explains the design.
 package tasks
@@ -85,7 +85,7 @@ func capabilities() adapters.Capabilities {
 	return adapters.Capabilities{
 		Delays: true, Priorities: true, Profiles: true, Limits: true, Records: true, Tracking: true, Pauses: true,
 		Lists:   adapters.Statuses(),
-		Actions: []adapters.Action{adapters.Retry, adapters.Cancel, adapters.Delete, adapters.Edit, adapters.Await},
+		Actions: []adapters.Action{adapters.Retry, adapters.Cancel, adapters.Delete, adapters.Edit, adapters.Skip, adapters.Await},
 	}
 }
 

@@ -127,7 +127,7 @@ func (d *Driver) reserveNumbers(ctx context.Context, growths []*growth) error {
 func (g *growth) build() *adapters.Growth {
 	top := &subtree{address: topOf(&g.row)}
 	g.rows = make([]adapters.Row, 0, g.size)
-	links := g.addChildren(g.settle.Children, addressOf(&g.row), top, g.root.depth+1)
+	links := g.addChildren(g.settle.Children, addressOf(&g.row), isWatched(&g.row), top, g.root.depth+1)
 	result := &adapters.Growth{Rows: g.rows, Own: adapters.Addition{Counters: adapters.Counters{Open: len(g.settle.Children)}, Links: links}}
 	if g.row.Member {
 		result.Top = adapters.Addition{Queue: top.table, ID: top.id(), Counters: top.Counters, Links: top.newTables(&g.top)}
@@ -155,10 +155,5 @@ func (d *Driver) OutcomeRows(row adapters.Row, s *adapters.Settle) []adapters.Ro
 	}
 	added := g.build()
 	row.Counters, row.Links = added.Own.Counters, added.Own.Links
-	for i := range added.Rows {
-		if parent, _ := parentOf(&added.Rows[i]); parent == addressOf(&row) {
-			added.Rows[i].Waits = 0
-		}
-	}
-	return append([]adapters.Row{row}, added.Rows...)
+	return withRootRun(append([]adapters.Row{row}, added.Rows...))
 }

@@ -1,8 +1,7 @@
 package tasks
 
 import (
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -26,6 +25,25 @@ func toParent() signals {
 	}
 }
 
+// toWatchingParent also keeps count of the children that are stuck, for an OnEnded at or above the parent.
+func toWatchingParent() signals {
+	on := toParent()
+	on[adapters.OnStuck], on[adapters.OnDropped] = adapters.AddStuckOpen, adapters.AddStuckOpen
+	on[adapters.OnUnstuck] = adapters.SubtractStuckOpen
+	return on
+}
+
+// toDependents releases the siblings that wait for a task when it has finished.
+func toDependents() signals { return signals{adapters.OnFinished: adapters.Unblock} }
+
+// toWatchingDependents also has them be stuck for as long as the task is.
+func toWatchingDependents() signals {
+	on := toDependents()
+	on[adapters.OnStuck], on[adapters.OnDropped] = adapters.AddStuckWait, adapters.AddStuckWait
+	on[adapters.OnUnstuck] = adapters.SubtractStuckWait
+	return on
+}
+
 // toTop keeps the progress of a tree in one row.
 func toTop() signals { return signals{adapters.OnRan: adapters.AddRun} }
 
@@ -36,6 +54,14 @@ func toOnFinished() signals {
 func toOnFailed() signals {
 	return signals{adapters.OnFailed: adapters.Unblock, adapters.OnFinished: adapters.RemoveDormant, adapters.OnDeleted: adapters.RemoveDormant}
 }
+
+func toOnEnded() signals {
+	return signals{adapters.OnFinished: adapters.Unblock, adapters.OnStuck: adapters.Unblock, adapters.OnDeleted: adapters.RemoveDormant}
+}
+
+// toOnEndedOfDependents comes before a task's links to its children. Where a deletion goes in steps,
+// that of one child could otherwise reach a sibling that waits for it, and call for that one's OnEnded.
+func toOnEndedOfDependents() signals { return signals{adapters.OnDeleted: adapters.RemoveDormant} }
 
 // toFollowedTop keeps a tree out of the history for as long as a follow-up may read it.
 func toFollowedTop() signals { return signals{adapters.OnRetired: adapters.SubtractHold} }
@@ -55,13 +81,21 @@ func (a address) id() string { return (&adapters.Link{Prefix: a.prefix}).ID(a.nu
 func addressOf(row *adapters.Row) address { return address{table: row.Queue, prefix: row.ID} }
 
 // upward returns the links of a parent's children.
-func upward(parent, top address) []adapters.Link {
-	if parent.table == top.table && parent.id() == top.id() {
-		both := toParent()
-		both[adapters.OnRan] = toTop()[adapters.OnRan]
-		return []adapters.Link{parent.link(both)}
+func upward(parent, top address, watching bool) []adapters.Link {
+	on := toParent()
+	if watching {
+		on = toWatchingParent()
 	}
-	return []adapters.Link{parent.link(toParent()), top.link(toTop())}
+	if parent.table == top.table && parent.id() == top.id() {
+		on[adapters.OnRan] = toTop()[adapters.OnRan]
+		return []adapters.Link{parent.link(on)}
+	}
+	return []adapters.Link{parent.link(on), top.link(toTop())}
+}
+
+// isWatched tells whether another row is told when this one is stuck. Its children must then tell it in turn.
+func isWatched(row *adapters.Row) bool {
+	return slices.ContainsFunc(row.Links, func(l adapters.Link) bool { return l.On[adapters.OnStuck] != 0 })
 }
 
 // linked returns the first row to which a row sends a signal on an event.
@@ -102,30 +136,45 @@ func childrenOf(row *adapters.Row) (children []span) {
 	return children
 }
 
-// position is what a task of a tree knows of it besides its links. It is stored as
-// [adapters.Message.Tree].
-type position struct {
-	depth     int      // how many levels are above it
-	queue     string   // as the application names it
-	forwarded []string // the tree's queues that are [Sibling.Forwarded]
+// followUpKind returns the name of the follow-up that a link calls for, or "" for any other link.
+func followUpKind(link *adapters.Link) string {
+	switch link.On {
+	case toOnFinished():
+		return "on-finished"
+	case toOnFailed():
+		return "on-failed"
+	case toOnEnded():
+		return "on-ended"
+	}
+	return ""
 }
 
-func (p position) String() string {
-	text := strconv.Itoa(p.depth) + "\n" + p.queue // names hold no control characters
-	for _, queue := range p.forwarded {
-		text += "\n" + queue
+func followUpsOf(row *adapters.Row) (followUps []span) {
+	for _, link := range row.Links {
+		if followUpKind(&link) != "" {
+			followUps = append(followUps, span{link.Queue, link.Prefix, link.First, link.Last})
+		}
 	}
-	return text
+	return followUps
 }
 
-func parsePosition(text string) (p position) {
-	depth, rest, _ := strings.Cut(text, "\n")
-	queue, forwarded, more := strings.Cut(rest, "\n")
-	if depth != "" {
-		p.depth, _ = strconv.Atoi(depth) // it only bounds growth
+// spansOf sorts addresses that have one prefix, and joins those with consecutive numbers.
+func spansOf(addresses []address) (spans []span) {
+	slices.SortFunc(addresses, func(a, b address) int { return a.number - b.number })
+	for _, a := range addresses {
+		if last := len(spans) - 1; last >= 0 && spans[last].Table == a.table && spans[last].Last == a.number-1 {
+			spans[last].Last++
+		} else {
+			spans = append(spans, span{a.table, a.prefix, a.number, a.number})
+		}
 	}
-	if p.queue = queue; more {
-		p.forwarded = strings.Split(forwarded, "\n")
+	return spans
+}
+
+func appendLinks(links []adapters.Link, to []span, on signals) []adapters.Link {
+	links = slices.Clip(links) // siblings share theirs
+	for _, s := range to {
+		links = append(links, adapters.Link{Queue: s.Table, Prefix: s.Prefix, First: s.First, Last: s.Last, On: on})
 	}
-	return p
+	return links
 }

@@ -32,7 +32,9 @@ func (d *Driver) List(ctx context.Context, query adapters.Query) (page adapters.
 	switch {
 	case query.Limit < 1 || query.Limit > adapters.MaxPage:
 		err = fmt.Errorf("a page holds from 1 to %d tasks, not %d", adapters.MaxPage, query.Limit)
-	case query.Parent != "" || query.Tree != "":
+	case query.Of != "":
+		return d.listRelated(ctx, query)
+	case query.IsOfTree():
 		rows, page.Next, err = d.listTree(ctx, query)
 	case query.Order != adapters.Oldest && query.Order != adapters.Newest:
 		err = adapters.Unsupported("tasks are listed oldest or newest first, not by %q", query.Order)
@@ -64,8 +66,11 @@ func (d *Driver) listTree(ctx context.Context, query adapters.Query) (rows []ada
 		if row.State != 0 {
 			rows = append(rows, row)
 		}
-		if query.Tree != "" {
+		if query.Tree != "" && (row.Member || row.ID == query.Tree) {
 			w.push(childrenOf(&row))
+		}
+		if query.Tree != "" && query.FollowUps {
+			w.push(followUpsOf(&row))
 		}
 	}
 	if len(w.rest) > 0 {
@@ -78,6 +83,7 @@ func (d *Driver) listTree(ctx context.Context, query adapters.Query) (rows []ada
 // resume returns the walk of a listing, as far as its cursor has got.
 func (d *Driver) resume(ctx context.Context, query adapters.Query) (*walk, error) {
 	w := d.newWalk(query.Limit)
+	w.followUps = query.FollowUps
 	if query.Cursor != "" {
 		err := json.Unmarshal([]byte(query.Cursor), &w.rest)
 		if err != nil || len(w.rest) == 0 || slices.ContainsFunc(w.rest, func(s span) bool { return s.Table == "" || s.First < 0 || s.Last < s.First }) {
@@ -122,6 +128,8 @@ func (d *Driver) describe(row *adapters.Row) adapters.Task {
 	task := adapters.Task{
 		Message: row.Message, Status: row.Status(), Result: row.Result, Failures: row.Failures,
 		PushedAt: row.PushedAt, DueAt: row.DueAt, EndedAt: row.EndedAt,
+		Waits: row.Waits, InGroup: row.State == adapters.StateInGroup, Dormant: row.State == adapters.StateDormant,
+		Skipped: wasSkipped(row),
 	}
 	task.Tree, task.Delay, task.Tracked = "", 0, row.State == adapters.StateForwarded
 	if own := row.OwnStatus(); own != task.Status {
@@ -135,6 +143,14 @@ func (d *Driver) describe(row *adapters.Row) adapters.Task {
 	}
 	if parent, ok := parentOf(row); ok {
 		task.Parent = parent.id()
+	}
+	for _, dependencies := range dependenciesOf(row) {
+		task.Dependencies += dependencies.Last - dependencies.First + 1
+	}
+	for _, link := range row.Links {
+		if kind := followUpKind(&link); kind != "" {
+			task.FollowUps = append(task.FollowUps, adapters.FollowUp{Kind: kind, ID: link.ID(link.First)})
+		}
 	}
 	counted := map[string]int{} // by prefix, since the spans of a migrated tree may overlap
 	for _, children := range slices.SortedFunc(slices.Values(childrenOf(row)), func(a, b span) int { return a.First - b.First }) {

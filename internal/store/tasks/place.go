@@ -13,7 +13,7 @@ func NewPlace(table, root string, number int) Place { return Place{address{table
 func (p Place) FromParent() adapters.Link { return p.link(toChildren()) }
 
 // FromChild returns the links of a child of the task here.
-func (p Place) FromChild(top Place) []adapters.Link { return upward(p.address, top.address) }
+func (p Place) FromChild(top Place) []adapters.Link { return upward(p.address, top.address, false) }
 
 // FromFollowed returns the link of a task to its follow-up here.
 func (p Place) FromFollowed(onFailed bool) adapters.Link {
@@ -33,5 +33,5 @@ func CloseTop(top *adapters.Row, sums adapters.Counters, tables []string) {
 
 // Position returns [adapters.Message.Tree] for a task with so many levels above it.
 func Position(depth int, queue string, forwarded []string) string {
-	return position{depth, queue, forwarded}.String()
+	return position{depth: depth, queue: queue, forwarded: forwarded}.String()
 }

@@ -7,11 +7,8 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/support/dag"
 )
-
-// MaxSpans is how often the queue may change from one child to the next. Beyond it,
-// children are numbered queue by queue, since a parent has a link for each span.
-const MaxSpans = 64
 
 // Rows returns the rows of a pushed message: its own first, and each task before its descendants.
 func (d *Driver) Rows(m *adapters.Message) ([]adapters.Row, error) { return d.appendRows(nil, m) }
@@ -24,7 +21,8 @@ func (d *Driver) appendRows(rows []adapters.Row, m *adapters.Message) ([]adapter
 	}
 	rows[0].Plan, rows[0].Unique, rows[0].UniqueFor = nil, plan.Unique, plan.UniqueFor
 	debounce(&rows[0], plan)
-	if err := checkPayload(m.Payload); err != nil || !plan.IsTree() {
+	rows[0].NoJob = m.Job == adapters.GraphJob
+	if err := checkPayload(m.Payload); err != nil || !plan.IsTree() && !rows[0].NoJob {
 		return rows, err
 	}
 
@@ -40,6 +38,9 @@ func (d *Driver) appendRows(rows []adapters.Row, m *adapters.Message) ([]adapter
 	top.close(&root)
 	root.LastNumber = b.last
 	b.rows[0] = root
+	if root.NoJob {
+		return withRootRun(b.rows), nil
+	}
 	return b.rows, nil
 }
 
@@ -50,9 +51,14 @@ type builder struct {
 	size   int // how many tasks the plan names
 	depth  int // how many levels they span
 
+	graphs       map[*adapters.Node]dag.Graph // by the first of some siblings, if any of them waits for another
+	dependencies int
+
 	prefix string
 	last   int // the highest number in use
 	rows   []adapters.Row
+
+	reserved map[address]address // where the OnEnded of a task is to be, if it has got its number early
 }
 
 // subtree is what a top is to know of the rows that are added below it.
@@ -65,14 +71,17 @@ type subtree struct {
 
 // newBuilder checks a plan, and finds its queues.
 func (d *Driver) newBuilder(plan *adapters.Plan, root position) (*builder, error) {
-	b := &builder{root: root, queues: map[string]Sibling{}}
+	b := &builder{root: root, queues: map[string]Sibling{}, graphs: map[*adapters.Node]dag.Graph{}, reserved: map[address]address{}}
 	b.root.forwarded = slices.Clone(root.forwarded)
 	if err := b.reach(d, root.queue); err != nil {
 		return nil, err
 	}
+	if err := b.resolveNames(plan); err != nil {
+		return nil, err
+	}
 	for task, level := range planned(plan) {
 		b.size, b.depth = b.size+1, max(b.depth, level)
-		if err := cmp.Or(b.reach(d, task.Queue), checkPayload(task.Payload)); err != nil {
+		if err := cmp.Or(b.reach(d, task.Queue), checkPayload(task.Payload), b.resolveNames(task.Plan)); err != nil {
 			return nil, err
 		}
 	}
@@ -100,59 +109,82 @@ func (b *builder) addPlan(row *adapters.Row, plan *adapters.Plan, self address, 
 		return
 	}
 	row.Open += len(plan.Children)
-	row.Links = append(slices.Clip(row.Links), b.addChildren(plan.Children, self, top, depth+1)...)
-	if plan.OnFinished != nil {
-		row.Links = append(row.Links, b.addFollowUp(plan.OnFinished, self, top, depth+1).link(toOnFinished()))
-	}
-	if plan.OnFailed != nil {
-		row.Links = append(row.Links, b.addFollowUp(plan.OnFailed, self, top, depth+1).link(toOnFailed()))
+	watching := plan.OnEnded != nil || isWatched(row)
+	row.Links = append(slices.Clip(row.Links), b.addChildren(plan.Children, self, watching, top, depth+1)...)
+	calls := [...]signals{toOnFinished(), toOnFailed(), toOnEnded()}
+	for i, task := range plan.FollowUps() {
+		if task == nil {
+			continue
+		}
+		followUp, reserved := b.reserved[self]
+		if !reserved || calls[i] != toOnEnded() {
+			followUp = b.newAddress(task)
+		}
+		b.addFollowUp(task, followUp, self, top, depth+1)
+		row.Links = append(row.Links, followUp.link(calls[i]))
 	}
 }
 
 // addChildren gives children consecutive numbers, and returns their parent's links to them.
-func (b *builder) addChildren(children []adapters.Node, parent address, top *subtree, depth int) (links []adapters.Link) {
+// A parent is watching if it needs to know which of them are stuck.
+func (b *builder) addChildren(children []adapters.Node, parent address, watching bool, top *subtree, depth int) []adapters.Link {
 	if len(children) == 0 {
 		return nil
 	}
-	first, up := b.last+1, upward(parent, top.address)
-	b.last += len(children)
+	family := b.number(children)
+	links := appendLinks(nil, b.reserveOnEnded(family), toOnEndedOfDependents())
+	up, onward := upward(parent, top.address, watching), toDependents()
+	if watching || len(links) > 0 {
+		onward = toWatchingDependents()
+	}
 	top.Size += len(children)
+
 	var previous *adapters.Node
 	var place string
-	for i, child := range inSpans(children) {
-		self := address{b.queues[child.Queue].Table, b.prefix, first + i}
+	for _, i := range family.order {
+		child, self := &children[i], family.addresses[i]
 		if previous == nil || previous.Queue != child.Queue {
-			links, place = append(links, self.link(toChildren())), position{depth, child.Queue, b.root.forwarded}.String()
+			links, place = append(links, self.link(toChildren())), b.positionAt(depth, child)
 			top.include(self.table)
 		}
 		links[len(links)-1].Last, previous = self.number, child
 
 		row, at := b.newRow(child, self, top.hidden)
-		row.Tree, row.Member, row.Links = place, true, up
+		dependencies := family.Dependencies(i)
+		row.Tree, row.Member = withDependencies(place, family.spans(dependencies)), true
+		row.Waits += len(dependencies)
+		row.Links = appendLinks(up, family.spans(family.Dependents(i)), onward)
 		b.addPlan(&row, child.Plan, self, top, depth)
 		b.rows[at] = row
 	}
 	return links
 }
 
-func (b *builder) addFollowUp(task *adapters.Node, followed address, followedTop *subtree, depth int) address {
+func (b *builder) positionAt(depth int, task *adapters.Node) string {
+	return position{depth: depth, queue: task.Queue, forwarded: b.root.forwarded}.String()
+}
+
+// newAddress gives a task the next number.
+func (b *builder) newAddress(task *adapters.Node) address {
 	b.last++
+	return address{b.queues[task.Queue].Table, b.prefix, b.last}
+}
+
+func (b *builder) addFollowUp(task *adapters.Node, self, followed address, followedTop *subtree, depth int) {
 	followedTop.Holds++
-	self := address{b.queues[task.Queue].Table, b.prefix, b.last}
 	row, at := b.newRow(task, self, true)
-	row.Tree, row.Follows = position{depth, task.Queue, b.root.forwarded}.String(), followed.id()
+	row.Tree, row.Follows = b.positionAt(depth, task), followed.id()
 	row.Links = []adapters.Link{followedTop.link(toFollowedTop())}
 	top := &subtree{address: self, hidden: true}
 	b.addPlan(&row, task.Plan, self, top, depth)
 	top.close(&row)
 	b.rows[at] = row
-	return self
 }
 
 // newRow returns the row of a task that waits for one other, and keeps a place for it.
 func (b *builder) newRow(task *adapters.Node, self address, hidden bool) (row adapters.Row, at int) {
 	row = adapters.Row{Queue: self.table, Message: task.Message, State: adapters.StateBlocked, Waits: 1, DueAt: task.NotBefore}
-	row.ID, row.Plan = self.id(), nil
+	row.ID, row.Plan, row.NoJob = self.id(), nil, task.Job == adapters.GraphJob
 	if !b.queues[task.Queue].Capabilities.Ordered {
 		row.GroupKey = task.Group
 	}
@@ -187,20 +219,6 @@ func (s *subtree) newTables(top *adapters.Row) (links []adapters.Link) {
 		}
 	}
 	return links
-}
-
-// inSpans returns the children in the order of their numbers.
-func inSpans(children []adapters.Node) []*adapters.Node {
-	ordered, spans := make([]*adapters.Node, len(children)), 0
-	for i := range children {
-		if ordered[i] = &children[i]; i > 0 && children[i].Queue != children[i-1].Queue {
-			spans++
-		}
-	}
-	if spans > MaxSpans {
-		slices.SortStableFunc(ordered, func(a, b *adapters.Node) int { return cmp.Compare(a.Queue, b.Queue) })
-	}
-	return ordered
 }
 
 // checkPayload refuses what only an offloading queue gets this far, and no store takes.

@@ -12,6 +12,8 @@ type walk struct {
 	driver *Driver
 	chunk  int // how many rows to read at once
 
+	followUps bool // they are visited too, and so are read ahead
+
 	// rest is a stack of the rows still to visit. It is as small as the tree is deep, so
 	// it can serve as a cursor.
 	rest []span
@@ -69,6 +71,9 @@ func (w *walk) fill(ctx context.Context, first span) error {
 	for i := 0; i < len(rows) && err == nil; i++ {
 		w.read[addresses[i]] = rows[i]
 		w.ahead = append(w.ahead, childrenOf(&rows[i])...)
+		if w.followUps {
+			w.ahead = append(w.ahead, followUpsOf(&rows[i])...)
+		}
 	}
 	return err
 }

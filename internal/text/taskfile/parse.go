@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/support/dag"
 	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -21,13 +22,14 @@ type parser struct {
 	cursor
 	keys  map[string]Option // by parse.Key; only an option has a set
 	names []string
-	size  int // of the line's tree so far
+
+	size, dependencies int // of the line's tree so far
 }
 
 func newParser() *parser {
 	p := &parser{keys: map[string]Option{}}
 	keys := Known()
-	for _, name := range []string{"job", "payload", "metadata", "queue", "children", "on-finished", "on-failed"} {
+	for _, name := range []string{"job", "payload", "metadata", "queue", "name", "after", "children", "on-finished", "on-failed", "on-ended"} {
 		keys = append(keys, Option{Name: name})
 	}
 	for _, key := range keys {
@@ -43,7 +45,7 @@ func (p *parser) parse(line []byte) (task slmq.Task, queue string, err error) {
 	if !json.Valid(line) {
 		return task, "", syntaxError(line)
 	}
-	p.rest, p.size = line, 0
+	p.rest, p.size, p.dependencies = line, 0, 0
 	return p.task()
 }
 
@@ -75,6 +77,8 @@ type draft struct {
 	job, queue string
 	payload    any
 	options    Options
+
+	hasJob, hasChildren bool // it has the key, even if with an empty value
 }
 
 func (p *parser) task() (task slmq.Task, queue string, err error) {
@@ -100,11 +104,21 @@ func (p *parser) task() (task slmq.Task, queue string, err error) {
 			return task, "", err
 		}
 	}
-	if d.job == "" {
-		return task, "", errors.New(`a task needs a "job"`)
-	}
+	task, err = d.task()
+	return task, d.queue, err
+}
+
+func (d *draft) task() (slmq.Task, error) {
 	options, err := d.options.List()
-	return slmq.NewTask(d.job, d.payload, options...), d.queue, err
+	switch {
+	case d.job != "":
+		return slmq.NewTask(d.job, d.payload, options...), err
+	case d.hasJob || !d.hasChildren:
+		return slmq.Task{}, errors.New(`a task needs a "job"`)
+	case d.payload != nil && string(d.payload.(json.RawMessage)) != "null":
+		return slmq.Task{}, errors.New(`a task with a "payload" needs a "job"`)
+	}
+	return slmq.Graph().With(options...), err
 }
 
 func (p *parser) value(d *draft, key Option) error {
@@ -122,6 +136,10 @@ func (p *parser) value(d *draft, key Option) error {
 		return p.nested(d, slmq.OnFinished)
 	case key.Name == "on-failed":
 		return p.nested(d, slmq.OnFailed)
+	case key.Name == "on-ended":
+		return p.nested(d, slmq.OnEnded)
+	case key.Name == "after":
+		return p.after(d)
 	}
 
 	text, err := p.text()
@@ -130,7 +148,9 @@ func (p *parser) value(d *draft, key Option) error {
 	case text != strings.TrimSpace(text) && slices.Contains([]string{"job", "queue", "profile"}, key.Name):
 		err = fmt.Errorf("%.200q starts or ends with a space, so no worker would take the task", text)
 	case key.Name == "job":
-		d.job = text
+		d.job, d.hasJob = text, true
+	case key.Name == "name":
+		d.options.Add(slmq.Name(text))
 	case key.Name == "queue":
 		d.queue = text
 		d.options.Add(slmq.InQueue(text))
@@ -161,7 +181,28 @@ func (p *parser) metadata(d *draft) error {
 	return nil
 }
 
+func (p *parser) after(d *draft) error {
+	if !p.enter('[') {
+		return errors.New(`after: it must be a list of names, such as ["fetch"]`)
+	}
+	var names []string
+	for p.more() {
+		name, err := p.text()
+		if err != nil {
+			return fmt.Errorf("after: %w", err)
+		}
+		p.dependencies++
+		if p.dependencies > adapters.MaxDependencies {
+			return dag.ErrTooManyDependencies
+		}
+		names = append(names, name)
+	}
+	d.options.Add(slmq.After(names...))
+	return nil
+}
+
 func (p *parser) children(d *draft) error {
+	d.hasChildren = true
 	if !p.enter('[') {
 		return errors.New("children: it must be a list of tasks")
 	}
