@@ -120,10 +120,16 @@ queue lives in the file slmq.db of the current directory.`,
 	addGroup(root, "Mend them:", p.retry(), p.skip(), p.cancel(), p.edit(), p.delete(), p.purge(), p.pause(), p.resume(), p.sweep(), p.migrate())
 	root.AddCommand(p.version())
 	checkBuiltIns(root)
-	for _, cmd := range append(root.Commands(), root) {
-		cmd.Example = strings.ReplaceAll(cmd.Example, " slmq ", " "+p.name+" ")
-	}
+	p.nameExamples(root)
 	return root
+}
+
+// nameExamples puts the program's own name in the examples of a command and of those below it.
+func (p *program) nameExamples(cmd *cobra.Command) {
+	cmd.Example = strings.ReplaceAll(cmd.Example, " slmq ", " "+p.name+" ")
+	for _, sub := range cmd.Commands() {
+		p.nameExamples(sub)
+	}
 }
 
 // checkBuiltIns makes an unknown topic or shell bad usage. Left alone, cobra's own

@@ -80,7 +80,7 @@ func arguments(least, most int) cobra.PositionalArgs {
 		if slices.ContainsFunc(args, hasPassword) {
 			return errors.New("an argument is a URL with a password; give the broker with --url, and the queue by its name")
 		}
-		usage := cmd.Root().Name() + " " + cmd.Use
+		usage := cmd.Parent().CommandPath() + " " + cmd.Use
 		if len(args) < least {
 			return fmt.Errorf("too few arguments; the usage is: %s", usage)
 		}

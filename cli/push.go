@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -63,18 +64,20 @@ option on the command line applies to every line, and wins over the line's own.`
 	for _, option := range taskfile.Known() {
 		flags.Func(option.Name, option.Usage, func(text string) error { return c.flagged.Set(option, text) })
 	}
-	flags.Func("metadata", "attach `KEY=VALUE`; may be repeated", c.addMetadata)
+	metadataFlag(flags, &c.flagged)
 	p.formatFlag(cmd)
 	return cmd
 }
 
-func (c *pushCommand) addMetadata(pair string) error {
-	key, value, found := strings.Cut(pair, "=")
-	if !found {
-		return errors.New("write KEY=VALUE")
-	}
-	c.flagged.Add(slmq.Metadata(key, value))
-	return nil
+func metadataFlag(flags *pflag.FlagSet, options *taskfile.Options) {
+	flags.Func("metadata", "attach `KEY=VALUE`; may be repeated", func(pair string) error {
+		key, value, found := strings.Cut(pair, "=")
+		if !found {
+			return errors.New("write KEY=VALUE")
+		}
+		options.Add(slmq.Metadata(key, value))
+		return nil
+	})
 }
 
 func (c *pushCommand) checkArguments(cmd *cobra.Command, args []string) (err error) {

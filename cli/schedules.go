@@ -3,50 +3,176 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/text/parse"
+	"github.com/slmq/go-slmq/schedules"
+	"github.com/slmq/go-slmq/slmq"
 )
 
 func (p *program) schedules() *cobra.Command {
-	return &cobra.Command{
-		Use:               "schedules",
-		Short:             "Show each schedule's last and next tick",
-		Long:              `Show each schedule's last and next tick. Schedules tick only while a worker runs.`,
-		Example:           `  slmq schedules`,
-		Args:              arguments(0, 0),
+	var query schedules.Query
+	cmd := &cobra.Command{
+		Use:   "schedules",
+		Short: "List schedules, or set, delete, pause, resume or run one",
+		Long: `List the schedules of the configuration and of the store, each with its last and
+its next tick. Schedules tick only while a worker runs.`,
+		Example: `  slmq schedules
+  slmq schedules --prefix acme/ --json`,
+		Args:              noUnknownCommand,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              p.inspecting(p.printSchedules),
+		RunE: p.scheduling(inspecting, func(ctx context.Context, s *schedules.Scheduler, _ []string) error {
+			return p.printSchedules(ctx, s, query)
+		}),
+	}
+	cmd.Flags().Func("prefix", "only schedules whose names start with `TEXT`", assign(&query.Prefix, filled))
+	cmd.AddCommand(
+		p.setSchedule(),
+		p.changeSchedule("delete", "deleted", "Delete a stored schedule", (*schedules.Scheduler).Remove),
+		p.changeSchedule("pause", "paused", "Stop a schedule's ticks, on every worker", (*schedules.Scheduler).Pause),
+		p.changeSchedule("resume", "resumed", "Let a paused schedule tick again, from now on", (*schedules.Scheduler).Resume),
+		p.runSchedule(),
+	)
+	return cmd
+}
+
+// noUnknownCommand refuses any argument of a command that has others below it, and suggests one of those.
+func noUnknownCommand(cmd *cobra.Command, args []string) error {
+	if err := arguments(0, -1)(cmd, args); err != nil || len(args) == 0 {
+		return err
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	return parse.Unknown("command", args[0], names)
+}
+
+// scheduling returns the action of a command that needs the scheduler.
+func (p *program) scheduling(purpose purpose, do func(context.Context, *schedules.Scheduler, []string) error) action {
+	return func(cmd *cobra.Command, args []string) error {
+		app, err := p.open(purpose)
+		if err != nil {
+			return err
+		}
+		defer app.close()
+		scheduler, err := app.queues.Schedules()
+		if err != nil {
+			return err
+		}
+		err = do(cmd.Context(), scheduler, args)
+		if errors.Is(err, schedules.ErrInvalid) {
+			return usageError{err}
+		}
+		return err
 	}
 }
 
 type scheduleObject struct {
-	Name     string    `json:"name"`
-	Schedule string    `json:"schedule"`
-	Queue    string    `json:"queue"`
-	Job      string    `json:"job"`
-	Last     time.Time `json:"last,omitzero"`
-	LastTask string    `json:"last_task,omitempty"`
-	Next     time.Time `json:"next"`
+	Name     string            `json:"name"`
+	Schedule string            `json:"schedule"`
+	Queue    string            `json:"queue"`
+	Job      string            `json:"job"`
+	Stored   bool              `json:"stored"`
+	Paused   bool              `json:"paused"`
+	Overlap  schedules.Overlap `json:"overlap"`
+	Last     time.Time         `json:"last,omitzero"`
+	LastTask string            `json:"last_task,omitempty"`
+	Skipped  time.Time         `json:"skipped,omitzero"`
+	Next     time.Time         `json:"next,omitzero"`
+	Error    string            `json:"error,omitempty"`
 }
 
-func (p *program) printSchedules(ctx context.Context, app *application, _ []string) error {
-	states, err := inspect.New(app.queues).Schedules(ctx)
-	if err != nil {
-		return err
+func newScheduleObject(s schedules.State) scheduleObject {
+	return scheduleObject{
+		Name: s.Name, Schedule: s.String(), Queue: s.Queue, Job: s.Task.Job(),
+		Stored: s.Stored, Paused: s.Paused, Overlap: cmp.Or(s.Overlap, schedules.OverlapAllow),
+		Last: s.Last.UTC(), LastTask: s.TaskID, Skipped: s.Skipped.UTC(), Next: s.Next.UTC(), Error: s.Error,
 	}
-	if len(states) == 0 {
-		p.tell(zap.InfoLevel, `there is no schedule; they go under "schedules" in slmq.yaml`)
-	}
-	table := p.out.table("NAME", "SCHEDULE", "QUEUE", "JOB", "LAST", "LAST TASK", "NEXT")
-	for _, s := range states {
-		object := scheduleObject{s.Name, s.String(), s.Queue, s.Task.Job(), s.Last.UTC(), s.TaskID, s.Next.UTC()}
-		if err := table.result(object, s.Name, s.String(), s.Queue, s.Task.Job(), cmp.Or(moment(s.Last), "never"), cmp.Or(s.TaskID, "-"), moment(s.Next)); err != nil {
-			return err
+}
+
+func (p *program) printSchedules(ctx context.Context, scheduler *schedules.Scheduler, query schedules.Query) error {
+	table := p.out.table("NAME", "SCHEDULE", "QUEUE", "JOB", "LAST", "LAST TASK", "NEXT", "NOTES")
+	for {
+		page, err := scheduler.List(ctx, query)
+		if err != nil {
+			return errors.Join(table.flush(), err)
 		}
+		if len(page.States) == 0 && query == (schedules.Query{}) {
+			p.tell(zap.InfoLevel, `there is no schedule; add one with "schedules set", or under "schedules" in slmq.yaml`)
+		}
+		for _, s := range page.States {
+			err := table.result(newScheduleObject(s), s.Name, cmp.Or(s.String(), "-"), cmp.Or(s.Queue, "-"), cmp.Or(s.Task.Job(), "-"),
+				cmp.Or(moment(s.Last), "never"), cmp.Or(s.TaskID, "-"), cmp.Or(moment(s.Next), "-"), scheduleNotes(s))
+			if err != nil {
+				return err
+			}
+		}
+		if page.Next == "" {
+			return table.flush()
+		}
+		query.After = page.Next
 	}
-	return table.flush()
+}
+
+func scheduleNotes(s schedules.State) string {
+	var notes []string
+	if s.Stored {
+		notes = append(notes, "stored")
+	}
+	if s.Paused {
+		notes = append(notes, "paused")
+	}
+	if s.Skipped.After(s.Last) {
+		notes = append(notes, "skipped "+moment(s.Skipped))
+	}
+	if s.Error != "" {
+		notes = append(notes, "error: "+s.Error)
+	}
+	return strings.Join(notes, ", ")
+}
+
+func (p *program) changeSchedule(verb, done, short string, change func(*schedules.Scheduler, context.Context, string) error) *cobra.Command {
+	return &cobra.Command{
+		Use:               verb + " NAME",
+		Short:             short,
+		Example:           "  slmq schedules " + verb + " acme/report",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: p.scheduling(inspecting, func(ctx context.Context, s *schedules.Scheduler, args []string) error {
+			if err := change(s, ctx, args[0]); err != nil {
+				return err
+			}
+			return p.out.result(map[string]any{"name": args[0], done: true}, done+" "+args[0])
+		}),
+	}
+}
+
+func (p *program) runSchedule() *cobra.Command {
+	return &cobra.Command{
+		Use:               "run NAME",
+		Short:             "Push a schedule's task now, and print its id",
+		Long:              `Push a schedule's task now, even if it is paused, and print its id. Its next tick stays as it is.`,
+		Example:           `  slmq schedules run acme/report`,
+		Args:              arguments(1, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: p.scheduling(pushing, func(ctx context.Context, s *schedules.Scheduler, args []string) error {
+			state, err := s.Get(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			id, err := s.Run(ctx, args[0])
+			if errors.Is(err, slmq.ErrDuplicate) {
+				p.tell(zap.InfoLevel, "nothing was pushed: "+err.Error())
+			} else if err != nil {
+				return err
+			}
+			return p.out.result(receipt{ID: id, Queue: state.Queue, Duplicate: err != nil}, id)
+		}),
+	}
 }

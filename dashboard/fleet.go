@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/schedules"
 )
 
 // maxGroups is how many groups of failures are shown for one queue.
@@ -57,18 +56,4 @@ func (d *dashboard) workers(w http.ResponseWriter, r *http.Request) error {
 	page.Queues = slices.DeleteFunc(queues, func(q reading[inspect.Stats]) bool { return q.Unused() })
 	page.Any = slices.ContainsFunc(page.Queues, func(q reading[inspect.Stats]) bool { return len(q.Value.Workers) > 0 })
 	return d.render(w, http.StatusOK, "workers.html", page)
-}
-
-type schedulesPage struct {
-	frame
-	Schedules []schedules.State
-}
-
-func (d *dashboard) schedules(w http.ResponseWriter, r *http.Request) error {
-	states, err := d.inspector.Schedules(r.Context())
-	if err != nil {
-		return err
-	}
-	states = slices.DeleteFunc(states, func(s schedules.State) bool { return len(d.Queues) > 0 && !slices.Contains(d.Queues, s.Queue) })
-	return d.render(w, http.StatusOK, "schedules.html", schedulesPage{d.frame(r, "schedules", "Schedules"), states})
 }

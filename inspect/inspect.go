@@ -49,15 +49,22 @@ func (in *Inspector) Queues(ctx context.Context) ([]string, error) {
 	return append(names, in.manager.Outboxes(names)...), err
 }
 
-// Schedules returns each schedule, with its last and its next tick.
+// Schedules returns each schedule, configured or stored, with its last and its next tick.
 func (in *Inspector) Schedules(ctx context.Context) ([]schedules.State, error) {
 	scheduler, err := in.manager.Schedules()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, quickCall)
-	defer cancel()
 	return scheduler.States(ctx)
+}
+
+// ListSchedules returns a page of them.
+func (in *Inspector) ListSchedules(ctx context.Context, query schedules.Query) (schedules.Page, error) {
+	scheduler, err := in.manager.Schedules()
+	if err != nil {
+		return schedules.Page{}, err
+	}
+	return scheduler.List(ctx, query)
 }
 
 // Queue opens a queue. It does not wait for the network.

@@ -73,6 +73,8 @@ type Manager struct {
 	pusher  *slmq.Pusher
 	offline atomic.Pointer[func(context.Context, string, adapters.Message) error]
 
+	scheduler func() (*schedules.Scheduler, error) // makes it at the first call
+
 	mu         sync.Mutex
 	brokers    map[string]adapters.Broker // by URL
 	queues     map[string]*queue
@@ -97,6 +99,7 @@ func New(config Config, options Options) (m *Manager, err error) {
 		return nil, err
 	}
 	m.pusher = slmq.NewPusher(slmq.PusherConfig{Queues: m, Jobs: options.Jobs, Strategies: m.common, Logger: options.Logger})
+	m.scheduler = sync.OnceValues(m.newScheduler)
 	if err := cmp.Or(m.resumeSpools(), m.resumeOutboxes()); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -127,7 +130,7 @@ func (m *Manager) Worker(jobs []slmq.Handler, queues ...string) (*slmq.Worker, e
 		Pusher:     m.pusher,
 		Queues:     queues,
 		Jobs:       jobs,
-		Strategies: append(slices.Clip(m.common), scheduler, m.presence(queues)),
+		Strategies: append(slices.Clip(m.common), scheduler.Strategy(queues), m.presence(queues)),
 		Grace:      m.config.Grace,
 		Logger:     m.options.Logger,
 	})

@@ -1,11 +1,13 @@
 package queuemanager
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/text/yamlconf"
 	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
@@ -16,6 +18,8 @@ type ScheduleConfig struct {
 	Cron  string        `yaml:"cron"`
 	Every time.Duration `yaml:"every,positive"`
 	Zone  string        `yaml:"zone"`
+
+	Overlap schedules.Overlap `yaml:"overlap"`
 
 	Queue    string            `yaml:"queue"`
 	Job      string            `yaml:"job"`
@@ -47,9 +51,11 @@ func (s ScheduleConfig) task() (slmq.Task, error) {
 	return slmq.NewTask(s.Job, json.RawMessage(payload), options...), err
 }
 
-// Schedules returns the schedules of the configuration and of the options. Every
-// worker that the manager makes runs them.
-func (m *Manager) Schedules() (*schedules.Scheduler, error) {
+// Schedules returns the scheduler, which has the schedules of the configuration and of the options,
+// and keeps more in the queues' stores. The workers that the manager makes push their ticks.
+func (m *Manager) Schedules() (*schedules.Scheduler, error) { return m.scheduler() }
+
+func (m *Manager) newScheduler() (*schedules.Scheduler, error) {
 	all := slices.Clone(m.options.Schedules)
 	for _, name := range slices.Sorted(maps.Keys(m.config.Schedules)) {
 		s := m.config.Schedules[name]
@@ -57,11 +63,45 @@ func (m *Manager) Schedules() (*schedules.Scheduler, error) {
 		if err != nil {
 			return nil, misconfigured("schedule %q: %w", name, err)
 		}
-		all = append(all, schedules.Schedule{Name: name, Cron: s.Cron, Every: s.Every, Zone: s.Zone, Queue: s.Queue, Task: task})
+		all = append(all, schedules.Schedule{
+			Name: name, Cron: s.Cron, Every: s.Every, Zone: s.Zone, Overlap: s.Overlap, Queue: s.Queue, Task: task,
+		})
 	}
-	scheduler, err := schedules.New(all, m, m.pusher, m.options.Logger)
+	scheduler, err := schedules.New(schedules.Config{
+		Schedules: all, Queues: m, Stores: m.stores, Table: m.table, Pusher: m.pusher, Logger: m.options.Logger,
+	})
 	if err != nil {
 		return nil, configError{err}
 	}
 	return scheduler, nil
+}
+
+// stores returns each store that a queue may have, without opening the queues.
+func (m *Manager) stores() (stores []adapters.Store) {
+	configs := []QueueConfig{m.config.common()}
+	if len(m.config.Queues) > 0 {
+		configs = nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.config.Queues)) {
+		config, _ := m.config.Queue(name) // it is listed
+		configs = append(configs, config)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, config := range configs {
+		broker, _ := m.broker(cmp.Or(config.Store, config.URL, DefaultURL)) // whoever uses the queue is told of a bad URL
+		if store, ok := broker.(adapters.Store); ok && !slices.Contains(stores, store) {
+			stores = append(stores, store)
+		}
+	}
+	return stores
+}
+
+// table returns where a queue's store has its rows, or nil if the queue has no store or does not open.
+func (m *Manager) table(name string) adapters.Table {
+	q, err := m.queue(name)
+	if err != nil || q.Store == nil {
+		return nil
+	}
+	return q.Store.Table(q.inStore.Table, q.config.History.bounds())
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/schedules"
@@ -50,4 +51,44 @@ func Example() {
 		fx.NopLogger,
 	).Run()
 	// Output: report on sales for a tick in UTC
+}
+
+func ExampleScheduler_Put() {
+	dir, err := os.MkdirTemp("", "slmq")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	manager, err := queuemanager.New(queuemanager.Config{URL: "sqlite:" + filepath.Join(dir, "slmq.db")},
+		queuemanager.Options{Adapters: []adapters.Adapter{sqlite.Adapter{}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer manager.Close()
+	scheduler, err := manager.Schedules()
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := context.Background()
+
+	err = scheduler.Put(ctx, schedules.Schedule{
+		Name:    "acme/weekly",
+		Cron:    "0 9 * * MON",
+		Zone:    "America/New_York",
+		Overlap: schedules.OverlapSkip,
+		Queue:   "reports",
+		Task:    Report.Task("acme", slmq.Key("acme")),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	page, err := scheduler.List(ctx, schedules.Query{Prefix: "acme/"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, state := range page.States {
+		fmt.Println(state.Name, "ticks next on a", state.Next.Weekday())
+	}
+	// Output: acme/weekly ticks next on a Monday
 }

@@ -1,94 +1,80 @@
 package schedules
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"time"
-
-	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/adapters/batch"
 )
 
-const (
-	recordVersion = 1
+const recordVersion = 1
 
-	// The first release kept one record for a schedule's name, whatever its queue.
-	// A schedule with no record of its own starts from that one. Another application
-	// may need it too, so it is not deleted then, but left to expire.
-	sharedRecordName = "state"
-	sharedRecordTTL  = 30 * 24 * time.Hour
+var (
+	errNewer   = errors.New("its record was written by a newer slmq; upgrade this one")
+	errDamaged = errors.New("its record cannot be read")
 )
 
-// record is what the store keeps of one schedule on one queue.
+// record is what the store keeps of one schedule.
 type record struct {
-	Format int       `json:"v"`
+	Format     int         `json:"v"`
+	Definition *definition `json:"definition,omitempty"` // a configured schedule has none
+
 	Spec   string    `json:"spec"`
-	After  time.Time `json:"after"` // ticks up to here are dealt with
-	Last   time.Time `json:"last,omitzero"`
-	TaskID string    `json:"task,omitempty"`
+	After  time.Time `json:"after"`        // ticks up to here are claimed or dealt with
+	Due    time.Time `json:"due,omitzero"` // no worker has anything to do before this
+	Paused bool      `json:"paused,omitempty"`
 	Claim  claim     `json:"claim,omitzero"`
 
-	version int64           // zero until the schedule has a record of its own
-	shared  adapters.Record // what this was read from in that case, if anything
+	Last time.Time `json:"last,omitzero"`
+	taskRef
+	RunUntil time.Time `json:"run_until,omitzero"` // until then, Scheduler.Run may yet push that task
+
+	Skipped time.Time `json:"skipped,omitzero"`
+	Error   string    `json:"error,omitempty"`
 }
 
-// claim is a worker's lease on pushing a tick, with the id that the task is to have.
+// definition is what was put.
+type definition struct {
+	Cron    string        `json:"cron,omitempty"`
+	Zone    string        `json:"zone,omitempty"`
+	Every   time.Duration `json:"every,omitempty"`
+	Overlap Overlap       `json:"overlap,omitempty"`
+	Queue   string        `json:"queue"`
+
+	// The task, as package plancodec writes it.
+	Envelope []byte          `json:"envelope"`
+	Plan     json.RawMessage `json:"plan,omitempty"`
+}
+
+// taskRef names a task. Its queue is not the schedule's if that has moved since, and the first release left it out.
+type taskRef struct {
+	TaskID    string `json:"task,omitempty"`
+	TaskQueue string `json:"task_queue,omitempty"`
+}
+
+// claim is a tick that is yet to be recorded as pushed. The first worker to try chooses the task's
+// id, and each that tries takes a lease.
 type claim struct {
-	Tick   time.Time `json:"tick"`
-	TaskID string    `json:"task"`
-	Until  time.Time `json:"until"`
+	Tick time.Time `json:"tick"`
+	taskRef
+	Until time.Time `json:"until,omitzero"` // the end of the lease
 }
 
-func (t *ticker) key() adapters.Key {
-	return adapters.Key{Part: "schedule:" + t.Name, Name: "queue:" + t.Queue}
-}
-
-// read also returns the time on the store's clock.
-func (t *ticker) read(ctx context.Context) (r record, now time.Time, err error) {
-	key := t.key()
-	records, now, err := t.store.Get(ctx, []adapters.Key{key, {Part: key.Part, Name: sharedRecordName}})
-	if err != nil {
-		return r, now, err
-	}
-	own, shared := records[0], records[1]
-	switch {
-	case own.Version != 0:
-		r, err = decode(own.Value)
-		r.version = own.Version
-	case shared.Version != 0:
-		r, err = decode(shared.Value)
-		r.shared = shared
-	}
-	return r, now, err
-}
+func (c claim) isLeased(now time.Time) bool { return c.Until.After(now) }
 
 func decode(value []byte) (record, error) {
 	var r record
-	if err := json.Unmarshal(value, &r); err != nil || r.Format != recordVersion {
-		return r, errors.New("its record was written by a newer slmq; upgrade this one")
+	err := json.Unmarshal(value, &r) // after a field of another type, it still reads the version
+	switch {
+	case r.Format > recordVersion:
+		return record{}, errNewer
+	case err != nil || r.Format != recordVersion:
+		return record{}, errDamaged
 	}
 	return r, nil
 }
 
-// write replaces the record that was read. If another worker has changed that
-// meanwhile it writes nothing, which is no error: the next step reads the change.
-func (t *ticker) write(ctx context.Context, r record) (written bool, err error) {
+func (r record) encode() []byte {
 	r.Format = recordVersion
-	value, err := json.Marshal(r)
-	if err != nil {
-		return false, err
-	}
-	key := t.key()
-	writes := []adapters.Write{{Name: key.Name, Expect: r.version, Value: value}}
-	if r.shared.Version != 0 {
-		writes = append(writes, adapters.Write{
-			Name: sharedRecordName, Expect: r.shared.Version, Value: r.shared.Value, TTL: sharedRecordTTL,
-		})
-	}
-	err = batch.First(t.store.Commit(ctx, []adapters.Txn{{Part: key.Part, Writes: writes}}))
-	if errors.Is(err, adapters.ErrConflict) {
-		return false, nil
-	}
-	return err == nil, err
+	value, _ := json.Marshal(r) // its plan is JSON, and its times are within centuries of now
+	return value
 }

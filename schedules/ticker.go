@@ -2,165 +2,116 @@ package schedules
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"slices"
 	"time"
 
-	"github.com/rs/xid"
-	"go.uber.org/zap"
-
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/support/backoff"
-	"github.com/slmq/go-slmq/internal/support/taskid"
-	"github.com/slmq/go-slmq/slmq"
 )
 
 const (
-	// stepTimeout bounds the time from reading a schedule to pushing its tick, and
-	// a tick's unique key outlasts the next tick by more than that.
-	stepTimeout = 30 * time.Second
-	keyMargin   = 5 * time.Minute
+	// tickBatch is the most stored schedules that one step ticks.
+	tickBatch = 500
 
-	// longestSleep lets a ticker notice that a clock has been set.
-	longestSleep = time.Minute
+	// indexSlack allows for an index's times being later than the records', by as long as a write took.
+	indexSlack = 100 * time.Millisecond
+
+	// yield is how long a worker leaves the due schedules to another that was quicker, so that many
+	// workers do not all read every batch.
+	yield = 200 * time.Millisecond
 )
 
-// ticker runs one schedule in one worker. The schedule's record says which tick comes
-// next. What makes a tick one task, however many workers push it, is a unique key
-// named after the tick or, if the task has a key of its own, an id that they agree on.
-type ticker struct {
-	Schedule
-	next   timetable
-	unique bool // the task has a key of its own
-	queue  slmq.Queue
-	store  adapters.Store
-	log    *zap.Logger
+// ticker pushes the ticks of some schedules.
+type ticker interface {
+	// step deals with some of what is due. It returns the time on the store's clock, and when to step again.
+	step(ctx context.Context) (now, next time.Time, err error)
 }
 
-func (t *ticker) run(ctx context.Context) {
-	var (
-		failures int
-		seen     string
-	)
-	for {
-		wait, err := t.step(ctx, &seen)
-		if ctx.Err() != nil {
-			return
+// configuredTicker ticks one configured schedule.
+type configuredTicker struct {
+	scheduler *Scheduler
+	plan      *plan
+}
+
+func (t configuredTicker) step(ctx context.Context) (now, next time.Time, err error) {
+	reading, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	e, clock, err := readConfigured(reading, t.plan)
+	now = clock.now()
+	switch {
+	case err != nil:
+		return now, now, err
+	case e.unreadable != nil:
+		return now, now, e.unreadable
+	case e.version == 0 || e.Spec != e.String():
+		// A new or changed schedule starts from now, so that it makes up no tick from before it existed.
+		if e.Spec != e.String() {
+			e.Spec, e.After = e.String(), now
 		}
-		if err == nil {
-			failures = 0
-		} else {
-			failures++
-			wait = backoff.Reconnect(failures)
-			if failures%20 == 1 {
-				t.log.Warn("cannot push the schedule's task; trying again", zap.Error(err))
+		e.reschedule()
+		_, _, err = save(reading, []*entry{e}, now)
+		return now, now, err
+	case e.Paused:
+		return now, e.tickAfter(now), nil
+	case e.Due.After(now):
+		return now, e.Due, nil
+	}
+	_, err = t.scheduler.tick(ctx, []*entry{e}, clock)
+	return now, now, err
+}
+
+// queueTicker ticks the stored schedules of one queue. It reads only those that are due, and the next one.
+type queueTicker struct {
+	scheduler *Scheduler
+	store     adapters.Store
+	queue     string
+
+	unreadable int // how many such records were last seen at the front of the index
+}
+
+func (t *queueTicker) step(ctx context.Context) (now, next time.Time, err error) {
+	reading, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, clock, err := get(reading, t.store, markerKey(t.queue))
+	if err != nil {
+		return now, now, err
+	}
+	entries, err := t.earliest(reading, indexSlack, tickBatch)
+	if err == nil && len(entries) == 0 {
+		entries, err = t.earliest(reading, forever, 1)
+	}
+	now = clock.now()
+	if err != nil || len(entries) == 0 {
+		return now, now.Add(forever), err
+	}
+	first := slices.MinFunc(entries, func(a, b *entry) int { return a.Due.Compare(b.Due) })
+	if first.Due.After(now) {
+		return now, first.Due, nil
+	}
+
+	got, err := t.scheduler.tick(ctx, slices.DeleteFunc(entries, func(e *entry) bool { return e.Due.After(now) }), clock)
+	if !got {
+		return now, now.Add(yield), err
+	}
+	return now, now, err
+}
+
+// earliest returns the first n readable schedules that are due within a time. The others
+// are left as they are, for a newer slmq or a person, so it has to read past them.
+func (t *queueTicker) earliest(ctx context.Context, within time.Duration, n int) ([]*entry, error) {
+	for limit := n + t.unreadable; ; limit *= 2 {
+		records, err := t.store.Due(ctx, dueIndex(t.queue), within, limit)
+		if err != nil {
+			return nil, err
+		}
+		var entries []*entry
+		for _, r := range records {
+			if e := storedEntry(t.store, r); e.unreadable == nil && e.Queue == t.queue && !e.Paused {
+				entries = append(entries, e)
 			}
 		}
-		if !backoff.Sleep(ctx, min(wait, longestSleep)) {
-			return
+		t.unreadable = len(records) - len(entries)
+		if len(entries) >= n || len(records) < limit {
+			return entries[:min(len(entries), n)], nil
 		}
 	}
-}
-
-// step pushes a tick if one is due, and returns how long to wait for the next
-// step. Seen remembers the task that another worker was last seen to push.
-func (t *ticker) step(ctx context.Context, seen *string) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	r, now, err := t.read(ctx)
-	if err != nil {
-		return 0, err
-	}
-	if r.version == 0 || r.Spec != t.String() {
-		return 0, t.adopt(ctx, r, now)
-	}
-	tick := t.upcoming(r, now)
-	switch {
-	case tick.IsZero():
-		return longestSleep, nil
-	case tick.After(now):
-		return tick.Sub(now), nil
-	case t.unique:
-		return t.pushUnderClaim(ctx, r, tick, now)
-	}
-	return t.pushUnderTickKey(ctx, r, tick, now, seen)
-}
-
-// adopt gives the schedule a record. A new or changed one starts from now, so that
-// it makes up no tick from before it existed.
-func (t *ticker) adopt(ctx context.Context, r record, now time.Time) error {
-	if r.Spec != t.String() {
-		r.Spec, r.After = t.String(), now
-	}
-	_, err := t.write(ctx, r)
-	return err
-}
-
-// upcoming returns the tick to push next: the latest that is due, or else the
-// first to come.
-func (t *ticker) upcoming(r record, now time.Time) time.Time {
-	tick := t.next(r.After)
-	if tick.IsZero() || tick.After(now) {
-		return tick
-	}
-	return t.next.latest(tick, now)
-}
-
-// pushUnderTickKey lets every worker push, and the tick's key turn away all but one.
-func (t *ticker) pushUnderTickKey(ctx context.Context, r record, tick, now time.Time, seen *string) (time.Duration, error) {
-	untilNext := max(t.next(tick).Sub(now), 0)
-	key := fmt.Sprintf("schedule %s at %d", t.Name, tick.UnixMilli())
-	id, err := t.queue.PushTask(ctx, t.task(tick).With(slmq.UniqueFor(key, untilNext+keyMargin)))
-	duplicate := errors.Is(err, slmq.ErrDuplicate)
-	switch {
-	case duplicate && id != *seen:
-		// That push may yet fail and free the key, so its worker gets time to
-		// record the tick itself.
-		*seen = id
-		return min(untilNext, stepTimeout), nil
-	case err != nil && !duplicate:
-		return 0, err
-	}
-	return 0, t.recordTick(ctx, r, tick, id)
-}
-
-// pushUnderClaim serves a task whose one unique key is its own. A worker claims the
-// tick in the record before it pushes. If it dies, another takes over the claim with
-// its id, so a task that did reach the queue is not added again.
-func (t *ticker) pushUnderClaim(ctx context.Context, r record, tick, now time.Time) (time.Duration, error) {
-	if !r.Claim.Tick.Equal(tick) {
-		r.Claim = claim{Tick: tick, TaskID: xid.New().String()}
-	}
-	if r.Claim.Until.After(now) {
-		return r.Claim.Until.Sub(now), nil
-	}
-	// The claim ends in time for another worker to push this tick before the next.
-	r.Claim.Until = now.Add(min(t.next(tick).Sub(now)/2, stepTimeout))
-	claimed, err := t.write(ctx, r)
-	if !claimed {
-		return 0, err
-	}
-
-	id, err := t.queue.PushTask(taskid.With(ctx, r.Claim.TaskID), t.task(tick))
-	if errors.Is(err, slmq.ErrDuplicate) {
-		t.log.Info("the tick adds no task, as another holds its unique key", zap.String("holder", id))
-	} else if err != nil {
-		return 0, err
-	}
-
-	r, _, err = t.read(ctx) // the claim has changed the record's version
-	if err != nil || !r.Claim.Tick.Equal(tick) {
-		return 0, err
-	}
-	return 0, t.recordTick(ctx, r, tick, id)
-}
-
-func (t *ticker) recordTick(ctx context.Context, r record, tick time.Time, id string) error {
-	r.After, r.Last, r.TaskID, r.Claim = tick, tick, id, claim{}
-	_, err := t.write(ctx, r)
-	return err
-}
-
-func (t *ticker) task(tick time.Time) slmq.Task {
-	return t.Task.With(slmq.InQueue(t.Queue), slmq.Metadata(tickKey, tick.Format(time.RFC3339Nano)))
 }

@@ -4,18 +4,25 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
 // timetable gives the first tick after a time, or the zero time if there is none.
 type timetable func(after time.Time) time.Time
 
-const shortestInterval = 100 * time.Millisecond
+const (
+	shortestInterval = 100 * time.Millisecond
+	longestInterval  = 100 * 365 * 24 * time.Hour
+	maxCron          = 1000 // bytes, of an expression and its zone
+)
 
 func (s Schedule) timetable() (timetable, error) {
 	switch {
 	case (s.Cron == "") == (s.Every == 0):
 		return nil, errors.New(`it needs either "cron" or "every"`)
+	case len(s.Cron)+len(s.Zone) > maxCron:
+		return nil, fmt.Errorf("its cron expression and its zone are over the limit of %d bytes", maxCron)
 	case s.Cron != "":
 		return cronTimetable(s.Cron, s.Zone)
 	case s.Zone != "":
@@ -28,6 +35,9 @@ func (s Schedule) timetable() (timetable, error) {
 func interval(d time.Duration) (timetable, error) {
 	if d < shortestInterval {
 		return nil, fmt.Errorf("the interval %v is shorter than %v", d, shortestInterval)
+	}
+	if d > longestInterval {
+		return nil, fmt.Errorf("the interval %v is longer than 100 years", d)
 	}
 	return func(after time.Time) time.Time {
 		return time.Unix(0, after.UnixNano()/int64(d)*int64(d)).Add(d).UTC()
@@ -43,7 +53,7 @@ func cronTimetable(expression, zoneName string) (timetable, error) {
 		return nil, fmt.Errorf("cron %q names a date that never comes", expression)
 	}
 
-	zone, err := time.LoadLocation(cmp.Or(ownZone, zoneName))
+	zone, err := loadZone(cmp.Or(ownZone, zoneName))
 	known := err == nil && zone != time.Local
 	switch {
 	case !known && ownZone != "":
@@ -57,6 +67,20 @@ func cronTimetable(expression, zoneName string) (timetable, error) {
 		return realTime(spec, zone), nil
 	}
 	return wallClock(spec, zone), nil
+}
+
+// zones has each zone that was loaded, by name, since loading one reads a file.
+var zones sync.Map
+
+func loadZone(name string) (*time.Location, error) {
+	if zone, ok := zones.Load(name); ok {
+		return zone.(*time.Location), nil
+	}
+	zone, err := time.LoadLocation(name)
+	if err == nil {
+		zones.Store(name, zone)
+	}
+	return zone, err
 }
 
 // realTime ticks whenever the wall clock shows a reading that the expression names:

@@ -15,6 +15,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/support/dag"
 	"github.com/slmq/go-slmq/internal/support/listen"
+	"github.com/slmq/go-slmq/internal/support/prepared"
 	"github.com/slmq/go-slmq/internal/text/codec"
 )
 
@@ -23,7 +24,6 @@ type composer struct {
 	pusher *Pusher
 	ctx    context.Context // of the Push events; nil if the task is only checked
 	home   *route          // the root's queue
-	id     string          // the root's; empty for a new one
 	size   int
 
 	dependencies int
@@ -31,6 +31,9 @@ type composer struct {
 }
 
 func (c *composer) root(task Task, queue string) (*route, adapters.Message, error) {
+	if p, ok := task.payload.(prepared.Task); ok {
+		return c.preparedRoot(p, task.options, queue)
+	}
 	r, s, err := c.settings(task, queue)
 	var m adapters.Message
 	if err == nil {
@@ -56,22 +59,15 @@ func (c *composer) compose(task Task, r *route, s *settings, depth int) (m adapt
 
 	m = s.message(task.job)
 	if depth == 1 {
-		m.ID, c.inherited = cmp.Or(c.id, xid.New().String()), inheritable(m.Metadata)
+		m.ID, c.inherited = xid.New().String(), inheritable(m.Metadata)
 	} else {
 		m.Metadata = inherit(m.Metadata, c.inherited)
 	}
 	if m.Payload, err = c.payload(task, r, s.planned() || depth > 1); err != nil {
 		return m, err
 	}
-	if c.ctx != nil && r.bus.Push.Heard() {
-		event := &events.Push{Task: r.describe(&m)}
-		if event.Metadata == nil {
-			event.Metadata = map[string]string{}
-		}
-		if err := listen.EmitOrFail(c.ctx, &r.bus.Push, event, c.pusher.config.Logger); err != nil {
-			return m, err
-		}
-		m.Metadata = event.Metadata
+	if err := c.emitPush(r, &m); err != nil {
+		return m, err
 	}
 	if err := cmp.Or(checkMetadata(m.Metadata), r.checkDebounce(s, depth), r.honours(s, &m)); err != nil {
 		return m, err
@@ -80,6 +76,22 @@ func (c *composer) compose(task Task, r *route, s *settings, depth int) (m adapt
 		m.Plan, err = c.plan(s, r.name, depth)
 	}
 	return m, err
+}
+
+// emitPush lets listeners refuse a task, or add to its metadata.
+func (c *composer) emitPush(r *route, m *adapters.Message) error {
+	if c.ctx == nil || !r.bus.Push.Heard() {
+		return nil
+	}
+	event := &events.Push{Task: r.describe(m)}
+	if event.Metadata == nil {
+		event.Metadata = map[string]string{}
+	}
+	if err := listen.EmitOrFail(c.ctx, &r.bus.Push, event, c.pusher.config.Logger); err != nil {
+		return err
+	}
+	m.Metadata = event.Metadata
+	return nil
 }
 
 // settings sums the options of a task, and finds its queue.

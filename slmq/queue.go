@@ -10,7 +10,6 @@ import (
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/support/nowait"
-	"github.com/slmq/go-slmq/internal/support/taskid"
 )
 
 // Queue is a handle on a named queue. An unknown name shows at the first use.
@@ -30,8 +29,7 @@ func (q Queue) Push(ctx context.Context, job string, payload any, options ...Opt
 
 // PushTask is [Queue.Push] for a task that is already made.
 func (q Queue) PushTask(ctx context.Context, task Task) (string, error) {
-	ctx, id := taskid.Take(ctx)
-	r, m, err := (&composer{pusher: q.pusher, ctx: ctx, id: id}).root(task, q.name)
+	r, m, err := (&composer{pusher: q.pusher, ctx: ctx}).root(task, q.name)
 	if err != nil {
 		return "", err
 	}
@@ -62,16 +60,6 @@ func (q Queue) PushTasks(ctx context.Context, tasks ...Task) ([]string, error) {
 func (q Queue) Check(task Task) error {
 	_, _, err := (&composer{pusher: q.pusher}).root(task, q.name)
 	return err
-}
-
-// UniqueKey returns the key that the task would hold, by its own options or its
-// job's, or "" if it has none. It fails as [Queue.Check] does.
-func (q Queue) UniqueKey(task Task) (string, error) {
-	_, m, err := (&composer{pusher: q.pusher}).root(task, q.name)
-	if err != nil || m.Plan == nil {
-		return "", err
-	}
-	return m.Plan.Unique, nil
 }
 
 func (p *Pusher) send(ctx context.Context, r *route, messages []adapters.Message) []error {

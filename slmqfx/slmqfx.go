@@ -1,7 +1,7 @@
 // Package slmqfx wires slmq into an fx application.
 //
-// [Module] provides a *slmq.Pusher, a *queuemanager.Manager and a
-// *jobmanager.Manager. The other options add to it, in any order and from any
+// [Module] provides a *slmq.Pusher, a *schedules.Scheduler, a *queuemanager.Manager
+// and a *jobmanager.Manager. The other options add to it, in any order and from any
 // module. It uses a *zap.Logger, a queuemanager.Config and an adapters.DoneLog if
 // the application provides them; without a Config it reads slmq.yaml and the
 // SLMQ_* variables.
@@ -29,7 +29,7 @@ import (
 
 // Module is slmq without any adapter, job or worker.
 var Module = fx.Module("slmq",
-	fx.Provide(newQueueManager, (*queuemanager.Manager).Pusher, newJobManager, newWorker),
+	fx.Provide(newQueueManager, (*queuemanager.Manager).Pusher, (*queuemanager.Manager).Schedules, newJobManager, newWorker),
 )
 
 type managerParams struct {

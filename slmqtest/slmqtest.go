@@ -23,6 +23,7 @@ import (
 	"github.com/slmq/go-slmq/internal/support/wiring"
 	"github.com/slmq/go-slmq/jobmanager"
 	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -33,6 +34,7 @@ type Harness struct {
 
 	options  queuemanager.Options
 	jobs     []slmq.Handler
+	manager  *queuemanager.Manager
 	recorder *recorder
 	pusher   *slmq.Pusher
 }
@@ -69,6 +71,7 @@ func App(t testing.TB, app ...fx.Option) *Harness {
 			return nil
 		}}),
 		fx.Decorate(h.record),
+		fx.Decorate(func(s *schedules.Scheduler, pusher *slmq.Pusher) *schedules.Scheduler { return s.WithPusher(pusher) }),
 		fx.Invoke(func(_ *slmq.Pusher, jobs *jobmanager.Manager) (err error) {
 			h.jobs, err = jobs.Build()
 			return err
@@ -91,6 +94,8 @@ func (h *Harness) isolate(config *queuemanager.Config, options *queuemanager.Opt
 		Defaults: local(config.Defaults),
 		Queues:   maps.Clone(config.Queues),
 		Jobs:     config.Jobs,
+
+		Schedules: config.Schedules,
 	}
 	for name, queue := range config.Queues {
 		config.Queues[name] = local(queue)
@@ -103,7 +108,7 @@ func (h *Harness) isolate(config *queuemanager.Config, options *queuemanager.Opt
 }
 
 func (h *Harness) record(manager *queuemanager.Manager) *slmq.Pusher {
-	h.recorder = &recorder{queues: manager, forward: true}
+	h.manager, h.recorder = manager, &recorder{queues: manager, forward: true}
 	h.pusher = h.newPusher(h.recorder, h.options.Strategies)
 	return h.pusher
 }
@@ -117,9 +122,6 @@ func (h *Harness) Pusher() *slmq.Pusher { return h.pusher }
 
 // Now returns the time on the queues' clock.
 func (h *Harness) Now() time.Time { return time.Now().Add(time.Duration(h.ahead.Load())) }
-
-// Advance moves the queues' clock on, so that delays and backoffs pass at once.
-func (h *Harness) Advance(d time.Duration) { h.ahead.Add(int64(d)) }
 
 func (h *Harness) check(err error) {
 	h.t.Helper()

@@ -93,8 +93,15 @@ func upward(parent, top address, watching bool) []adapters.Link {
 	return []adapters.Link{parent.link(on), top.link(toTop())}
 }
 
-// isWatched tells whether another row is told when this one is stuck. Its children must then tell it in turn.
+// TickKey is the metadata that has a schedule's tick, in every task of the tree that it pushed.
+const TickKey = "slmq.tick"
+
+// isWatched tells whether another row is told when this one is stuck, or a schedule may ask that.
+// Its children must then tell it in turn.
 func isWatched(row *adapters.Row) bool {
+	if row.Metadata[TickKey] != "" {
+		return true
+	}
 	return slices.ContainsFunc(row.Links, func(l adapters.Link) bool { return l.On[adapters.OnStuck] != 0 })
 }
 

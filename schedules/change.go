@@ -1,0 +1,183 @@
+package schedules
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rs/xid"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+// Remove deletes a stored schedule, or returns [slmq.ErrNotFound]. The tasks of its ticks stay.
+func (s *Scheduler) Remove(ctx context.Context, name string) error {
+	return named(name, s.withDirectory(ctx, func(ctx context.Context) error {
+		e, _, err := s.findStored(ctx, name)
+		switch {
+		case errors.Is(err, slmq.ErrNotFound) && s.configured[name] != nil:
+			return invalid("it comes from the configuration; remove it there, or pause it")
+		case err != nil:
+			return err
+		case errors.Is(e.unreadable, errNewer):
+			return e.unreadable
+		}
+		leaf, err := findLeaf(ctx, e.store, name)
+		if err != nil {
+			return err
+		}
+		// It expects no version, so that a schedule that ticks fast cannot outrun it.
+		writes := append(leaf.remove(name), adapters.Write{Name: e.key.Name, Expect: adapters.AnyVersion, Delete: true})
+		return commit(ctx, e.store, adapters.Txn{Part: storedPart, Writes: writes})
+	}))
+}
+
+// Pause stops the ticks of a schedule, stored or configured, on every worker.
+// Only a tick that a worker is pushing just then may still arrive.
+func (s *Scheduler) Pause(ctx context.Context, name string) error {
+	return s.update(ctx, name, func(_ context.Context, e *entry, _ time.Time) error {
+		e.Paused = true
+		return nil
+	})
+}
+
+// Resume undoes [Scheduler.Pause]. The ticks that were missed are not made up.
+func (s *Scheduler) Resume(ctx context.Context, name string) error {
+	return s.update(ctx, name, func(_ context.Context, e *entry, now time.Time) error {
+		if !e.Paused {
+			return nil
+		}
+		if !e.Claim.isLeased(now) {
+			e.Claim = claim{}
+		}
+		e.Paused = false
+		e.startFrom(now)
+		e.reschedule()
+		return nil
+	})
+}
+
+// Run pushes a schedule's task now, even if it is paused, and returns the task's id. That counts as its last
+// tick, and moves no other. If [OverlapSkip] or the task's own unique key would drop a tick, Run pushes
+// nothing, and returns [slmq.ErrDuplicate] with the id of the task that is in the way.
+func (s *Scheduler) Run(ctx context.Context, name string) (id string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+
+	// The task is recorded before its push, so that no tick overlaps it.
+	var before entry
+	var run claim
+	err = s.update(ctx, name, func(ctx context.Context, e *entry, now time.Time) error {
+		rows, err := s.readTasks(ctx, []*entry{e})
+		if err := cmp.Or(e.unusable, err); err != nil {
+			return err
+		}
+		if id = e.overlapped(rows, now); id != "" {
+			return fmt.Errorf("%w: it skips overlaps, and task %s has not ended", slmq.ErrDuplicate, id)
+		}
+		before, run = *e, claim{Tick: now, taskRef: taskRef{TaskID: xid.New().String(), TaskQueue: e.Queue}}
+		e.Last, e.taskRef, e.RunUntil = now, run.taskRef, now.Add(stepTimeout)
+		return nil
+	})
+	if err != nil {
+		return id, err
+	}
+
+	task, err := s.taskOf(&before, run, fmt.Sprintf("schedule %s run %s", name, run.TaskID), keyMargin)
+	if err == nil {
+		id, err = s.config.Pusher.Queue(before.Queue).PushTask(ctx, task)
+	}
+	if errors.Is(err, slmq.ErrUnreachable) {
+		return "", named(name, err) // the task may have arrived
+	}
+	// If this fails, RunUntil passes by itself.
+	_ = s.update(ctx, name, func(_ context.Context, e *entry, _ time.Time) error {
+		switch {
+		case e.taskRef != run.taskRef:
+		case err != nil:
+			e.Last, e.taskRef, e.RunUntil = before.Last, before.taskRef, before.RunUntil
+		default:
+			e.TaskID, e.RunUntil = id, time.Time{}
+		}
+		return nil
+	})
+	return id, named(name, err)
+}
+
+// update changes the record of a schedule, and starts again if someone else was quicker.
+func (s *Scheduler) update(ctx context.Context, name string, change func(context.Context, *entry, time.Time) error) error {
+	return named(name, s.untilCommitted(ctx, func(ctx context.Context) error {
+		e, clock, err := s.find(ctx, name)
+		if err != nil {
+			return err
+		}
+		if e.unreadable != nil {
+			return e.unreadable
+		}
+		if err := change(ctx, e, clock.now()); err != nil {
+			return err
+		}
+		txn := e.txn(clock.now())
+		if e.isStored() {
+			txn.Writes = append(txn.Writes, markChanged(e.Queue))
+		}
+		return commit(ctx, e.store, txn)
+	}))
+}
+
+// withDirectory is untilCommitted for a change that may write the directory.
+func (s *Scheduler) withDirectory(ctx context.Context, try func(context.Context) error) error {
+	select {
+	case s.writing <- struct{}{}:
+		defer func() { <-s.writing }()
+		return s.untilCommitted(ctx, try)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// untilCommitted repeats a change for as long as it conflicts with others, and then tells this process's workers.
+func (s *Scheduler) untilCommitted(ctx context.Context, try func(context.Context) error) error {
+	defer s.changes.notify()
+	curve := backoff.Curve{First: time.Millisecond, Max: 50 * time.Millisecond, Factor: 1.5}
+	for conflicts := 1; ; conflicts++ {
+		bounded, cancel := context.WithTimeout(ctx, callTimeout)
+		err := try(bounded)
+		cancel()
+		if !errors.Is(err, adapters.ErrConflict) {
+			return err
+		}
+		if !backoff.Sleep(ctx, curve.Delay(conflicts)) {
+			return ctx.Err()
+		}
+	}
+}
+
+// find returns the schedule of a name: the configured one, or else the stored one.
+func (s *Scheduler) find(ctx context.Context, name string) (*entry, clock, error) {
+	if p := s.configured[name]; p != nil {
+		return readConfigured(ctx, p)
+	}
+	return s.findStored(ctx, name)
+}
+
+func (s *Scheduler) findStored(ctx context.Context, name string) (*entry, clock, error) {
+	if err := checkName(name); err != nil {
+		return nil, clock{}, err
+	}
+	var failure error
+	for _, store := range s.config.Stores() {
+		entries, clock, err := readStored(ctx, store, name)
+		if err == nil && entries[0].version != 0 {
+			return entries[0], clock, nil
+		}
+		if !errors.Is(err, adapters.ErrNotFound) { // a database that nobody has made has no schedules
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return nil, clock{}, cmp.Or(failure, slmq.ErrNotFound)
+}
