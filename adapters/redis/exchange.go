@@ -84,35 +84,74 @@ type outcome struct {
 	adapters.Reply
 	next time.Duration // until a claim may find more
 	more string        // what the claim's own script has to tell
+
+	// filling means that it has claimed nothing, since more tasks are to move into key lines first.
+	filling bool
 }
 
-// exchange makes one exchange, which is one script unless it has limits in a Cluster.
-func (t *table) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (out outcome, err error) {
+// request is a claim as one script gets it.
+type request struct {
+	adapters.Claim
+	token   string
+	mayFill bool // it may answer with [outcome.filling]
+}
+
+// fillRounds is how many scripts one fair claim may take, each of which moves 2,000 tasks into key lines.
+const fillRounds = 10
+
+// exchange settles and claims. A fair claim first takes in a backlog, so that it sees the keys behind that.
+func (t *table) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (outcome, error) {
+	out, err := t.exchangeOnce(ctx, settles, request{Claim: claim, mayFill: true})
+	errs := out.Errors
+	for round := 2; err == nil && out.filling; round++ {
+		out, err = t.exchangeOnce(ctx, nil, request{Claim: claim, mayFill: round < fillRounds})
+	}
+	out.Errors = errs
+	return out, err
+}
+
+// exchangeOnce is one script, unless it has limits in a Cluster.
+func (t *table) exchangeOnce(ctx context.Context, settles []adapters.Settle, claim request) (out outcome, err error) {
 	if claim.Limits == nil && len(settles) > 0 && claim.Max <= 0 &&
 		!slices.ContainsFunc(settles, func(s adapters.Settle) bool { return s.Verb != adapters.Forget }) {
 		return outcome{}, nil
 	}
 	claim.Max = min(max(claim.Max, 0), chunkEntries)
-	token := string(make(packed.Writer, 0, tokenSize).Uint(rand.Uint32()).Uint(rand.Uint32()))
+	claim.token = string(make(packed.Writer, 0, tokenSize).Uint(rand.Uint32()).Uint(rand.Uint32()))
 	switch {
 	case claim.Limits == nil && (claim.Max == 0 || !t.hasLanes.Swap(false)):
-		out, err = t.runExchange(ctx, &t.broker.exchangePlain, token, settles, claim)
-		if out.more == "lanes" {
-			t.hasLanes.Store(true)
-			out.next = 0
-		}
+		out, err = t.exchangeWithoutLimits(ctx, settles, claim)
 	case t.broker.clustered:
-		out, err = t.exchangeInCluster(ctx, token, settles, claim)
+		out, err = t.exchangeInCluster(ctx, settles, claim)
 	default:
-		out, err = t.runExchange(ctx, &t.broker.exchangeLimited, token, settles, claim, t.slotArgs(settles, claim.Limits)...)
+		out, err = t.runExchange(ctx, &t.broker.exchangeLimited, settles, claim, t.slotArgs(settles, claim.Limits)...)
 	}
 	out.AtLimit = out.more == "limit"
 	return out, err
 }
 
+// exchangeWithoutLimits notes which script the next claim needs.
+func (t *table) exchangeWithoutLimits(ctx context.Context, settles []adapters.Settle, claim request) (outcome, error) {
+	script := &t.broker.exchangePlain
+	if claim.Max == 0 {
+		return t.runExchange(ctx, script, settles, claim)
+	}
+	if claim.Fair || t.hasKeyLines.Load() {
+		script = &t.broker.exchangeFair
+	}
+	out, err := t.runExchange(ctx, script, settles, claim)
+	t.hasKeyLines.Store(out.more == "turns")
+	if out.more == "lanes" {
+		t.hasLanes.Store(true)
+		out.next = 0
+	}
+	return out, err
+}
+
 // runExchange runs a script that starts with lua/exchange.lua.
-func (t *table) runExchange(ctx context.Context, s *script, token string, settles []adapters.Settle, claim adapters.Claim, more ...any) (outcome, error) {
-	header := append(make(packed.Writer, 0, 64), token...).Count(claim.Max).Duration(claim.Lease).Flag(claim.Wait > 0)
+func (t *table) runExchange(ctx context.Context, s *script, settles []adapters.Settle, claim request, more ...any) (outcome, error) {
+	header := append(make(packed.Writer, 0, 64), claim.token...).Count(claim.Max).Duration(claim.Lease)
+	header = header.Flag(claim.Wait > 0).Flag(claim.Fair).Flag(claim.mayFill)
 	if claim.Limits != nil {
 		header = header.Text(claim.Limits.Digest)
 	} else {
@@ -131,18 +170,19 @@ func (t *table) runExchange(ctx context.Context, s *script, token string, settle
 	fields := array(reply)
 	now := number(fields[1])
 	out := outcome{next: time.Duration(min(number(fields[2])-now, poll.Microseconds())) * time.Microsecond}
-	out.Paused, out.Errors = number(fields[3]) == 1, refusals(settles, array(fields[4]))
-	if len(fields) > 6 {
-		out.more = text(fields[6])
+	out.Paused, out.filling, out.Errors = number(fields[3]) == 1, number(fields[4]) == 1, refusals(settles, array(fields[5]))
+	if len(fields) > 7 {
+		out.more = text(fields[7])
 	}
-	out.Deliveries, err = readDeliveries(array(fields[5]), token, now, claim.Lease)
+	out.Deliveries, err = readDeliveries(array(fields[6]), claim.token, now, claim.Lease)
 
 	busy := t.broker.noteWrite(ctx, t.name, reply)
 	if claim.Max > 0 {
 		t.broker.outboxes.startWatching()
 	}
 	// A worker that has nothing else to do may as well see its signals arrive.
-	idle := len(out.Deliveries) == 0 && !slices.ContainsFunc(settles, func(s adapters.Settle) bool { return s.Verb == adapters.Renew })
+	idle := len(out.Deliveries) == 0 && !out.filling &&
+		!slices.ContainsFunc(settles, func(s adapters.Settle) bool { return s.Verb == adapters.Renew })
 	if t.broker.outboxes.flushAside(ctx, busy, idle) {
 		out.next = 0
 	}

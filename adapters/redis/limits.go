@@ -100,16 +100,16 @@ const sweepSize = 256
 
 // exchangeInCluster takes three scripts, since a job's limit counts the tasks of queues
 // in other slots: the queue offers tasks, the limits' slot decides, and the queue acts on that.
-func (t *table) exchangeInCluster(ctx context.Context, token string, settles []adapters.Settle, claim adapters.Claim) (outcome, error) {
+func (t *table) exchangeInCluster(ctx context.Context, settles []adapters.Settle, claim request) (outcome, error) {
 	b, wide := t.broker, claim
 	if claim.Max > 0 && t.sweeping.Swap(false) {
 		wide.Max = max(claim.Max, sweepSize)
 	}
-	offered, err := t.runExchange(ctx, &b.exchangeOffer, token, settles, wide, t.encodeLimits(claim.Limits))
+	offered, err := t.runExchange(ctx, &b.exchangeOffer, settles, wide, t.encodeLimits(claim.Limits))
 	if err != nil {
 		return outcome{}, err
 	}
-	header := append(packed.Writer(nil), token...).Count(claim.Max).Duration(claim.Lease)
+	header := append(packed.Writer(nil), claim.token...).Count(claim.Max).Duration(claim.Lease)
 	args := append(append(b.limitsScope().args(4+len(settles)), offered.more, []byte(header)), t.slotArgs(settles, claim.Limits)...)
 	decision, failure := b.run(ctx, &b.clusterAdmit, args)
 	if failure == nil && decision == nil {
@@ -123,18 +123,18 @@ func (t *table) exchangeInCluster(ctx context.Context, token string, settles []a
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	accepted, err := t.runExchange(ctx, &b.clusterAccept, token, nil, claim, offered.more, text(decision))
+	accepted, err := t.runExchange(ctx, &b.clusterAccept, nil, claim, offered.more, text(decision))
 	if failure != nil {
 		return outcome{}, failure
 	}
-	accepted.Errors = offered.Errors
+	accepted.Errors, accepted.filling = offered.Errors, offered.filling
 	t.noteSweep(claim, accepted)
 	return accepted, err
 }
 
 // noteSweep widens the next offer if this one was held back whole.
-func (t *table) noteSweep(claim adapters.Claim, out outcome) {
-	if claim.Max > 0 {
+func (t *table) noteSweep(claim request, out outcome) {
+	if claim.Max > 0 && !out.filling {
 		t.sweeping.Store(len(out.Deliveries) == 0 && out.next <= 0)
 	}
 }

@@ -29,12 +29,13 @@ const (
 // scripts are each made of the files that they use, since Redis runs every
 // definition in a script on every call.
 type scripts struct {
-	pushOne, push, insert, insertOutcomes, update, reserve, pause script
-	exchangePlain, exchangeLimited                                script
-	exchangeOffer, clusterAdmit, clusterAccept                    script
-	outboxRead, outboxDeliver, watch                              script
-	read, list, stats, values                                     script
-	get, commit, due, catalog                                     script
+	pushOne, push, insert, insertOutcomes, update, reserve script
+	pause, pauseKey                                        script
+	exchangePlain, exchangeFair, exchangeLimited           script
+	exchangeOffer, clusterAdmit, clusterAccept             script
+	outboxRead, outboxDeliver, watch                       script
+	read, list, stats, values                              script
+	get, commit, due, catalog                              script
 }
 
 func loadScripts() scripts {
@@ -45,6 +46,8 @@ func loadScripts() scripts {
 	exchange := func(claim string) script {
 		return newScript(always + reader + nest(moves+join("history", "timers", "settle", "claim", "exchange")+nest(claim)))
 	}
+	turns := join("key_lines", "turns", "deal")
+	lanes := turns + join("lanes")
 	gates := join("usage", "gates")
 	limiter := gates + join("slots", "limits")
 	return scripts{
@@ -55,12 +58,14 @@ func loadScripts() scripts {
 		update:         newScript(always + writer + join("settle", "update")),
 		reserve:        newScript(always + reader + join("reserve")),
 		pause:          newScript(always + join("queue", "pause")),
+		pauseKey:       newScript(always + join("queue", "pause_key")),
 
 		exchangePlain:   exchange(join("exchange_plain")),
-		exchangeLimited: exchange(join("lanes") + limiter + join("exchange_limited")),
-		exchangeOffer:   exchange(join("lanes") + gates + join("cluster_offer")),
+		exchangeFair:    exchange(turns + join("exchange_fair")),
+		exchangeLimited: exchange(lanes + limiter + join("exchange_limited")),
+		exchangeOffer:   exchange(lanes + gates + join("cluster_offer")),
 		clusterAdmit:    newScript(always + join("queue") + limiter + join("cluster_admit")),
-		clusterAccept:   exchange(join("lanes", "cluster_accept")),
+		clusterAccept:   exchange(lanes + join("cluster_accept")),
 
 		outboxRead:    newScript(always + join("queue", "outbox_read")),
 		outboxDeliver: newScript(always + writer + join("outbox_deliver")),

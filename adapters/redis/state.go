@@ -44,6 +44,7 @@ const (
 	listed
 	sorted
 	held
+	keyed
 	running
 	forwarded
 	buried
@@ -271,7 +272,7 @@ func (s *state) public(now int64) adapters.State {
 			return adapters.StateDelayed
 		}
 		return adapters.StateReady
-	case listed, sorted, held:
+	case listed, sorted, held, keyed:
 		return adapters.StateReady
 	case running:
 		return adapters.StateLeased

@@ -24,9 +24,10 @@ type table struct {
 	scope  scope
 	bounds []byte // of the history, as lua/history.lua reads them
 
-	rules    atomic.Pointer[encodedLimits]
-	hasLanes atomic.Bool // the last claim without limits met tasks that a limit had held back
-	sweeping atomic.Bool // in a Cluster, the last offer was held back whole
+	rules       atomic.Pointer[encodedLimits]
+	hasLanes    atomic.Bool // the last claim without limits met tasks that a limit had held back
+	hasKeyLines atomic.Bool // the last claim without limits left some
+	sweeping    atomic.Bool // in a Cluster, the last offer was held back whole
 }
 
 // Table implements [adapters.Store].
@@ -50,6 +51,15 @@ func (b *broker) writeArgs(in scope, n int) []any { return append(in.args(1+n), 
 // Pause implements [adapters.Table].
 func (t *table) Pause(ctx context.Context, paused bool) error {
 	_, err := t.broker.run(ctx, &t.broker.pause, append(t.scope.args(1), paused))
+	if err == nil {
+		t.broker.enlist(ctx, t.name)
+	}
+	return err
+}
+
+// PauseKey implements [adapters.Table].
+func (t *table) PauseKey(ctx context.Context, key string, length time.Duration) error {
+	_, err := t.broker.run(ctx, &t.broker.pauseKey, append(t.scope.args(2), key, length.Microseconds()))
 	if err == nil {
 		t.broker.enlist(ctx, t.name)
 	}
@@ -100,8 +110,4 @@ func weighGrowth(g *adapters.Growth) int {
 		return 0
 	}
 	return weighRows(g.Rows)
-}
-
-func (*table) PauseKey(context.Context, string, time.Duration) error {
-	return adapters.Unsupported("this store has no fair claims")
 }

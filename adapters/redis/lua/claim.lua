@@ -134,6 +134,16 @@ local function handOutFirst(q, ids, states, n, claim, reply)
   cutFront(q, LISTED, n)
 end
 
+-- claimInOrder hands out the first tasks of the line, and tells whether it stopped short of some.
+local function claimInOrder(q, claim, reply)
+  local ids, unfinished = candidates(q, claim, claim.max)
+  if ids[1] then
+    local states = statesOf(q, ids)
+    handOutFirst(q, ids, states, fitting(reply, states), claim, reply)
+  end
+  return unfinished
+end
+
 local function contentsOf(q, reply)
   local ids = reply.ids
   return {
@@ -142,10 +152,14 @@ local function contentsOf(q, reply)
   }
 end
 
--- readClaim reads a claim's header, and its profiles from a text of their own.
+-- readClaim reads a claim's header, and its profiles from a text of their own. A claim that may fill
+-- takes no task while more wait to move into key lines, since another script follows.
 local function readClaim(header, profiles)
-  local token, max, length, waits, digest = unpackFrom('>c8I4dBI4c0', header)
-  local claim, at = {token = token, max = max, lease = length, waits = waits == 1, digest = digest}, 1
+  local token, max, length, waits, fair, mayFill, digest = unpackFrom('>c8I4dBBBI4c0', header)
+  local claim = {
+    token = token, max = max, lease = length, waits = waits == 1, fair = fair == 1, mayFill = mayFill == 1, digest = digest,
+  }
+  local at = 1
   while at <= #profiles do
     local profile
     profile, at = unpackFrom('>I4c0', profiles, at)

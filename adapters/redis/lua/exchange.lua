@@ -23,6 +23,6 @@ local claiming = claim.max > 0 and not own.meta.paused
 local function conclude(again, more)
   local meta = own.meta
   meta.idle = meta.idle or claim.waits and not reply.ids[1] or nil
-  again = math.min(again, meta.due or NEVER, meta.expiry or NEVER)
-  return {finish(), now, again, meta.paused and 1 or 0, refused, contentsOf(own, reply), more}
+  again = math.min(claim.backlog and now or again, meta.due or NEVER, meta.expiry or NEVER, claiming and meta.resumes or NEVER)
+  return {finish(), now, again, meta.paused and 1 or 0, claim.filling and 1 or 0, refused, contentsOf(own, reply), more}
 end

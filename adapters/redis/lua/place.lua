@@ -63,6 +63,8 @@ local function count(q, batch, n)
     add(q.meta, 'bytes', n * weight(batch))
   elseif batch.place == SORTED then
     add(q.meta, 'sorted', n)
+  elseif batch.place == KEYED then
+    add(q.meta, 'keyed', n)
   end
   if status and batch.place ~= LISTED then
     local field = status .. '\n' .. batch.profile
@@ -199,7 +201,7 @@ local function enter(q, batch)
   end
 
   local status = statusOf(batch)
-  if status and status ~= 'running' and (batch.stored or q.noted[status] ~= batch.page) then
+  if status and status ~= 'running' and place ~= KEYED and (batch.stored or q.noted[status] ~= batch.page) then
     notePages(q, batch, status)
   end
   count(q, batch, #ids)

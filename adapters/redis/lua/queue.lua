@@ -25,7 +25,11 @@ local function newQueue(base, record)
     -- line, history, awaited  how many tasks each of these lists has
     -- lineGaps, ...           how many of its entries are of tasks that have left it
     -- rank, profile           those of the tasks in the list "line"
-    -- sorted                  how many waiting tasks are not in that list
+    -- sorted, keyed           how many waiting tasks are in the sorted set "sorted", and in key lines
+    -- keyLines                how many key lines there are
+    -- tickets, keySorted      how many tickets those have, and how many of these are in their sorted sets
+    -- turn                    the last turn that a key line was given
+    -- pausedUntil, resumes    when the last pause of a key ends; no line in "pausedlines" resumes before this
     -- bytes                   the size of the history
     -- due, expiry, opens      no delay or lease ends, and no lane opens, before this
     -- historyAt, awaitedAt    when the first task of that list ended

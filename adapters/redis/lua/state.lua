@@ -4,12 +4,12 @@
 
 -- The places where a task can be.
 local DORMANT, BLOCKED, IN_GROUP, DELAYED = 1, 2, 3, 4
-local LISTED, SORTED, HELD = 5, 6, 7 -- it is ready: in the list "line", in "sorted", or in a lane
-local RUNNING, FORWARDED, BURIED = 8, 9, 10
-local RAN, KEPT, AWAITED, HISTORY = 11, 12, 13, 14 -- from KEPT on it has finished, and from AWAITED on retired
+local LISTED, SORTED, HELD, KEYED = 5, 6, 7, 8 -- it is ready: in the list "line", in "sorted", in a lane, or in a key line
+local RUNNING, FORWARDED, BURIED = 9, 10, 11
+local RAN, KEPT, AWAITED, HISTORY = 12, 13, 14, 15 -- from KEPT on it has finished, and from AWAITED on retired
 
 local STATUSES = {
-  false, 'pending', 'pending', 'pending', 'waiting', 'waiting', 'waiting', 'running', false, 'failed',
+  false, 'pending', 'pending', 'pending', 'waiting', 'waiting', 'waiting', 'waiting', 'running', false, 'failed',
   'success', 'finished', 'finished', 'finished',
 }
 

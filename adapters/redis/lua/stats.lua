@@ -1,7 +1,7 @@
 -- Returns whether the queue is paused, how long the longest-waiting task has been due,
 -- whether the outbox has entries, and pairs of a status with a profile and a count.
 
-local MAX_RANKS, MAX_LANES = 2000, 1000 -- that the search for the oldest task looks at
+local MAX_RANKS, MAX_LANES = 2000, 1000 -- that the search for the oldest task looks at; and as many key lines
 
 local q = openOwn()
 local meta, counts, oldest = q.meta, call('HGETALL', q.base .. 'counts'), now
@@ -51,6 +51,27 @@ searchTickets(q.base .. 'sorted', meta.sorted and MAX_RANKS or 0)
 local lanes = meta.opens and call('ZRANGE', q.base .. 'lanes', '0', MAX_LANES - 1) or {}
 for _, lane in ipairs(lanes) do
   searchTickets(q.base .. 'lane:' .. lane, math.floor(MAX_RANKS / #lanes))
+end
+
+-- searchKeyLine looks for a task among the first tickets of a part of a key line, of which some may be gaps.
+local function searchKeyLine(tickets)
+  local ids = {}
+  for i, ticket in ipairs(tickets) do
+    ids[i] = ticket:sub(21)
+  end
+  for _, batch in ipairs(ids[1] and load(q, ids) or ids) do
+    if batch.place == KEYED then
+      oldest = math.min(oldest, math.max(batch.due, (unpackFrom('>d', tickets[batch.first], 5))))
+      return
+    end
+  end
+end
+
+local keyLines = meta.keyed and call('SRANDMEMBER', q.base .. 'keylines', MAX_LANES) or {}
+for _, name in ipairs(keyLines) do
+  local last = meta.tickets > meta.keyed and math.ceil(CHUNK / #keyLines) or 0
+  searchKeyLine(call('LRANGE', q.base .. 'keyline:' .. name, '0', last))
+  searchKeyLine(meta.keySorted and call('ZRANGE', q.base .. 'keysorted:' .. name, '0', last) or {})
 end
 
 return {meta.paused and 1 or 0, now - oldest, meta.outbox and 1 or 0, counts}
