@@ -74,6 +74,9 @@ type ProcessQueue struct {
 type ProcessIdle struct {
 	Worker
 	Queue string
+
+	// RunBatches, if a listener sets it, ends the wait of the queue's batches that are not full.
+	RunBatches bool
 }
 
 // ProcessJob is emitted before a task runs.
@@ -81,6 +84,10 @@ type ProcessJob struct {
 	Worker
 	Task
 	Waited time.Duration // since the task fell due; zero if the broker cannot tell
+
+	// InBatch means that the task shares one call of its job with others. What is put around
+	// Execute is then open for all of them at once, and its context goes to the task's entry.
+	InBatch bool
 
 	// Execute runs the job. A listener may replace it with a function that calls
 	// the old one, to put a span or a transaction around it.

@@ -31,12 +31,21 @@ func New() *Manager { return &Manager{} }
 // Register adds a job under its definition's name and aliases. It refuses a name
 // that is taken.
 func Register[P any, J slmq.Job[P]](m *Manager, definition slmq.Definition[P], factory func() (J, error)) error {
+	return register(m, definition, factory, func(job J) slmq.Handler { return slmq.Handle[P](definition, job) })
+}
+
+// RegisterBatch is [Register] for a job that takes its tasks in batches.
+func RegisterBatch[P any, J slmq.BatchJob[P]](m *Manager, definition slmq.Definition[P], factory func() (J, error)) error {
+	return register(m, definition, factory, func(job J) slmq.Handler { return slmq.HandleBatch[P](definition, job) })
+}
+
+func register[J any](m *Manager, definition slmq.Declaration, factory func() (J, error), handle func(J) slmq.Handler) error {
 	return m.add(entry{definition, sync.OnceValues(func() (slmq.Handler, error) {
 		job, err := factory()
 		if err != nil {
 			return slmq.Handler{}, fmt.Errorf("building job %q: %w", definition.Name(), err)
 		}
-		return slmq.Handle[P](definition, job), nil
+		return handle(job), nil
 	})})
 }
 

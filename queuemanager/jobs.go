@@ -23,6 +23,13 @@ type JobConfig struct {
 	Priority *int          `yaml:"priority"`
 	Profile  string        `yaml:"profile"`
 	Limit    *LimitConfig  `yaml:"limit"`
+	Batch    BatchConfig   `yaml:"batch"`
+}
+
+// BatchConfig is the settings of a [slmq.BatchJob].
+type BatchConfig struct {
+	Size int            `yaml:"size,positive"`
+	Wait *time.Duration `yaml:"wait"`
 }
 
 // LimitConfig is a [slmq.Limit] as a file spells it.
@@ -68,6 +75,10 @@ func (j JobConfig) options() (options []slmq.Option, err error) {
 	add(j.Timeout != 0, slmq.Timeout(j.Timeout))
 	add(j.Backoff != 0, slmq.Backoff(j.Backoff))
 	add(j.Profile != "", slmq.Profile(j.Profile))
+	add(j.Batch.Size != 0, slmq.BatchSize(j.Batch.Size))
+	if j.Batch.Wait != nil {
+		options = append(options, slmq.BatchWait(*j.Batch.Wait))
+	}
 	if j.Priority != nil {
 		options = append(options, slmq.Priority(*j.Priority))
 	}

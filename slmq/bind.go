@@ -56,6 +56,9 @@ func (h Handler) names(s *settings) ([]string, error) {
 	if h.name == anyJob {
 		return []string{""}, s.err
 	}
+	if s.hasBatch() && h.batch == nil {
+		s.check(errNoBatchJob)
+	}
 	return append(s.aliases, h.name), cmp.Or(checkName("job name", h.name), s.err)
 }
 
@@ -82,6 +85,9 @@ func (p *Pusher) bindJob(r *route, handler Handler, s *settings) *worker.Job {
 		}
 		ctx = context.WithValue(ctx, runKey{}, &Run{run: run, job: job, pusher: p, route: r})
 		return handler.execute(ctx, payload, r.codec)
+	}
+	if handler.batch != nil {
+		job.Batch = p.bindBatch(r, job, handler.batch, s)
 	}
 	return job
 }

@@ -104,8 +104,8 @@ func (c *composer) settings(task Task, queue string) (*route, *settings, error) 
 		name, task.aliases, task.defaults = job.name, job.aliases, job.options
 	}
 	s := resolve(task.options)
-	if s.backoffFunc != nil || s.limit != nil || s.aliases != nil {
-		return nil, nil, adapters.Unsupported("BackoffFunc, Limit and Aliases belong on the job's definition, not on a task")
+	if s.backoffFunc != nil || s.limit != nil || s.aliases != nil || s.hasBatch() {
+		return nil, nil, adapters.Unsupported("BackoffFunc, Limit, Aliases, BatchSize and BatchWait belong on the job's definition, not on a task")
 	}
 	if s.queue == "" {
 		s.add(task.defaults)

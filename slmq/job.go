@@ -81,11 +81,12 @@ func (d Definition[P]) Task(payload P, options ...Option) Task {
 type Handler struct {
 	declaration
 	execute func(ctx context.Context, data []byte, c adapters.Codec) error
+	batch   *batchHandler // nil for a plain job
 }
 
 // Handle pairs a job with its definition.
 func Handle[P any](definition Definition[P], job Job[P]) Handler {
-	return Handler{definition.declaration, func(ctx context.Context, data []byte, c adapters.Codec) error {
+	return Handler{declaration: definition.declaration, execute: func(ctx context.Context, data []byte, c adapters.Codec) error {
 		payload, err := decode[P](data, c)
 		if err != nil {
 			return Bury(err)

@@ -52,8 +52,10 @@ type settings struct {
 	after      []string
 	graph      bool // the task has no job
 
-	aliases []string
-	limit   *Limit
+	aliases   []string
+	limit     *Limit
+	batchSize int
+	batchWait *time.Duration
 }
 
 // resolve sums layers of options, the weakest first.

@@ -70,7 +70,7 @@ func (p *Pusher) send(ctx context.Context, r *route, messages []adapters.Message
 		return r.Driver.Send(ctx, messages) // jobs run in the caller's time, and may push in turn
 	}
 	errs := r.sendShared(ctx, messages)
-	if r.Offline == nil || Current(ctx) != nil {
+	if r.Offline == nil || ctx.Value(runKey{}) != nil {
 		return errs
 	}
 	var left []error

@@ -29,7 +29,8 @@ type Run struct {
 
 type runKey struct{}
 
-// Current returns the run of a job's context, or nil outside a job.
+// Current returns the run of a job's context, or nil outside a job. In a [BatchJob], only
+// each [Entry.Context] has one.
 func Current(ctx context.Context) *Run {
 	run, _ := ctx.Value(runKey{}).(*Run)
 	return run

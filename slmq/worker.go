@@ -108,10 +108,17 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 	}
 	// A rate counts a start when the task is claimed, so tasks that then waited for a
 	// slot could start together in any number.
-	if queue.Prefetch > 0 && r.hasRate(config.Jobs) {
+	queue.HasRate = r.hasRate(config.Jobs)
+	if queue.Prefetch > 0 && queue.HasRate {
 		queue.Prefetch = 0
 		config.Logger.Warn("prefetch is off, because the queue or one of the worker's jobs has a rate limit",
 			zap.String("queue", r.name))
+	}
+	for name, s := range r.jobSettings(config.Jobs) {
+		if s.batchWait != nil && *s.batchWait > 0 && r.ratesJob(s) {
+			config.Logger.Warn("the job's batches do not wait to fill, because it or the queue has a rate limit",
+				zap.String("queue", r.name), zap.String("job", name))
+		}
 	}
 	queue.Limits, err = r.workerLimits(config.Jobs)
 	return queue, err

@@ -33,11 +33,20 @@ func construct[T any](constructor any) fx.Option {
 // slmq.Job[P]. It runs only in an application that has a worker or the offline
 // adapter, and it may depend on the pusher.
 func Job[P any](definition slmq.Definition[P], factory any) fx.Option {
+	return provideJob(definition, factory, func(job slmq.Job[P]) slmq.Handler { return slmq.Handle(definition, job) })
+}
+
+// BatchJob is [Job] for a factory whose result implements slmq.BatchJob[P].
+func BatchJob[P any](definition slmq.Definition[P], factory any) fx.Option {
+	return provideJob(definition, factory, func(job slmq.BatchJob[P]) slmq.Handler { return slmq.HandleBatch(definition, job) })
+}
+
+func provideJob[J any](definition slmq.Declaration, factory any, handle func(J) slmq.Handler) fx.Option {
 	// In a module of its own, the job does not clash with others of its type.
 	return fx.Module("slmq job "+definition.Name(),
-		contribute[slmq.Declaration](definition),
-		fx.Provide(fx.Private, fx.Annotate(factory, fx.As(new(slmq.Job[P])))),
-		fx.Provide(fx.Annotate(func(job slmq.Job[P]) slmq.Handler { return slmq.Handle(definition, job) }, fx.ResultTags(group))),
+		contribute(definition),
+		fx.Provide(fx.Private, fx.Annotate(factory, fx.As(new(J)))),
+		fx.Provide(fx.Annotate(handle, fx.ResultTags(group))),
 	)
 }
 

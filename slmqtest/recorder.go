@@ -2,6 +2,7 @@ package slmqtest
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -54,7 +55,11 @@ func (t *tap) Send(ctx context.Context, messages []adapters.Message) (errs []err
 	t.recorder.mu.Lock()
 	defer t.recorder.mu.Unlock()
 	for i, m := range messages {
-		if batch.At(errs, i) == nil {
+		err := batch.At(errs, i)
+		if replaced, ok := errors.AsType[*adapters.ReplacedError](err); ok {
+			m.ID, err = replaced.ID, nil
+		}
+		if err == nil {
 			t.recorder.pushed = append(t.recorder.pushed, adapters.Node{Queue: t.queue, Message: m})
 		}
 	}

@@ -43,7 +43,8 @@ func (tx *Tx) Commit() {
 	tx.ended = true
 	for _, send := range tx.sends {
 		for _, err := range send() {
-			if err != nil && !errors.Is(err, slmq.ErrDuplicate) {
+			_, replaced := errors.AsType[*adapters.ReplacedError](err)
+			if err != nil && !replaced && !errors.Is(err, slmq.ErrDuplicate) {
 				tx.h.t.Errorf("slmqtest: commit: %v", err)
 			}
 		}

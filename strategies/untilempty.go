@@ -11,11 +11,13 @@ import (
 
 // UntilEmpty ("until-empty") stops the worker when nothing that it could
 // take is waiting, or running on any worker. Tasks that are delayed or backing
-// off do not keep it; the closing report counts them.
+// off do not keep it; the closing report counts them. A batch that is not full runs
+// as soon as its queue is empty.
 func UntilEmpty() events.Strategy {
 	return events.NewStrategy("until-empty", func(bus *events.Bus) {
 		w := &emptiness{queues: bus.Queues}
 		bus.Bootstrap.On(func(ctx context.Context, e *events.Bootstrap) { go w.watch(ctx, e.Worker) })
+		bus.ProcessIdle.On(func(_ context.Context, e *events.ProcessIdle) { e.RunBatches = true })
 		bus.JobProcessed.On(func(context.Context, *events.JobProcessed) { w.processed.Add(1) })
 		bus.ProcessState.On(func(_ context.Context, e *events.ProcessState) {
 			if left := w.left.Load(); left != nil {

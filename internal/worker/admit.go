@@ -9,12 +9,23 @@ import (
 	"github.com/slmq/go-slmq/adapters/batch"
 )
 
-// admit enters the tasks of a claim in the lease table, and passes them to the slots.
-// A lease counts from the sending of the claim, since the broker may have granted
-// it at any time after that.
-func (l *loop) admit(deliveries []*adapters.Delivery, sent time.Time) {
+// admit passes the tasks of a claim for at most so many to the slots.
+func (l *loop) admit(reply adapters.Reply, most int, sent time.Time) {
+	runs := l.enter(reply.Deliveries, sent)
+	if l.batcher != nil {
+		got := len(reply.Deliveries)
+		runs = l.batcher.place(runs, claimResult{full: got == most, empty: got == 0, stopped: reply.Paused || reply.AtLimit})
+	}
+	for _, run := range runs {
+		l.work <- work{run: run}
+	}
+}
+
+// enter enters tasks in the lease table, and returns those that may start. A lease counts from the
+// sending of the claim, since the broker may have granted it at any time after that.
+func (l *loop) enter(deliveries []*adapters.Delivery, sent time.Time) []*Run {
 	if len(deliveries) == 0 {
-		return
+		return nil
 	}
 	runs, now := make([]*Run, len(deliveries)), time.Now()
 	for i, d := range deliveries {
@@ -25,9 +36,7 @@ func (l *loop) admit(deliveries []*adapters.Delivery, sent time.Time) {
 		l.refresh(runs)
 	}
 	l.leases.open(runs)
-	for _, run := range l.quarantine(runs) {
-		l.runs <- run
-	}
+	return l.quarantine(runs)
 }
 
 // refresh renews leases that may be old already, before their jobs start.

@@ -3,7 +3,8 @@
 // Each queue has a loop of its own. Its fetcher settles what has ended and
 // claims as many, in one exchange; a pool of goroutines runs the jobs; and a
 // table of leases ties the two together. While the fetcher waits for work, a
-// settler sends outcomes in its place, and a heartbeat asks for renewals.
+// settler sends outcomes in its place, and a heartbeat asks for renewals. The
+// tasks of batch jobs pass through a batcher on their way to the pool.
 package worker
 
 import (
@@ -33,6 +34,7 @@ type Queue struct {
 	Lease       time.Duration
 	Profiles    []string
 	Limits      *adapters.Limits // nil for none
+	HasRate     bool             // one of the limits is a rate
 	Fair        bool
 	Strategies  []events.Strategy
 	Jobs        Jobs
@@ -61,4 +63,25 @@ type Job struct {
 	RetryFor time.Duration // if set, it takes the place of Attempts
 	Timeout  time.Duration
 	Backoff  func(attempt int) time.Duration
+
+	// Batch is set if the job can also take many tasks in one call.
+	Batch *Batch
+}
+
+// Batch is how a job takes many tasks in one call.
+type Batch struct {
+	Size int
+	Wait time.Duration // for more tasks, from the claim of the first
+
+	Read    func(run *Run, payload []byte) (Entry, error)
+	Execute func(ctx context.Context, entries []Entry) error
+}
+
+// Entry is a task with its payload decoded, as a batch job gets it.
+type Entry interface {
+	// Begin gives the entry its task's context.
+	Begin(ctx context.Context)
+
+	// Err returns the error that the job has given this entry alone, if any.
+	Err() error
 }

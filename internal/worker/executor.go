@@ -25,11 +25,15 @@ var (
 // execute is one slot. It keeps its goroutine, and so its grown stack, from one
 // task to the next, unless a job gets stuck on it.
 func (l *loop) execute() {
-	for run := range l.runs {
-		job, unrun := l.triage(run)
+	for next := range l.work {
+		if next.batch != nil {
+			l.runBatch(next.batch)
+			continue
+		}
+		job, unrun := l.triage(next.run)
 		if job == nil {
-			l.leases.end(run, unrun)
-		} else if !l.process(run, job) {
+			l.leases.end(next.run, unrun)
+		} else if !l.process(next.run, job) {
 			return
 		}
 	}
@@ -37,18 +41,9 @@ func (l *loop) execute() {
 
 // process runs a task, and tells whether this goroutine still has its slot.
 func (l *loop) process(run *Run, job *Job) bool {
-	execute := func(ctx context.Context) error { return run.call(ctx, job) }
-	if l.bus.ProcessJob.Heard() {
-		event := &events.ProcessJob{Worker: l.worker, Task: run.describe(), Waited: run.Waited, Execute: execute}
-		panicked := listen.EmitOrFail(run.ctx, &l.bus.ProcessJob, event, l.worker.log)
-		if event.HandBack || run.ctx.Err() != nil {
-			l.leases.end(run, run.handBack(0))
-			return true
-		}
-		execute = event.Execute
-		if panicked != nil {
-			execute = func(context.Context) error { return panicked }
-		}
+	execute := l.wrap(run, false, func(ctx context.Context) error { return run.call(ctx, job) })
+	if execute == nil {
+		return true
 	}
 
 	run.started = time.Now()
@@ -62,6 +57,26 @@ func (l *loop) process(run *Run, job *Job) bool {
 		defer time.AfterFunc(timeout+StuckTimeout, func() { l.abandon(run, fmt.Errorf("%w; %w", context.Cause(ctx), errStuck)) }).Stop()
 	}
 	return l.conclude(run, run.guard(ctx, execute))
+}
+
+// wrap emits ProcessJob, and returns what the listeners have made of execute. It returns nil if
+// it has handed the task back.
+func (l *loop) wrap(run *Run, inBatch bool, execute func(context.Context) error) func(context.Context) error {
+	if !l.bus.ProcessJob.Heard() {
+		return execute
+	}
+	event := &events.ProcessJob{Worker: l.worker, Task: run.describe(), Waited: run.Waited, InBatch: inBatch, Execute: execute}
+	panicked := listen.EmitOrFail(run.ctx, &l.bus.ProcessJob, event, l.worker.log)
+	switch {
+	case event.HandBack || run.ctx.Err() != nil:
+		l.leases.end(run, run.handBack(0))
+		return nil
+	case panicked != nil:
+		return func(context.Context) error { return panicked }
+	case event.Execute == nil:
+		return func(context.Context) error { return errors.New("a listener has set Execute to nil") }
+	}
+	return event.Execute
 }
 
 // TimeLimit returns the timeout of the run, or zero.
@@ -127,9 +142,14 @@ func (l *loop) abandon(run *Run, reason error) {
 // conclude reports a run's outcome, and tells whether it was the first to.
 func (l *loop) conclude(run *Run, err error) bool {
 	job := run.job.Swap(nil)
-	if job == nil {
-		return false
+	if job != nil {
+		l.report(run, job, err)
 	}
+	return job != nil
+}
+
+// report tells the listeners and the lease table how a job has ended.
+func (l *loop) report(run *Run, job *Job, err error) {
 	var completed bool
 	if run.IsCompleting() {
 		completed, err = l.checkCompletion(run, err)
@@ -152,7 +172,6 @@ func (l *loop) conclude(run *Run, err error) bool {
 		l.bus.JobProcessed.Emit(l.worker.over, event, l.worker.onPanic)
 	}
 	l.leases.end(run, outcome)
-	return true
 }
 
 func (r *Run) describe() events.Task {

@@ -29,24 +29,24 @@ func (l *loop) fetch() {
 	var silence time.Duration // how long waiting claims have found nothing, with no task in hand
 	var cost time.Duration    // of the last exchange, if it got all the tasks that it asked for
 	for l.awaitRoom(cost) {
-		claim := adapters.Claim{Max: l.announce(l.leases.roomInRequests(), err), Profiles: l.Profiles, Lease: l.Lease}
+		claim := adapters.Claim{Max: l.announce(l.claimSize(), err), Profiles: l.Profiles, Lease: l.Lease}
 		if claim.Max <= 0 || l.worker.stopping.reached() {
 			l.whileBlocked(func() { backoff.Sleep(l.worker.stopping, heldOff) })
 			continue
 		}
 
-		var deliveries []*adapters.Delivery
+		var reply adapters.Reply
 		sent, busy := time.Now(), l.leases.size() > 0
-		if l.idle.Load() {
+		if l.idle.Load() && !l.draining {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
-			l.whileBlocked(func() { deliveries, err = l.exchange(nil, claim) })
+			l.whileBlocked(func() { reply, err = l.exchange(nil, claim) })
 		} else {
-			deliveries, err = l.exchange(l.leases.take(l.leases.requestSize), claim)
+			reply, err = l.exchange(l.leases.take(l.leases.requestSize), claim)
 		}
-		if cost = 0; len(deliveries) == claim.Max && claim.Wait == 0 {
+		if cost = 0; len(reply.Deliveries) == claim.Max && claim.Wait == 0 {
 			cost = time.Since(sent)
 		}
-		idle := err == nil && len(deliveries) == 0
+		idle := err == nil && len(reply.Deliveries) == 0
 		l.idle.Store(idle)
 		if idle && claim.Wait > 0 && !busy {
 			silence += time.Since(sent)
@@ -56,16 +56,30 @@ func (l *loop) fetch() {
 		// Where a claim is a poll, only a long one asks all of the broker's servers.
 		// It must begin after the last job has ended, which may have pushed more.
 		l.drained.Store(idle && silence >= l.can.LongPoll)
-		l.admit(deliveries, sent)
+		l.admit(reply, claim.Max, sent)
 
 		switch {
 		case err != nil:
 			l.whileBlocked(func() { l.outage.backOff(l.worker.stopping) })
 		case idle && l.bus.ProcessIdle.Heard():
-			l.whileBlocked(func() {
-				l.bus.ProcessIdle.Emit(l.worker.stopping, &events.ProcessIdle{Worker: l.worker, Queue: l.Name}, l.worker.onPanic)
-			})
+			l.whileBlocked(l.announceIdle)
 		}
+	}
+}
+
+func (l *loop) claimSize() int {
+	room := l.leases.roomInRequests()
+	if l.batcher != nil {
+		return l.batcher.claimSize(room)
+	}
+	return room
+}
+
+func (l *loop) announceIdle() {
+	event := &events.ProcessIdle{Worker: l.worker, Queue: l.Name}
+	l.bus.ProcessIdle.Emit(l.worker.stopping, event, l.worker.onPanic)
+	if event.RunBatches && l.batcher != nil {
+		l.batcher.closeAll()
 	}
 }
 

@@ -41,6 +41,9 @@ func (l *loop) lose(run *Run, reason error) {
 	if !l.leases.lose(run) {
 		return
 	}
+	if l.batcher != nil {
+		l.batcher.drop(run, reason)
+	}
 	if errors.Is(reason, adapters.ErrCancelled) {
 		run.Logger().Info("task cancelled")
 	} else {

@@ -15,6 +15,7 @@ import (
 // broker has confirmed the outcome.
 type leaseTable struct {
 	capacity    int
+	maxHeld     int // bounds the outcomes that the broker has not taken
 	requestSize int // tasks are best claimed and settled in multiples of this
 
 	// Each of these wakes one goroutine.
@@ -25,6 +26,8 @@ type leaseTable struct {
 	mu             sync.Mutex
 	held           []*Run
 	running        int    // of the held, those that have not ended
+	busy           int    // slots: one for each of those, or for each closed batch of them
+	settled        int    // leases that have left the table
 	unsent         []*Run // those with something to tell the broker
 	fetcherBlocked bool   // the fetcher will not be taking them soon
 	sentRequests   bool   // full requests have been sent since the last review
@@ -36,6 +39,7 @@ type lease struct {
 	index   int // in held
 	renewed time.Time
 	queued  bool // among the unsent, or in a call
+	batched bool // it has no slot of its own
 	lost    bool
 	ended   bool
 	outcome adapters.Settle
@@ -65,8 +69,11 @@ func (s signal) receive(ctx context.Context) bool {
 	}
 }
 
-func newLeaseTable(capacity, requestSize int) *leaseTable {
-	return &leaseTable{capacity: capacity, requestSize: requestSize, freed: make(signal, 1), urgent: make(signal, 1), opened: make(signal, 1)}
+func newLeaseTable(capacity, maxHeld, requestSize int) *leaseTable {
+	return &leaseTable{
+		capacity: capacity, maxHeld: maxHeld, requestSize: requestSize,
+		freed: make(signal, 1), urgent: make(signal, 1), opened: make(signal, 1),
+	}
 }
 
 // open enters new leases.
@@ -78,7 +85,38 @@ func (t *leaseTable) open(runs []*Run) {
 		t.held = append(t.held, run)
 	}
 	t.running += len(runs)
+	t.busy += len(runs)
 	t.opened.send()
+}
+
+// shareSlot frees the slot of a run that joins a batch.
+func (t *leaseTable) shareSlot(run *Run) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	run.batched = true
+	t.busy--
+}
+
+// takeSlot counts a slot for a batch, even if none is free.
+func (t *leaseTable) takeSlot() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.busy++
+}
+
+// freeSlot frees the slot of a batch.
+func (t *leaseTable) freeSlot() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.busy--
+	t.freed.send()
+}
+
+// freeSlots is negative if the loop holds more than it has slots for.
+func (t *leaseTable) freeSlots() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.capacity - t.busy
 }
 
 // end frees a run's slot and queues its outcome.
@@ -89,7 +127,10 @@ func (t *leaseTable) end(run *Run, outcome adapters.Settle) {
 	run.ended, run.outcome = true, outcome
 	t.running--
 	t.queueSettle(run)
-	t.freed.send()
+	if !run.batched {
+		t.busy--
+		t.freed.send()
+	}
 	t.notify()
 }
 
@@ -178,6 +219,7 @@ func (t *leaseTable) remove(run *Run) {
 	t.held[run.index] = t.held[last]
 	t.held[run.index].index = run.index
 	t.held[last], t.held = nil, t.held[:last]
+	t.settled++
 }
 
 // review queues the renewals that are due and the outcomes that failed to arrive,
@@ -217,7 +259,7 @@ func (r *Run) overdue(now time.Time) bool {
 func (t *leaseTable) room() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return min(t.capacity-t.running, 2*t.capacity-len(t.held))
+	return min(t.capacity-t.busy, t.maxHeld-len(t.held))
 }
 
 func (t *leaseTable) awaitRoom(ctx context.Context) {
@@ -256,6 +298,12 @@ func (t *leaseTable) size() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.held)
+}
+
+func (t *leaseTable) counts() (held, settled int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.held), t.settled
 }
 
 func (t *leaseTable) unended() (runs []*Run) {

@@ -24,9 +24,10 @@ type loop struct {
 	bus    *events.Bus
 	log    *zap.Logger
 
-	leases *leaseTable
-	runs   chan *Run // claimed and not yet started
-	outage *outage
+	leases  *leaseTable
+	work    chan work // claimed and not yet started
+	batcher *batcher  // nil if no job takes batches
+	outage  *outage
 
 	checked stage // the broker has been checked, or has failed to answer
 	calls   stage // ends the calls to the broker
@@ -35,23 +36,38 @@ type loop struct {
 	drained atomic.Bool // and so the queue has nothing to take
 	yield   atomic.Bool // a task was left for another framework
 	unknown warnings
+
+	draining bool // see [Drain]
+}
+
+// work is what takes one slot: a task or a batch.
+type work struct {
+	run   *Run
+	batch *taskBatch
 }
 
 func newLoop(w *Worker, queue Queue, bus *events.Bus) *loop {
 	log := w.log.With(zap.String("queue", queue.Name))
 	capacity := queue.Concurrency + queue.Prefetch
-	return &loop{
+	largestBatch, inOpenBatches := batchCapacity(queue.Jobs)
+	maxHeld := 2*capacity*max(largestBatch, 1) + inOpenBatches
+	l := &loop{
 		Queue:   queue,
 		worker:  w,
 		can:     queue.Driver.Capabilities(),
 		bus:     bus,
 		log:     log,
-		leases:  newLeaseTable(capacity, requestSizeFor(capacity, queue.Driver.Capabilities())),
-		runs:    make(chan *Run, capacity),
+		leases:  newLeaseTable(capacity, maxHeld, requestSizeFor(capacity, queue.Driver.Capabilities())),
+		work:    make(chan work, capacity),
 		outage:  &outage{log: log},
 		checked: newStage(w.stopping),
 		calls:   newStage(w.over),
 	}
+	if largestBatch > 0 {
+		// Every job's batch may close while the slots are full and a claim is on its way.
+		l.batcher, l.work = &batcher{loop: l}, make(chan work, 2*capacity+len(queue.Jobs))
+	}
+	return l
 }
 
 func (l *loop) run() {
@@ -69,10 +85,11 @@ func (l *loop) run() {
 	l.fetch()
 
 	l.leases.setFetcherBlocked(true)
-	close(l.runs)
-	for run := range l.runs {
-		l.leases.end(run, run.handBack(0))
+	if l.batcher != nil {
+		l.batcher.closeAll()
 	}
+	close(l.work)
+	l.execute() // with the worker stopping, it hands back all that is left
 	l.leases.await(l.calls, func() bool { return len(l.leases.held) == 0 })
 	l.calls.reach()
 	background.Wait()

@@ -28,7 +28,7 @@ func (l *loop) settle() {
 }
 
 // exchange makes one call to the broker, and enters its answers in the lease table.
-func (l *loop) exchange(pending []pendingSettle, claim adapters.Claim) ([]*adapters.Delivery, error) {
+func (l *loop) exchange(pending []pendingSettle, claim adapters.Claim) (adapters.Reply, error) {
 	settles := make([]adapters.Settle, len(pending))
 	for i, p := range pending {
 		settles[i] = p.Settle
@@ -54,7 +54,7 @@ func (l *loop) exchange(pending []pendingSettle, claim adapters.Claim) ([]*adapt
 			l.refused(p, adapters.ErrLeaseLost)
 		}
 	}
-	return reply.Deliveries, err
+	return reply, err
 }
 
 // call puts a deadline on an exchange. If that fails, so does each settle.

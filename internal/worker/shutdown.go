@@ -82,6 +82,7 @@ func (w *Worker) cancelJobsAfter(grace, timeout time.Duration) {
 }
 
 func (w *Worker) cancelJobs(timeout time.Duration) {
+	time.AfterFunc(timeout, w.abandoning.reach)
 	for _, l := range w.loops {
 		for _, run := range l.leases.unended() {
 			l.cancel(run, errShutdown, timeout)

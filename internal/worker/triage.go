@@ -34,14 +34,23 @@ func (l *loop) triage(run *Run) (*Job, adapters.Settle) {
 		return nil, run.settle(adapters.Leave)
 	case job == nil:
 		return l.leaveToAnother(run, "this worker has no such job")
-	case run.Tracked && !l.can.Tracking:
-		return l.leaveToAnother(run, `the task is kept in a store, and this worker's queue has no "store"`)
-	case run.Blob != "" && run.Load == nil:
-		return l.leaveToAnother(run, `the payload is offloaded, and this worker's queue has no "offload"`)
+	case l.lacks(run) != "":
+		return l.leaveToAnother(run, l.lacks(run))
 	case run.Tally.Lost >= lostToBury:
 		return burialJob(fmt.Errorf("lost its lease %d times: the job may be crashing or freezing its worker", run.Tally.Lost)), adapters.Settle{}
 	}
 	return job, adapters.Settle{}
+}
+
+// lacks says what the queue's configuration lacks to run a task, if anything.
+func (l *loop) lacks(run *Run) string {
+	switch {
+	case run.Tracked && !l.can.Tracking:
+		return `the task is kept in a store, and this worker's queue has no "store"`
+	case run.Blob != "" && run.Load == nil:
+		return `the payload is offloaded, and this worker's queue has no "offload"`
+	}
+	return ""
 }
 
 // leaveToAnother puts a task back for a newer or better configured worker.

@@ -33,6 +33,7 @@ type Worker struct {
 	// The stages of a worker's end, in order.
 	stopping    stage // no more fetching
 	interrupted stage // the grace period runs
+	abandoning  stage // jobs that were cancelled and have not returned are given up on
 	over        stage // the brokers are given up on
 	done        chan struct{}
 
@@ -63,7 +64,8 @@ func (s stage) reached() bool { return s.Err() != nil }
 func New(config Config) *Worker {
 	w := &Worker{grace: config.Grace, log: config.Logger, onPanic: listen.LogPanics(config.Logger), done: make(chan struct{})}
 	w.over = newStage(context.Background())
-	w.interrupted = newStage(w.over)
+	w.abandoning = newStage(w.over)
+	w.interrupted = newStage(w.abandoning)
 	w.stopping = newStage(w.interrupted)
 
 	scopes := make([]listen.Scope, len(config.Queues))
