@@ -105,7 +105,7 @@ func (p *Pusher) route(name string) (*route, error) {
 // sendTimeout bounds a write, on top of what its size allows for.
 const sendTimeout = 15 * time.Second
 
-// writeWithoutWaiting keeps one task whose unique key is in doubt from holding up the others.
+// writeWithoutWaiting keeps one task whose unique key or group an open transaction has taken from holding up the others.
 func (r *route) writeWithoutWaiting(ctx context.Context, messages []adapters.Message) []error {
 	return r.write(nowait.With(ctx), messages)
 }

@@ -94,7 +94,7 @@ func (r *route) sendShared(ctx context.Context, messages []adapters.Message) []e
 		return batch.Fail(len(messages), err)
 	}
 	writer := r.writer
-	if slices.ContainsFunc(messages, func(m adapters.Message) bool { return m.Plan != nil }) {
+	if slices.ContainsFunc(messages, func(m adapters.Message) bool { return m.Plan != nil || m.Group != "" }) {
 		writer = r.planWriter
 	}
 	errs := r.resendAlone(ctx, messages, writer.Do(ctx, messages))

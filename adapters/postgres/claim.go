@@ -20,7 +20,7 @@ import (
 type receipt struct {
 	seq, token int64
 	due        instant
-	plain      bool         // it is tied to no other task and to no key, and is not awaited
+	plain      bool         // it is tied to no other task, key or group, and is not awaited
 	slot       *limits.Task // set if the task has a slot under a limit
 
 	// Its job has begun to complete it in a transaction, and that is known to have committed.
@@ -71,20 +71,23 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	var u *upkeep
 	var fronts cursor
 	var search int64
+	var dealt []int64
+	var again *int64
 	var seen bool
 	err = t.broker.transactOn(ctx, t.broker.pool, func(s *session) {
 		reply = adapters.Reply{}
 		t.settleAll(s, settles, c, &reply)
 		from := plan.from
-		if from.places == nil {
+		if !from.isSet() {
 			u, from.profiles = t.upkeep(s, true, plan.most), profilesOf(c)
 		}
 		if c.Limits != nil {
 			return
 		}
 		token := newToken()
-		s.scan("api_claim", args{t.name, int32(min(c.Max, math.MaxInt32)), token, micros(c.Lease), from.profiles, from.places},
-			&fronts.profiles, &fronts.places, &reply.Paused, &search, &seen)
+		most := int32(min(c.Max, math.MaxInt32))
+		s.scan("api_claim", args{t.name, most, token, micros(c.Lease), c.Fair, from.profiles, from.places, from.turn},
+			&fronts.profiles, &fronts.places, &fronts.turn, &reply.Paused, &search, &seen, &dealt, &again)
 		s.commitAndContinue()
 		t.fetch(s, token, c, &reply)
 	})
@@ -99,6 +102,10 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	if seen {
 		next = min(next, lockedRetry)
 	}
+	if again != nil {
+		next = min(next, duration(*again))
+	}
+	sortAsDealt(reply.Deliveries, dealt)
 	if limited || reply.Paused { // tasks come back from their lanes to their old places
 		fronts = cursor{}
 	}
@@ -109,7 +116,8 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 
 // mayAffectClaim tells whether a settle may put a task in line.
 func mayAffectClaim(s adapters.Settle) bool {
-	return s.Verb != adapters.Renew && (s.Verb != adapters.Done || s.Growth != nil || s.Delivery.Tree != "")
+	d := s.Delivery
+	return s.Verb != adapters.Renew && (s.Verb != adapters.Done || s.Growth != nil || d.Tree != "" || d.Group != "")
 }
 
 // settleOnly returns nil, or an error for each settle.
@@ -133,15 +141,19 @@ func (t *table) settleAndTrim(ctx context.Context, settles []adapters.Settle, c 
 	return reply, err
 }
 
-// cursor is the fronts of a line, as claim.sql has them. Without places, a claim has to search.
+// cursor is the fronts of a line, as claim.sql has them, or else a turn among its key lines, as fair.sql has it.
 type cursor struct {
 	profiles []string
 	places   []int64
+	turn     []int64
 }
+
+// isSet tells whether a claim can do without a search.
+func (c cursor) isSet() bool { return c.places != nil || c.turn != nil }
 
 // advance moves each front to the last of some tasks of its profile.
 func (c cursor) advance(deliveries []*adapters.Delivery) {
-	for i, profile := range c.profiles {
+	for i, profile := range c.profiles[:len(c.places)/3] {
 		for _, d := range slices.Backward(deliveries) {
 			if r := receiptOf(d); d.Profile == profile {
 				copy(c.places[3*i:], []int64{-int64(d.Priority), r.due, r.seq})
@@ -175,7 +187,8 @@ func (t *table) fetch(s *session, token int64, c adapters.Claim, reply *adapters
 		)
 		_, err := pgx.ForEachRow(rows, []any{
 			&seq, &state.Due, &waited, &state.Priority, &state.Profile, &recovered, &state.Awaited,
-			&attempts, &lost, (*int64)(&state.Unknown), &lastError, &plain, &b.id, &b.header, &b.payload,
+			&attempts, &lost, (*int64)(&state.Unknown), (*int64)(&state.Retrying), &lastError, &plain,
+			&b.id, &b.header, &b.payload,
 		}, func() error {
 			r := &receipt{seq: seq, token: token, due: state.Due, plain: plain}
 			d := &adapters.Delivery{Recovered: recovered, Lease: c.Lease, Waited: duration(waited), Receipt: r}

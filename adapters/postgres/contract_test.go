@@ -46,8 +46,14 @@ func runDriverContract(t *testing.T, server *testserver.Server) {
 
 func TestStoreContract(t *testing.T) {
 	t.Parallel()
-	url := newURL(testserver.Postgres(t, roomy))
-	adaptertest.RunStore(t, func(t *testing.T) adapters.Store { return connect(t, url).(adapters.Store) })
+	server := testserver.Postgres(t, roomy)
+	shared := newURL(server)
+	adaptertest.RunStore(t, func(t *testing.T) adapters.Store {
+		if strings.Contains(t.Name(), "Limit") { // as in runDriverContract
+			return connect(t, newURL(server)).(adapters.Store)
+		}
+		return connect(t, shared).(adapters.Store)
+	})
 }
 
 // writeRaw adds a task whose stored body is then replaced.

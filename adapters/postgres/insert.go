@@ -27,7 +27,9 @@ const (
 type newRows struct {
 	states                   []taskState
 	lasts                    []int32
-	ids, keys                []string
+	ids, keys, groups        []string // the last two, like the next two, may lack empty entries at the end
+	debounces                []string
+	maxDelays                []int64
 	lanes, headers, payloads [][]byte
 	texts                    []byte // the memory of lanes and headers
 	last                     *adapters.Row
@@ -35,11 +37,20 @@ type newRows struct {
 }
 
 func (n *newRows) add(r *adapters.Row) {
+	if r.Debounce != "" {
+		n.debounces = setAt(n.debounces, len(n.ids), r.Debounce)
+		n.maxDelays = setAt(n.maxDelays, len(n.ids), micros(r.MaxDelay))
+		r = new(*r)
+		r.Debounce = "" // it is no part of the state
+	}
 	if n.last == nil || !n.last.SharesState(r) {
 		n.states, n.lasts = append(n.states, stateOf(r)), append(n.lasts, 0)
 	}
 	if r.KeepsKey() {
-		n.keys = append(append(n.keys, make([]string, len(n.ids)-len(n.keys))...), r.Unique)
+		n.keys = setAt(n.keys, len(n.ids), r.Unique)
+	}
+	if r.GroupKey != "" {
+		n.groups = setAt(n.groups, len(n.ids), r.GroupKey)
 	}
 	start := len(n.texts)
 	n.texts = envelope.AppendHeader(n.texts, r.Message)
@@ -48,6 +59,11 @@ func (n *newRows) add(r *adapters.Row) {
 	n.ids, n.lanes = append(n.ids, r.ID), append(n.lanes, n.texts[start+len(header):])
 	n.headers, n.payloads = append(n.headers, header), append(n.payloads, r.Payload)
 	n.lasts[len(n.lasts)-1], n.last, n.bytes = int32(len(n.ids)), r, n.bytes+len(header)+len(r.Payload)
+}
+
+// setAt extends a list with zeros up to an index, and puts a value there.
+func setAt[T any](list []T, i int, value T) []T {
+	return append(append(list, make([]T, i-len(list))...), value)
 }
 
 func (n *newRows) MarshalJSON() ([]byte, error) {
@@ -59,7 +75,7 @@ func (n *newRows) MarshalJSON() ([]byte, error) {
 		return converted
 	}
 	return json.Marshal(map[string]any{
-		"states": n.states, "lasts": n.lasts, "ids": n.ids, "unique_keys": n.keys,
+		"states": n.states, "lasts": n.lasts, "ids": n.ids, "unique_keys": n.keys, "groups": n.groups,
 		"lanes": hex(n.lanes), "headers": hex(n.headers), "payloads": hex(n.payloads),
 	})
 }
@@ -111,7 +127,7 @@ type insertCall struct {
 	firsts  []int // the position of its first row, from 1
 	guards  []guard
 
-	// No two guards of a call may be about one id or one record.
+	// No two guards or debounced rows of a call may be about one id, and no two guards about one record.
 	guardedIDs, records map[string]bool
 }
 
@@ -129,11 +145,11 @@ func (c *insertCall) addInsertion(queue string, entry int, in *adapters.Insertio
 	if first.UniqueFor > 0 || !first.HasEnded() {
 		g.Key = first.Unique
 	}
+	if first.Debounce != "" {
+		c.guardedIDs[first.ID] = true
+	}
 	if g.First == g.Last && g.Key == "" && in.Record == nil {
 		return // a lone row that the table has is left out as it is written
-	}
-	if c.guards == nil {
-		c.guardedIDs, c.records = map[string]bool{}, map[string]bool{}
 	}
 	if in.Record != nil {
 		g.Record = new(recordWriteOf(g.First, adapters.QueuePart+queue, in.Record))
@@ -150,7 +166,7 @@ func (t *table) planInsert(insertions []adapters.Insertion, entries []int, errs 
 			continue
 		}
 		if len(calls) == 0 || !calls[len(calls)-1].hasRoomFor(in) {
-			calls = append(calls, new(insertCall))
+			calls = append(calls, &insertCall{guardedIDs: map[string]bool{}, records: map[string]bool{}})
 		}
 		calls[len(calls)-1].addInsertion(t.name, entry, in)
 	}
@@ -162,7 +178,9 @@ func checkRows(rows []adapters.Row) error {
 	size := 0
 	for i := range rows {
 		r := &rows[i]
-		if err := cmp.Or(checkText("id", r.ID), checkText("profile", r.Profile), checkText("unique key", r.Unique)); err != nil {
+		err := cmp.Or(checkText("id", r.ID), checkText("profile", r.Profile), checkText("unique key", r.Unique),
+			checkText("group", r.GroupKey), checkText("debounce key", r.Debounce))
+		if err != nil {
 			return err
 		}
 		size += len(r.Payload)
@@ -191,7 +209,10 @@ func (c *insertCall) function(queue string, mayWait bool) (string, args) {
 	if c.guards != nil {
 		guards = toJSON(c.guards)
 	}
-	return "api_insert", args{queue, guards, mayWait, toJSON(c.states), c.lasts, c.ids, c.lanes, c.keys, c.headers, c.payloads}
+	return "api_insert", args{
+		queue, guards, mayWait, toJSON(c.states), c.lasts, c.ids, c.lanes, c.keys, c.headers, c.payloads,
+		c.groups, c.debounces, c.maxDelays,
+	}
 }
 
 // readRefusals enters the result of api_insert in errs.
@@ -210,6 +231,8 @@ func (c *insertCall) readRefusals(result []byte, insertions []adapters.Insertion
 			errs[entry] = adapters.ErrConflict
 		case "duplicate":
 			errs[entry] = &adapters.DuplicateError{Key: insertions[entry].Rows[0].Unique, ID: r.Holder}
+		case "replaced":
+			errs[entry] = &adapters.ReplacedError{ID: r.Holder}
 		case "busy":
 			errs[entry] = nowait.ErrWouldWait
 		}
@@ -225,7 +248,7 @@ func allEntries(n int) []int {
 	return entries
 }
 
-// Insert implements [adapters.Table]. It holds no connection while it waits for a unique key.
+// Insert implements [adapters.Table]. It holds no connection while it waits for a unique key or a group.
 func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) []error {
 	errs, entries := make([]error, len(insertions)), allEntries(len(insertions))
 	for tries := 1; len(entries) > 0; tries++ {
@@ -255,6 +278,7 @@ func (t *table) insert(ctx context.Context, insertions []adapters.Insertion, ent
 	var trim *upkeep
 	err := t.broker.transactOn(ctx, from, func(s *session) {
 		for i, c := range calls {
+			s.impatient = s.impatient || c.groups != nil
 			function, arguments := c.function(t.name, false)
 			s.scan(function, arguments, &results[i])
 		}
@@ -263,6 +287,9 @@ func (t *table) insert(ctx context.Context, insertions []adapters.Insertion, ent
 			trim = t.trimIfDue(s)
 		}
 	})
+	if sqlState(err) == lockNotAvailable {
+		err = nowait.ErrWouldWait
+	}
 	if err == nil {
 		t.pace.trimmed(trim)
 		t.broker.sweeper.arm()

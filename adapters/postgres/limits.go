@@ -26,6 +26,7 @@ type limitedClaim struct {
 	locked bool // there were some, but others had locked them
 
 	tokens []int64
+	dealt  []int64                // the tasks that a fair claim has started, in order
 	slots  map[int64]*limits.Task // by the task's number
 }
 
@@ -47,6 +48,7 @@ func (t *table) claimUnderLimits(ctx context.Context, claim adapters.Claim, repl
 	if err != nil {
 		return 0, err
 	}
+	sortAsDealt(got.Deliveries, c.dealt)
 	for _, d := range got.Deliveries {
 		r := receiptOf(d)
 		r.slot = c.slots[r.seq]
@@ -57,10 +59,11 @@ func (t *table) claimUnderLimits(ctx context.Context, claim adapters.Claim, repl
 }
 
 func (c *limitedClaim) run(reply *adapters.Reply) (again instant) {
-	var locked bool
+	var locked, hasKeyLines bool
 	var opens, reopened instant
 	var digest string
-	c.scan("api_begin_limited", args{c.queue, len(c.claim.Limits.Jobs) > 0}, &locked, &c.now, &reply.Paused, &opens, &digest, &reopened)
+	c.scan("api_begin_limited", args{c.queue, len(c.claim.Limits.Jobs) > 0},
+		&locked, &c.now, &reply.Paused, &opens, &digest, &reopened, &hasKeyLines)
 	var running []limits.Task
 	var task limits.Task
 	var lane []byte
@@ -87,12 +90,27 @@ func (c *limitedClaim) run(reply *adapters.Reply) (again instant) {
 	if opens <= c.now {
 		c.openLanes(&opens)
 	}
-	until, atLimit := c.limiter.Claim(c.claim.Max, c.candidates, c.apply)
+	claim := c.claimInOrder
+	if c.claim.Fair || hasKeyLines {
+		claim = c.claimInTurn
+	}
+	until, atLimit := claim()
 	c.saveUsage()
 	if reply.AtLimit = atLimit; c.locked {
 		again = min(again, c.now+micros(lockedRetry))
 	}
-	return min(again, opens, cmp.Or(instantOf(until), never))
+	return min(again, opens, until)
+}
+
+// claimInOrder goes down the line. It returns when it is worth claiming again, and whether the whole queue is at its limit.
+func (c *limitedClaim) claimInOrder() (again instant, atLimit bool) {
+	next := func(n int) []limits.Task { return c.candidates("api_candidates", n) }
+	until, atLimit := c.limiter.Claim(c.claim.Max, next, func(verdicts []limits.Verdict) {
+		if _, held := c.start(verdicts); len(held.seqs) > 0 {
+			c.do("api_hold", args{c.queue, held.seqs, held.lanes, held.untils, c.claim.Limits.Digest})
+		}
+	})
+	return cmp.Or(instantOf(until), never), atLimit
 }
 
 // openLanes puts tasks back in line from a chunk of the lanes whose time has come, as far as
@@ -116,12 +134,13 @@ func (c *limitedClaim) openLanes(next *instant) {
 	c.scan("api_next_opening", args{c.queue}, next)
 }
 
-func (c *limitedClaim) candidates(n int) []limits.Task {
+// candidates has a function lock and return up to n tasks.
+func (c *limitedClaim) candidates(function string, n int) []limits.Task {
 	c.seqs, c.tasks = nil, nil
 	var seq int64
 	var profile string
 	var lane []byte
-	c.each("api_candidates", args{c.queue, profilesOf(c.claim), int32(n)}, []any{&seq, &profile, &lane}, func() {
+	c.each(function, args{c.queue, profilesOf(c.claim), int32(n)}, []any{&seq, &profile, &lane}, func() {
 		c.seqs, c.tasks = append(c.seqs, seq), append(c.tasks, limits.Task{Queue: c.queue, Profile: profile, Lane: string(lane)})
 	})
 	c.flush()
@@ -131,10 +150,15 @@ func (c *limitedClaim) candidates(n int) []limits.Task {
 	return c.tasks
 }
 
-// apply leases the candidates that may run, and moves those that were refused into their lanes.
-func (c *limitedClaim) apply(verdicts []limits.Verdict) {
-	var started, withSlots, held, untils []int64
-	var lanes [][]byte
+// refused is candidates that have no room, each with a lane that is to be closed until a time.
+type refused struct {
+	seqs, untils []int64
+	lanes        [][]byte
+}
+
+// start leases the candidates that may run, and returns those and the ones to hold back.
+func (c *limitedClaim) start(verdicts []limits.Verdict) (started []int64, held refused) {
+	var withSlots []int64
 	for i, v := range verdicts {
 		seq := c.seqs[i]
 		if v.Starts {
@@ -144,7 +168,8 @@ func (c *limitedClaim) apply(verdicts []limits.Verdict) {
 			withSlots, c.slots[seq] = append(withSlots, seq), &c.tasks[i]
 		}
 		if v.Lane != "" {
-			held, lanes, untils = append(held, seq), append(lanes, []byte(v.Lane)), append(untils, instantOf(v.Until))
+			held.seqs, held.untils = append(held.seqs, seq), append(held.untils, instantOf(v.Until))
+			held.lanes = append(held.lanes, []byte(v.Lane))
 		}
 	}
 	if len(started) > 0 {
@@ -152,9 +177,7 @@ func (c *limitedClaim) apply(verdicts []limits.Verdict) {
 		c.tokens = append(c.tokens, token)
 		c.do("api_start", args{c.queue, started, withSlots, token, c.now + micros(c.claim.Lease)})
 	}
-	if len(held) > 0 {
-		c.do("api_hold", args{c.queue, held, lanes, untils, c.claim.Limits.Digest})
-	}
+	return started, held
 }
 
 func (c *limitedClaim) usage(scopes []string) map[string]limits.Usage {

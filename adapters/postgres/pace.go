@@ -62,7 +62,7 @@ type claimPlan struct {
 func (p *pace) beginClaim(claim adapters.Claim) claimPlan {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	busy := p.cursor.places != nil && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
+	busy := p.cursor.isSet() && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
 	rest := time.Until(p.nextSearch)
 	p.used = busy && rest > 0
 	if p.used {

@@ -23,8 +23,8 @@ var sqlFiles embed.FS
 
 // objectFiles are in the order in which their types need each other.
 var objectFiles = []string{
-	"tables", "states", "counts", "keys", "signals", "records", "insert", "settle", "completion",
-	"claim", "limits", "upkeep", "update", "read", "push",
+	"tables", "states", "counts", "keys", "signals", "groups", "group_locks", "records", "insert", "debounce", "settle",
+	"completion", "claim", "key_lines", "fair", "limits", "fair_limits", "upkeep", "update", "read", "push",
 }
 
 // Schema implements [adapters.SchemaPrinter].
@@ -32,11 +32,11 @@ func (b *broker) Schema() string {
 	values := struct {
 		Schema, Objects, MixedDigest, IDPrefix string
 		Version, MaxCause, MaxFailures         int
-		MaxPayload                             int
+		MaxPayload, MostToSort                 int
 		Never                                  instant
 	}{
 		Schema: b.schema, IDPrefix: adapters.RoutedIDPrefix, MixedDigest: limits.MixedDigest, Version: version, MaxCause: adapters.MaxCause,
-		MaxFailures: adapters.MaxFailures, MaxPayload: adapters.MaxPayload, Never: never,
+		MaxFailures: adapters.MaxFailures, MaxPayload: adapters.MaxPayload, MostToSort: mostToSort, Never: never,
 	}
 	templates := template.Must(template.ParseFS(sqlFiles, "sql/*.sql"))
 	render := func(name string) string {

@@ -31,6 +31,9 @@ type session struct {
 	conn   *pgx.Conn
 	direct bool // the connection is the broker's own, and goes straight to the server
 
+	// impatient means that it is not run again if a lock was not available.
+	impatient bool
+
 	batch   pgconn.Batch
 	readers []func(*pgconn.ResultReader) error // one for each statement of the batch
 
@@ -54,7 +57,8 @@ func (b *broker) transactOn(ctx context.Context, from lender, run func(*session)
 			s.runOn(conn.Conn(), from != b.borrowed, run)
 			return s.err
 		})
-		if s.committed || !gaveWay(s.err) || !backoff.Sleep(ctx, lockBackoff.Delay(tries)) {
+		again := gaveWay(s.err) && (!s.impatient || sqlState(s.err) != lockNotAvailable)
+		if s.committed || !again || !backoff.Sleep(ctx, lockBackoff.Delay(tries)) {
 			return b.explain(s.err, s.committed || s.commitSent && !rolledBack(s.err))
 		}
 	}

@@ -206,6 +206,7 @@ func (t *table) finishCall(settles []settle) (string, args) {
 		column(settles, func(s settle) int32 { return int32(s.Tally.Attempts) }),
 		column(settles, func(s settle) int32 { return int32(s.Tally.Lost) }),
 		column(settles, func(s settle) int64 { return int64(s.Tally.Unknown) }),
+		column(settles, func(s settle) int64 { return int64(s.Tally.Retrying) }),
 		results)
 }
 

@@ -25,6 +25,20 @@ func TestPushFromSQL(t *testing.T) {
 		"ThroughAnOutbox": func(t *testing.T, url string) {
 			takesTheOptions(newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)})))
 		},
+		"GroupsAndDebounces": func(t *testing.T, url string) {
+			a := newApp(t, url)
+			pushInOrder(t, a.sql())
+			expectOrder(a)
+		},
+		"GroupsAndDebouncesThroughAnOutbox": func(t *testing.T, url string) {
+			a := newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)}))
+			pushInOrder(t, a.sql())
+			expectOrder(a)
+		},
+		"GroupsAndDebouncesBeforeAnyRoute": func(t *testing.T, url string) {
+			pushInOrder(t, newApp(t, url).sqlThenClose())
+			expectOrder(newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)})))
+		},
 		"TakesPayloadsOfAnyType":        takesPayloadsOfAnyType,
 		"KeepsAnyText":                  keepsAnyText,
 		"RefusesMistakes":               refusesMistakes,
@@ -85,6 +99,36 @@ func takesTheOptions(a *app) {
 	expect.ErrorIs(t, err, slmq.ErrDuplicate)
 }
 
+// pushInOrder pushes a group of tasks whose priorities rise, two pushes of one debounce key, and a last task.
+func pushInOrder(t *testing.T, conn *pgx.Conn) {
+	_, err := conn.Exec(t.Context(), `SELECT push('mail', 'job', n, group_id => 'g', priority => n) FROM generate_series(1, 120) AS n;
+		SELECT push('mail', 'job', n, debounce => 'k', delay => '1 hour', max_delay => '2 hours') FROM generate_series(-1, 0) AS n;
+		SELECT push('mail', 'last', delay => '1 hour', retry_for => '3 days')`)
+	expect.NoError(t, err)
+}
+
+// expectOrder checks the tasks of pushInOrder.
+func expectOrder(a *app) {
+	t, inspector := a.t, adapters.Inspect(a.Driver("mail"))
+	var last adapters.Task
+	expect.Eventually(t, "the last task to arrive", func() bool {
+		page, _ := inspector.List(t.Context(), adapters.Query{Job: "last", Limit: 1})
+		if len(page.Tasks) > 0 {
+			last = page.Tasks[0]
+		}
+		return !last.DueAt.IsZero()
+	})
+	expect.Equal(t, "the time for retries", last.RetryFor, 72*time.Hour)
+	expect.Equal(t, "waiting and pending", []int64{a.counts()[adapters.Waiting], a.counts()[adapters.Pending]}, []int64{1, 121})
+	ran := a.work()
+	for n := 1; n <= 120; n++ {
+		expect.Equal(t, "the next task of the group", receive(t, ran), n)
+	}
+	id := a.push(7, slmq.Debounce("k", 0))
+	expect.Equal(t, "whether Go replaced the task from SQL", strings.HasPrefix(id, adapters.RoutedIDPrefix), true)
+	expect.Equal(t, "the payload", receive(t, ran), 7)
+}
+
 func takesPayloadsOfAnyType(t *testing.T, url string) {
 	a := newApp(t, url)
 	conn := a.sql()
@@ -120,22 +164,26 @@ func refusesMistakes(t *testing.T, url string) {
 	a := newApp(t, url)
 	conn := a.sql()
 	for arguments, want := range map[string]string{
-		`NULL, 'job'`:                                   "needs a queue and a job",
-		`'mail', ''`:                                    "the job name must be",
-		`'mail', E'a\nb'`:                               "the job name must be",
-		`repeat('q', 201), 'job'`:                       "the queue name must be",
-		`'mail', 'job', 'not JSON'`:                     "invalid input syntax for type json",
-		`'mail', 'job', delay => '-1s'`:                 "negative",
-		`'mail', 'job', delay => '1s', run_at => now()`: "not both",
-		`'mail', 'job', delay => '200 years'`:           "100 years",
-		`'mail', 'job', run_at => 'infinity'`:           "100 years",
-		`'mail', 'job', attempts => 0`:                  "above zero",
-		`'mail', 'job', unique_for => '1s'`:             "needs a unique_key",
-		`'mail', 'job', profile => 'a,b'`:               "comma",
-		`'mail', 'job', metadata => '{"a": 1}'`:         "object of strings",
-		`'mail', 'job', metadata => '[]'`:               "object of strings",
-		`'mail', 'job', group_id => 'g'`:                "FIFO",
-		`'mail', 'job', repeat('x', 33554433)::bytea`:   "over the limit",
+		`NULL, 'job'`:                                                      "needs a queue and a job",
+		`'mail', ''`:                                                       "the job name must be",
+		`'mail', E'a\nb'`:                                                  "the job name must be",
+		`repeat('q', 201), 'job'`:                                          "the queue name must be",
+		`'mail', 'job', 'not JSON'`:                                        "invalid input syntax for type json",
+		`'mail', 'job', delay => '-1s'`:                                    "negative",
+		`'mail', 'job', delay => '1s', run_at => now()`:                    "not both",
+		`'mail', 'job', delay => '200 years'`:                              "100 years",
+		`'mail', 'job', run_at => 'infinity'`:                              "100 years",
+		`'mail', 'job', attempts => 0`:                                     "above zero",
+		`'mail', 'job', unique_for => '1s'`:                                "needs a unique_key",
+		`'mail', 'job', profile => 'a,b'`:                                  "comma",
+		`'mail', 'job', metadata => '{"a": 1}'`:                            "object of strings",
+		`'mail', 'job', metadata => '[]'`:                                  "object of strings",
+		`'mail', 'job', max_delay => '1s'`:                                 "needs a debounce key",
+		`'mail', 'job', debounce => 'k', unique_key => 'k'`:                "both debounced and unique",
+		`'mail', 'job', debounce => 'k', delay => '2s', max_delay => '1s'`: "shorter than the delay",
+		`'mail', 'job', attempts => 2, retry_for => '1s'`:                  "not both",
+		`'mail', 'job', dedup => 'd'`:                                      "FIFO",
+		`'mail', 'job', repeat('x', 33554433)::bytea`:                      "over the limit",
 	} {
 		_, err := conn.Exec(t.Context(), `SELECT push(`+arguments+`)`)
 		expect.ErrorContains(t, err, want)

@@ -59,8 +59,9 @@ func toJSON(value any) json.RawMessage {
 var stateNames = map[adapters.State][]string{
 	adapters.StateDormant:   {"dormant"},
 	adapters.StateBlocked:   {"blocked"},
+	adapters.StateInGroup:   {"in_group"},
 	adapters.StateDelayed:   {"delayed"},
-	adapters.StateReady:     {"ready", "held"},
+	adapters.StateReady:     {"ready", "held", "in_key_line"},
 	adapters.StateLeased:    {"running"},
 	adapters.StateForwarded: {"forwarded"},
 	adapters.StateBuried:    {"buried"},
@@ -90,6 +91,9 @@ type taskState struct {
 	Waits      int       `json:"waits,omitzero"`
 	Awaited    bool      `json:"awaited,omitzero"`
 	Member     bool      `json:"member,omitzero"`
+	NoJob      bool      `json:"no_job,omitzero"`
+	GroupKey   string    `json:"group_key,omitzero"`
+	Debounce   string    `json:"debounce,omitzero"`
 	HasKey     bool      `json:"has_key,omitzero"`
 	Error      bytea     `json:"error,omitempty"`
 	Result     bytea     `json:"result,omitempty"`
@@ -105,15 +109,15 @@ type tally struct {
 	Attempts int           `json:"attempts"`
 	Lost     int           `json:"lost"`
 	Unknown  time.Duration `json:"unknown"`
-	Retrying time.Duration `json:"retrying,omitempty"`
+	Retrying time.Duration `json:"retrying"`
 }
 
 type counters struct {
 	Open       int   `json:"open,omitzero"`
 	Failed     int   `json:"failed,omitzero"`
 	Holds      int   `json:"holds,omitzero"`
-	StuckOpen  int   `json:"stuck_open,omitempty"`
-	StuckWaits int   `json:"stuck_waits,omitempty"`
+	StuckOpen  int   `json:"stuck_open,omitzero"`
+	StuckWaits int   `json:"stuck_waits,omitzero"`
 	Size       int   `json:"tree_size,omitzero"`
 	Runs       int   `json:"runs,omitzero"`
 	Bytes      int64 `json:"run_bytes,omitzero"`
@@ -183,7 +187,7 @@ func stateOf(r *adapters.Row) taskState {
 		Queue: r.Queue, Profile: r.Profile, Priority: r.Priority, Pushed: instantOf(r.PushedAt), Due: instantOf(r.DueAt),
 		At: instantOf(r.EndedAt), Delay: micros(r.Delay), Progress: r.Progress, Waits: r.Waits, Awaited: r.Awaited,
 		Member: r.Member, HasKey: r.KeepsKey(), Error: bytea(r.Error), Result: r.Result, Failures: failuresOf(r.Failures),
-		Links: linksOf(r.Links), CauseID: r.Cause.ID, CauseError: bytea(r.Cause.Error),
+		Links: linksOf(r.Links), CauseID: r.Cause.ID, CauseError: bytea(r.Cause.Error), NoJob: r.NoJob, GroupKey: r.GroupKey,
 		tally: tally(r.Tally), counters: counters(r.Counters),
 	}
 	switch r.State {
@@ -213,6 +217,7 @@ func (s *taskState) row(b body, key string) (adapters.Row, error) {
 		Queue: s.Queue, Message: m, State: stateNamed(s.State), Waits: s.Waits, Counters: adapters.Counters(s.counters),
 		Member: s.Member, Unique: key, Progress: s.Progress, Result: s.Result, PushedAt: timeOf(s.Pushed), DueAt: timeOf(s.Due),
 		Cause: adapters.Cause{ID: s.CauseID, Error: strings.ToValidUTF8(string(s.CauseError), "")},
+		NoJob: s.NoJob, GroupKey: s.GroupKey, Debounce: s.Debounce,
 	}
 	for _, l := range s.Links {
 		r.Links = append(r.Links, l.public())

@@ -86,7 +86,3 @@ func (t *table) exchange(ctx context.Context, settles []adapters.Settle, claim a
 	}
 	return reply, next, nil
 }
-
-func (*table) PauseKey(context.Context, string, time.Duration) error {
-	return adapters.Unsupported("this store has no fair claims")
-}

@@ -58,5 +58,6 @@ type idleness struct {
 
 // goesOnWith tells whether a claim is the same as the one that has waited, for long enough to have been polled.
 func (i *idleness) goesOnWith(claim adapters.Claim) bool {
-	return time.Since(i.since) > pollInterval && i.claim.Limits == claim.Limits && slices.Equal(i.claim.Profiles, claim.Profiles)
+	return time.Since(i.since) > pollInterval && i.claim.Limits == claim.Limits && i.claim.Fair == claim.Fair &&
+		slices.Equal(i.claim.Profiles, claim.Profiles)
 }

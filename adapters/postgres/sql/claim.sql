@@ -23,6 +23,10 @@ BEGIN
     );
 END $$;
 
+-- Returns fronts that no task is before.
+CREATE FUNCTION before_fronts(_profiles text[]) RETURNS bigint[] IMMUTABLE
+RETURN array_fill(-4294967296, ARRAY[3 * cardinality(_profiles)]);
+
 -- Tells whether find_fronts has found any task.
 CREATE FUNCTION has_task_at(_fronts bigint[]) RETURNS boolean IMMUTABLE
 RETURN EXISTS (SELECT FROM generate_series(3, cardinality(_fronts), 3) AS i WHERE _fronts[i] > 0);
@@ -46,16 +50,19 @@ BEGIN
     RETURN _rows;
 END $$;
 
--- Leases tasks that the caller has locked.
+-- Leases tasks that the caller has locked. A claim may do that several times.
 CREATE FUNCTION lease_rows(_queue text, _rows tid[], _token bigint, _expires bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- A task that was recovered has no lease, and stays marked until the claim after this one.
     WITH leased AS (
-        UPDATE task_states SET lease = _token, expires = _expires, progress = 0, recovered = recovered AND lease IS NULL
+        UPDATE task_states SET lease = _token, expires = _expires, progress = 0, recovered = recovered AND lease IS NULL,
+            debounce = NULL
         WHERE ctid = ANY (_rows) RETURNING seq
     )
     INSERT INTO leases (token, expires, unsettled, queue, seqs)
-    SELECT _token, _expires, count(*), _queue, array_agg(seq) FROM leased HAVING count(*) > 0;
+    SELECT _token, _expires, count(*), _queue, array_agg(seq) FROM leased HAVING count(*) > 0
+    ON CONFLICT (queue, token) DO UPDATE
+    SET unsettled = leases.unsettled + excluded.unsettled, seqs = leases.seqs || excluded.seqs;
 END $$;
 
 CREATE FUNCTION is_paused(_queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -63,11 +70,13 @@ BEGIN
     RETURN EXISTS (SELECT FROM queues WHERE name = _queue AND paused);
 END $$;
 
--- Leases the best tasks at or behind some fronts. If _fronts is NULL, it searches for them,
--- and tells how long that took and whether it saw a task.
+-- Leases the best tasks at or behind some fronts, or those of the key lines from a turn on. Given neither, it
+-- searches for them, and tells how long that took and whether it saw a task in line. It returns one of the two for
+-- the next claim. _dealt and _next are those of claim_in_turn.
 CREATE FUNCTION api_claim(
-    _queue text, _most int, _token bigint, _lease bigint,
-    INOUT _profiles text[], INOUT _fronts bigint[], OUT _paused boolean, OUT _search bigint, OUT _seen boolean
+    _queue text, _most int, _token bigint, _lease bigint, _fair boolean,
+    INOUT _profiles text[], INOUT _fronts bigint[], INOUT _turn bigint[],
+    OUT _paused boolean, OUT _search bigint, OUT _seen boolean, OUT _dealt bigint[], OUT _next bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
@@ -77,26 +86,35 @@ BEGIN
     _seen := false;
     IF _paused THEN
         RETURN;
-    ELSIF _fronts IS NULL THEN
+    ELSIF _fronts IS NULL AND _turn IS NULL THEN
+        _fair := _fair OR has_key_lines(_queue);
         _profiles := profiles_of(_queue, _profiles);
         _fronts := find_fronts(_queue, _profiles, _now);
         _search := now_micros() - _now;
         _seen := has_task_at(_fronts);
     END IF;
-    PERFORM lease_rows(_queue, lock_next(_queue, _profiles, _fronts, _most), _token, _now + _lease);
+
+    IF _turn IS NULL AND NOT _fair THEN
+        PERFORM lease_rows(_queue, lock_next(_queue, _profiles, _fronts, _most), _token, _now + _lease);
+    ELSIF _turn IS NOT NULL OR NOT claim_all(_queue, _profiles, _fronts, _seen, _most, _token, _lease, _now) THEN
+        SELECT c._turn, c._dealt, api_claim._search + c._search, c._next INTO _turn, _dealt, _search, _next
+        FROM claim_in_turn(_queue, _profiles, _fronts, _most, _token, _lease, _turn) c;
+        _fronts := NULL;
+    END IF;
 END $$;
 
 -- Returns the tasks of a claim. It runs after their commit, so that a worker which stops reading holds no lock.
 CREATE FUNCTION api_deliveries(_queue text, _token bigint) RETURNS TABLE (
     _seq bigint, _due bigint, _waited bigint, _priority int, _profile text, _recovered boolean, _awaited boolean,
-    _attempts int, _lost int, _unknown bigint, _error bytea, _plain boolean, _id text, _header bytea, _payload bytea
+    _attempts int, _lost int, _unknown bigint, _retrying bigint, _error bytea, _plain boolean, _id text, _header bytea,
+    _payload bytea
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _now bigint := now_micros();
 BEGIN
     RETURN QUERY
-    SELECT seq, due, _now - due, priority, profile, recovered, awaited, attempts, lost, unknown, error,
-        links IS NULL AND NOT has_key AND NOT awaited, id, header, payload
+    SELECT seq, due, _now - due, priority, profile, recovered, awaited, attempts, lost, unknown, retrying, error,
+        links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL, id, header, payload
     FROM task_states s, LATERAL (SELECT id, header, payload FROM task_bodies WHERE seq = s.seq OFFSET 0) b
     WHERE seq = ANY ((SELECT seqs FROM leases WHERE queue = _queue AND token = _token)::bigint[]) AND lease = _token
         AND expires IS NOT NULL;

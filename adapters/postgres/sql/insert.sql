@@ -1,10 +1,13 @@
 -- Rows to add. The arrays from ids on have an entry for each. Rows that follow each other and
 -- differ in nothing else share one of the states, which is for the rows up to its entry in lasts.
 CREATE TYPE new_rows AS (states json, lasts int[], ids text[], lanes bytea[], unique_keys text[], headers bytea[],
-    payloads bytea[]);
+    payloads bytea[], groups text[]);
 
 -- What must hold for the rows from first to last to be added. The first must be new, too.
 CREATE TYPE guard AS (first int, last int, key text, period bigint, record record_write);
+
+-- Why the rows from first to last were not added, and the id of the task that is the reason.
+CREATE TYPE refusal AS (first int, last int, reason text, holder text);
 
 CREATE FUNCTION next_numbers(_count int) RETURNS bigint[] LANGUAGE plpgsql AS $$
 BEGIN
@@ -29,13 +32,30 @@ BEGIN
     RETURN _placed;
 END $$;
 
--- Adds the rows that have a number in _seqs, but for those whose ids their queues have.
+CREATE FUNCTION place_all(_states json, _now bigint) RETURNS task_states[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT place(t, _now) FROM json_populate_recordset(blank_task(), _states) t);
+END $$;
+
+-- Returns the groups that new rows join.
+CREATE FUNCTION groups_of(_states task_states[], _lasts int[], _groups text[]) RETURNS group_locks[] LANGUAGE plpgsql AS $$
+DECLARE
+    _befores int[] := 0 || trim_array(_lasts, 1);
+BEGIN
+    RETURN ARRAY(
+        SELECT (queue, key)::group_locks FROM (
+            SELECT DISTINCT t.queue, _groups[generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality])] AS key
+            FROM unnest(_states) WITH ORDINALITY t WHERE t.state = 'in_group'
+        ) joined
+    );
+END $$;
+
+-- Adds the rows that have a number in _seqs, but for those whose ids their queues have. The caller advances their groups.
 CREATE FUNCTION add_rows(
-    _seqs bigint[], _json json, _lasts int[], _ids text[], _lanes bytea[], _keys text[], _headers bytea[],
-    _payloads bytea[], _now bigint
+    _seqs bigint[], _states task_states[], _lasts int[], _ids text[], _lanes bytea[], _keys text[], _headers bytea[],
+    _payloads bytea[], _groups text[], _debounces text[]
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    _states task_states[] := ARRAY(SELECT place(t, _now) FROM json_populate_recordset(blank_task(), _json) t);
     _befores int[] := 0 || trim_array(_lasts, 1);
     _added int;
     _queue text;
@@ -56,10 +76,12 @@ BEGIN
     FOR _queue IN
         WITH added AS (
             INSERT INTO task_states
-            SELECT _seqs[i], pushed, due, at, NULL, NULL, delay, unknown, run_bytes, progress, state, priority,
+            SELECT _seqs[i], pushed, due, at, NULL, NULL, delay, unknown, retrying, run_bytes,
+                CASE WHEN state = 'in_group' THEN _seqs[i] END, progress, state, priority,
                 length(_headers[i]) + coalesce(length(_payloads[i]), 0) + coalesce(length(result), 0),
-                attempts, lost, waits, open, failed, holds, tree_size, runs, last_number, false, awaited, member, has_key,
-                queue, profile, _lanes[i], NULL, error, result, failures, links, cause_id, cause_error
+                attempts, lost, waits, open, failed, holds, stuck_open, stuck_waits, tree_size, runs, last_number,
+                false, awaited, member, no_job, has_key, queue, profile, _lanes[i], NULL, nullif(_groups[i], ''),
+                nullif(_debounces[i], ''), error, result, failures, links, cause_id, cause_error
             FROM (
                 SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i
                     FROM unnest(_states) WITH ORDINALITY t
@@ -168,31 +190,59 @@ BEGIN
     END IF;
 END $$;
 
--- Adds rows, and returns a JSON array of the guards that did not hold. It locks nothing
--- that a claim or a settle needs, so it may run in a long transaction.
+-- Adds rows, and returns a JSON array of refusals. With _may_wait it locks nothing that a claim or a settle
+-- needs, so it may run in a long transaction. Without, it raises lock_not_available if rows of groups would have
+-- to wait, so that none overtakes another.
 CREATE FUNCTION api_insert(
     _queue text, _guards json, _may_wait boolean,
-    _states json, _lasts int[], _ids text[], _lanes bytea[], _keys text[], _headers bytea[], _payloads bytea[]
+    _states json, _lasts int[], _ids text[], _lanes bytea[], _keys text[], _headers bytea[], _payloads bytea[],
+    _groups text[], _debounces text[], _max_delays bigint[]
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
-    _seqs bigint[] := next_numbers(cardinality(_ids));
-    _refusals json[] := '{}';
-    _r record;
+    _placed task_states[] := place_all(_states, _now);
+    _joined group_locks[];
+    _seqs bigint[];
+    _refusals refusal[] := '{}';
+    _r refusal;
 BEGIN
+    IF _groups IS NOT NULL THEN
+        _joined := groups_of(_placed, _lasts, _groups);
+        IF _may_wait THEN
+            PERFORM lock_groups_once(_joined);
+            _now := now_micros();
+            _placed := place_all(_states, _now); -- their delays start after the wait
+        ELSE
+            PERFORM try_groups(_joined, _debounces IS NOT NULL);
+        END IF;
+    END IF;
+    _seqs := next_numbers(cardinality(_ids));
     IF _guards IS NOT NULL THEN
         FOR _r IN
-            SELECT _first AS first, _last AS last, _reason AS reason, _holder AS holder
-            FROM check_guards(_queue, ARRAY(SELECT g FROM json_populate_recordset(NULL::guard, _guards) g), _ids, _seqs,
-                _may_wait, _now)
+            SELECT * FROM check_guards(
+                _queue, ARRAY(SELECT g FROM json_populate_recordset(NULL::guard, _guards) g), _ids, _seqs, _may_wait, _now
+            )
         LOOP
+            IF _r.reason = 'busy' AND cardinality(_joined) > 0 THEN
+                RAISE lock_not_available;
+            END IF;
             FOR _i IN _r.first .. _r.last LOOP
                 _seqs[_i] := NULL;
             END LOOP;
-            _refusals := _refusals || to_json(_r);
+            _refusals := _refusals || _r;
         END LOOP;
     END IF;
-    PERFORM add_rows(_seqs, _states, _lasts, _ids, _lanes, _keys, _headers, _payloads, _now);
+
+    IF _debounces IS NULL THEN
+        PERFORM add_rows(_seqs, _placed, _lasts, _ids, _lanes, _keys, _headers, _payloads, _groups, NULL);
+    ELSE
+        _refusals := _refusals || add_debounced(
+            _queue, _seqs, _placed, _lasts, _ids, _lanes, _keys, _headers, _payloads, _groups, _debounces, _max_delays, _now
+        );
+    END IF;
+    IF _joined IS NOT NULL AND cardinality(_refusals) < cardinality(_ids) THEN
+        PERFORM join_groups(_joined, _may_wait, _now);
+    END IF;
     RETURN to_json(_refusals);
 END $$;
 
@@ -225,6 +275,7 @@ DECLARE
     _g growth;
     _r new_rows;
     _top task_states;
+    _placed task_states[];
 BEGIN
     _t.state := 'success';
     _t.expires := NULL;
@@ -241,8 +292,12 @@ BEGIN
     END IF;
     _r := _g.rows;
     IF _r.ids IS NOT NULL THEN
-        PERFORM add_rows(next_numbers(cardinality(_r.ids)), _r.states, _r.lasts, _r.ids, _r.lanes, _r.unique_keys,
-            _r.headers, _r.payloads, _now);
+        _placed := place_all(_r.states, _now);
+        PERFORM add_rows(next_numbers(cardinality(_r.ids)), _placed, _r.lasts, _r.ids, _r.lanes, _r.unique_keys,
+            _r.headers, _r.payloads, _r.groups, NULL);
+    END IF;
+    IF _r.groups IS NOT NULL THEN
+        PERFORM join_groups(groups_of(_placed, _r.lasts, _r.groups), false, _now);
     END IF;
     RETURN with_addition(_t, _g.own);
 END $$;

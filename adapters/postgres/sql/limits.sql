@@ -4,12 +4,13 @@
 -- the time, and what a claim must know of the queue. The server ends one whose process has stopped answering.
 CREATE FUNCTION api_begin_limited(
     _queue text, _of_jobs boolean,
-    OUT _locked boolean, OUT _now bigint, OUT _paused boolean, OUT _opens bigint, OUT _digest text, OUT _reopened bigint
+    OUT _locked boolean, OUT _now bigint, OUT _paused boolean, OUT _opens bigint, OUT _digest text, OUT _reopened bigint,
+    OUT _has_key_lines boolean
 ) LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
 BEGIN
     PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
     BEGIN
-        PERFORM pg_advisory_xact_lock(lock_key('limits ' || _queue));
+        PERFORM pg_advisory_xact_lock(claim_lock(_queue));
         IF _of_jobs THEN
             PERFORM pg_advisory_xact_lock(lock_key('limits'));
         END IF;
@@ -23,6 +24,7 @@ BEGIN
     END IF;
     _paused := is_paused(_queue);
     _opens := api_next_opening(_queue);
+    _has_key_lines := has_key_lines(_queue);
     SELECT coalesce(max(digest), ''), coalesce(max(reopened), 0) INTO _digest, _reopened FROM lane_limits WHERE queue = _queue;
 END $$;
 
@@ -59,7 +61,7 @@ DECLARE
 BEGIN
     -- It starts before any front, lest it pass over a part of what has committed since a search.
     _profiles := profiles_of(_queue, _profiles);
-    _rows := lock_next(_queue, _profiles, array_fill(-4294967296, ARRAY[3 * cardinality(_profiles)]), _most);
+    _rows := lock_next(_queue, _profiles, before_fronts(_profiles), _most);
     IF cardinality(_rows) = 0 AND has_task_at(find_fronts(_queue, _profiles, 0)) THEN
         RETURN QUERY VALUES (0::bigint, '', ''::bytea);
     END IF;
@@ -91,15 +93,21 @@ BEGIN
         (VALUES ('ready'::state, -_sign), ('held', _sign)) AS move(state, sign);
 END $$;
 
--- Holds candidates back, each in a lane that is closed until a time, and notes under which limits.
-CREATE FUNCTION api_hold(_queue text, _seqs bigint[], _lanes bytea[], _untils bigint[], _digest text)
-RETURNS void LANGUAGE plpgsql AS $$
+-- Closes each of some lanes until a time, and notes under which limits.
+CREATE FUNCTION close_lanes(_queue text, _lanes bytea[], _untils bigint[], _digest text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM move_tasks(_queue, _seqs, _lanes);
     INSERT INTO lanes SELECT max(until), _queue, name FROM unnest(_lanes, _untils) AS l(name, until) GROUP BY name
     ON CONFLICT (queue, name) DO UPDATE SET opens = excluded.opens;
     INSERT INTO lane_limits VALUES (_queue, _digest, 0)
     ON CONFLICT (queue) DO UPDATE SET digest = '{{.MixedDigest}}' WHERE lane_limits.digest NOT IN (_digest, '{{.MixedDigest}}');
+END $$;
+
+-- Holds candidates back, each in a lane that is closed until a time.
+CREATE FUNCTION api_hold(_queue text, _seqs bigint[], _lanes bytea[], _untils bigint[], _digest text)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM move_tasks(_queue, _seqs, _lanes);
+    PERFORM close_lanes(_queue, _lanes, _untils, _digest);
 END $$;
 
 -- Opens all of a queue's lanes, for a worker with other limits.
@@ -112,8 +120,7 @@ END $$;
 CREATE FUNCTION first_in_lane(_queue text, _lane bytea, _most int) RETURNS SETOF task_states LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-    SELECT * FROM task_states WHERE queue = _queue AND held_in = _lane
-    ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE;
+    SELECT * FROM task_states WHERE queue = _queue AND held_in = _lane ORDER BY -priority::bigint, due, seq LIMIT _most;
 END $$;
 
 -- Returns lanes whose time has come, each with its first task, and drops those that are empty.
@@ -124,6 +131,9 @@ BEGIN
         SELECT name FROM lanes WHERE queue || '' = _queue AND opens <= _now ORDER BY opens LIMIT _most
     ) LOOP
         SELECT profile, lane INTO _profile, _lane FROM first_in_lane(_queue, _name, 1);
+        IF NOT FOUND THEN
+            SELECT l._profile, l._task_lane INTO _profile, _lane FROM key_lines_in_lane(_queue, _name, 1) l;
+        END IF;
         IF FOUND THEN
             RETURN NEXT;
         ELSE
@@ -132,21 +142,35 @@ BEGIN
     END LOOP;
 END $$;
 
--- Puts so many tasks of each lane back in line, _most in all, and closes the lane until a time.
+-- Puts so many tasks of each lane back in line, _most in all, and as many key lines back in the rotation.
+-- It closes the lane until a time.
 CREATE FUNCTION api_open_lanes(_queue text, _names bytea[], _counts int[], _untils bigint[], _most int)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _returning bigint[] := '{}';
     _seqs bigint[];
     _count int;
+    _has_key_lines boolean := has_key_lines(_queue);
+    _has_more boolean;
 BEGIN
     FOR _i IN 1 .. cardinality(_names) LOOP
         _count := least(_counts[_i], _most - cardinality(_returning));
-        _seqs := ARRAY(SELECT seq FROM first_in_lane(_queue, _names[_i], _count + 1));
+        _seqs := ARRAY(
+            SELECT seq FROM task_states WHERE queue = _queue AND held_in = _names[_i]
+            ORDER BY -priority::bigint, due, seq LIMIT _count + 1 FOR UPDATE SKIP LOCKED
+        );
         _returning := _returning || _seqs[:_count];
-        IF cardinality(_seqs) <= _count THEN
+        _has_more := cardinality(_seqs) > _count;
+        IF _has_key_lines THEN
+            _has_more := release_key_lines(_queue, _names[_i], _count) OR _has_more;
+        END IF;
+        CONTINUE WHEN _has_more AND _count < _counts[_i]; -- it stays open
+        IF NOT _has_more THEN -- but for tasks that are locked
+            _has_more := (SELECT count(*) FROM first_in_lane(_queue, _names[_i], _count + 1)) > cardinality(_seqs);
+        END IF;
+        IF NOT _has_more THEN
             DELETE FROM lanes WHERE queue = _queue AND name = _names[_i];
-        ELSIF _count = _counts[_i] THEN -- or else it stays open
+        ELSE
             UPDATE lanes SET opens = _untils[_i] WHERE queue = _queue AND name = _names[_i];
         END IF;
     END LOOP;

@@ -56,7 +56,7 @@ BEGIN
 END $$;
 
 -- Pushes a task, which exists if the caller's transaction commits, and returns its id. If another task
--- holds the unique key, it pushes nothing and returns that one's id.
+-- holds the unique key, or a debounced push replaces one, it adds no task and returns that one's id.
 --
 -- A payload of type text must be JSON, bytea is taken as it is, and anything else goes through to_json.
 CREATE FUNCTION push(
@@ -64,7 +64,8 @@ CREATE FUNCTION push(
     delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL, priority int DEFAULT 0, profile text DEFAULT NULL,
     key text DEFAULT NULL, unique_key text DEFAULT NULL, unique_for interval DEFAULT NULL,
     attempts int DEFAULT NULL, timeout interval DEFAULT NULL, backoff interval DEFAULT NULL,
-    metadata jsonb DEFAULT NULL, keep_result boolean DEFAULT false, group_id text DEFAULT NULL, dedup text DEFAULT NULL
+    metadata jsonb DEFAULT NULL, keep_result boolean DEFAULT false, group_id text DEFAULT NULL, dedup text DEFAULT NULL,
+    debounce text DEFAULT NULL, max_delay interval DEFAULT NULL, retry_for interval DEFAULT NULL
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     _id text := '{{.IDPrefix}}' || to_hex(now_micros()) || right(replace(gen_random_uuid()::text, '-', ''), 12);
@@ -75,6 +76,8 @@ DECLARE
     _header text;
     _state json;
     _guards json;
+    _group text;
+    _debounce text;
     _mistake text;
 BEGIN
     SELECT * INTO _route FROM routes r WHERE r.name = push.queue;
@@ -82,7 +85,7 @@ BEGIN
         name_mistake('queue name', queue), name_mistake('job name', job), name_mistake('profile', profile),
         name_mistake('key', key),
         name_mistake('unique key', unique_key), name_mistake('group', group_id), name_mistake('deduplication id', dedup),
-        metadata_mistake(metadata),
+        name_mistake('debounce key', debounce), metadata_mistake(metadata),
         CASE
             WHEN queue IS NULL OR job IS NULL THEN 'a task needs a queue and a job'
             WHEN queue LIKE 'outgoing/%' OR queue LIKE 'outbox/%'
@@ -90,13 +93,17 @@ BEGIN
             WHEN profile LIKE '%,%' THEN 'a profile cannot have a comma, which separates the profiles that a worker takes'
             WHEN delay IS NOT NULL AND run_at IS NOT NULL THEN 'give delay or run_at, not both'
             WHEN delay < '0' THEN 'the delay is negative'
-            WHEN greatest(_delay, unique_for, timeout, backoff) > '100 years' THEN 'no delay or period may be over 100 years'
-            WHEN least(unique_for, timeout, backoff) <= '0' OR attempts < 1
-                THEN 'attempts, timeout, backoff and unique_for must be above zero'
+            WHEN greatest(_delay, unique_for, timeout, backoff, max_delay, retry_for) > '100 years'
+                THEN 'no delay or period may be over 100 years'
+            WHEN least(unique_for, timeout, backoff, max_delay, retry_for) <= '0' OR attempts < 1
+                THEN 'attempts, retry_for, timeout, backoff, unique_for and max_delay must be above zero'
+            WHEN attempts IS NOT NULL AND retry_for IS NOT NULL THEN 'give attempts or retry_for, not both'
+            WHEN debounce IS NOT NULL AND unique_key IS NOT NULL THEN 'a task cannot be both debounced and unique'
+            WHEN max_delay IS NOT NULL AND debounce IS NULL THEN 'max_delay needs a debounce key'
+            WHEN max_delay < coalesce(delay, _delay) THEN 'max_delay is shorter than the delay'
             WHEN unique_for IS NOT NULL AND unique_key IS NULL THEN 'unique_for needs a unique_key'
             WHEN length(_payload) > {{.MaxPayload}} THEN 'the payload is over the limit of {{.MaxPayload}} bytes'
-            WHEN coalesce(group_id, dedup) IS NOT NULL AND _route.outbox IS NOT TRUE
-                THEN 'group_id and dedup are for a FIFO queue that has its outbox here'
+            WHEN dedup IS NOT NULL AND _route.outbox IS NOT TRUE THEN 'dedup is for a FIFO queue that has its outbox here'
         END
     );
     IF _mistake IS NOT NULL THEN
@@ -106,7 +113,7 @@ BEGIN
     _route.queue := coalesce(_route.queue, queue);
     _header := concat(
         'slmq/1 job=', escape(job), field('key', key), field('group', group_id), field('dedup', dedup),
-        field('max-attempts', attempts::text),
+        field('max-attempts', attempts::text), field('retry-for', millis(retry_for)::text),
         field('timeout', millis(timeout)::text), field('backoff', millis(backoff)::text),
         metadata_fields(metadata)
     );
@@ -120,17 +127,22 @@ BEGIN
         _header := concat(
             'slmq/1 job=', escape(job), '&meta.spool=1',
             field('meta.due', to_char((clock_timestamp() + _delay) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')),
-            CASE WHEN unique_key IS NOT NULL THEN
-                field('meta.plan', json_build_object('unique', unique_key, 'unique_for', micros(unique_for) * 1000)::text)
+            CASE WHEN coalesce(unique_key, debounce) IS NOT NULL THEN
+                field('meta.plan', json_strip_nulls(json_build_object(
+                    'unique', unique_key, 'unique_for', micros(unique_for) * 1000,
+                    'debounce', debounce, 'max_delay', micros(max_delay) * 1000
+                ))::text)
             END
         );
         _state := json_build_object('queue', _route.queue);
         key := NULL;
         unique_key := NULL;
     ELSE
+        _debounce := coalesce(group_id, '') || E'\n' || debounce; -- as package tasks has both
+        _group := coalesce(group_id, _debounce);
         _state := json_build_object(
             'queue', _route.queue, 'profile', coalesce(profile, 'default'), 'priority', coalesce(priority, 0),
-            'delay', micros(_delay),
+            'delay', micros(_delay), 'group_key', _group,
             'awaited', keep_result IS TRUE, 'has_key', unique_key IS NOT NULL AND unique_for IS NULL
         );
     END IF;
@@ -141,6 +153,7 @@ BEGIN
     RETURN coalesce(api_insert(
         _route.queue, _guards, true, json_build_array(_state), '{1}', ARRAY[_id],
         ARRAY[convert_to(concat_ws(E'\n', job, key), 'UTF8')],
-        ARRAY[CASE WHEN unique_for IS NULL THEN unique_key END], ARRAY[convert_to(_header || E'\n', 'UTF8')], ARRAY[_payload]
+        ARRAY[CASE WHEN unique_for IS NULL THEN unique_key END], ARRAY[convert_to(_header || E'\n', 'UTF8')], ARRAY[_payload],
+        nullif(ARRAY[_group], '{NULL}'), nullif(ARRAY[_debounce], '{NULL}'), ARRAY[micros(max_delay)]
     ) -> 0 ->> 'holder', _id);
 END $$;

@@ -11,7 +11,7 @@ DECLARE
 BEGIN
     FOREACH _seq IN ARRAY _seqs LOOP
         SELECT * INTO _t FROM task_states WHERE seq = _seq;
-        _t := catch_up(_t, _now);
+        _t := as_if_advanced(catch_up(_t, _now), _now);
         _t.state := shown(_t.state, _t.expires);
         _t.failures := CASE WHEN _whole THEN _t.failures END;
         SELECT to_json(_t), id, unique_key, header, CASE WHEN _whole THEN payload END INTO _d FROM task_bodies WHERE seq = _seq;
@@ -48,8 +48,8 @@ BEGIN
     ) t WHERE l.queue = _queue;
 END $$;
 
--- Returns the earliest due time of a task that is in line. Within a profile and a priority that
--- is the first task's, so it hops from one to the next, a bounded number of times.
+-- Returns the earliest due time of a task that is in line or in a key line. Within a profile and a priority
+-- of the line that is the first task's, so it hops from one to the next, a bounded number of times.
 CREATE FUNCTION oldest_in_line(_queue text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _profile text := '';
@@ -65,10 +65,13 @@ BEGIN
         EXIT WHEN NOT FOUND;
         _oldest := least(_oldest, _due);
     END LOOP;
-    RETURN _oldest;
+    RETURN least(_oldest, (
+        SELECT at FROM task_states WHERE state = 'in_key_line' AND queue = _queue AND expires IS NULL ORDER BY at LIMIT 1
+    ));
 END $$;
 
--- Returns rows to add up. Tasks whose delay or lease has run out since a worker last looked count as waiting.
+-- Returns rows to add up. Tasks whose delay or lease has run out since a worker last looked count as
+-- waiting, and so do those that have become the first of their groups.
 CREATE FUNCTION api_stats(_queue text)
 RETURNS TABLE (_profile text, _status text, _tasks bigint, _waited bigint, _paused boolean) LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -85,6 +88,8 @@ BEGIN
     SELECT profile, move.status, n * sign, coalesce(_now - since, 0), false FROM (
         SELECT profile, 'pending' AS source, 'waiting' AS target, count(*) AS n, min(at) AS since FROM task_states
         WHERE state = 'delayed' AND queue = _queue AND at <= _now AND failed = 0 GROUP BY profile
+        UNION ALL
+        SELECT profile, 'pending', 'waiting', count(*), min(due) FROM due_in_noted_groups(_queue, _now) GROUP BY profile
         UNION ALL
         SELECT profile, 'waiting', 'running', count(*) FILTER (WHERE NOT lapsed), min(expires) FILTER (WHERE lapsed)
         FROM leased(_queue), LATERAL (SELECT expires <= _now AND NOT is_completed(seq) AS lapsed) lease
@@ -103,6 +108,7 @@ BEGIN
         RETURN QUERY SELECT seq FROM task_states WHERE failed > 0 AND queue = _queue LIMIT _most;
     ELSIF _status = 'waiting' THEN
         RETURN QUERY SELECT seq FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now LIMIT _most;
+        RETURN QUERY SELECT seq FROM due_in_noted_groups(_queue, _now) LIMIT _most;
     END IF;
     FOREACH _state IN ARRAY enum_range(NULL::state) LOOP
         CONTINUE WHEN _state = 'dormant' OR status_of(_state, NULL, 0) <> _status;
@@ -119,6 +125,7 @@ RETURN _t.state <> 'dormant' AND coalesce(_t.profile = _profile, true)
     AND coalesce(_t.lane = _job OR position(_job || '\x0a'::bytea IN _t.lane) = 1, true)
     AND (_status IS NULL OR _t.state <> 'forwarded' AND _status = CASE
         WHEN _t.failed = 0 AND (_t.state = 'delayed' AND _t.at <= _now OR _t.expires <= _now) THEN 'waiting'
+        WHEN _t.failed = 0 AND _t.state = 'in_group' AND _t.due <= _now AND is_next_in_group(_t) THEN 'waiting'
         ELSE status_of(_t.state, _t.expires, _t.failed)
     END);
 

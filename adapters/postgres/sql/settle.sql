@@ -2,8 +2,8 @@
 -- ascending order, so that width_bucket finds each row's place in the arrays.
 
 CREATE TYPE settle AS (
-    seq bigint, token bigint, verb text, attempts int, lost int, unknown bigint, delay bigint, error bytea, result bytea,
-    growth json, completing boolean
+    seq bigint, token bigint, verb text, attempts int, lost int, unknown bigint, retrying bigint, delay bigint,
+    error bytea, result bytea, growth json, completing boolean
 );
 
 -- Returns the numbers in _all that are not in _done.
@@ -106,9 +106,9 @@ DECLARE
 BEGIN
     WITH ran AS (
         UPDATE task_states SET state = 'finished', at = _now, expires = NULL, progress = 1, attempts = _attempts,
-            lost = 0, unknown = 0
+            lost = 0, unknown = 0, retrying = 0, held_in = NULL
         WHERE seq = ANY (_seqs) AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL AND profile = _profile
-            AND links IS NULL AND NOT has_key AND NOT awaited
+            AND links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL
         RETURNING lease, size
     )
     SELECT array_agg(lease), sum(size) INTO _done, _bytes FROM ran;
@@ -129,56 +129,64 @@ BEGIN
     IF NOT finish_plain(_queue, _seqs, _tokens, _profile, _attempts) THEN
         _each := ARRAY[cardinality(_seqs)];
         RETURN QUERY SELECT * FROM api_finish(
-            _queue, _seqs, _tokens, array_fill(_attempts, _each), array_fill(0, _each), array_fill(0::bigint, _each), NULL
+            _queue, _seqs, _tokens, array_fill(_attempts, _each), array_fill(0, _each), array_fill(0::bigint, _each),
+            array_fill(0::bigint, _each), NULL
         );
     END IF;
 END $$;
 
 CREATE FUNCTION api_finish(
-    _queue text, _seqs bigint[], _tokens bigint[], _attempts int[], _lost int[], _unknown bigint[], _results bytea[]
+    _queue text, _seqs bigint[], _tokens bigint[], _attempts int[], _lost int[], _unknown bigint[], _retrying bigint[],
+    _results bytea[]
 ) RETURNS TABLE (_position int, _reason text) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
-    _group record;
+    _alike record;
     _done bigint[] := '{}';
     _holders bigint[];
+    _vacated text[];
     _notices notice[];
     _settled bigint[];
 BEGIN
-    FOR _group IN
+    FOR _alike IN
         WITH ran AS (
             UPDATE task_states SET state = state_after_run(open, failed, holds, member, awaited), at = _now,
-                expires = NULL, progress = 1,
+                expires = NULL, progress = 1, held_in = NULL, group_place = NULL,
                 attempts = _attempts[width_bucket(seq, _seqs)],
                 lost = _lost[width_bucket(seq, _seqs)],
                 unknown = _unknown[width_bucket(seq, _seqs)],
+                retrying = _retrying[width_bucket(seq, _seqs)],
                 result = _results[width_bucket(seq, _seqs)],
                 size = size + coalesce(length(_results[width_bucket(seq, _seqs)]), 0)
             WHERE seq = ANY (_seqs) AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL
-            RETURNING seq, lease, profile, state, failed, size, run_bytes, has_key, links
-        ), groups AS (
-            SELECT lease, profile, state, failed, has_key, links,
+            RETURNING seq, lease, profile, state, failed, size, run_bytes, has_key, links, group_key,
+                stuck_waits > 0 AS was_stuck, is_stuck(state, open, stuck_open, stuck_waits) AS stuck
+        ), alike AS (
+            SELECT lease, profile, state, failed, has_key, links, was_stuck, stuck,
+                array_agg(group_key) FILTER (WHERE group_key IS NOT NULL) AS vacated,
                 array_agg(seq) AS seqs, count(*) AS tasks, sum(size) AS size, sum(size + run_bytes) AS bytes
-            FROM ran GROUP BY lease, profile, state, failed, has_key, links
+            FROM ran GROUP BY lease, profile, state, failed, has_key, links, was_stuck, stuck
         ), counts AS (
             INSERT INTO task_counts (queue, profile, state, tasks, bytes)
             SELECT _queue, profile, move.state, sum(tasks) * sign, sum(bytes)
-            FROM groups, LATERAL (VALUES (counted('ready', failed), -1), (counted(groups.state, failed), 1)) AS move(state, sign)
+            FROM alike, LATERAL (VALUES (counted('ready', failed), -1), (counted(alike.state, failed), 1)) AS move(state, sign)
             GROUP BY profile, move.state, sign
         )
-        SELECT * FROM groups
+        SELECT * FROM alike
     LOOP
-        _done := _done || _group.seqs;
-        IF _group.has_key AND has_finished(_group.state) THEN
-            _holders := _holders || _group.seqs;
+        _done := _done || _alike.seqs;
+        _vacated := _vacated || _alike.vacated;
+        IF _alike.has_key AND has_finished(_alike.state) THEN
+            _holders := _holders || _alike.seqs;
         END IF;
-        IF _group.links IS NOT NULL THEN
+        IF _alike.links IS NOT NULL THEN
             _notices := _notices || (
-                _group.links, events_between('ready', _group.failed, _group.state, _group.failed), _group.tasks,
-                _group.size, NULL, NULL
+                _alike.links,
+                events_between('ready', _alike.failed, _alike.was_stuck, _alike.state, _alike.failed, _alike.stuck),
+                _alike.tasks, _alike.size, NULL, NULL, NULL
             )::notice;
         END IF;
-        _settled := _settled || array_fill(_group.lease, ARRAY[_group.tasks::int]);
+        _settled := _settled || array_fill(_alike.lease, ARRAY[_alike.tasks::int]);
     END LOOP;
 
     IF _holders IS NOT NULL THEN
@@ -186,6 +194,9 @@ BEGIN
     END IF;
     IF _notices IS NOT NULL THEN
         PERFORM propagate(_notices, _now);
+    END IF;
+    IF _vacated IS NOT NULL THEN
+        PERFORM advance_groups(_queue, _vacated, true, 0, _now);
     END IF;
     PERFORM count_settled(_queue, _settled);
     IF cardinality(_done) < cardinality(_seqs) THEN
@@ -204,6 +215,7 @@ BEGIN
     _t.attempts := _s.attempts;
     _t.lost := _s.lost;
     _t.unknown := _s.unknown;
+    _t.retrying := _s.retrying;
     IF _s.verb = 'done' THEN
         RETURN succeed(_t, _s.result, _s.growth, _now);
     END IF;

@@ -1,28 +1,43 @@
 -- Every change to a task that is not a plain push, claim or success goes through save or remove.
 -- They return notices, which propagate turns into signals to the linked tasks.
 
--- Some events have happened to so many tasks that have the same links.
-CREATE TYPE notice AS (links jsonb, events text[], tasks int, bytes bigint, cause_id text, cause_error bytea);
+-- A task has joined a group or, if vacated, the first has left it. The next is not due before a time.
+CREATE TYPE group_change AS (queue text, key text, vacated boolean, not_before bigint);
+
+-- Some events have happened to so many tasks that have the same links, or something has to a group.
+CREATE TYPE notice AS (
+    links jsonb, events text[], tasks int, bytes bigint, cause_id text, cause_error bytea, change group_change
+);
+
+CREATE FUNCTION group_notice(_queue text, _key text, _vacated boolean, _not_before bigint) RETURNS notice IMMUTABLE
+RETURN (NULL, NULL, 0, 0, NULL, NULL, (_queue, _key, _vacated, coalesce(_not_before, 0))::group_change)::notice;
 
 -- The sum of the signals for one task. The cause is the position of the notice that sets it.
 CREATE TYPE inbox AS (
     seq bigint, unblocks int, open int, failed int, holds int, runs int, bytes bigint, cause int,
-    remove boolean, remove_dormant boolean
+    remove boolean, remove_dormant boolean, stuck_open int, stuck_waits int
 );
 
-CREATE FUNCTION events_between(_old state, _old_failed int, _new state, _new_failed int) RETURNS text[] IMMUTABLE
+CREATE FUNCTION events_between(
+    _old state, _old_failed int, _was_stuck boolean, _new state, _new_failed int, _is_stuck boolean
+) RETURNS text[] IMMUTABLE
 RETURN array_remove(ARRAY[
     CASE WHEN has_run(_new) AND NOT has_run(_old) THEN 'ran' END,
     CASE WHEN has_finished(_new) AND NOT has_finished(_old) THEN 'finished' END,
     CASE WHEN has_failed(_new, _new_failed) AND NOT has_failed(_old, _old_failed) THEN 'failed' END,
     CASE WHEN has_failed(_old, _old_failed) AND NOT has_failed(_new, _new_failed) THEN 'reopened' END,
-    CASE WHEN has_retired(_new) AND NOT has_retired(_old) THEN 'retired' END
+    CASE WHEN has_retired(_new) AND NOT has_retired(_old) THEN 'retired' END,
+    CASE WHEN _is_stuck AND NOT _was_stuck THEN 'stuck' WHEN _was_stuck AND NOT _is_stuck THEN 'unstuck' END
 ], NULL);
 
 CREATE FUNCTION notice_of(_old task_states, _t task_states) RETURNS notice LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _n notice := (_t.links, events_between(_old.state, _old.failed, _t.state, _t.failed), 1, _t.size, NULL, NULL);
+    _n notice := (_t.links, NULL, 1, _t.size, NULL, NULL, NULL);
 BEGIN
+    _n.events := events_between(
+        _old.state, _old.failed, is_stuck(_old.state, _old.open, _old.stuck_open, _old.stuck_waits),
+        _t.state, _t.failed, is_stuck(_t.state, _t.open, _t.stuck_open, _t.stuck_waits)
+    );
     IF 'failed' = ANY (_n.events) AND _t.state = 'buried' THEN
         _n.cause_id := (SELECT id FROM task_bodies WHERE seq = _t.seq);
         _n.cause_error := substr(_t.error, 1, {{.MaxCause}});
@@ -48,6 +63,9 @@ BEGIN
     FOR _i IN 1 .. cardinality(_news) LOOP
         _old := _olds[_i];
         _t := _news[_i];
+        IF _t.state = 'in_key_line' AND _t.expires IS NULL THEN -- its key line may be gone, so it goes back in line
+            _t := enqueue(_t, _now);
+        END IF;
         IF has_run(_t.state) THEN
             _t.state := state_after_run(_t.open, _t.failed, _t.holds, _t.member, _t.awaited);
             IF NOT has_run(_old.state) OR has_ended(_t.state, _t.failed) <> has_ended(_old.state, _old.failed) THEN
@@ -57,7 +75,18 @@ BEGIN
             _woken := _woken || _t.queue;
             PERFORM wake_workers(_t.queue);
         END IF;
-        _t.held_in := CASE WHEN _t.state = 'held' THEN _t.held_in END;
+        _t.held_in := CASE WHEN _t.state IN ('held', 'in_key_line') THEN _t.held_in END;
+
+        IF _t.state = 'in_group' AND _t.group_place IS NULL THEN
+            _t.group_place := nextval('task_numbers');
+            _notices := _notices || group_notice(_t.queue, _t.group_key, false, NULL);
+        ELSIF _t.group_place IS NOT NULL AND _t.state >= 'forwarded' THEN
+            _t.debounce := NULL;
+            _t.group_place := CASE WHEN _t.state = 'forwarded' AND _t.group_place = 0 THEN 0 END;
+            IF _old.group_place = 0 AND _t.group_place IS NULL THEN -- a cancelled job may run until its lease ends
+                _notices := _notices || group_notice(_t.queue, _t.group_key, true, CASE WHEN _t.lease < 0 THEN _old.expires END);
+            END IF;
+        END IF;
         _news[_i] := _t;
 
         IF _t.has_key AND has_ended(_t.state, _t.failed) THEN
@@ -65,7 +94,11 @@ BEGIN
         ELSIF _t.has_key AND has_ended(_old.state, _old.failed) THEN
             PERFORM take_keys(queue, ARRAY[unique_key], ARRAY[id], ARRAY[seq], NULL, _now) FROM task_bodies WHERE seq = _t.seq;
         END IF;
-        IF _t.links IS NOT NULL AND (_t.state <> _old.state OR _t.failed <> _old.failed) THEN
+        IF _t.links IS NOT NULL AND (
+            _t.state <> _old.state OR _t.failed <> _old.failed
+            OR is_stuck(_t.state, _t.open, _t.stuck_open, _t.stuck_waits)
+                <> is_stuck(_old.state, _old.open, _old.stuck_open, _old.stuck_waits)
+        ) THEN
             _notices := _notices || notice_of(_old, _t);
         END IF;
     END LOOP;
@@ -77,7 +110,8 @@ BEGIN
         attempts = n.attempts, lost = n.lost, waits = n.waits, open = n.open, failed = n.failed, holds = n.holds,
         tree_size = n.tree_size, runs = n.runs, last_number = n.last_number, recovered = n.recovered, awaited = n.awaited,
         profile = n.profile, held_in = n.held_in, error = n.error, result = n.result, failures = n.failures,
-        links = n.links, cause_id = n.cause_id, cause_error = n.cause_error
+        links = n.links, cause_id = n.cause_id, cause_error = n.cause_error, retrying = n.retrying,
+        stuck_open = n.stuck_open, stuck_waits = n.stuck_waits, group_place = n.group_place, debounce = n.debounce
     FROM unnest(_news) n
     WHERE s.ctid = (SELECT ctid FROM task_states WHERE seq = n.seq);
 
@@ -104,7 +138,8 @@ BEGIN
     WITH gone AS (
         DELETE FROM task_states WHERE ctid = ANY (_rows) AND state = coalesce(_only, state)
         RETURNING seq, queue, profile, state, counted(state, failed), size + run_bytes AS bytes, links,
-            has_ended(state, failed) AS ended
+            has_ended(state, failed) AS ended, is_stuck(state, open, stuck_open, stuck_waits) AS stuck,
+            group_key, group_place, expires
     ), counts AS (
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)
         SELECT queue, profile, counted, -count(*), -sum(bytes) FROM gone GROUP BY queue, profile, counted
@@ -112,12 +147,13 @@ BEGIN
     SELECT array_agg(seq), array_agg(seq) FILTER (WHERE NOT ended), array_agg((
         links,
         array_remove(ARRAY[
-            CASE WHEN NOT ended THEN 'abandoned' END, 'deleted', CASE WHEN NOT has_retired(state) THEN 'retired' END
+            CASE WHEN NOT ended THEN 'abandoned' END, 'deleted', CASE WHEN NOT has_retired(state) THEN 'retired' END,
+            CASE WHEN NOT has_finished(state) AND NOT stuck THEN 'dropped' END
         ], NULL),
-        1, 0, CASE WHEN NOT ended THEN (SELECT id FROM task_bodies WHERE seq = gone.seq) END, NULL
+        1, 0, CASE WHEN NOT ended THEN (SELECT id FROM task_bodies WHERE seq = gone.seq) END, NULL, NULL
     )::notice) FILTER ( -- a finished leaf has nobody to tell
         WHERE links IS NOT NULL AND (state <> 'kept' OR links @? '$[*].on ? (exists (@.deleted) || exists (@.retired))')
-    )
+    ) || array_agg(group_notice(queue, group_key, true, expires)) FILTER (WHERE group_place = 0)
     INTO _seqs, _open, _notices FROM gone;
 
     DELETE FROM task_bodies WHERE seq = ANY (_seqs);
@@ -137,7 +173,9 @@ END $$;
 CREATE FUNCTION inboxes_of(_notices notice[]) RETURNS inbox[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT (seq, unblocks, open, failed, holds, runs, bytes, cause, remove, remove_dormant)::inbox FROM (
+        SELECT (
+            seq, unblocks, open, failed, holds, runs, bytes, cause, remove, remove_dormant, stuck_open, stuck_waits
+        )::inbox FROM (
             SELECT (SELECT seq FROM task_bodies b WHERE b.id = target.id AND b.queue = target.queue) AS seq,
                 sum(CASE signal WHEN 'unblock' THEN tasks ELSE 0 END) AS unblocks,
                 sum(CASE signal WHEN 'subtract_open' THEN -tasks ELSE 0 END) AS open,
@@ -147,7 +185,11 @@ BEGIN
                 sum(CASE signal WHEN 'add_run' THEN bytes ELSE 0 END) AS bytes,
                 max(notice) FILTER (WHERE signal IN ('add_failed', 'subtract_failed')) AS cause,
                 bool_or(signal = 'remove') AS remove,
-                bool_or(signal = 'remove_dormant') AS remove_dormant
+                bool_or(signal = 'remove_dormant') AS remove_dormant,
+                sum(CASE signal WHEN 'add_stuck_open' THEN tasks WHEN 'subtract_stuck_open' THEN -tasks ELSE 0 END)
+                    AS stuck_open,
+                sum(CASE signal WHEN 'add_stuck_wait' THEN tasks WHEN 'subtract_stuck_wait' THEN -tasks ELSE 0 END)
+                    AS stuck_waits
             FROM (
                 SELECT n.ordinality AS notice, n.tasks, n.bytes, link.queue, link.prefix, link."on" ->> event AS signal,
                     generate_series(link.first, link.last) AS number
@@ -171,6 +213,7 @@ BEGIN
     WITH released AS (
         UPDATE task_states SET state = 'ready', waits = 0, due = _now, at = NULL
         WHERE seq = ANY (_seqs) AND state = _blocked AND waits = 1 AND delay IS NULL AND due <= _now AND failed = 0
+            AND NOT no_job AND group_key IS NULL
         RETURNING seq, queue, profile
     ), counts AS (
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)
@@ -208,6 +251,8 @@ BEGIN
         _t.open := _t.open + _in.open;
         _t.failed := _t.failed + _in.failed;
         _t.holds := _t.holds + _in.holds;
+        _t.stuck_open := _t.stuck_open + _in.stuck_open;
+        _t.stuck_waits := _t.stuck_waits + _in.stuck_waits;
         _t.runs := _t.runs + _in.runs;
         _t.run_bytes := _t.run_bytes + _in.bytes;
         IF _in.cause IS NOT NULL THEN
@@ -226,23 +271,25 @@ BEGIN
     RETURN save(_olds, _news, _now) || CASE WHEN _unwanted IS NOT NULL THEN remove(lock_rows(_unwanted), NULL) END;
 END $$;
 
--- Applies the signals of some notices, and those that follow from them. It takes a short way for
--- the two signals that go to wide ranges.
+-- Applies the signals of some notices, and those that follow from them, and then advances the groups
+-- that have changed. It takes a short way for the two signals that go to wide ranges.
 CREATE FUNCTION propagate(_notices notice[], _now bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _removed bigint[];
     _unblocked bigint[];
     _others inbox[];
     _next notice[];
+    _changes group_change[];
 BEGIN
     WHILE cardinality(_notices) > 0 LOOP
         SELECT array_agg(seq) FILTER (WHERE remove),
             array_agg(seq) FILTER (WHERE only_unblocks),
-            array_agg(i) FILTER (WHERE NOT remove AND NOT only_unblocks)
-        INTO _removed, _unblocked, _others
+            array_agg(i) FILTER (WHERE NOT remove AND NOT only_unblocks),
+            _changes || ARRAY(SELECT change FROM unnest(_notices) WHERE (change).key IS NOT NULL)
+        INTO _removed, _unblocked, _others, _changes
         FROM unnest(inboxes_of(_notices)) i,
             LATERAL (SELECT unblocks = 1 AND open = 0 AND holds = 0 AND runs = 0 AND cause IS NULL
-                AND NOT remove AND NOT remove_dormant AS only_unblocks) kind;
+                AND stuck_open = 0 AND stuck_waits = 0 AND NOT remove AND NOT remove_dormant AS only_unblocks) kind;
 
         _next := NULL;
         IF _others IS NOT NULL THEN
@@ -252,7 +299,7 @@ BEGIN
             _unblocked := release_at_once(_unblocked, _now);
         END IF;
         IF _unblocked IS NOT NULL THEN
-            _others := ARRAY(SELECT (seq, 1, 0, 0, 0, 0, 0, NULL, false, false)::inbox FROM unnest(_unblocked) AS seq);
+            _others := ARRAY(SELECT (seq, 1, 0, 0, 0, 0, 0, NULL, false, false, 0, 0)::inbox FROM unnest(_unblocked) AS seq);
             _next := _next || deliver(_others, NULL, _now);
         END IF;
         IF _removed IS NOT NULL THEN
@@ -260,4 +307,7 @@ BEGIN
         END IF;
         _notices := _next;
     END LOOP;
+    IF cardinality(_changes) > 0 THEN
+        PERFORM apply_group_changes(_changes, _now);
+    END IF;
 END $$;

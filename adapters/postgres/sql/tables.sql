@@ -5,10 +5,12 @@
 CREATE TYPE state AS ENUM (
     'dormant',   -- blocked, and not counted, since it may never run
     'blocked',   -- it waits for other tasks
+    'in_group',  -- it waits for an earlier task of its group
     'delayed',
     'ready',     -- it is in line. It stays there while a worker has it
     'running',   -- no row has this state: it stands for a ready one under a lease
     'held',      -- by a limit
+    'in_key_line', -- it waits for its key's turn, and stays there while a worker has it
     'forwarded', -- to another broker
     'buried',
     'success',   -- it has run, and has not finished
@@ -21,7 +23,7 @@ CREATE TYPE failure AS (attempt int, at bigint, error bytea);
 
 CREATE SEQUENCE task_numbers;
 
--- What never changes about a task. It stands apart so that no claim or settle rewrites a payload.
+-- What only a debounced push changes about a task. It stands apart so that no claim or settle rewrites a payload.
 CREATE TABLE task_bodies (
     seq        bigint PRIMARY KEY, -- the order of pushing
     id         text COLLATE "C" NOT NULL,
@@ -43,7 +45,9 @@ CREATE TABLE task_states (
     expires     bigint,             -- set while it is leased
     delay       bigint,             -- from the last signal that it waits for, until it is due
     unknown     bigint NOT NULL DEFAULT 0, -- nanoseconds
+    retrying    bigint NOT NULL DEFAULT 0, -- nanoseconds
     run_bytes   bigint NOT NULL DEFAULT 0,
+    group_place bigint,             -- set while it is in its group; zero once it is the first
     progress    float8 NOT NULL DEFAULT 0,
     state       state NOT NULL,
     priority    int NOT NULL,
@@ -54,17 +58,22 @@ CREATE TABLE task_states (
     open        int NOT NULL DEFAULT 0,
     failed      int NOT NULL DEFAULT 0,
     holds       int NOT NULL DEFAULT 0,
+    stuck_open  int NOT NULL DEFAULT 0,
+    stuck_waits int NOT NULL DEFAULT 0,
     tree_size   int NOT NULL DEFAULT 0,
     runs        int NOT NULL DEFAULT 0,
     last_number int NOT NULL DEFAULT 0,
     recovered   boolean NOT NULL DEFAULT false,
     awaited     boolean NOT NULL,
     member      boolean NOT NULL DEFAULT false,
+    no_job      boolean NOT NULL DEFAULT false,
     has_key     boolean NOT NULL DEFAULT false, -- it holds its body's unique key until it ends
     queue       text COLLATE "C" NOT NULL,
     profile     text COLLATE "C" NOT NULL,
     lane        bytea NOT NULL,     -- the job, then a newline and the key if there is one
-    held_in     bytea,              -- the lane in which a limit holds it back
+    held_in     bytea,              -- the lane in which a limit holds it back, or its key line
+    group_key   text COLLATE "C",
+    debounce    text COLLATE "C",   -- set while a push with this key replaces it
     error       bytea,
     result      bytea,
     failures    failure[],
@@ -78,6 +87,24 @@ CREATE INDEX states_in_line ON task_states (queue, profile, (-priority::bigint),
 CREATE INDEX states_by_time ON task_states (queue, state, at, seq) WHERE state <> 'ready';
 CREATE INDEX states_in_lane ON task_states (queue, held_in, (-priority::bigint), due, seq) WHERE held_in IS NOT NULL;
 CREATE INDEX states_failing ON task_states (queue) WHERE failed > 0;
+CREATE INDEX states_in_group ON task_states (queue, group_key, group_place) WHERE group_place IS NOT NULL;
+CREATE UNIQUE INDEX states_debounced ON task_states (queue, debounce) WHERE debounce IS NOT NULL;
+
+-- Groups that may have a first task to start, which is not to be due before a time.
+CREATE TABLE group_changes (
+    n          bigint GENERATED ALWAYS AS IDENTITY,
+    not_before bigint NOT NULL,
+    queue      text COLLATE "C" NOT NULL,
+    key        text COLLATE "C" NOT NULL,
+    PRIMARY KEY (queue, n)
+) WITH (vacuum_truncate = false);
+
+-- No row of it outlasts its transaction.
+CREATE UNLOGGED TABLE group_locks (
+    queue text COLLATE "C",
+    key   text COLLATE "C",
+    PRIMARY KEY (queue, key)
+) WITH (vacuum_truncate = false);
 
 -- Changes to the number of tasks in each state. Writers only add rows, so none waits for another.
 CREATE TABLE task_counts (
@@ -146,6 +173,35 @@ CREATE TABLE lane_limits (
     digest   text NOT NULL,  -- of the limits under which the queue's lanes were closed
     reopened bigint NOT NULL -- when a worker with other limits last opened them all
 );
+
+-- Each number is followed by room for as many turns as one step gives out.
+CREATE SEQUENCE turns INCREMENT {{.MostToSort}};
+
+-- A key line is in the rotation, unless a limit holds it back in a lane, or it is closed until a time.
+CREATE TABLE key_lines (
+    rank      bigint NOT NULL, -- the negated priority
+    turn      bigint NOT NULL,
+    due       bigint NOT NULL, -- no task waits in it before this due time and number
+    seq       bigint NOT NULL,
+    opens     bigint,
+    queue     text COLLATE "C" NOT NULL,
+    profile   text COLLATE "C" NOT NULL,
+    name      bytea NOT NULL,
+    held_in   bytea,
+    task_lane bytea,           -- that of the task which the limit refused
+    PRIMARY KEY (queue, name)
+) WITH (vacuum_truncate = false);
+CREATE INDEX key_lines_in_turn ON key_lines ((queue || ''), profile, rank, turn) WHERE held_in IS NULL AND opens IS NULL;
+CREATE INDEX key_lines_in_lane ON key_lines ((queue || ''), held_in, rank, turn) WHERE held_in IS NOT NULL;
+CREATE INDEX key_lines_by_time ON key_lines ((queue || ''), opens) WHERE opens IS NOT NULL;
+
+CREATE TABLE paused_keys (
+    expires bigint NOT NULL,
+    queue   text COLLATE "C" NOT NULL,
+    prefix  bytea NOT NULL, -- of the names of the key's lines
+    PRIMARY KEY (queue, prefix)
+) WITH (vacuum_truncate = false);
+CREATE INDEX paused_keys_by_expiry ON paused_keys (expires);
 
 -- The jobs that run under a limit. A cancelled one keeps its slot until its worker has stopped it.
 CREATE TABLE limit_slots (

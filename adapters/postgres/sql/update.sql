@@ -2,7 +2,7 @@
 CREATE TYPE row_update AS (
     id text, from_states state[], status text, key_queue text, key text, key_id text, delete boolean, free_key text,
     to_state state, delay bigint, priority int, profile text, await boolean, attempts int, lost int, unknown bigint,
-    error bytea, failures failure[], result bytea, growth json
+    retrying bigint, error bytea, failures failure[], result bytea, growth json
 );
 
 -- Makes the changes of an update that touch nothing but the task's own row.
@@ -17,6 +17,7 @@ BEGIN
         _t.attempts := _u.attempts;
         _t.lost := _u.lost;
         _t.unknown := _u.unknown;
+        _t.retrying := _u.retrying;
         _t.recovered := false;
     END IF;
     IF _u.delay IS NOT NULL THEN
@@ -34,11 +35,16 @@ BEGIN
     ELSIF _u.to_state IS NOT NULL THEN
         _t.state := _u.to_state;
         _t.at := _now;
-    ELSIF _t.state IN ('delayed', 'ready', 'held') AND _t.expires IS NULL THEN
+    ELSIF _t.state IN ('in_group', 'delayed', 'ready', 'held', 'in_key_line') AND _t.expires IS NULL THEN
         RETURN enqueue(_t, _now); -- a task that was held may belong in another lane by now
     END IF;
     RETURN _t;
 END $$;
+
+-- Tells whether a task has the state and the status that an update expects.
+CREATE FUNCTION is_expected(_t task_states, _u row_update) RETURNS boolean IMMUTABLE
+RETURN coalesce(shown(_t.state, _t.expires) = ANY (_u.from_states), true)
+    AND coalesce(status_of(_t.state, _t.expires, _t.failed) = _u.status, true);
 
 -- Returns a row for each update that it refuses: missing, wrong_status, or duplicate with the key's holder.
 -- It gives up on a lock well before the server looks for a deadlock, so that a worker never has to.
@@ -66,8 +72,7 @@ BEGIN
         _holder := NULL;
         _reason := CASE
             WHEN _t.seq IS NULL OR _t.seq = ANY (_deleted) THEN 'missing'
-            WHEN shown(_t.state, _t.expires) <> ALL (_u.from_states) THEN 'wrong_status'
-            WHEN status_of(_t.state, _t.expires, _t.failed) <> _u.status THEN 'wrong_status'
+            WHEN NOT is_expected(_t, _u) AND NOT is_expected(as_if_advanced(_t, _now), _u) THEN 'wrong_status'
         END;
         IF _reason IS NULL AND _u.key IS NOT NULL THEN
             -- A free key is taken until now, which keeps others from it until the commit.

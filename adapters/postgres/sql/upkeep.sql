@@ -3,19 +3,32 @@ BEGIN
     RETURN (SELECT at FROM task_states WHERE state <> 'ready' AND queue = _queue AND state = _state ORDER BY at LIMIT 1);
 END $$;
 
--- Puts tasks in line whose delays have run out. None did before _from.
-CREATE FUNCTION promote(_queue text, _from bigint, _most int, _now bigint) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION next_delay_end(_queue text, _after bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT at FROM task_states WHERE state = 'delayed' AND queue = _queue AND at > _after ORDER BY at LIMIT 1);
+END $$;
+
+-- Puts tasks in line whose delays have run out. None did before _from. It returns when to do that again.
+CREATE FUNCTION promote(_queue text, _from bigint, _most int, _now bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    _promoted int;
 BEGIN
     WITH promoted AS (
         UPDATE task_states SET state = 'ready', at = NULL WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM task_states WHERE state = 'delayed' AND queue = _queue AND at BETWEEN _from AND _now
             ORDER BY at LIMIT _most FOR UPDATE SKIP LOCKED
         )) RETURNING profile, failed
+    ), counts AS (
+        INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+        SELECT _queue, profile, state, n * sign, 0
+        FROM (SELECT profile, count(*) AS n FROM promoted WHERE failed = 0 GROUP BY profile) sums,
+            (VALUES ('delayed'::state, -1), ('ready', 1)) AS move(state, sign)
     )
-    INSERT INTO task_counts (queue, profile, state, tasks, bytes)
-    SELECT _queue, profile, state, n * sign, 0
-    FROM (SELECT profile, count(*) AS n FROM promoted WHERE failed = 0 GROUP BY profile) sums,
-        (VALUES ('delayed'::state, -1), ('ready', 1)) AS move(state, sign);
+    SELECT count(*) INTO _promoted FROM promoted;
+    IF _promoted > 0 THEN
+        RETURN _now;
+    END IF;
+    RETURN least(_now + 200000, next_delay_end(_queue, _now)); -- those that are due are locked
 END $$;
 
 -- Takes back the tasks whose leases have run out.
@@ -69,9 +82,9 @@ BEGIN
     PERFORM propagate(remove(_rows, _state), _now);
 END $$;
 
--- Does for a queue what time calls for, to _most tasks of each kind: it ends delays and leases, if
--- _timers, and trims the history. It returns how long it is until a timer runs out, whether limits
--- hold tasks back, and how long it took to find out what there is to do.
+-- Does for a queue what time calls for, to _most tasks of each kind: it ends delays and leases and
+-- advances groups, if _timers, and trims the history. It returns how long it is until a timer runs out,
+-- whether limits hold tasks back, and how long it took to find out what there is to do.
 CREATE FUNCTION api_upkeep(
     _queue text, _timers boolean, _most int, _count bigint, _bytes bigint, _age bigint, _awaited_age bigint,
     OUT _next bigint, OUT _has_lanes boolean, OUT _search bigint
@@ -83,19 +96,25 @@ DECLARE
     _lease_end bigint := (SELECT min(expires) FROM leases WHERE queue = _queue);
     _oldest bigint := earliest(_queue, 'finished');
     _oldest_awaited bigint := earliest(_queue, 'awaited');
+    _has_noted_groups boolean;
     _changes bigint;
     _history_tasks bigint;
     _history_bytes bigint;
 BEGIN
     SELECT count(*), sum(tasks) FILTER (WHERE state = 'finished'), sum(bytes) FILTER (WHERE state = 'finished')
     INTO _changes, _history_tasks, _history_bytes FROM task_counts WHERE queue = _queue;
-    _has_lanes := EXISTS (SELECT FROM lanes WHERE queue = _queue);
-    _next := least(_delay_end, _lease_end, _now + 3600000000) - _now;
+    SELECT EXISTS (SELECT FROM lanes WHERE queue = _queue), EXISTS (SELECT FROM group_changes WHERE queue = _queue)
+    INTO _has_lanes, _has_noted_groups;
     _search := now_micros() - _now;
 
     IF _timers AND _delay_end <= _now THEN
-        PERFORM promote(_queue, _delay_end, _most, _now);
+        _delay_end := promote(_queue, _delay_end, _most, _now);
     END IF;
+    IF _timers AND _has_noted_groups THEN
+        _next := advance_noted_groups(_queue, _most, _now);
+        _delay_end := least(_delay_end, next_delay_end(_queue, _now));
+    END IF;
+    _next := least(_next, least(_delay_end, _lease_end, _now + 3600000000) - _now);
     IF _timers AND _lease_end <= _now THEN
         PERFORM recover(_queue, _most, _now);
     END IF;
@@ -125,7 +144,7 @@ DECLARE
     _deleted int;
     _more boolean := false;
 BEGIN
-    FOREACH _table IN ARRAY '{store_records, unique_keys, limit_usage, limit_slots}'::text[] LOOP
+    FOREACH _table IN ARRAY '{store_records, unique_keys, limit_usage, limit_slots, paused_keys}'::text[] LOOP
         EXECUTE format('DELETE FROM %1$I WHERE ctid = ANY (ARRAY(SELECT ctid FROM %1$I WHERE expires <= $1 LIMIT $2 FOR UPDATE SKIP LOCKED))', _table)
         USING _now, _most;
         GET DIAGNOSTICS _deleted = ROW_COUNT;

@@ -1,7 +1,8 @@
 // Package nowait keeps a write that several pushes share from waiting for one of them.
 //
 // A unique key that an open transaction has taken is neither free nor held until that
-// transaction ends. A store waits for that, unless the context says otherwise.
+// transaction ends, and a group that it has pushed to takes no other push.
+// A store waits for that, unless the context says otherwise.
 package nowait
 
 import (
@@ -10,7 +11,7 @@ import (
 )
 
 // ErrWouldWait means that a task was not sent, and is to be sent again by itself.
-var ErrWouldWait = errors.New("an open transaction has taken the unique key")
+var ErrWouldWait = errors.New("an open transaction has taken the unique key or pushed to the group")
 
 type key struct{}
 
