@@ -66,7 +66,7 @@ var deployments = map[string]func(testing.TB) queuemanager.Config{
 	},
 	"fifo": func(t testing.TB) queuemanager.Config {
 		queues := map[string]queuemanager.QueueConfig{}
-		for _, name := range []string{"wholes", "parts", "plain", "unique", "ordered"} {
+		for _, name := range []string{"wholes", "parts", "plain", "unique", "ordered", "graph", "steps", "skip"} {
 			queues[name] = queuemanager.QueueConfig{Name: name + ".fifo"}
 		}
 		return queuemanager.Config{URL: sqsURL(t), Store: sqliteURL(t), Queues: queues}
@@ -155,6 +155,7 @@ func TestOnRealBrokers(t *testing.T) {
 			t.Parallel()
 			config := deploy(t)
 			tests := map[string]func(*app){"tree": treeIsMendedAndJoined, "plain": plainTaskIsCancelledAndRetried, "unique": keyIsFreed}
+			tests["graph"], tests["skip"] = graphIsSkippedAndJoined, plainTaskIsSkipped
 			if name == "fifo" {
 				tests["order"] = childrenRunInOrder
 			}

@@ -2,6 +2,7 @@ package tasks_test
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -131,6 +132,7 @@ func (t actorTable) Insert(ctx context.Context, insertions []adapters.Insertion)
 	lost := t.actor.call(func() {
 		if errs = t.Table.Insert(ctx, insertions); errs == nil {
 			t.actor.sim.stored(insertions[0].Rows)
+			t.actor.sim.advance(t.actor.sim.byID[insertions[0].Rows[0].ID])
 		}
 	})
 	if lost != nil {
@@ -147,12 +149,18 @@ func (t actorTable) Update(ctx context.Context, updates []adapters.Update) (errs
 				s.flushOutboxes() // or the task may not know yet that it has finished
 			}
 		}
+		if s.graphs { // whether an on-ended is called for depends on the order of an update and the signals around it
+			s.flushOutboxes()
+			defer s.flushOutboxes()
+		}
 		errs = t.Table.Update(ctx, updates)
+		var applied []adapters.Update
 		for i, u := range updates {
 			if batch.At(errs, i) == nil {
-				s.updated(u)
+				applied = append(applied, u)
 			}
 		}
+		s.updatedTogether(applied)
 	})
 	if lost != nil {
 		return batch.Fail(len(updates), lost)
@@ -182,7 +190,7 @@ func (t actorTable) Exchange(ctx context.Context, settles []adapters.Settle, cla
 
 func (s *simulation) stored(rows []adapters.Row) {
 	for i := range rows {
-		m, id := s.byJob[rows[i].Job], rows[i].ID
+		m, id := s.byJob[rows[i].Metadata[jobKey]], rows[i].ID
 		if other := s.byID[id]; other != nil && other != m {
 			s.Fatalf("%s and %s both have the id %s", m.job, other.job, id)
 		}
@@ -192,7 +200,7 @@ func (s *simulation) stored(rows []adapters.Row) {
 }
 
 func (s *simulation) delivered(queue string, d *adapters.Delivery) {
-	m := s.byJob[d.Job]
+	m := s.byJob[d.Metadata[jobKey]]
 	s.note("%s is delivered", m.job)
 	dying := s.clustered() && m.gone() // the signal that removes it is on its way
 	if m.id != d.ID || m.queue != queue || s.paused[queue] || m.gone() && !dying ||
@@ -222,7 +230,23 @@ func (s *simulation) settled(settle adapters.Settle, refusal error) {
 	if settle.Growth != nil {
 		s.stored(settle.Growth.Rows)
 	}
-	m.callFollowUps()
+	s.advance(m)
+}
+
+// updatedTogether follows the updates of one call. If they delete a task and then one that waits for it,
+// the table may or may not call for the on-ended of the second in between.
+func (s *simulation) updatedTogether(updates []adapters.Update) {
+	waiting := slices.DeleteFunc(slices.Clone(s.tasks), func(m *modelTask) bool { return m.onEnded == nil || m.onEnded.called })
+	for _, u := range updates {
+		s.updated(u)
+	}
+	for _, m := range waiting {
+		if m.onEnded.called && m.gone() {
+			s.flushOutboxes()
+			_, err := s.observer.queue(m.queue).Find(s.Context(), m.onEnded.id)
+			m.onEnded.called = err == nil
+		}
+	}
 }
 
 func (s *simulation) updated(u adapters.Update) {
@@ -234,6 +258,10 @@ func (s *simulation) updated(u adapters.Update) {
 		m.deleted = true
 	case u.To != 0 && m.ran:
 		s.Fatalf("%s is cancelled or retried after its success", m.job)
+	case u.To == adapters.StateRan && (!m.buried || !m.released()):
+		s.Fatalf("%s is skipped out of turn", m.job)
+	case u.To == adapters.StateRan:
+		m.ran, m.skipped, m.buried, m.added = true, true, false, nil
 	case u.To != 0:
 		m.buried, m.holder, m.hidden = u.To == adapters.StateBuried, nil, false
 	}
@@ -243,5 +271,5 @@ func (s *simulation) updated(u adapters.Update) {
 	if u.Profile != nil {
 		m.profile = *u.Profile
 	}
-	m.callFollowUps()
+	s.advance(m)
 }

@@ -2,6 +2,7 @@ package tasks_test
 
 import (
 	"context"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -84,6 +85,7 @@ func TestCostGrowsInStepWithTheTree(t *testing.T) {
 			return task("a", "root", slices.Repeat([]adapters.Node{chain(n / chains)}, chains)...)
 		},
 	}
+	maps.Copy(shapes, map[string]func(int) adapters.Node{"Fans": fans, "Chains": func(n int) adapters.Node { return chains(n, size/15) }})
 	onEveryStore(t, func(t *testing.T, s servers) {
 		for name, shape := range shapes {
 			t.Run(name, func(t *testing.T) {

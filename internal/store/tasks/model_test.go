@@ -14,9 +14,13 @@ type modelTask struct {
 	leader               *modelTask // the task that a follow-up follows
 	static, added        []*modelTask
 	onFinished, onFailed *modelTask
+	onEnded              *modelTask
+	after                []*modelTask
+	noJob                bool
 
 	id                    string // empty until it is stored
 	ran, buried, delayed  bool
+	skipped               bool
 	called                bool // a follow-up's event has come
 	hidden                bool // it came with a follow-up, and so is not counted before it is queued
 	deleted, endedInOrder bool // by its own id; and it had finished by then
@@ -31,11 +35,27 @@ func (m *modelTask) node() *adapters.Node {
 		return nil
 	}
 	n := task(m.queue, m.job)
-	n.Profile = m.profile
-	if len(m.static) > 0 || m.onFinished != nil || m.onFailed != nil {
-		n.Plan = &adapters.Plan{Children: nodesOf(m.static), OnFinished: m.onFinished.node(), OnFailed: m.onFailed.node()}
+	n.Profile, n.Metadata = m.profile, map[string]string{jobKey: m.job}
+	if m.parent != nil {
+		n.Name = m.job
+	}
+	for _, dependency := range m.after {
+		n.After = append(n.After, dependency.job)
+	}
+	if plan := m.plan(); plan.IsTree() || m.noJob {
+		n.Plan = plan
+	}
+	if m.noJob {
+		n.Job = adapters.GraphJob
 	}
 	return &n
+}
+
+// jobKey is the metadata that tells which task of the model one is, even if it has no job.
+const jobKey = "job"
+
+func (m *modelTask) plan() *adapters.Plan {
+	return &adapters.Plan{Children: nodesOf(m.static), OnFinished: m.onFinished.node(), OnFailed: m.onFailed.node(), OnEnded: m.onEnded.node()}
 }
 
 func nodesOf(tasks []*modelTask) (nodes []adapters.Node) {
@@ -83,11 +103,42 @@ func (m *modelTask) visible() bool {
 	return !m.gone() && (m.leader == nil || m.called)
 }
 
-func (m *modelTask) released() bool {
-	if m.parent != nil {
-		return m.parent.ran
+func (m *modelTask) released() bool { return m.waits() == 0 }
+
+// waits returns how many tasks it waits for.
+func (m *modelTask) waits() (n int) {
+	if m.parent != nil && !m.parent.ran || m.leader != nil && !m.called {
+		n++
 	}
-	return m.leader == nil || m.called
+	for _, dependency := range m.after {
+		if !dependency.finished() {
+			n++
+		}
+	}
+	return n
+}
+
+// ended tells whether nothing of the task and its descendants can run unless a person acts.
+func (m *modelTask) ended() bool {
+	switch {
+	case m.deleted || m.buried:
+		return true
+	case m.ran:
+		return !slices.ContainsFunc(m.children(), func(c *modelTask) bool { return !c.ended() })
+	}
+	return slices.ContainsFunc(m.after, func(d *modelTask) bool { return d.ended() && !d.finished() })
+}
+
+// neverFinishes tells whether the task needs one that was deleted unfinished.
+func (m *modelTask) neverFinishes() bool {
+	if m.deleted {
+		return !m.endedInOrder
+	}
+	return slices.ContainsFunc(slices.Concat(m.after, m.children()), (*modelTask).neverFinishes)
+}
+
+func (m *modelTask) neverRuns() bool {
+	return slices.ContainsFunc(m.after, (*modelTask).neverFinishes) || m.parent != nil && m.parent.neverRuns()
 }
 
 func (m *modelTask) counted() bool { return !m.gone() && (m.released() || !m.hidden) }
@@ -155,6 +206,9 @@ func (m *modelTask) callFollowUps() {
 		}
 		if m.onFailed != nil && m.failed() {
 			m.onFailed.called = true
+		}
+		if m.onEnded != nil && m.ended() {
+			m.onEnded.called = true
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -42,6 +43,7 @@ func TestCallsThatOverlapLeaveTheStoreConsistent(t *testing.T) {
 		all.Wait()
 		time.Sleep(raceLease)
 		r.checkCounts()
+		r.checkStuckCounters()
 		r.finish()
 		r.checkCounts()
 		r.expectNothingLeft()
@@ -137,8 +139,21 @@ func randomTree(levels int) adapters.Node {
 		return n
 	}
 	n.Plan = &adapters.Plan{}
-	for range 1 + rand.IntN(4) {
-		n.Plan.Children = append(n.Plan.Children, randomTree(rand.IntN(levels)))
+	for i := range 1 + rand.IntN(4) {
+		child := randomTree(rand.IntN(levels))
+		child.Name = strconv.Itoa(i)
+		for _, sibling := range n.Plan.Children {
+			if oneIn(3) {
+				child.After = append(child.After, sibling.Name)
+			}
+		}
+		n.Plan.Children = append(n.Plan.Children, child)
+	}
+	if oneIn(4) {
+		n.Job = adapters.GraphJob
+	}
+	if oneIn(2) {
+		n.Plan.OnEnded = new(randomTree(0))
 	}
 	if oneIn(3) {
 		n.Plan.OnFinished, n.Plan.OnFailed = new(randomTree(0)), new(randomTree(0))
@@ -218,6 +233,9 @@ func (a *racer) execute(d *adapters.Delivery) []adapters.Settle {
 	s := attempt.Done(d)
 	if d.Job == "grows" && strings.Count(d.ID, ".") < 2 {
 		s.Children = []adapters.Node{task("a", "plain"), task("b", "limited")}
+		if oneIn(2) {
+			s.Children[0].Name, s.Children[1].After = "first", []string{"first"}
+		}
 	}
 	switch {
 	case oneIn(20):
@@ -247,7 +265,7 @@ func (a *racer) complete(s adapters.Settle) []adapters.Settle {
 
 func (a *racer) meddle() {
 	time.Sleep(time.Millisecond)
-	change := adapters.Change{Action: anyOf(adapters.Retry, adapters.Retry, adapters.Retry, adapters.Cancel, adapters.Edit)}
+	change := adapters.Change{Action: anyOf(adapters.Retry, adapters.Retry, adapters.Retry, adapters.Cancel, adapters.Edit, adapters.Skip)}
 	if oneIn(40) {
 		change.Action = adapters.Delete
 	}
@@ -286,6 +304,40 @@ func (r *race) checkCounts() {
 			want.Add(listed.Profile, listed.Status, 1)
 		}
 		r.equal("the counts of "+queue, r.observer.stats(queue).Counts, want.Counts)
+	}
+}
+
+// checkStuckCounters compares, at rest, what each row has counted with the rows that are stuck.
+func (r *race) checkStuckCounters() {
+	r.Helper()
+	var rows []adapters.Row
+	keep := func(row *adapters.Row) bool {
+		rows = append(rows, *row)
+		return true
+	}
+	for _, queue := range queues {
+		driver := r.observer.queue(queue)
+		for _, listed := range r.observer.list(queue, adapters.Query{Limit: adapters.MaxPage}) {
+			if listed.Parent == "" && !r.deletedFrom[rootID(listed.ID)] {
+				top, err := driver.Lookup(r.Context(), []string{listed.ID}, false)
+				r.must(err)
+				keep(&top[0])
+				r.must(driver.Descendants(r.Context(), &top[0], keep))
+			}
+		}
+	}
+	stuck := map[adapters.Signal]map[string]int{adapters.AddStuckOpen: {}, adapters.AddStuckWait: {}}
+	for _, row := range rows {
+		for _, link := range row.Links {
+			counts := stuck[link.On[adapters.OnStuck]]
+			for number := link.First; number <= link.Last && counts != nil && row.IsStuck(); number++ {
+				counts[link.ID(number)]++
+			}
+		}
+	}
+	for _, row := range rows {
+		r.equal("the stuck children and dependencies of "+row.ID,
+			[]int{row.StuckOpen, row.StuckWaits}, []int{stuck[adapters.AddStuckOpen][row.ID], stuck[adapters.AddStuckWait][row.ID]})
 	}
 }
 

@@ -1,6 +1,7 @@
 package tasks_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -30,6 +31,21 @@ func TestRandomTreesAgreeWithTheModel(t *testing.T) {
 	})
 }
 
+// The same with siblings that wait for each other, tasks without a job, on-ended follow-ups and skips.
+func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
+	seeds := 4
+	if os.Getenv("SLMQ_TEST_LONG") != "" {
+		seeds = 1000
+	}
+	onEveryStore(t, func(t *testing.T, s servers) {
+		sideBySide(t, seeds, func(t *testing.T, seed int) {
+			sim := newSimulation(newWorld(t, s), uint64(seed))
+			sim.graphs = true
+			sim.run()
+		})
+	})
+}
+
 var profiles = []string{adapters.DefaultProfile, "gpu"}
 
 const uniqueKey = "key"
@@ -38,6 +54,8 @@ type simulation struct {
 	*world
 	rand *rand.Rand
 	calm bool // no more faults, failures or meddling
+
+	graphs bool // the trees have all that graphs add to them
 
 	tasks  []*modelTask // the first is the root that has a unique key
 	byJob  map[string]*modelTask
@@ -74,8 +92,9 @@ func pick[T any](s *simulation, choices []T) T { return choices[s.rand.IntN(len(
 func (s *simulation) invent(m *modelTask, depth, most int) *modelTask {
 	m.job, m.queue, m.profile = fmt.Sprint("job", len(s.tasks)), pick(s, queues), pick(s, profiles)
 	s.tasks, s.byJob[m.job] = append(s.tasks, m), m
+	m.noJob = s.graphs && s.chance(25)
 	for depth < 6 && len(s.tasks) < most && s.chance(60) || depth == 0 && len(m.static)+len(m.added) == 0 {
-		if s.chance(50) {
+		if m.noJob || s.chance(50) {
 			m.static = append(m.static, s.invent(&modelTask{parent: m, hidden: m.hidden}, depth+1, most))
 		} else {
 			m.added = append(m.added, s.invent(&modelTask{parent: m}, depth+1, most))
@@ -87,7 +106,45 @@ func (s *simulation) invent(m *modelTask, depth, most int) *modelTask {
 	if s.chance(20) {
 		m.onFailed = s.invent(&modelTask{leader: m, hidden: true}, 4, most)
 	}
+	if s.graphs {
+		s.inventGraph(m, depth, most)
+	}
 	return m
+}
+
+// inventGraph gives a task more children, has them wait for each other, and may give it an on-ended.
+func (s *simulation) inventGraph(m *modelTask, depth, most int) {
+	for _, siblings := range []*[]*modelTask{&m.static, &m.added} {
+		for len(*siblings) > 0 && len(*siblings) < 4 && len(s.tasks) < most+10 && s.chance(70) {
+			*siblings = append(*siblings, s.invent(&modelTask{parent: m, hidden: (*siblings)[0].hidden}, depth+1, most))
+		}
+		all := *siblings
+		for i, sibling := range all {
+			sibling.after = slices.DeleteFunc(slices.Clone(all[:i]), func(*modelTask) bool { return s.chance(50) })
+		}
+		s.rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	}
+	if s.chance(20) || depth == 0 && s.chance(50) {
+		m.onEnded = s.invent(&modelTask{leader: m, hidden: true}, 4, most)
+	}
+}
+
+// advance brings about all that follows from a change to a task.
+func (s *simulation) advance(changed *modelTask) {
+	changed.callFollowUps()
+	for again := s.graphs; again; {
+		again = false
+		for _, m := range s.tasks {
+			if !m.gone() {
+				m.callFollowUps()
+			}
+		}
+		for _, m := range s.tasks {
+			if m.noJob && !m.gone() && !m.ran && !m.buried && m.released() {
+				m.ran, again = true, true
+			}
+		}
+	}
 }
 
 func (s *simulation) run() {
@@ -119,7 +176,8 @@ func (s *simulation) pushTree() {
 	root := s.invent(&modelTask{}, 0, len(s.tasks)+15)
 	n := *root.node()
 	if root == s.tasks[0] {
-		n.Plan = &adapters.Plan{Unique: uniqueKey, Children: nodesOf(root.static), OnFinished: root.onFinished.node(), OnFailed: root.onFailed.node()}
+		n.Plan = root.plan()
+		n.Plan.Unique = uniqueKey
 	}
 	n.ID = s.newID()
 	for {
@@ -205,6 +263,9 @@ func (s *simulation) meddle(a *actor) {
 	if s.chance(12) {
 		change.Action = adapters.Delete
 	}
+	if s.graphs && s.chance(25) {
+		change.Action = adapters.Skip
+	}
 	if change.Action == adapters.Edit {
 		change.Profile, change.Priority = new(pick(s, profiles)), new(s.rand.Int32N(3))
 		change.Delay = pick(s, []*time.Duration{nil, nil, new(time.Duration(0)), new(time.Hour)})
@@ -237,7 +298,7 @@ func (s *simulation) pause(queue string, paused bool) {
 func (s *simulation) finish() {
 	for range len(s.tasks) {
 		s.compare()
-		if !slices.ContainsFunc(s.tasks, func(m *modelTask) bool { return m.visible() && !m.ran }) {
+		if !slices.ContainsFunc(s.tasks, func(m *modelTask) bool { return m.visible() && !m.ran && !m.neverRuns() }) {
 			return
 		}
 		for _, queue := range queues {
@@ -309,7 +370,7 @@ func (s *simulation) compareTask(m *modelTask) {
 		queue = pick(s, queues) // any of a tree's queues finds its tasks
 	}
 	found, err := s.observer.queue(queue).Find(s.Context(), m.id)
-	if s.clustered() && m.leader != nil && m.leader.gone() && errors.Is(err, adapters.ErrNotFound) {
+	if s.clustered() && !s.graphs && m.leader != nil && m.leader.gone() && errors.Is(err, adapters.ErrNotFound) {
 		m.called = false // the deletion of its leader may have overtaken the signal that calls for it
 	}
 	if m.gone() || m.parent == nil && !m.visible() {
@@ -332,17 +393,47 @@ func (s *simulation) compareTask(m *modelTask) {
 		got = append(got, s.compareListed(listed))
 	}
 	s.equal("the tree of "+m.job, got, want)
+	if s.graphs {
+		s.compareRelatives(m)
+	}
+}
+
+func (s *simulation) compareRelatives(m *modelTask) {
+	root := m
+	for !root.gone() && (root.parent != nil || root.leader != nil) {
+		root = cmp.Or(root.parent, root.leader)
+	}
+	relatives := map[adapters.Relation][]*modelTask{adapters.ParentOf: {m.parent}, adapters.DependenciesOf: m.after}
+	if !root.gone() {
+		relatives[adapters.RootOf] = []*modelTask{root}
+	}
+	for relation, tasks := range relatives {
+		want, got := map[string]string{}, map[string]string{}
+		for _, other := range tasks {
+			if other == nil || other.gone() {
+				continue
+			}
+			want[other.id] = ""
+			if other.ran && !other.noJob && !other.skipped {
+				want[other.id] = "result of " + other.job
+			}
+		}
+		for _, listed := range s.observer.list(m.queue, adapters.Query{Relation: relation, Of: m.id, Limit: 2}) {
+			got[listed.ID] = string(listed.Result)
+		}
+		s.equal(fmt.Sprintf("the %s of %s", relation, m.job), got, want)
+	}
 }
 
 // compareListed checks what is shown of one task, and returns its job.
 func (s *simulation) compareListed(found adapters.Task) string {
-	m, parent := s.byJob[found.Job], ""
+	m, parent := s.byJob[found.Metadata[jobKey]], ""
 	if m.parent != nil {
 		parent = m.parent.id
 	}
-	s.equal("the id, status, profile, parent and children of "+m.job,
-		[]any{found.ID, found.Status, found.Profile, found.Parent, found.Children},
-		[]any{m.id, m.status(), m.profile, parent, len(m.children())})
+	s.equal("the id, status, profile, parent, children, dependencies, waits and skipping of "+m.job,
+		[]any{found.ID, found.Status, found.Profile, found.Parent, found.Children, found.Dependencies, found.Waits, found.Skipped},
+		[]any{m.id, m.status(), m.profile, parent, len(m.children()), len(m.after), m.waits(), m.skipped})
 	if math.Abs(found.Progress-m.meanProgress()) > 0.001 || found.Progress == 1 != m.finished() {
 		s.Fatalf("the progress of %s is %v, want %v", m.job, found.Progress, m.meanProgress())
 	}

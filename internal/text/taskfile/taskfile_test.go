@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,6 +57,7 @@ func push(file io.Reader) ([]adapters.Message, error) {
 const clean = `{"job": "résumé", "payload": {"n": 9007199254740993, "s": "}\"\\"}, "metadata": {"User": "zoë", "n": 1.50}, "priority": -3, "delay": "90s"}
 {"job": "b", "profile": "gpu", "attempts": 2, "timeout": "1m", "backoff": "2s", "key": 18446744073709551615, "group": "g", "dedup": "d", "at": null}
 {"unique-for": "1h", "unique": "u", "job": "c", "children": [{"job": "d", "queue": "other"}], "on-finished": {"job": "e"}, "on-failed": {"job": "f"}}
+{"children": [{"job": "g", "name": 1}, {"after": [1, "none"], "job": "h"}, {"name": "none", "children": []}], "on-ended": {"job": "i"}}
 `
 
 func TestEveryWayOfSavingGivesTheSameTasks(t *testing.T) {
@@ -71,7 +73,13 @@ func TestEveryWayOfSavingGivesTheSameTasks(t *testing.T) {
 		{Job: "c", Profile: "default", Plan: &adapters.Plan{
 			Unique: "u", UniqueFor: time.Hour, Children: []adapters.Node{node("other", "d")}, OnFinished: new(node("q", "e")), OnFailed: new(node("q", "f")),
 		}},
+		{Job: "(graph)", Profile: "default", Plan: &adapters.Plan{
+			Children: []adapters.Node{node("q", "g"), node("q", "h"), node("q", "(graph)")}, OnEnded: new(node("q", "i")),
+		}},
 	}
+	graph := want[3].Plan.Children
+	graph[0].Name, graph[1].After = "1", []string{"1", "none"}
+	graph[2].Name, graph[2].Plan = "none", &adapters.Plan{Children: []adapters.Node{}}
 	utf16 := func(order unicode.Endianness) string {
 		text, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(clean)
 		return text
@@ -95,14 +103,19 @@ func TestEveryWayOfSavingGivesTheSameTasks(t *testing.T) {
 
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 	for line, cause := range map[string]string{
-		`{"job": "a",}`:                                     "at column 13",
-		`{"job": "a"`:                                       "one whole JSON object",
-		`[{"job": "a"}]`:                                    "a task is a JSON object",
-		`7`:                                                 "a task is a JSON object",
-		"{\"job\": \"a\"}\r{\"job\": \"b\"}":                "bare CR",
-		"{\"job\": \"caf\xe9\"}":                            "not UTF-8",
-		`{"job": "a "}`:                                     "ends with a space",
-		`{"payload": 1}`:                                    `needs a "job"`,
+		`{"job": "a",}`:                      "at column 13",
+		`{"job": "a"`:                        "one whole JSON object",
+		`[{"job": "a"}]`:                     "a task is a JSON object",
+		`7`:                                  "a task is a JSON object",
+		"{\"job\": \"a\"}\r{\"job\": \"b\"}": "bare CR",
+		"{\"job\": \"caf\xe9\"}":             "not UTF-8",
+		`{"job": "a "}`:                      "ends with a space",
+		`{"payload": 1}`:                     `needs a "job"`,
+		`{"job": "", "children": []}`:        `needs a "job"`,
+		`{"payload": 1, "children": []}`:     `with a "payload" needs a "job"`,
+		`{"job": "a", "after": "b"}`:         "a list of names",
+		`{"job": "a", "after": [["b"]]}`:     "a string or a number",
+		`{"job": "a", "after": [` + strings.Repeat(`1,`, adapters.MaxDependencies) + `1]}`: "more than 1000000 names",
 		`{"job": "a", "Job": "b"}`:                          "given twice",
 		`{"job": "a", "chidren": []}`:                       `did you mean "children"`,
 		`{"job": "a", "children": {}}`:                      "a list of tasks",
@@ -147,11 +160,27 @@ func TestPayloadsStayAsWritten(t *testing.T) {
 	})
 }
 
-// FuzzRead holds the parser to what encoding/json finds in the same line.
+// expectRunnable fails the test unless every sibling gets its turn.
+func expectRunnable(t *testing.T, siblings []adapters.Node) {
+	finished := map[string]bool{}
+	for left := slices.Clone(siblings); len(left) > 0; {
+		next := slices.IndexFunc(left, func(n adapters.Node) bool {
+			return !slices.ContainsFunc(n.After, func(name string) bool { return !finished[name] })
+		})
+		if next < 0 || finished[left[next].Name] {
+			t.Fatalf("these children were accepted: %+v", siblings)
+		}
+		finished[left[next].Name] = left[next].Name != ""
+		left = slices.Delete(left, next, next+1)
+	}
+}
+
+// FuzzRead holds the parser to what encoding/json finds in the same line, and the push to graphs that can run.
 func FuzzRead(f *testing.F) {
 	for line := range strings.Lines(clean) {
 		f.Add(line)
 	}
+	f.Add(`{"children": [{"job": "a", "name": "a", "after": ["b"]}, {"job": "b", "name": "b", "after": ["a"]}]}`)
 	f.Fuzz(func(t *testing.T, line string) {
 		got, err := push(strings.NewReader(line))
 		var want map[string]json.RawMessage
@@ -160,6 +189,9 @@ func FuzzRead(f *testing.F) {
 		}
 		if payload, ok := want["payload"]; ok && !bytes.Equal(got[0].Payload, payload) {
 			t.Errorf("the payload is %s, want %s", got[0].Payload, payload)
+		}
+		if got[0].Plan != nil {
+			expectRunnable(t, got[0].Plan.Children)
 		}
 		var job string
 		if json.Unmarshal(want["job"], &job) == nil && got[0].Job != job {
