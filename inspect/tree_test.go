@@ -28,6 +28,7 @@ func TestTrees(t *testing.T) {
 		"PurgeCountsWhatItDeletes":       purgeCountsWhatItDeletes,
 		"RetryAllRetriesEachTaskOnce":    retryAllRetriesEachTaskOnce,
 		"PurgeOfWaitingSparesWhatStarts": purgeOfWaitingSparesWhatStarts,
+		"SkipAllSkipsEachBuriedTask":     skipAllSkipsEachBuriedTask,
 		"AtIsKeptBelowAParent":           atIsKeptBelowAParent,
 		"CountsAndProgressAreExact":      countsAndProgressAreExact,
 	}
@@ -162,6 +163,17 @@ func purgeStartsNoFollowUp(s *trees) {
 	s.awaitCounts(s.other, nil)
 	stop()
 	expect.Equal(s.T, "the jobs that started", fmt.Sprint(slices.Collect(maps.Keys(s.started()))), "[root]")
+}
+
+func skipAllSkipsEachBuriedTask(s *trees) {
+	total := named("total", slmq.After("near", "far"))
+	s.push(slmq.Graph(named("bad", slmq.Name("near")), named("bad", slmq.Name("far"), elsewhere), total), named("bad"))
+	defer s.work(failBad)()
+	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 3, adapters.Pending: 1})
+	s.awaitCounts(s.other, adapters.Counts{adapters.Failed: 1})
+	expect.Equal(s.T, "outcome", changeAll(s.T, s.q, adapters.Skip, inspect.Filter{}, func() {}), inspect.Outcome{Changed: 3})
+	s.awaitCounts(s.q, adapters.Counts{adapters.Finished: 4})
+	expect.Equal(s.T, "the runs of the bad job", len(s.started()["bad"]), 3)
 }
 
 func purgeCountsWhatItDeletes(s *trees) {

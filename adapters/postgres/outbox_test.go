@@ -33,13 +33,17 @@ func TestOutbox(t *testing.T) {
 		"ToBeanstalkdWithTheSameStore": func(t *testing.T, url string) {
 			forwards(t, url, queuemanager.QueueConfig{URL: beanstalkd(t), Store: url})
 		},
-		"ToItsOwnDatabase":     func(t *testing.T, url string) { pushesStraight(t, url) },
-		"KeepsGroupsInOrder":   keepsGroupsInOrder,
-		"KeepsTheOrder":        keepsTheOrder,
-		"CountsForUntilEmpty":  countsForUntilEmpty,
-		"WaitsOutAnOutage":     waitsOutAnOutage,
-		"OffloadsOrBuries":     func(t *testing.T, url string) { offloadsOrBuries(t, url, beanstalkd(t)) },
-		"MustHaveTransactions": outboxMustHaveTransactions,
+		"ToItsOwnDatabase":   func(t *testing.T, url string) { pushesStraight(t, url) },
+		"KeepsGroupsInOrder": keepsGroupsInOrder,
+		"CarriesAGraph": func(t *testing.T, url string) {
+			carriesAGraph(t, url, queuemanager.QueueConfig{URL: rig.SQLite(t)})
+		},
+		"CarriesAGraphToItsOwnDatabase": func(t *testing.T, url string) { carriesAGraph(t, url, queuemanager.QueueConfig{URL: url}) },
+		"KeepsTheOrder":                 keepsTheOrder,
+		"CountsForUntilEmpty":           countsForUntilEmpty,
+		"WaitsOutAnOutage":              waitsOutAnOutage,
+		"OffloadsOrBuries":              func(t *testing.T, url string) { offloadsOrBuries(t, url, beanstalkd(t)) },
+		"MustHaveTransactions":          outboxMustHaveTransactions,
 	})
 }
 
@@ -86,6 +90,17 @@ func forwards(t *testing.T, url string, mail queuemanager.QueueConfig) {
 	id, err := a.Pusher().Queue("mail").Push(t.Context(), "job", 9, slmq.Unique("period"))
 	expect.ErrorIs(t, err, slmq.ErrDuplicate)
 	expect.Equal(t, "the holder of the key", id, delayed)
+}
+
+func carriesAGraph(t *testing.T, url string, mail queuemanager.QueueConfig) {
+	a := newAppWith(t, url, withOutbox(url, mail))
+	graph := slmq.Graph(slmq.NewTask("job", 2, slmq.After("first")), slmq.NewTask("job", 1, slmq.Name("first")))
+	tx := a.begin()
+	_, err := a.Pusher().Queue("mail").InTx(postgres.Tx(tx)).PushTask(t.Context(), graph.With(slmq.OnEnded(slmq.NewTask("job", 3))))
+	expect.NoError(t, err)
+	a.commit(tx)
+	ran := a.work()
+	expect.Equal(t, "the payloads that ran", []int{receive(t, ran), receive(t, ran), receive(t, ran)}, []int{1, 2, 3})
 }
 
 func pushesStraight(t *testing.T, url string) {
