@@ -152,6 +152,35 @@ var storeSet = slices.Concat(storeFeatures(16), storeFeatures(128), []benchmark{
 	besideAsynq("unique-push1", "Unique push from one goroutine", push, 1, counts{"": 18_000}, 0.8),
 })
 
+// orderSet has what graphs, groups, fair queues and debouncing cost beside plain tasks. Each is measured
+// at two sizes, and its cost grows linearly if its rate is the same at both.
+var orderSet = slices.Concat(orderFeatures(10_000), orderFeatures(100_000))
+
+func orderFeatures(tasks int) (set []benchmark) {
+	for _, f := range []struct {
+		name, title string
+		measure     func(*trial) (figures, error)
+		concurrency int
+		load.Features
+	}{
+		{"graphs", "Drain of graphs of 10", drain, 128, load.Features{Tree: 10, Layer: 3}},
+		{"graph", "Drain of one graph, in layers of 500", drain, 128, load.Features{Tree: tasks, Layer: 500}},
+		{"groups", "Drain of 1,000 groups", drain, 128, load.Features{Groups: 1000}},
+		{"fair", "Drain of a fair queue with 1,000 keys", drain, 128, load.Features{FairKeys: 1000}},
+		{"debounce", "Debounced push, each with a new key", push, 64, load.Features{Debounce: 1}},
+		{"replace", "Debounced push, 10 to a key", push, 64, load.Features{Debounce: 10}},
+	} {
+		title := fmt.Sprintf("%s, %d,000 tasks, concurrency %d", f.title, tasks/1000, f.concurrency)
+		set = append(set, benchmark{
+			name: fmt.Sprintf("%s-%dk", f.name, tasks/1000), measure: f.measure,
+			load:    load.Spec{Concurrency: f.concurrency, Features: f.Features},
+			brokers: []string{redis, sqlite, postgres}, rivals: itself, tasks: counts{"": tasks},
+			rows: []row{{title, rate, targets{"": {times: 0.5}}}},
+		})
+	}
+	return set
+}
+
 // postgresSet has the loads that matter only on Postgres.
 var postgresSet = []benchmark{
 	onPostgres("drain2000", "Drain, concurrency 2,000", drain, load.Spec{Concurrency: 2000}, peers, wideTasks, 2),

@@ -40,7 +40,8 @@ type options struct {
 func main() {
 	log.SetFlags(0)
 	var o options
-	flag.StringVar(&o.cases, "cases", "main", "a `list` of sets and cases:\nmain = "+names(mainSet)+"\nstore = "+names(storeSet)+"\npostgres = "+names(postgresSet)+"\nmore = "+names(moreSet))
+	flag.StringVar(&o.cases, "cases", "main", "a `list` of sets and cases:\nmain = "+names(mainSet)+"\nstore = "+names(storeSet)+
+		"\norder = "+names(orderSet)+"\npostgres = "+names(postgresSet)+"\nmore = "+names(moreSet))
 	flag.StringVar(&o.brokers, "brokers", strings.Join(brokers, ","), "a `list` of brokers")
 	flag.StringVar(&o.systems, "systems", strings.Join(allSystems, ","), "a `list` of systems; plain is slmq without a case's feature")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often to measure each")
@@ -120,8 +121,9 @@ type contest struct {
 var allSystems = []string{slmq, "asynq", "bullmq", "river", "goqite", "go-beanstalk", plain, "xargs"}
 
 func (o options) plan() (contests []*contest, err error) {
-	all := slices.Concat(mainSet, storeSet, postgresSet, moreSet)
-	sets, list := map[string][]benchmark{"main": mainSet, "store": storeSet, "postgres": postgresSet, "more": moreSet}, strings.Split(o.cases, ",")
+	all := slices.Concat(mainSet, storeSet, orderSet, postgresSet, moreSet)
+	sets := map[string][]benchmark{"main": mainSet, "store": storeSet, "order": orderSet, "postgres": postgresSet, "more": moreSet}
+	list := strings.Split(o.cases, ",")
 	for i, name := range list {
 		list[i] = cmp.Or(names(sets[name]), name)
 	}

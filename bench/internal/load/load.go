@@ -39,6 +39,10 @@ type Features struct {
 	Backlog  int  // this many more tasks wait, and as many are delayed
 	Failing  bool // a tenth of the tasks fail once
 	Tree     int  // the tasks form trees of this size, each a root with children
+	Layer    int  // a tree's children form layers of this many, and each waits for two of the layer before
+	Groups   int  // the tasks are spread over this many groups
+	FairKeys int  // the queue is fair, and this many keys push their tasks one after another
+	Debounce int  // the pushes are debounced, this many to a key
 	Unique   bool // each task has a key of its own
 	HeldKeys int  // a rate holds back a task of another job for each of this many keys
 	Running  int  // a limit on running tasks
@@ -47,6 +51,9 @@ type Features struct {
 	Snapshot bool   // a transaction keeps a snapshot of the database open during the drain
 	StoredIn string // the broker that is beanstalkd's store
 }
+
+// DebounceKeys returns how many tasks the debounced pushes leave.
+func (s Spec) DebounceKeys() int { return max(s.Tasks/s.Debounce, 1) }
 
 // Report is what a measured process answers.
 type Report struct {

@@ -87,6 +87,9 @@ func (r *run) push(ctx context.Context) (err error) {
 	if err != nil || r.Paced { // the worker checks those
 		return err
 	}
+	if r.Debounce > 0 {
+		total = r.DebounceKeys()
+	}
 	return ExpectLeft(ctx, r.system, total)
 }
 

@@ -51,6 +51,7 @@ func OpenSlmq(spec load.Spec) (*Slmq, error) {
 	}
 	config := queuemanager.Config{URL: URL(spec.Broker, spec.Address), Store: spec.Store}
 	config.Defaults.Concurrency = spec.Concurrency
+	config.Defaults.Fair = new(spec.FairKeys > 0)
 	if spec.Prefetch > 0 {
 		config.Defaults.Prefetch = &spec.Prefetch
 	}
@@ -85,13 +86,29 @@ func (s *Slmq) Producer() (load.Push, error) {
 		if s.Tree > 0 {
 			var roots []slmq.Task
 			for tree := range slices.Chunk(tasks, s.Tree) {
-				roots = append(roots, tree[0].With(slmq.Children(tree[1:]...)))
+				roots = append(roots, tree[0].With(slmq.Children(s.inLayers(tree[1:])...)))
 			}
 			tasks = roots
 		}
 		_, err = queue.PushTasks(ctx, tasks...)
 		return err
 	}, s.holdKeysBack(context.Background())
+}
+
+// inLayers makes a graph of siblings, if the load asks for that.
+func (s *Slmq) inLayers(children []slmq.Task) []slmq.Task {
+	if s.Layer == 0 {
+		return children
+	}
+	for i := range children {
+		options := []slmq.Option{slmq.Name(strconv.Itoa(i))}
+		if above := i - s.Layer; above >= 0 {
+			beside := above/s.Layer*s.Layer + (above+1)%s.Layer
+			options = append(options, slmq.After(strconv.Itoa(above), strconv.Itoa(beside)))
+		}
+		children[i] = children[i].With(options...)
+	}
+	return children
 }
 
 // heldJob has a rate that lets one task of each key start.
@@ -132,6 +149,12 @@ func (s *Slmq) task(letter load.Letter) slmq.Task {
 		return s.job.Task(letter, slmq.Unique("letter:"+strconv.Itoa(letter.ID)))
 	case s.Keys > 0:
 		return s.job.Task(letter, slmq.Key(strconv.Itoa(letter.ID%s.Keys)))
+	case s.Groups > 0:
+		return s.job.Task(letter, slmq.Group(strconv.Itoa(letter.ID%s.Groups)))
+	case s.FairKeys > 0:
+		return s.job.Task(letter, slmq.Key(strconv.Itoa(letter.ID*s.FairKeys/s.Tasks)))
+	case s.Debounce > 0:
+		return s.job.Task(letter, slmq.Debounce(strconv.Itoa(letter.ID%s.DebounceKeys()), time.Hour))
 	case s.Queues > 0:
 		return s.job.Task(letter, slmq.InQueue(s.queues[letter.ID%s.Queues]))
 	}
