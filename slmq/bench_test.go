@@ -120,3 +120,28 @@ func BenchmarkDrain(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkDrainInBatches has one slot, so it shows how far claims grow beyond the slots.
+func BenchmarkDrainInBatches(b *testing.B) {
+	onEachBroker(b, 1, func(b *testing.B, m *queuemanager.Manager) {
+		fill(b, m.Pusher().Queue("q"), b.N)
+		var (
+			ran    int
+			worker *slmq.Worker
+		)
+		job := slmq.BatchJobFunc[letter](func(_ context.Context, entries []*slmq.Entry[letter]) error {
+			if ran += len(entries); ran == b.N {
+				worker.Stop("drained")
+			}
+			return nil
+		})
+		worker, err := m.Worker([]slmq.Handler{slmq.HandleBatch(slmq.Define[letter](sendLetter.Name(), slmq.BatchWait(0)), job)}, "q")
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.ResetTimer()
+		if err := worker.Run(b.Context()); err != nil {
+			b.Fatal(err)
+		}
+	})
+}

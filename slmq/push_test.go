@@ -58,7 +58,7 @@ func TestPushRefusesWithTheCause(t *testing.T) {
 		{"full", task(slmq.Children(task(slmq.Unique("k")))), "only the root", true},
 		{"full", task(slmq.Children(task(slmq.InQueue("other")))), `the same "store"`, true},
 		{"full", task(slmq.BackoffFunc(func(int) time.Duration { return 0 })), "definition", true},
-		{"full", task(slmq.Group("g")), "FIFO", true},
+		{"full", task(slmq.Dedup("d")), "FIFO", true},
 		{"bare", task(slmq.Priority(1)), "separate queues", true},
 		{"bare", task(slmq.Profile("gpu")), "separate queues", true},
 		{"bare", task(slmq.KeepResult()), `set "store"`, true},

@@ -196,6 +196,18 @@ func TestALongDelayGoesInHopsOnTheBrokersClock(t *testing.T) {
 	expect.Equal(t, "the time since it fell due", got[0].Waited, time.Second)
 }
 
+func TestAFIFOQueueTellsHowLongAgoTheFirstAttemptBegan(t *testing.T) {
+	t.Parallel()
+	s := newStub(t)
+	q, now := open(t, urlAt(s.addr), "q.fifo"), time.Now().Truncate(time.Second)
+	again := stored("a", "", now.Add(-5*time.Hour), 3)
+	again["Attributes"].(object)["ApproximateFirstReceiveTimestamp"] = fmt.Sprint(now.Add(-2 * time.Hour).UnixMilli())
+	s.nextReceive(reply{date: now, body: object{"Messages": []object{again}}})
+	got := q.claim(1)[0]
+	expect.Equal(t, "the tally", got.Tally, adapters.Tally{Attempts: 2})
+	expect.Equal(t, "the time that the tally lacks", got.Waited, 2*time.Hour)
+}
+
 func TestALongBackoffIsWrittenIntoTheCopy(t *testing.T) {
 	t.Parallel()
 	s, q, held := holding(t, "q", 1)

@@ -40,7 +40,8 @@ func TestUnwrapsNotificationsOnRequest(t *testing.T) {
 
 func TestRefusesWhatABodyHasNoRoomFor(t *testing.T) {
 	for _, m := range []adapters.Message{
-		{Job: "other"}, {Job: "a", Metadata: map[string]string{"k": "v"}}, {Job: "a", MaxAttempts: 1}, {Job: "a", Key: "k"},
+		{Job: "other"}, {Job: "a", Metadata: map[string]string{"k": "v"}}, {Job: "a", MaxAttempts: 1}, {Job: "a", RetryFor: time.Hour},
+		{Job: "a", Key: "k"},
 		{Job: "a", Tracked: true}, {Job: "a", Blob: "b"}, {Job: "a", Delay: time.Hour}, {Job: "a", Payload: []byte{0}},
 	} {
 		if _, err := (raw.Format{Job: "a"}).Encode(m, true); !errors.Is(err, errors.ErrUnsupported) {
