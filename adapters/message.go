@@ -123,6 +123,10 @@ const (
 
 	// MaxDependencies bounds the names in all [Node.After] of one push, or of the children that one job adds.
 	MaxDependencies = 1_000_000
+
+	// MaxChain bounds, in the same, a chain of tasks that wait for each other: if a [Plan.OnEnded]
+	// depends on them, or if they have neither jobs nor children.
+	MaxChain = 2_000
 )
 
 // GraphJob stands in for the job of a task that has none, and only groups its children.

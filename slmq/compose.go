@@ -42,6 +42,9 @@ func (c *composer) root(task Task, queue string) (*route, adapters.Message, erro
 	if err == nil {
 		m, err = c.compose(task, r, s, 1)
 	}
+	if err == nil && c.size > adapters.MaxChain {
+		err = dag.CheckChains(m.Plan, false)
+	}
 	if err != nil {
 		return nil, m, pushError(task.job, queue, err)
 	}

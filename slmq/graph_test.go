@@ -33,6 +33,25 @@ func chainOf(length int, lastAfter ...string) []slmq.Task {
 	return steps
 }
 
+func TestLongChainIsRefusedOnlyWhereAnEventWouldPassAlongIt(t *testing.T) {
+	queue := rig.New(t, queuemanager.Config{URL: rig.SQLite(t)}, queuemanager.Options{}).Pusher().Queue("q")
+	longest, tooLong := chainOf(adapters.MaxChain), chainOf(adapters.MaxChain+1)
+	onEnded := slmq.OnEnded(slmq.NewTask("job", 0))
+	empty := []slmq.Task{slmq.Graph().With(slmq.Name("0"))}
+	for i := range adapters.MaxChain {
+		empty = append(empty, slmq.Graph().With(slmq.Name(strconv.Itoa(i+1)), slmq.After(strconv.Itoa(i))))
+	}
+	expect.NoError(t, queue.Check(slmq.Graph(tooLong...)), queue.Check(slmq.Graph(longest...).With(onEnded)))
+	for _, task := range []slmq.Task{
+		slmq.Graph(tooLong...).With(onEnded),
+		slmq.Graph(longest...).With(slmq.Children(step("last", 0, "0").With(onEnded))),
+		slmq.Graph(slmq.Graph(longest...)).With(onEnded),
+		slmq.Graph(empty...),
+	} {
+		expect.ErrorContains(t, queue.Check(task), "more than 2000 tasks wait for each other in one chain")
+	}
+}
+
 func TestGraphIsRefusedWithThePath(t *testing.T) {
 	r := rig.New(t, queuemanager.Config{Queues: map[string]queuemanager.QueueConfig{
 		"q": {URL: rig.SQLite(t), Priority: new(5)}, "bare": {},

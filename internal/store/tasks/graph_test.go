@@ -95,9 +95,10 @@ func TestAddedChildrenThatCannotRunBuryTheTask(t *testing.T) {
 		`child "x" waits for "static", and no sibling has that name`: {step("a", "x", "static")},
 		`cycle: "x" after "y" after "x"`:                             {step("a", "x", "y"), step("a", "y", "x")},
 		`two children have the name "x"`:                             {step("a", "x"), step("b", "x")},
+		"in one chain":                                               chains(adapters.MaxChain+1, 1).Plan.Children,
 		"more than 1000000 names":                                    {step("a", "x"), step("a", "y", slices.Repeat([]string{"x"}, adapters.MaxDependencies+1)...)},
 	} {
-		id := p.push(task("a", "root"))
+		id := p.push(withOnEnded(task("a", "root"), task("b", "report")))
 		p.must(p.settle("a", attempt.Done(p.claim("a", 1)[0], children...)))
 		p.expectBuried(id, reason)
 	}

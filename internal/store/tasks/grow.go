@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/support/dag"
 )
 
 func addsChildren(s adapters.Settle) bool { return s.Verb == adapters.Done && len(s.Children) > 0 }
@@ -81,7 +82,11 @@ func (d *Driver) readGrowths(ctx context.Context, settles []adapters.Settle) (gr
 func (g *growth) prepare(d *Driver, grown int) (err error) {
 	place := parsePosition(g.row.Tree)
 	place.queue = d.config.Queue
-	g.builder, err = d.newBuilder(&adapters.Plan{Children: g.settle.Children}, place)
+	plan := &adapters.Plan{Children: g.settle.Children}
+	g.builder, err = d.newBuilder(plan, place)
+	if err == nil && g.size > adapters.MaxChain {
+		err = dag.CheckChains(plan, isWatched(&g.row))
+	}
 	switch {
 	case err != nil:
 		return err
