@@ -153,24 +153,28 @@ func TestWorkersThatWaitForRoomDoNotSpin(t *testing.T) {
 	eachLayout(t, func(t *testing.T, open func() metered) {
 		one := adapters.Limit{Running: 1}
 		for _, limits := range []*adapters.Limits{perKey(one), {Digest: "queue", Queue: &adapters.Rule{Name: "queue", Limit: one}}} {
-			q, claim := open(), adapters.Claim{Max: 4, Limits: limits}
-			q.push(10, nil)
-			expect.Equal(t, "tasks that start", len(q.exchange(nil, claim))+len(q.exchange(nil, claim)), 1)
-			single, _ := q.cost(func() { q.exchange(nil, claim) })
-
-			claim.Wait = 300 * time.Millisecond
-			waiting, _ := q.cost(func() {
-				var workers sync.WaitGroup
-				for range 2 {
-					workers.Go(func() { q.exchange(nil, claim) })
-				}
-				workers.Wait()
-			})
-			if waiting > 20*single {
-				t.Errorf("under the limit %q, two waits take %d commands and one claim %d", limits.Digest, waiting, single)
-			}
+			waitsQuietly(open(), adapters.Claim{Max: 4, Limits: limits})
+			waitsQuietly(open(), adapters.Claim{Max: 4, Limits: limits, Fair: true})
 		}
 	})
+}
+
+func waitsQuietly(q metered, claim adapters.Claim) {
+	q.push(10, nil)
+	expect.Equal(q.t, "tasks that start", len(q.exchange(nil, claim))+len(q.exchange(nil, claim)), 1)
+	single, _ := q.cost(func() { q.exchange(nil, claim) })
+
+	claim.Wait = 300 * time.Millisecond
+	waiting, _ := q.cost(func() {
+		var workers sync.WaitGroup
+		for range 2 {
+			workers.Go(func() { q.exchange(nil, claim) })
+		}
+		workers.Wait()
+	})
+	if waiting > 20*single {
+		q.t.Errorf("under the limit %q, two waits take %d commands and one claim %d", claim.Limits.Digest, waiting, single)
+	}
 }
 
 func TestLimitsLeaveNoKeysBehind(t *testing.T) {

@@ -18,20 +18,36 @@ func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) (er
 		return batch.Fail(len(insertions), errors.New("every message needs an id and a profile"))
 	}
 	for first, chunk := range chunks(insertions, func(in *adapters.Insertion) int { return weighRows(in.Rows) }) {
-		refusals, pushed, err := t.push(ctx, chunk)
-		if err == nil && !pushed {
-			refusals, err = t.insert(ctx, chunk)
-		}
+		answers, err := t.insertChunk(ctx, chunk)
 		if err != nil {
 			if errs == nil {
 				errs = make([]error, len(insertions))
 			}
 			return t.broker.abandon(errs, first, len(chunk), err)
 		}
-		for n := 0; n < len(refusals); n += 2 {
-			i, holder := first+int(number(refusals[n])), text(refusals[n+1])
-			errs = batch.Set(errs, len(insertions), i, insertionError(&insertions[i].Rows[0], holder))
+		for i, answer := range answers {
+			errs = batch.Set(errs, len(insertions), first+i, answer)
 		}
+	}
+	return errs
+}
+
+// insertChunk takes the shortest way that can serve. It returns nil or an answer for each insertion.
+func (t *table) insertChunk(ctx context.Context, insertions []adapters.Insertion) ([]error, error) {
+	if refusals, pushed, err := t.push(ctx, insertions); pushed || err != nil {
+		return answersTo(insertions, refusals), err
+	}
+	if command := t.debouncedArgs(insertions); command != nil {
+		return t.pushDebounced(ctx, insertions, command)
+	}
+	return t.insert(ctx, insertions)
+}
+
+// answersTo takes a script's pairs of a position and the task that it names for that insertion.
+func answersTo(insertions []adapters.Insertion, refusals []any) (errs []error) {
+	for n := 0; n < len(refusals); n += 2 {
+		i := int(number(refusals[n]))
+		errs = batch.Set(errs, len(insertions), i, insertionError(&insertions[i].Rows[0], text(refusals[n+1])))
 	}
 	return errs
 }
@@ -47,13 +63,17 @@ func insertionError(first *adapters.Row, holder string) error {
 	return &adapters.DuplicateError{Key: first.Unique, ID: holder}
 }
 
-// isSimple tells whether an insertion is of one small task with the usual priority and
-// profile, which is due at once.
-func isSimple(in *adapters.Insertion) bool {
+// isLoneAndSmall tells whether an insertion is of one small, new task that waits for no other.
+func isLoneAndSmall(in *adapters.Insertion) bool {
 	r := &in.Rows[0]
 	return len(in.Rows) == 1 && in.Record == nil && r.State == adapters.StateReady && len(r.Payload) < largeSize &&
-		r.Priority == 0 && r.Profile == adapters.DefaultProfile && r.Delay == 0 && r.Waits == 0 && r.UniqueFor == 0 &&
-		r.DueAt.IsZero() && r.PushedAt.IsZero() && r.Failed == 0 && len(r.Failures) == 0 && !r.NoJob && r.GroupKey == ""
+		r.Waits == 0 && r.UniqueFor == 0 && r.DueAt.IsZero() && r.PushedAt.IsZero() && r.Failed == 0 && len(r.Failures) == 0 && !r.NoJob
+}
+
+// isSimple tells whether such a task also has the usual priority and profile, and may run at once.
+func isSimple(in *adapters.Insertion) bool {
+	r := &in.Rows[0]
+	return isLoneAndSmall(in) && r.Priority == 0 && r.Profile == adapters.DefaultProfile && r.Delay == 0 && r.GroupKey == ""
 }
 
 // push tries lua/push.lua or lua/push_one.lua, and tells whether that could serve.
@@ -105,7 +125,7 @@ func (t *table) push(ctx context.Context, insertions []adapters.Insertion) (refu
 }
 
 // insert runs lua/insert.lua.
-func (t *table) insert(ctx context.Context, insertions []adapters.Insertion) (refusals []any, err error) {
+func (t *table) insert(ctx context.Context, insertions []adapters.Insertion) ([]error, error) {
 	script, bounds := &t.broker.insertOutcomes, t.bounds
 	var header packed.Writer
 	rows := rowsEncoder{own: t.name}
@@ -138,7 +158,7 @@ func (t *table) insert(ctx context.Context, insertions []adapters.Insertion) (re
 		return nil, err
 	}
 	t.broker.outboxes.flush(ctx, t.broker.noteWrite(ctx, t.name, reply))
-	return array(array(reply)[1]), nil
+	return answersTo(insertions, array(array(reply)[1])), nil
 }
 
 // rowsEncoder writes what readRows of lua/rows.lua reads. It gathers rows in parts, each

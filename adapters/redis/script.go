@@ -29,13 +29,13 @@ const (
 // scripts are each made of the files that they use, since Redis runs every
 // definition in a script on every call.
 type scripts struct {
-	pushOne, push, insert, insertOutcomes, update, reserve script
-	pause, pauseKey                                        script
-	exchangePlain, exchangeFair, exchangeLimited           script
-	exchangeOffer, clusterAdmit, clusterAccept             script
-	outboxRead, outboxDeliver, watch                       script
-	read, list, stats, values                              script
-	get, commit, due, catalog                              script
+	pushOne, push, pushDebounced, insert, insertOutcomes script
+	update, reserve, pause, pauseKey                     script
+	exchangePlain, exchangeFair, exchangeLimited         script
+	exchangeOffer, clusterAdmit, clusterAccept           script
+	outboxRead, outboxDeliver, watch                     script
+	read, list, stats, values                            script
+	get, commit, due, catalog                            script
 }
 
 func loadScripts() scripts {
@@ -53,6 +53,7 @@ func loadScripts() scripts {
 	return scripts{
 		pushOne:        newScript(needsMemory + join("queue", "pages", "push_one")),
 		push:           newScript(needsMemory + join("queue", "pages", "push")),
+		pushDebounced:  newScript(needsMemory + join("queue", "pages", "push_debounced")),
 		insert:         newScript(needsMemory + inserter),
 		insertOutcomes: newScript(always + inserter),
 		update:         newScript(always + writer + join("settle", "update")),

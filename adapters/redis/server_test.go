@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,18 @@ func TestAFullServerRefusesPushesAndDrains(t *testing.T) {
 	server.RedisCLI("config", "set", "maxmemory", "0")
 	q.push(1, nil)
 	expect.Equal(t, "drained afterwards", q.drain(50), 1)
+}
+
+func TestAFullServerRefusesDebouncedPushesAndDrainsGroupsFairly(t *testing.T) {
+	q := onOneServer(t)
+	debounced := func(_ int, m *adapters.Message) { m.Delay, m.Plan = time.Hour, &adapters.Plan{Debounce: "key"} }
+	q.push(1, debounced)
+	q.push(60, func(i int, m *adapters.Message) { m.Group, m.Key = strconv.Itoa(i%20), strconv.Itoa(i%3) })
+	expect.NoError(t, q.nodes[0].ConfigSet(t.Context(), "maxmemory", "1").Err())
+
+	notSent(t, batch.First(q.Send(t.Context(), q.messages(1, debounced))))
+	expect.NoError(t, q.store.Table("mail", adapters.History{}).PauseKey(t.Context(), "other", time.Hour))
+	expect.Equal(t, "drained", q.takeAll(adapters.Claim{Max: 4, Fair: true}), 60)
 }
 
 func TestANewerFormatIsRefusedUnharmed(t *testing.T) {

@@ -69,6 +69,7 @@ const (
 
 // What a new row's state says of its group, and of its debounce text. Only scripts act on either.
 const (
+	firstInGroup = 1
 	outsideGroup = 3
 	replaceable  = 1
 )
@@ -102,7 +103,7 @@ func readTally(r *packed.Reader) adapters.Tally {
 // appendState appends the state of a new row without its page. The script finds the
 // place of one that is given as listed, or as having run.
 func appendState(w packed.Writer, r *adapters.Row, size int) packed.Writer {
-	at, progress := listed, r.Progress
+	at := listed
 	switch r.State {
 	case adapters.StateDormant:
 		at = dormant
@@ -111,16 +112,29 @@ func appendState(w packed.Writer, r *adapters.Row, size int) packed.Writer {
 	case adapters.StateBuried:
 		at = buried
 	case adapters.StateRan:
-		at, progress = ran, 1
+		at = ran
+	}
+	if joinsGroup(r) {
+		return appendPlacedState(w, r, size, at, outsideGroup, r.Delay)
+	}
+	return appendPlacedState(w, r, size, at, 0, r.Delay)
+}
+
+// appendDelayedState is appendState for the first row of a group whose delay has begun. It lacks the due time.
+func appendDelayedState(w packed.Writer, r *adapters.Row, size int) packed.Writer {
+	return appendPlacedState(w, r, size, delayed, firstInGroup, 0)
+}
+
+func appendPlacedState(w packed.Writer, r *adapters.Row, size int, at place, group byte, delay time.Duration) packed.Writer {
+	progress := r.Progress
+	if at == ran {
+		progress = 1
 	}
 	w = append(w, byte(at), 0).Flag(r.Awaited).Flag(r.Member)
 	w = append(w, byte(keyUseOf(r))).Uint(rank(r.Priority)).Count(size).Count(r.Waits)
-	w = w.Float(microsOf(r.DueAt)).Float(microsOf(r.EndedAt)).Duration(r.Delay).Float(progress)
+	w = w.Float(microsOf(r.DueAt)).Float(microsOf(r.EndedAt)).Duration(delay).Float(progress)
 	w = appendTally(append(w, noToken...), r.Tally).Flag(r.NoJob)
-	var group, debounce byte
-	if joinsGroup(r) {
-		group = outsideGroup
-	}
+	var debounce byte
 	if isDebounced(r) {
 		debounce = replaceable
 	}

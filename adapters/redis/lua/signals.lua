@@ -206,7 +206,7 @@ local function writeCounts(q)
   end
   for pageNumber, n in pairs(q.erased) do
     local page = ('%d'):format(pageNumber)
-    if call('HINCRBY', q.base .. 'erased', page, n) == PAGE then
+    if call('HINCRBY', q.base .. 'erased', page, n == 1 and '1' or n) == PAGE then
       call('HDEL', q.base .. 'erased', page)
       call('DEL', q.base .. 'page:' .. page)
       for _, index in ipairs({'', ':pending', ':waiting', ':success', ':finished', ':failed'}) do

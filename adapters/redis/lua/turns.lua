@@ -3,11 +3,11 @@
 -- the line back; or in "pausedlines". The set "turns" has the profiles that may have a rotation.
 
 -- The rank; the turn; the most tasks that are worth drawing, or zero for any number; and the line's name.
-local TURN = '>I4dI4c0'
+local TURN, TURN_NAME_AT = '>I4dI4c0', 17
 
 local function readTurn(entry, profile)
-  local rank, turn, most, at = unpackFrom('>I4dI4', entry)
-  local name = entry:sub(at)
+  local rank, turn, most = unpackFrom('>I4dI4', entry)
+  local name = entry:sub(TURN_NAME_AT)
   return {entry = entry, rank = rank, turn = turn, most = most, name = name, profile = profile or partsOfKeyLine(name)}
 end
 
