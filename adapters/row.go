@@ -165,13 +165,13 @@ func (r *Row) IsStuck() bool {
 // KeepsKey tells whether the row has a unique key with no period.
 func (r *Row) KeepsKey() bool { return r.Unique != "" && r.UniqueFor == 0 }
 
-// SharesState tells whether two rows differ in nothing but their ids, lanes, unique keys, group keys,
+// SharesState tells whether two rows differ in nothing but their ids, lanes, unique, group and debounce keys,
 // payloads and what envelope.AppendHeader writes, so that a table can add them in one step.
 func (r *Row) SharesState(o *Row) bool {
 	return r.Queue == o.Queue && r.Profile == o.Profile && r.Priority == o.Priority &&
 		r.Delay == o.Delay && r.Awaited == o.Awaited && r.Tally == o.Tally && r.Error == o.Error &&
 		r.State == o.State && r.Waits == o.Waits && r.Member == o.Member && r.Counters == o.Counters && r.Cause == o.Cause &&
-		r.NoJob == o.NoJob && (r.GroupKey == "") == (o.GroupKey == "") && r.Debounce == "" && o.Debounce == "" &&
+		r.NoJob == o.NoJob && (r.GroupKey == "") == (o.GroupKey == "") && (r.Debounce == "") == (o.Debounce == "") &&
 		r.KeepsKey() == o.KeepsKey() && r.Progress == o.Progress && slices.Equal(r.Links, o.Links) &&
 		r.PushedAt.Equal(o.PushedAt) && r.DueAt.Equal(o.DueAt) && r.EndedAt.Equal(o.EndedAt) &&
 		len(r.Result)+len(o.Result)+len(r.Failures)+len(o.Failures) == 0

@@ -181,7 +181,7 @@ func TestAFailureOfTheCallFailsEveryEntry(t *testing.T) {
 		"panic: 42":           func(*testing.T, context.Context) error { panic(42) },
 		"Goexit":              func(*testing.T, context.Context) error { runtime.Goexit(); return nil },
 		"timed out after 20s": func(_ *testing.T, ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
-		"stuck":               func(t *testing.T, _ context.Context) error { <-t.Context().Done(); return nil },
+		"stuck":               func(t *testing.T, _ context.Context) error { <-t.Context().Done(); return t.Context().Err() },
 	} {
 		oneSlot(t, func(t *testing.T, r *rig.Rig) {
 			job, _ := newBatchJob(func(ctx context.Context, batch entries) error {

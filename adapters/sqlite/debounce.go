@@ -2,35 +2,82 @@ package sqlite
 
 import (
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/envelope"
 )
 
-// debounce adds a row, or gives its message to the last task with its key if that has not started.
-func (q *table) debounce(tx *txn, row *adapters.Row) error {
-	r, found := tx.first(`SELECT id, pushed, EXISTS (SELECT 1 FROM task_bodies WHERE id = ?3 AND queue = ?1), `+taskColumns+`
-		FROM task_states INDEXED BY states_debounced CROSS JOIN task_bodies USING (seq)
-		WHERE task_states.queue = ?1 AND debounce = ?2 ORDER BY seq DESC LIMIT 1`, q.name, row.Debounce, row.ID)
-	id, pushed, repeat, old := r.text(), r.instant(), r.bool(), r.task()
-	switch {
-	case repeat:
-		return nil
-	case !found || old.hasStarted():
-		tx.addRows([]*adapters.Row{row})
-		return nil
-	}
+// replaceable is a task that has not started, with the row that it is to be from now on.
+type replaceable struct {
+	seq    int64 // zero if it is yet to be added
+	pushed instant
+	row    adapters.Row
+}
 
+// debounce adds rows, or gives their messages to the last tasks with their keys if those have not started.
+// Of several rows with one key, only the last is written.
+func (q *table) debounce(tx *txn, insertions []adapters.Insertion) (errs []error) {
+	ids, keys := make([]string, len(insertions)), make([]string, len(insertions))
+	for i, in := range insertions {
+		ids[i], keys[i] = in.Rows[0].ID, in.Rows[0].Debounce
+	}
+	known, byKey := q.knownIDs(tx, ids), q.replaceables(tx, keys)
+
+	var added []*adapters.Row
+	var replaced []*replaceable
+	for i, in := range insertions {
+		row, t := in.Rows[0], byKey[keys[i]]
+		switch {
+		case known[row.ID]:
+		case t == nil:
+			t = &replaceable{pushed: tx.now, row: row}
+			known[row.ID], byKey[keys[i]], added = true, t, append(added, &t.row)
+		default:
+			if t.row.State == 0 {
+				replaced = append(replaced, t)
+			}
+			if row.MaxDelay > 0 {
+				row.Delay = min(row.Delay, t.pushed.add(row.MaxDelay).time().Sub(tx.now.time()))
+			}
+			row.ID, row.Awaited = t.row.ID, row.Awaited || t.row.Awaited
+			t.row, errs = row, batch.Set(errs, len(insertions), i, error(&adapters.ReplacedError{ID: row.ID}))
+		}
+	}
+	tx.addRows(added)
+	for _, t := range replaced {
+		tx.replace(t.seq, &t.row)
+	}
+	return errs
+}
+
+func (q *table) knownIDs(tx *txn, ids []string) map[string]bool {
+	known := map[string]bool{}
+	for r := range tx.query(`SELECT task_bodies.id`+withIDs, q.name, textList(ids)) {
+		known[r.text()] = true
+	}
+	return known
+}
+
+// replaceables returns, by key, the last tasks that have some keys, unless they were ever claimed. Their rows have only ids.
+func (q *table) replaceables(tx *txn, keys []string) map[string]*replaceable {
+	found := map[string]*replaceable{}
+	for r := range tx.query(`SELECT keys.key, seq, pushed, task_bodies.id
+		FROM json_each(?2) AS keys CROSS JOIN task_states CROSS JOIN task_bodies USING (seq)
+		WHERE seq = (SELECT max(seq) FROM task_states INDEXED BY states_debounced WHERE queue = ?1 AND debounce = keys.value)
+		AND lease = 0 AND lost = 0 AND state <> 'forwarded'`, q.name, textList(keys)) {
+		key, t := keys[r.int()], &replaceable{seq: r.int(), pushed: r.instant()}
+		t.row.ID, found[key] = r.text(), t
+	}
+	return found
+}
+
+// replace gives a task the message of a row, and starts its delay again.
+func (tx *txn) replace(seq int64, row *adapters.Row) {
 	header := envelope.AppendHeader(nil, row.Message)
-	tx.exec(`UPDATE OR FAIL task_bodies SET header = ?, payload = ? WHERE seq = ?`, header, row.Payload, old.seq)
+	tx.exec(`UPDATE OR FAIL task_bodies SET header = ?, payload = ? WHERE seq = ?`, header, row.Payload, seq)
+	old, _ := tx.load(seq)
 	t := old
 	t.lane, t.profile, t.priority, t.awaited = row.Lane(), row.Profile, row.Priority, old.awaited || row.Awaited
 	t.size, t.due = int64(len(header)+len(row.Payload)), tx.now.add(row.Delay)
-	if row.MaxDelay > 0 {
-		t.due = min(t.due, pushed.add(row.MaxDelay))
-	}
 	t.enqueue(tx.now)
 	tx.save(old, t)
-	return &adapters.ReplacedError{ID: id}
 }
-
-// hasStarted tells whether a task that has not been retried by a person was ever claimed.
-func (t *task) hasStarted() bool { return t.lease != 0 || t.tally.Lost > 0 || t.state == forwarded }

@@ -1,5 +1,11 @@
 package sqlite
 
+import (
+	"slices"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
 // membership is what a task has to do with a group.
 type membership struct {
 	group    string
@@ -31,6 +37,23 @@ func (tx *txn) followGroup(old, t *task) {
 	case old.state == inGroup && queued:
 		t.state = inGroup
 	}
+}
+
+// startGroups tells whether each of some new rows is the first in its group. If not, it notes their groups.
+func (tx *txn) startGroups(rows []*adapters.Row) bool {
+	queue, groups := rows[0].Queue, make([]string, len(rows))
+	for i, r := range rows {
+		groups[i] = r.GroupKey
+	}
+	groups = slices.Compact(slices.Sorted(slices.Values(groups)))
+	if len(groups) == len(rows) && tx.number(`SELECT 1 FROM json_each(?2) WHERE EXISTS (
+		SELECT 1 FROM task_states INDEXED BY states_in_group WHERE queue = ?1 AND group_key = value AND place IS NOT NULL
+	)`, queue, textList(groups)) == 0 {
+		return true
+	}
+	set := groupSet{queue: queue}
+	tx.groups[set] = append(tx.groups[set], groups...)
+	return false
 }
 
 // leaveGroup notes that a task has gone from its group. The next waits out a lease that was taken away.

@@ -38,18 +38,30 @@ func (q *table) Insert(ctx context.Context, insertions []adapters.Insertion) []e
 	return errs
 }
 
+// insert takes debounced insertions apart from the others, and keeps the order of all.
 func (q *table) insert(tx *txn, insertions []adapters.Insertion) (errs []error) {
+	isDebounced, first := func(in *adapters.Insertion) bool { return in.Rows[0].Debounce != "" }, 0
+	for run := range runs(insertions, func(a, b *adapters.Insertion) bool { return isDebounced(a) == isDebounced(b) }) {
+		add := q.add
+		if isDebounced(&run[0]) {
+			add = q.debounce
+		}
+		for i, err := range add(tx, run) {
+			errs = batch.Set(errs, len(insertions), first+i, err)
+		}
+		first += len(run)
+	}
+	tx.advanceGroups()
+	return errs
+}
+
+func (q *table) add(tx *txn, insertions []adapters.Insertion) (errs []error) {
 	rows := make([]*adapters.Row, 0, len(insertions))
 	var holders map[string]string // of the keys that are yet to be written
 	for i, in := range insertions {
 		first := &in.Rows[0]
 		if in.Record != nil && !tx.expects(adapters.QueuePart+q.name, in.Record) {
 			errs = batch.Set(errs, len(insertions), i, adapters.ErrConflict)
-			continue
-		}
-		if first.Debounce != "" {
-			tx.addRows(rows)
-			rows, errs = rows[:0], batch.Set(errs, len(insertions), i, q.debounce(tx, first))
 			continue
 		}
 		// A lone row that the table has is left out as it is written, at no cost.
@@ -79,7 +91,6 @@ func (q *table) insert(tx *txn, insertions []adapters.Insertion) (errs []error) 
 		}
 	}
 	tx.addRows(rows)
-	tx.advanceGroups()
 	return errs
 }
 
@@ -97,10 +108,10 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 		}
 		added := set{ranges: []seqRange{{last - n + 1, last}}}
 		var placeOffset any // from a task's number to its place in its group
-		if t.state == inGroup {
+		if run[0].GroupKey != "" && (t.state == waiting || t.state == delayed) {
 			placeOffset = tx.nextNumbers(t.queue, n) - (last - n + 1)
-			for _, r := range run {
-				tx.noteGroup(r.Queue, r.GroupKey)
+			if !tx.startGroups(run) {
+				t.state = inGroup
 			}
 		}
 		tx.execOn(added, `INSERT OR FAIL INTO task_states (seq, queue, profile, lane, state, priority, due, at, size,
@@ -108,10 +119,11 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 			group_key, place, debounce)
 			SELECT seq, queue, ?3, ?4, ?5, ?6, ?7, ?8, ?9 + length(header) + coalesce(length(payload), 0),
 			?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22,
-			group_key, seq + ?23, nullif(?24, '') FROM task_bodies WHERE seq IN ()`,
+			group_key, seq + ?23, iif(?25, group_key, nullif(?24, '')) FROM task_bodies WHERE seq IN ()`,
 			t.profile, t.lane, t.state, t.priority, t.due, t.at, len(run[0].Result),
 			t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.tally.Retrying, t.progress, t.error,
-			t.waits, t.delay, t.Failed > 0, t.noJob, t.encodeRelations(), run[0].Result, placeOffset, run[0].Debounce)
+			t.waits, t.delay, t.Failed > 0, t.noJob, t.encodeRelations(), run[0].Result, placeOffset,
+			run[0].Debounce, debouncesGroup(run[0]))
 		tx.count(&t, n)
 		if t.state == finished {
 			for r := range tx.queryOn(added, `SELECT sum(size) FROM task_states WHERE seq IN ()`) {
@@ -130,8 +142,11 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 // alike tells whether two rows have the same state, and differ only in their bodies.
 func alike(first, second **adapters.Row) bool {
 	a, b := *first, *second
-	return a.Job == b.Job && a.Key == b.Key && a.SharesState(b)
+	return a.Job == b.Job && a.Key == b.Key && a.SharesState(b) && (a.Debounce == b.Debounce || debouncesGroup(a) && debouncesGroup(b))
 }
+
+// debouncesGroup tells whether a row's debounce key is its group's key too, as is usual.
+func debouncesGroup(r *adapters.Row) bool { return r.Debounce != "" && r.Debounce == r.GroupKey }
 
 // newTask returns the state of a new row, without its number and its size.
 func (tx *txn) newTask(r *adapters.Row) task {
@@ -156,9 +171,6 @@ func (tx *txn) newTask(r *adapters.Row) task {
 		t.enqueue(tx.now)
 	}
 	t.classify()
-	if r.GroupKey != "" && (t.state == waiting || t.state == delayed) {
-		t.state = inGroup
-	}
 	return t
 }
 

@@ -3,7 +3,7 @@ package prepared
 
 import "github.com/slmq/go-slmq/adapters"
 
-// Task, as the payload of a slmq.Task, stands for the whole of that task. If it has an id, the
+// Task is a payload that stands for the whole of its slmq.Task. If it has an id, the
 // push keeps it, so that a repeat of the push changes nothing.
 type Task adapters.Node
 
