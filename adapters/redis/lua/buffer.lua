@@ -1,6 +1,6 @@
 -- A write buffer. Tasks of trees travel in small batches, and a command costs far more than an
--- argument, so like writes to a key are sent as one. The keys "states", "running" and "pages:STATUS", and
--- the lists of place.lua, are written this way: flush one before any other command on it.
+-- argument, so like writes to a key are sent as one. The keys "states", "running" and the
+-- lists of place.lua are written this way: flush one before any other command on it.
 
 local buffered = {} -- by key: a command with its arguments
 

@@ -146,29 +146,17 @@ local function classify(batch)
   end
 end
 
--- pagesOf returns how many tasks of a batch are on each page.
-local function pagesOf(batch)
-  local stored = batch.stored
-  if not stored then
-    return {[batch.page] = #batch.ids}
-  end
-  local pages, page = {}, nil
-  for i = 1, #batch.ids do
-    if stored[i] ~= stored[i - 1] then
-      page = unpackFrom('>I4', stored[i])
-    end
-    pages[page] = (pages[page] or 0) + 1
-  end
-  return pages
-end
-
 -- notePages has the listing of a status look at the pages of a batch.
 local function notePages(q, batch, status)
-  local names = {}
-  for page in pairs(pagesOf(batch)) do
-    names[#names + 1] = ('%d'):format(page)
+  local stored, name = batch.stored, ('%d'):format(batch.page)
+  local args, n = {name, name}, 2
+  for i = 2, stored and #batch.ids or 0 do
+    if stored[i] ~= stored[i - 1] then
+      name = ('%d'):format((unpackFrom('>I4', stored[i])))
+      args[n + 1], args[n + 2], n = name, name, n + 2
+    end
   end
-  write('ZADD', q.base .. 'pages:' .. status, names, names)
+  call('ZADD', q.base .. 'pages:' .. status, unpack(args))
   q.noted[status] = batch.page
 end
 
@@ -293,8 +281,14 @@ local function erase(q, batch)
   if batch.error ~= '' then
     call('HDEL', q.base .. 'failures', unpack(ids))
   end
-  for page, n in pairs(pagesOf(batch)) do
-    q.erased[page] = (q.erased[page] or 0) + n
+  local erased, stored, page = q.erased, batch.stored, batch.page
+  if stored then
+    for i = 1, #ids do
+      page = stored[i] == stored[i - 1] and page or unpackFrom('>I4', stored[i])
+      erased[page] = (erased[page] or 0) + 1
+    end
+  else
+    erased[page] = (erased[page] or 0) + #ids
   end
   if batch.links ~= '' then
     announcements[#announcements + 1] = {q = q, batch = batch, events = {

@@ -210,7 +210,6 @@ local function writeCounts(q)
       call('HDEL', q.base .. 'erased', page)
       call('DEL', q.base .. 'page:' .. page)
       for _, index in ipairs({'', ':pending', ':waiting', ':success', ':finished', ':failed'}) do
-        flush(q.base .. 'pages' .. index)
         call('ZREM', q.base .. 'pages' .. index, page)
       end
     end

@@ -84,16 +84,19 @@ end
 -- labels, if there are any, are in different batches. If their pages differ, it also returns their states.
 local function endOfBatch(states, first, n, labels)
   local state, last, rest, mixed = states[first], first, nil, false
-  while last < n and not (labels and labels[last + 1] ~= labels[first]) do
-    local following = states[last + 1]
-    if following ~= state then
-      rest = rest or state and state:sub(5)
-      if not following or following:sub(5) ~= rest then
+  for i = first + 1, n do
+    local following = states[i]
+    if labels and labels[i] ~= labels[first] then
+      break
+    elseif following ~= state then
+      -- Many tasks of one page are quicker in a batch of their own.
+      rest = rest or state and i - first < 24 and state:sub(5)
+      if not rest or not following or following:sub(5) ~= rest then
         break
       end
       state, mixed = following, true
     end
-    last = last + 1
+    last = i
   end
   return last, mixed and {unpack(states, first, last)} or nil
 end
