@@ -116,7 +116,7 @@ type Task struct {
 	OwnStatus Status
 
 	Dependencies int  // how many siblings it was to wait for; [DependenciesOf] lists them
-	Waits        int  // how many of those, and its parent, it still waits for
+	Waits        int  // how many of those it still waits for; without any, 1 until its parent has run
 	InGroup      bool // it waits for an earlier task of its group, or with its debounce key
 	Dormant      bool // it is a follow-up, or below one, and may never be queued
 	Skipped      bool // it failed, and a person has counted it as done

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -9,7 +8,7 @@ import (
 
 // Waits is what keeps a task from being queued, other than a delay.
 type Waits struct {
-	// Tasks has its parent, if that has yet to run, and the siblings that it waits for and that have yet to finish.
+	// Tasks has the siblings that it waits for and that have yet to finish. If it names none, it waits for its parent.
 	Tasks []adapters.Task
 
 	More    int  // how many more such tasks there are than the limit
@@ -23,19 +22,15 @@ func (q *Queue) WaitsFor(ctx context.Context, task adapters.Task, limit int) (Wa
 	if task.Waits == 0 {
 		return waits, nil
 	}
-	parents, err := q.read(ctx, adapters.Query{Relation: adapters.ParentOf, Of: task.ID, Limit: 1})
-	if err != nil {
-		return Waits{}, err
-	}
-	for _, parent := range parents.Tasks {
-		if own := cmp.Or(parent.OwnStatus, parent.Status); own != adapters.Success && own != adapters.Finished {
-			waits.Tasks = append(waits.Tasks, parent)
-		}
+	if task.Dependencies == 0 {
+		parents, err := q.read(ctx, adapters.Query{Relation: adapters.ParentOf, Of: task.ID, Limit: 1})
+		waits.Tasks = parents.Tasks[:min(len(parents.Tasks), max(limit, 0))]
+		return waits, err
 	}
 
 	missing := task.Dependencies
 	query := adapters.Query{Relation: adapters.DependenciesOf, Of: task.ID, Limit: adapters.MaxPage}
-	for more := missing > 0; more && len(waits.Tasks) < min(limit, task.Waits); more = query.Cursor != "" {
+	for more := true; more && len(waits.Tasks) < min(limit, task.Waits); more = query.Cursor != "" {
 		page, err := q.read(ctx, query)
 		if err != nil {
 			return Waits{}, err

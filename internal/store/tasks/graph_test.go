@@ -65,7 +65,7 @@ func TestLargestGraphsHaveFewLinksOnEachRow(t *testing.T) {
 		expect.NoError(t, err)
 		ready := 0
 		for i := range rows {
-			if len(rows[i].Links) > 2 {
+			if len(rows[i].Links) > 3 {
 				t.Fatalf("in %s, %s has %d links", name, rows[i].Job, len(rows[i].Links))
 			}
 			if rows[i].State == adapters.StateReady {
@@ -74,6 +74,17 @@ func TestLargestGraphsHaveFewLinksOnEachRow(t *testing.T) {
 		}
 		expect.Equal(t, "the rows of "+name, []int{len(rows), ready}, []int{adapters.MaxTreeSize, 1})
 	}
+}
+
+func TestParentOfManyPairsHasTwoLinks(t *testing.T) {
+	root := graph(fans(1000).Plan.Children[1:1001]...)
+	for i := 0; i < 1000; i += 2 {
+		root.Plan.Children[i].After = nil
+	}
+	root.ID = "root"
+	rows, err := onSQLite(t).queue("a").Rows(&root.Message)
+	expect.NoError(t, err)
+	expect.Equal(t, "its links", len(rows[0].Links), 2)
 }
 
 func TestChildrenKeepTheirOrderUnlessThatTakesManyLinks(t *testing.T) {

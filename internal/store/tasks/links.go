@@ -15,6 +15,9 @@ func toChildren() signals {
 	return signals{adapters.OnRan: adapters.Unblock, adapters.OnDeleted: adapters.Remove}
 }
 
+// toWaitingChildren is for those that wait for siblings, which cannot finish before the task has run.
+func toWaitingChildren() signals { return signals{adapters.OnDeleted: adapters.Remove} }
+
 // toParent has a task finish after its children, and fail with any of them.
 func toParent() signals {
 	return signals{
@@ -136,7 +139,7 @@ type span struct {
 
 func childrenOf(row *adapters.Row) (children []span) {
 	for _, link := range row.Links {
-		if link.On == toChildren() {
+		if link.On[adapters.OnDeleted] == adapters.Remove {
 			children = append(children, span{link.Queue, link.Prefix, link.First, link.Last})
 		}
 	}

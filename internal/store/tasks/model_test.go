@@ -103,11 +103,11 @@ func (m *modelTask) visible() bool {
 	return !m.gone() && (m.leader == nil || m.called)
 }
 
-func (m *modelTask) released() bool { return m.waits() == 0 }
+func (m *modelTask) released() bool { return m.waits() == 0 && (m.parent == nil || m.parent.ran) }
 
-// waits returns how many tasks it waits for.
+// waits returns how many tasks it waits for. Its parent counts only if no sibling does.
 func (m *modelTask) waits() (n int) {
-	if m.parent != nil && !m.parent.ran || m.leader != nil && !m.called {
+	if m.parent != nil && !m.parent.ran && len(m.after) == 0 || m.leader != nil && !m.called {
 		n++
 	}
 	for _, dependency := range m.after {

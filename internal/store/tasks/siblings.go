@@ -9,8 +9,9 @@ import (
 	"github.com/slmq/go-slmq/internal/support/dag"
 )
 
-// MaxSpans is how often the queue may change from one child to the next, and how many gaps there may be among
-// the dependents of one. Beyond it, children are not numbered in their order, since a row has a link for each span.
+// MaxSpans is how often the queue may change from one child to the next, or whether it waits for siblings, and how
+// many gaps there may be among the dependents of one. Beyond it, children are not numbered in their order, since
+// a row has a link for each span.
 const MaxSpans = 64
 
 // family is siblings that have got their numbers. It knows them by their indexes.
@@ -71,14 +72,18 @@ func (b *builder) number(nodes []adapters.Node) *family {
 }
 
 func (f *family) hasScatteredDependents() bool {
+	changes := 0
 	for i := range f.nodes {
+		if i > 0 && (len(f.Dependencies(i)) == 0) != (len(f.Dependencies(i-1)) == 0) {
+			changes++
+		}
 		dependents, gaps := f.Dependents(i), 0
 		for n := 1; n < len(dependents); n++ {
 			if dependents[n] != dependents[n-1]+1 {
 				gaps++
 			}
 		}
-		if gaps > MaxSpans {
+		if max(changes, gaps) > MaxSpans {
 			return true
 		}
 	}
@@ -86,7 +91,7 @@ func (f *family) hasScatteredDependents() bool {
 }
 
 // sortByBusiestDependency puts each sibling with the others that wait for the same one: of its
-// dependencies, the one with the most dependents.
+// dependencies, the one with the most dependents. Those that wait for none come first.
 func (f *family) sortByBusiestDependency() {
 	busiest := make([]int, len(f.nodes))
 	for i := range f.nodes {

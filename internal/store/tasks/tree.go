@@ -143,16 +143,19 @@ func (b *builder) addChildren(children []adapters.Node, parent address, watching
 	var place string
 	for _, i := range family.order {
 		child, self := &children[i], family.addresses[i]
-		if previous == nil || previous.Queue != child.Queue {
-			links, place = append(links, self.link(toChildren())), b.positionAt(depth, child)
+		dependencies, down := family.Dependencies(i), toChildren()
+		if len(dependencies) > 0 {
+			down = toWaitingChildren()
+		}
+		if previous == nil || previous.Queue != child.Queue || links[len(links)-1].On != down {
+			links, place = append(links, self.link(down)), b.positionAt(depth, child)
 			top.include(self.table)
 		}
 		links[len(links)-1].Last, previous = self.number, child
 
 		row, at := b.newRow(child, self, top.hidden)
-		dependencies := family.Dependencies(i)
 		row.Tree, row.Member = withDependencies(place, family.spans(dependencies)), true
-		row.Waits += len(dependencies)
+		row.Waits = max(len(dependencies), 1)
 		row.Links = appendLinks(up, family.spans(family.Dependents(i)), onward)
 		b.addPlan(&row, child.Plan, self, top, depth)
 		b.rows[at] = row
