@@ -62,7 +62,7 @@ func BenchmarkDrain(b *testing.B) {
 					expect.NoError(b, err, batch.First(reply.Errors))
 					left, settles = left-len(settles), nil
 					for _, d := range reply.Deliveries {
-						settles = append(settles, attempt.Done(d))
+						settles = append(settles, attempt.End(d, adapters.Done))
 					}
 				}
 				reportRate(b)

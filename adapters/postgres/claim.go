@@ -60,7 +60,8 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	reply adapters.Reply, next time.Duration, limited bool, err error,
 ) {
 	plan := t.pace.beginClaim(c)
-	apart := plan.busy && len(settles) > 0 && !slices.ContainsFunc(settles, mayAffectClaim)
+	apart := plan.busy && len(settles) > 0 && !slices.ContainsFunc(settles, mayAffectClaim) &&
+		(plan.long || !slices.ContainsFunc(settles, mayAdvanceGroup))
 	if apart { // the server then works on both at once
 		settled := make(chan []error, 1)
 		go func(settles []adapters.Settle) { settled <- t.settleOnly(ctx, settles, c) }(settles)
@@ -110,14 +111,18 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		fronts = cursor{}
 	}
 	fronts.advance(reply.Deliveries)
-	t.pace.claimed(c, fronts, u)
+	t.pace.claimed(c, len(reply.Deliveries), fronts, u)
 	return reply, next, limited, nil
 }
 
-// mayAffectClaim tells whether a settle may put a task in line.
+// mayAffectClaim tells whether a settle may put a task in line, other than the next of its group.
 func mayAffectClaim(s adapters.Settle) bool {
-	d := s.Delivery
-	return s.Verb != adapters.Renew && (s.Verb != adapters.Done || s.Growth != nil || d.Tree != "" || d.Group != "")
+	return s.Verb != adapters.Renew && (s.Verb != adapters.Done || s.Growth != nil || s.Delivery.Tree != "")
+}
+
+// mayAdvanceGroup tells whether a settle may put the next task of a group in line.
+func mayAdvanceGroup(s adapters.Settle) bool {
+	return s.Verb == adapters.Done && s.Delivery.Group != ""
 }
 
 // settleOnly returns nil, or an error for each settle.

@@ -21,6 +21,9 @@ const (
 	// fewTasks cannot leave enough dead rows to matter, so until then every call searches.
 	fewTasks = 1000
 
+	// After so many claims in a row have got all that they asked for, the line is taken to be long.
+	fullClaims = 32
+
 	// chunk is the most tasks that one step moves, besides those that have been settled since the last.
 	chunk = 1000
 )
@@ -32,6 +35,7 @@ type pace struct {
 	cursor   cursor
 	profiles []string
 	used     bool // the last claim started from the cursor
+	full     int  // how many claims in a row got all that they asked for
 
 	nextSearch, nextTrim time.Time
 	settled, untrimmed   int
@@ -51,6 +55,7 @@ func (p *pace) count(settles int) {
 // claimPlan is how a claim is to go about its work.
 type claimPlan struct {
 	busy bool // the table has settled many tasks, and has a cursor for this claim
+	long bool // the claim is likely to find enough tasks without those that its settles put in line
 
 	// It starts from a cursor, and the next search is so far off; or else it searches, after
 	// an upkeep that moves up to so many tasks.
@@ -65,10 +70,11 @@ func (p *pace) beginClaim(claim adapters.Claim) claimPlan {
 	busy := p.cursor.isSet() && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
 	rest := time.Until(p.nextSearch)
 	p.used = busy && rest > 0
+	long := p.full >= fullClaims
 	if p.used {
-		return claimPlan{busy: true, from: p.cursor, rest: rest}
+		return claimPlan{busy: true, long: long, from: p.cursor, rest: rest}
 	}
-	return claimPlan{busy: busy, most: p.takeBudget()}
+	return claimPlan{busy: busy, long: long, most: p.takeBudget()}
 }
 
 func (p *pace) takeBudget() int {
@@ -77,11 +83,15 @@ func (p *pace) takeBudget() int {
 	return most
 }
 
-// claimed takes the cursor that a claim left, and the upkeep that went with it if it searched.
-func (p *pace) claimed(claim adapters.Claim, next cursor, u *upkeep) {
+// claimed takes how many tasks a claim got, the cursor that it left, and the upkeep that went with it if it searched.
+func (p *pace) claimed(claim adapters.Claim, got int, next cursor, u *upkeep) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cursor, p.profiles = next, claim.Profiles
+	p.full++
+	if got < claim.Max {
+		p.full = 0
+	}
 	if u != nil {
 		p.nextSearch = restAfter(duration(u.search))
 		p.nextTrim = p.nextSearch

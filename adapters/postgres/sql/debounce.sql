@@ -1,38 +1,27 @@
 -- A task keeps its debounce key until it is claimed or leaves its group. A push that replaces it locks its row,
 -- and an open transaction keeps that lock. So whatever workers do to a task that was never claimed skips locked rows.
 
--- Returns for each key the number of the task that has it, or NULL, and locks those tasks. If one is claimed
--- meanwhile it raises SQ005, since only a rollback frees a lock that would hold up that task's worker.
-CREATE FUNCTION lock_debounced(_queue text, _keys text[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+-- Gives each task that has the debounce key of some new rows the message of the last of them, unless another
+-- transaction has locked it. It leaves out rows whose ids the queue has, and returns a refusal for each that it used.
+CREATE FUNCTION replace_tasks(
+    _queue text, _states task_states[], _lasts int[], _ids text[], _lanes bytea[], _headers bytea[], _payloads bytea[],
+    _debounces text[], _max_delays bigint[], _now bigint
+) RETURNS refusal[] LANGUAGE plpgsql AS $$
 DECLARE
-    _seqs bigint[] := ARRAY(
-        SELECT (SELECT seq FROM task_states WHERE queue = _queue AND debounce = key) FROM unnest(_keys) AS key
-    );
+    _refusals refusal[];
+    _sooner boolean;
 BEGIN
-    IF num_nonnulls(VARIADIC _seqs) > (
-        SELECT count(debounce) FROM (SELECT debounce FROM task_states WHERE seq = ANY (_seqs) FOR UPDATE) locked
-    ) THEN
-        RAISE SQLSTATE 'SQ005';
-    END IF;
-    RETURN _seqs;
-END $$;
-
--- Gives each of some tasks, which the caller has locked, the message of the new row at a position.
-CREATE FUNCTION replace_messages(
-    _queue text, _seqs bigint[], _positions int[], _states task_states[], _lasts int[], _lanes bytea[], _headers bytea[],
-    _payloads bytea[], _max_delays bigint[], _now bigint
-) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    WITH changes AS (
-        SELECT i, r.seq, t.place, t.state AS old_state, t.profile AS old_profile, (pushed).profile, (pushed).priority,
-            (pushed).awaited, least((pushed).due, t.first_push + nullif(_max_delays[i], 0)) AS due
-        FROM unnest(_seqs, _positions) AS r(seq, i), LATERAL (
-            SELECT ctid AS place, state, profile, pushed AS first_push, _states[width_bucket(i - 1, _lasts) + 1] AS pushed
-            FROM task_states WHERE seq = r.seq OFFSET 0
+    WITH pushes AS (
+        SELECT key, array_agg(i) AS positions, max(i)::int AS i FROM unnest(_debounces) WITH ORDINALITY AS d(key, i)
+        WHERE key <> '' AND (SELECT seq FROM task_bodies WHERE id = _ids[i] AND queue = _queue) IS NULL GROUP BY key
+    ), changes AS (
+        SELECT i, positions, place, old_state, old_profile, old_due, (push).profile, (push).priority, (push).awaited,
+            least((push).due, pushed + nullif(_max_delays[i], 0)) AS due
+        FROM pushes, LATERAL (
+            SELECT ctid AS place, state AS old_state, profile AS old_profile, due AS old_due, pushed,
+                _states[width_bucket(i - 1, _lasts) + 1] AS push
+            FROM task_states WHERE queue = _queue AND debounce = key FOR UPDATE SKIP LOCKED
         ) t
-    ), bodies AS (
-        UPDATE task_bodies b SET header = _headers[i], payload = _payloads[i]
-        FROM changes c WHERE b.ctid = (SELECT ctid FROM task_bodies WHERE seq = c.seq)
     ), replaced AS (
         UPDATE task_states s SET
             state = CASE WHEN s.state = 'in_group' THEN s.state WHEN c.due > _now THEN 'delayed' ELSE 'ready' END,
@@ -40,60 +29,74 @@ BEGIN
             profile = c.profile, priority = c.priority, awaited = s.awaited OR c.awaited, lane = _lanes[i],
             size = length(_headers[i]) + coalesce(length(_payloads[i]), 0)
         FROM changes c WHERE s.ctid = c.place
-        RETURNING old_state, old_profile, s.state, s.profile
+        RETURNING s.seq, i, positions, old_state, old_profile, s.state, s.profile,
+            s.state = 'ready' OR s.due < old_due AS sooner
+    ), bodies AS (
+        UPDATE task_bodies b SET header = _headers[i], payload = _payloads[i]
+        FROM replaced r WHERE b.ctid = (SELECT ctid FROM task_bodies WHERE seq = r.seq)
+        RETURNING id, positions
+    ), counts AS ( -- they also tell an idle worker's poll
+        INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+        SELECT _queue, move.profile, counted(move.state, 0), sum(sign), 0
+        FROM replaced r, LATERAL (VALUES (old_profile, old_state, -1), (r.profile, r.state, 1)) AS move(profile, state, sign)
+        WHERE sooner OR r.state <> old_state OR r.profile <> old_profile
+        GROUP BY move.profile, counted(move.state, 0)
     )
-    INSERT INTO task_counts (queue, profile, state, tasks, bytes)
-    SELECT _queue, move.profile, counted(move.state, 0), sum(sign), 0
-    FROM replaced r, LATERAL (VALUES (old_profile, old_state, -1), (r.profile, r.state, 1)) AS move(profile, state, sign)
-    GROUP BY move.profile, counted(move.state, 0);
-    PERFORM wake_workers(_queue);
+    SELECT ARRAY(SELECT (i, i, 'replaced', id)::refusal FROM (SELECT id, unnest(positions) AS i FROM bodies) used),
+        EXISTS (SELECT FROM replaced WHERE sooner)
+    INTO _refusals, _sooner;
+    IF _sooner THEN
+        PERFORM wake_workers(_queue);
+    END IF;
+    RETURN _refusals;
+END $$;
+
+-- Locks the tasks that have some debounce keys, and returns those keys. If one is claimed meanwhile it
+-- raises SQ005, since only a rollback frees a lock that would hold up that task's worker.
+CREATE FUNCTION lock_debounced(_queue text, _keys text[]) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    _seqs bigint[] := ARRAY(
+        SELECT (SELECT seq FROM task_states WHERE queue = _queue AND debounce = key) FROM unnest(_keys) AS key
+    );
+    _held text[] := ARRAY(SELECT debounce FROM task_states WHERE seq = ANY (_seqs) FOR UPDATE);
+BEGIN
+    IF num_nonnulls(VARIADIC _held) < num_nonnulls(VARIADIC _seqs) THEN
+        RAISE SQLSTATE 'SQ005';
+    END IF;
+    RETURN _held;
 END $$;
 
 -- Is add_rows for rows of which some have debounce keys, and whose groups the caller has locked. Of the rows
--- with one key, it adds the first unless a task has the key, and gives that task the message of the last.
--- It returns a refusal for each row that is no task of its own.
+-- with one key, it adds the first unless a task has the key, and has the others replace that task.
 CREATE FUNCTION add_debounced(
     _queue text, _seqs bigint[], _states task_states[], _lasts int[], _ids text[], _lanes bytea[], _keys text[],
     _headers bytea[], _payloads bytea[], _groups text[], _debounces text[], _max_delays bigint[], _now bigint
 ) RETURNS refusal[] LANGUAGE plpgsql AS $$
 DECLARE
     _wanted text[];
-    _positions int[];
-    _holders bigint[];
-    _refusals refusal[];
-    _replaced bigint[];
-    _finals int[];
-    _r refusal;
+    _firsts int[];
+    _held text[];
+    _to_add bigint[];
 BEGIN
-    SELECT array_agg(key), array_agg(i) INTO _wanted, _positions FROM unnest(_debounces) WITH ORDINALITY AS d(key, i)
-    WHERE key <> '' AND _seqs[i] IS NOT NULL
-        AND (SELECT seq FROM task_bodies WHERE id = _ids[i] AND queue = _queue) IS NULL;
+    SELECT array_agg(key), array_agg(first) INTO _wanted, _firsts FROM (
+        SELECT key, min(i) AS first FROM unnest(_debounces) WITH ORDINALITY AS d(key, i)
+        WHERE key <> '' AND (SELECT seq FROM task_bodies WHERE id = _ids[i] AND queue = _queue) IS NULL GROUP BY key
+    ) pushes;
     LOOP
         BEGIN
-            _holders := lock_debounced(_queue, _wanted);
-            WITH pushes AS (
-                SELECT i, holder, min(i) OVER same AS first, max(i) OVER same AS last
-                FROM unnest(_wanted, _positions, _holders) AS p(key, i, holder)
-                WINDOW same AS (PARTITION BY key COLLATE "C")
-            )
-            SELECT array_agg((
-                    i, i, 'replaced', coalesce((SELECT id FROM task_bodies WHERE seq = holder), _ids[first])
-                )::refusal),
-                array_agg(coalesce(holder, _seqs[first])) FILTER (WHERE i = last), array_agg(i) FILTER (WHERE i = last)
-            INTO _refusals, _replaced, _finals FROM pushes WHERE holder IS NOT NULL OR i > first;
-
-            FOREACH _r IN ARRAY coalesce(_refusals, '{}') LOOP
-                _seqs[_r.first] := NULL;
-            END LOOP;
-            IF num_nonnulls(VARIADIC _seqs) > 0 THEN
-                PERFORM add_rows(_seqs, _states, _lasts, _ids, _lanes, _keys, _headers, _payloads, _groups, _debounces);
+            _held := lock_debounced(_queue, _wanted);
+            _to_add := ARRAY(
+                SELECT CASE WHEN key IS NULL OR key = '' OR i IN (SELECT unnest(_firsts)) AND key NOT IN (SELECT unnest(_held))
+                    THEN seq END
+                FROM unnest(_seqs, _debounces) WITH ORDINALITY AS r(seq, key, i)
+            );
+            IF num_nonnulls(VARIADIC _to_add) > 0 THEN
+                PERFORM add_rows(_to_add, _states, _lasts, _ids, _lanes, _keys, _headers, _payloads, _groups, _debounces);
             END IF;
-            IF _replaced IS NOT NULL THEN
-                PERFORM replace_messages(
-                    _queue, _replaced, _finals, _states, _lasts, _lanes, _headers, _payloads, _max_delays, _now
-                );
+            IF num_nonnulls(VARIADIC _to_add) = num_nonnulls(VARIADIC _seqs) THEN
+                RETURN NULL;
             END IF;
-            RETURN _refusals;
+            RETURN replace_tasks(_queue, _states, _lasts, _ids, _lanes, _headers, _payloads, _debounces, _max_delays, _now);
         EXCEPTION
             WHEN SQLSTATE 'SQ005' THEN
                 CONTINUE;

@@ -19,43 +19,42 @@ END $$;
 -- It returns them interleaved, with the line of each, or NULL if there is no task. _turn becomes that of the first.
 CREATE FUNCTION deal(
     _queue text, _profiles text[], _most int, _now bigint, INOUT _turn bigint[],
-    OUT _rows tid[], OUT _seqs bigint[], OUT _names bytea[]
+    OUT _rows tid[], OUT _seqs bigint[], OUT _lines tid[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _lines key_lines[];
-    _each int;
-    _passed bytea[];
+    _passed tid[];
+    _names bytea[];
 BEGIN
     _most := least(_most, {{.MostToSort}});
     WHILE _rows IS NULL LOOP
         _turn := first_turn(_queue, _profiles, _turn);
         EXIT WHEN _turn IS NULL;
-        _lines := ARRAY(
-            SELECT l FROM unnest(_profiles) AS wanted, LATERAL (
-                SELECT l, turn FROM key_lines l
+        WITH lines AS (
+            SELECT l.* FROM unnest(_profiles) AS wanted, LATERAL (
+                SELECT ctid AS line, name, turn, due, seq FROM key_lines
                 WHERE held_in IS NULL AND opens IS NULL AND queue || '' = _queue AND profile = wanted COLLATE "C"
                     AND rank = _turn[1] AND turn >= _turn[2]
                 ORDER BY turn LIMIT _most
-            ) first ORDER BY turn LIMIT _most
-        );
-        _each := (_most - 1) / cardinality(_lines) + 1;
-
+            ) l ORDER BY turn LIMIT _most
+        )
         SELECT (array_agg(place) FILTER (WHERE depth > 0))[:_most], (array_agg(seq) FILTER (WHERE depth > 0))[:_most],
-            (array_agg(name) FILTER (WHERE depth > 0))[:_most], array_agg(name) FILTER (WHERE depth IS NULL)
-        INTO _rows, _seqs, _names, _passed FROM (
-            SELECT l.name, t.* FROM unnest(_lines) l LEFT JOIN LATERAL (
+            (array_agg(line) FILTER (WHERE depth > 0))[:_most], array_agg(line) FILTER (WHERE depth IS NULL)
+        INTO _rows, _seqs, _lines, _passed FROM (
+            SELECT l.line, t.* FROM lines l LEFT JOIN LATERAL (
                 SELECT *, row_number() OVER () AS depth FROM (
                     SELECT ctid AS place, seq FROM task_states
                     WHERE queue = _queue AND held_in = l.name AND expires IS NULL
-                        AND (-priority::bigint, due, seq) >= (l.rank, l.due, l.seq)
-                    ORDER BY -priority::bigint, due, seq LIMIT _each FOR UPDATE SKIP LOCKED
+                        AND (-priority::bigint, due, seq) >= (_turn[1], l.due, l.seq)
+                    ORDER BY -priority::bigint, due, seq LIMIT (SELECT (_most - 1) / count(*) + 1 FROM lines)
+                    FOR UPDATE SKIP LOCKED
                 ) locked
             ) t ON true ORDER BY depth, l.turn
         ) dealt;
 
         IF _passed IS NOT NULL THEN -- they are empty, or else their tasks are locked and are looked at again shortly
+            _names := ARRAY(SELECT name FROM key_lines WHERE ctid = ANY (_passed));
             PERFORM rotate(_queue, _passed);
-            UPDATE key_lines SET opens = _now + 200000 WHERE queue = _queue AND name = ANY (_passed);
+            UPDATE key_lines SET opens = _now + 200000 WHERE queue = _queue AND name = ANY (_names);
         END IF;
     END LOOP;
 END $$;
@@ -120,7 +119,7 @@ BEGIN
         _turn := _round._turn;
         EXIT WHEN _round._rows IS NULL;
         PERFORM lease_rows(_queue, _round._rows, _token, _now + _lease);
-        PERFORM rotate(_queue, _round._names);
+        PERFORM rotate(_queue, _round._lines);
         _dealt := _dealt || _round._seqs;
         _most := _most - cardinality(_round._seqs);
     END LOOP;

@@ -25,7 +25,10 @@ END $$;
 -- Sends the key lines of some tasks that have started to the back.
 CREATE FUNCTION api_rotate(_queue text, _seqs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM rotate(_queue, ARRAY(SELECT (SELECT held_in FROM task_states WHERE seq = number) FROM unnest(_seqs) AS number));
+    PERFORM rotate(_queue, ARRAY(
+        SELECT (SELECT ctid FROM key_lines WHERE queue = _queue AND name = (SELECT held_in FROM task_states WHERE seq = number))
+        FROM unnest(_seqs) AS number
+    ));
 END $$;
 
 -- Is api_hold for tasks in key lines. One that was put into its line under other limits first moves to its own.

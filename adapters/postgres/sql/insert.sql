@@ -206,6 +206,12 @@ DECLARE
     _refusals refusal[] := '{}';
     _r refusal;
 BEGIN
+    IF _debounces IS NOT NULL AND _guards IS NULL AND NOT _may_wait THEN -- the short way, which locks no group
+        _refusals := replace_tasks(_queue, _placed, _lasts, _ids, _lanes, _headers, _payloads, _debounces, _max_delays, _now);
+        IF cardinality(_refusals) = cardinality(_ids) THEN
+            RETURN to_json(_refusals);
+        END IF;
+    END IF;
     IF _groups IS NOT NULL THEN
         _joined := groups_of(_placed, _lasts, _groups);
         IF _may_wait THEN
@@ -218,20 +224,21 @@ BEGIN
     END IF;
     _seqs := next_numbers(cardinality(_ids));
     IF _guards IS NOT NULL THEN
-        FOR _r IN
-            SELECT * FROM check_guards(
-                _queue, ARRAY(SELECT g FROM json_populate_recordset(NULL::guard, _guards) g), _ids, _seqs, _may_wait, _now
-            )
-        LOOP
-            IF _r.reason = 'busy' AND cardinality(_joined) > 0 THEN
-                RAISE lock_not_available;
-            END IF;
-            FOR _i IN _r.first .. _r.last LOOP
-                _seqs[_i] := NULL;
-            END LOOP;
-            _refusals := _refusals || _r;
-        END LOOP;
+        _refusals := ARRAY(SELECT r::refusal FROM check_guards(
+            _queue, ARRAY(SELECT g FROM json_populate_recordset(NULL::guard, _guards) g), _ids, _seqs, _may_wait, _now
+        ) r);
     END IF;
+    FOREACH _r IN ARRAY _refusals LOOP
+        IF _r.reason = 'busy' AND cardinality(_joined) > 0 THEN
+            RAISE lock_not_available;
+        END IF;
+        FOR _i IN _r.first .. _r.last LOOP
+            _seqs[_i] := NULL;
+            IF _debounces[_i] IS NOT NULL THEN
+                _debounces[_i] := NULL;
+            END IF;
+        END LOOP;
+    END LOOP;
 
     IF _debounces IS NULL THEN
         PERFORM add_rows(_seqs, _placed, _lasts, _ids, _lanes, _keys, _headers, _payloads, _groups, NULL);

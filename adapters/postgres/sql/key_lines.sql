@@ -52,16 +52,16 @@ BEGIN
     RETURN cardinality(_rows) = {{.MostToSort}};
 END $$;
 
--- Sends key lines to the back of the rotation, in the order of their last places in _names, or drops
+-- Sends key lines to the back of the rotation, in the order of their last places in _lines, or drops
 -- those in which no task waits.
-CREATE FUNCTION rotate(_queue text, _names bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION rotate(_queue text, _lines tid[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _back bigint := nextval('turns');
 BEGIN
     WITH served AS (
-        SELECT l.place, last, next.due, next.seq
-        FROM (SELECT name, max(i) AS last FROM unnest(_names) WITH ORDINALITY AS n(name, i) GROUP BY name) names,
-            LATERAL (SELECT ctid AS place, * FROM key_lines WHERE queue = _queue AND name = names.name OFFSET 0) l
+        SELECT place, last, next.due, next.seq
+        FROM (SELECT place, max(i) AS last FROM unnest(_lines) WITH ORDINALITY AS n(place, i) GROUP BY place) places,
+            LATERAL (SELECT name, rank, due, seq FROM key_lines WHERE ctid = place OFFSET 0) l
             LEFT JOIN LATERAL (
                 SELECT due, seq FROM task_states
                 WHERE queue = _queue AND held_in = l.name AND expires IS NULL
