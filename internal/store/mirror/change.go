@@ -14,8 +14,11 @@ import (
 // Change implements [adapters.Inspector]. It acts on a task's row if there is one, and
 // else on its record and its message.
 func (d *Driver) Change(ctx context.Context, change adapters.Change, ids []string) []error {
+	if change.Action == adapters.PauseKey {
+		return d.tables[0].Change(ctx, change, ids) // keys take turns in the local table, and never in an outbox
+	}
 	errs := d.changeRows(ctx, d.inspector, change, ids)
-	if change.Action != adapters.Await && change.Action != adapters.Edit && change.Action != adapters.PauseKey {
+	if change.Action != adapters.Await && change.Action != adapters.Edit {
 		d.flush(ctx) // a retried task, or a follow-up; this process may have no forwarder
 	}
 	var plain []int

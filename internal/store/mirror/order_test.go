@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
@@ -90,5 +91,27 @@ func TestAFairQueueLetsAKeyPassTheBrokersBacklog(t *testing.T) {
 		expect.Equal(w.T, "the first jobs", jobsOf(claim()), []string{"busy", "quiet"})
 		counts := p.counts("a")
 		expect.Equal(w.T, "the tasks that wait and run", []int64{counts[adapters.Waiting], counts[adapters.Running]}, []int64{249, 2})
+	}, allKinds...)
+}
+
+func TestAPausedKeyIsPassedOverWhereverItsTaskHasItsRow(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.startWorker()
+		claim := func() []*adapters.Delivery {
+			pause()
+			reply, err := p.exchange("a", nil, adapters.Claim{Max: 10, Fair: true})
+			expect.NoError(w.T, err)
+			return reply.Deliveries
+		}
+		for _, n := range []adapters.Node{task("plain"), task("root", task("child")), grouped(task("grouped"))} {
+			n.Key = n.Job
+			id := p.push(n)
+			expect.Equal(w.T, "the job that pauses its key", jobsOf(claim()), []string{n.Job})
+			change := adapters.Change{Action: adapters.PauseKey, Delay: new(time.Hour)}
+			expect.NoError(w.T, batch.First(p.a.Change(w.Context(), change, []string{id})))
+			p.push(keyed("put off", n.Key))
+			p.push(keyed("other", "other"))
+			expect.Equal(w.T, "the jobs after a pause by "+n.Job, jobsOf(claim()), []string{"other"})
+		}
 	}, allKinds...)
 }

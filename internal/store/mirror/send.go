@@ -47,7 +47,14 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error 
 
 // waitsInTable tells whether a push only stores a task as a row, for a worker or a forwarder to claim.
 func (d *Driver) waitsInTable(m *adapters.Message) bool {
-	return m.Group != "" && !d.broker.can.Ordered || m.Plan != nil && (d.outbox == "" || m.Plan.Debounce != "" || m.Job == adapters.GraphJob)
+	switch {
+	case m.Group != "" && !d.broker.can.Ordered: // the table keeps its group
+		return true
+	case m.Plan == nil:
+		return false
+	}
+	// With an outbox, the pusher sends a root's copy itself, unless that may yet be replaced or has no job.
+	return d.outbox == "" || m.Plan.Debounce != "" || m.Job == adapters.GraphJob
 }
 
 func (d *Driver) sendToBroker(ctx context.Context, messages []adapters.Message) []error {
