@@ -59,6 +59,23 @@ func TestOnlyWhatIsTooLargeIsOffloadedAndTheOrderIsKept(t *testing.T) {
 	})
 }
 
+func TestNoTaskOvertakesOneOfItsGroupThatMayBeSentAgain(t *testing.T) {
+	t.Parallel()
+	q := open(t, t.TempDir())
+	q.inner.beforeSend = func() error {
+		q.inner.beforeSend = nil
+		return adapters.ErrUnreachable
+	}
+	large, grouped, debounced := message("large", limit+1), message("grouped", 1), message("debounced", 1)
+	large.Group, grouped.Group = "group", "group"
+	debounced.Plan = &adapters.Plan{Debounce: "key"}
+	errs := q.Send(t.Context(), []adapters.Message{large, grouped, message("plain", 1), debounced})
+	expect.Equal(t, "the tasks sent", q.inner.sent, []string{"plain"})
+	for i, want := range []error{adapters.ErrUnreachable, adapters.ErrNotSent, nil, adapters.ErrNotSent} {
+		expect.ErrorIs(t, errs[i], want)
+	}
+}
+
 func TestTheLimitIsThatOfOffloading(t *testing.T) {
 	t.Parallel()
 	q := wrap(t, connect(t, sqs.Adapter{}, "sqs:?endpoint=http://127.0.0.1:"+testserver.FreePort(t)), t.TempDir())

@@ -24,13 +24,39 @@ func (d *driver) Send(ctx context.Context, messages []adapters.Message) []error 
 	var errs []error
 	for first := 0; first < len(messages); {
 		run := d.nextRun(messages[first:])
-		refusals := d.offer(ctx, run)
+		refusals, mayBeOvertaken := d.offer(ctx, run), false
 		for i, m := range run {
-			errs = batch.Set(errs, len(messages), first+i, d.follow(ctx, m, batch.At(refusals, i)))
+			err := d.follow(ctx, m, batch.At(refusals, i))
+			errs = batch.Set(errs, len(messages), first+i, err)
+			mayBeOvertaken = mayBeOvertaken || errors.Is(err, adapters.ErrUnreachable) && d.isOrdered(&m)
 		}
 		first += len(run)
+		if mayBeOvertaken {
+			copy(errs[first:], d.sendUnordered(ctx, messages[first:]))
+			break
+		}
 	}
 	return errs
+}
+
+// isOrdered tells whether it matters which of this message and a later one arrives first.
+func (d *driver) isOrdered(m *adapters.Message) bool {
+	return d.inner.Ordered || m.Group != "" || m.Plan != nil && m.Plan.Debounce != ""
+}
+
+var errWouldOvertake = fmt.Errorf("%w: an earlier task did not arrive, and this one must not overtake it", adapters.ErrNotSent)
+
+// sendUnordered leaves out the messages that have an order, since one before them is likely to be sent again.
+func (d *driver) sendUnordered(ctx context.Context, messages []adapters.Message) (errs []error) {
+	var unordered []adapters.Message
+	for i := range messages {
+		if d.isOrdered(&messages[i]) {
+			errs = batch.Set(errs, len(messages), i, errWouldOvertake)
+		} else {
+			unordered = append(unordered, messages[i])
+		}
+	}
+	return batch.Merge(errs, d.Send(ctx, unordered))
 }
 
 // nextRun returns the leading messages up to the first doubtful one. What no
