@@ -217,6 +217,23 @@ func TestNoTaskIsBuriedForAnothersFault(t *testing.T) {
 	})
 }
 
+func TestADeadlineThatPassesInABatchBuriesNoTaskForAnothersFault(t *testing.T) {
+	oneSlot(t, func(t *testing.T, r *rig.Rig) {
+		backoff := slmq.BackoffFunc(func(int) time.Duration { return time.Second })
+		job, log := newBatchJob(func(_ context.Context, batch entries) error {
+			if slices.ContainsFunc(batch, func(e *slmq.Entry[int]) bool { return e.Payload == 1 }) {
+				return errNo
+			}
+			return nil
+		}, slmq.RetryFor(time.Minute), slmq.BatchWait(2*time.Minute), backoff)
+		r.Push("q", 3)
+		r.Start(job, "q")
+		time.Sleep(time.Hour)
+		expect.Equal(t, "sizes", log.sizes(), []int{3, 3, 1, 1, 1})
+		expect.Equal(t, "burials", strings.Count(history(r), ":2"), 1)
+	})
+}
+
 func TestTasksThatKeepLosingTheirLeasesRunAlone(t *testing.T) {
 	for lost, want := range map[int][]int{1: {3}, 2: {1, 1, 1}, 5: nil} {
 		plain(t, func(t *testing.T, r *rig.Rig) {

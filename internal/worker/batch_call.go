@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -225,3 +226,6 @@ func wholeBatchError(err error, tasks int) error {
 	}
 	return fmt.Errorf("%s: %w", batchFailed, err)
 }
+
+// isWholeBatchError goes by the text, which is all that a broker keeps of an error.
+func isWholeBatchError(text string) bool { return strings.Contains(text, batchFailed) }

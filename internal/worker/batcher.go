@@ -3,7 +3,6 @@ package worker
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -117,7 +116,7 @@ func (b *batcher) batchJob(run *Run) *Job {
 		return nil
 	case run.Err != nil || run.ctx.Err() != nil || b.lacks(run) != "" || run.Tally.Lost >= lostToRunAlone:
 		return nil
-	case run.Tally.Attempts > 0 && strings.Contains(run.Error, batchFailed) && run.isLastAttempt(job):
+	case run.Tally.Attempts > 0 && isWholeBatchError(run.Error) && run.isLastAttempt(job):
 		return nil // so that it is not buried for another's fault
 	}
 	return job

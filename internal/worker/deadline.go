@@ -31,7 +31,14 @@ func (r *Run) retrying() time.Duration {
 	if r.Tally.Attempts == 0 {
 		return time.Since(r.started)
 	}
-	return r.Tally.Retrying + r.Waited + time.Since(r.claimed)
+	return r.retryingAtClaim() + time.Since(r.claimed)
+}
+
+func (r *Run) retryingAtClaim() time.Duration {
+	if r.Tally.Attempts == 0 {
+		return 0
+	}
+	return r.Tally.Retrying + r.Waited
 }
 
 // isLastAttempt tells whether a failure now would bury the task.
@@ -41,6 +48,13 @@ func (r *Run) isLastAttempt(job *Job) bool {
 		return r.retrying() >= period
 	}
 	return r.Attempt() >= attempts
+}
+
+// awaitsAttemptAlone tells whether a task has failed with its whole batch, in an attempt that was claimed before
+// the deadline. If that has passed since, the last attempt is still to come, and the task makes it alone.
+func (r *Run) awaitsAttemptAlone(job *Job, failure string) bool {
+	_, period := r.RetryLimit(job)
+	return r.batched && isWholeBatchError(failure) && r.retryingAtClaim() < period
 }
 
 // fitToDeadline returns the wait after a failure, such that the last attempt falls on the deadline.

@@ -43,7 +43,8 @@ func (l *loop) judge(r *Run, job *Job, completed bool, err error) (adapters.Sett
 	s := r.settle(adapters.Release)
 	s.Tally.Attempts++
 	s.Error = cmp.Or(err.Error(), "an error with no text")
-	if _, bury := errors.AsType[*BuryError](err); bury || r.isLastAttempt(job) {
+	_, bury := errors.AsType[*BuryError](err)
+	if bury || r.isLastAttempt(job) && !r.awaitsAttemptAlone(job, s.Error) {
 		s.Verb = adapters.Bury
 		return s, events.JobStatusFailure, err
 	}
