@@ -200,7 +200,8 @@ const (
 	Skip   Action = "skip"   // failed: counts as if its job had succeeded, with no result
 	Await  Action = "await"  // any: sets [Message.Awaited]
 
-	PauseKey Action = "pause-key" // any: fair claims pass over the tasks with its key, for [Change.Delay]
+	// PauseKey takes keys in place of ids, and does [Table.PauseKey] for [Change.Delay].
+	PauseKey Action = "pause-key"
 )
 
 // Change is an action with its arguments.

@@ -31,16 +31,17 @@ type Row struct {
 	Unique    string
 	UniqueFor time.Duration
 
-	// NoJob means that the row takes [StateRan] when it would become ready.
+	// NoJob means that the row takes [StateRan] when it would become ready. It has no delay and no group.
 	NoJob bool
 
 	// GroupKey puts rows of one table in order. A row joins the back of its group whenever it
 	// is queued: by its insertion, its release or a retry. Only the first may run, and the others
 	// have [StateInGroup]. A row leaves when it has run, is buried or is deleted.
 	//
-	// The next is then due at once, or when its own delay ends, which began as it joined. But if
-	// an [Update] has buried or deleted a leased row, the next is not due before that lease would
-	// have ended, since the job may still be running.
+	// The next is then due at once, or when its own delay ends, which began as it joined. But a leased
+	// row that is deleted, or buried by an [Update], pauses its group, since its job may still be
+	// running: no row is due there before that lease would have ended, even one that joins later or is
+	// replaced. An Update that gives the group's first row a Delay ends the pause.
 	//
 	// A row that is read may lack its key.
 	GroupKey string
@@ -48,7 +49,7 @@ type Row struct {
 	// Debounce is for the only row of an insertion, and comes with a GroupKey. If the last row
 	// that was inserted with this text has never been claimed, and has not left its group, no row
 	// is added, and the insertion gets a [ReplacedError]. That row takes the new one's message,
-	// but keeps its id, its push time, its place in its group and Awaited. It is due after the new
+	// but keeps its id, its push time and its place in its group, and is Awaited if either was. It is due after the new
 	// delay, or MaxDelay after its push if that is sooner and not zero.
 	Debounce string
 	MaxDelay time.Duration

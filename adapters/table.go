@@ -47,7 +47,7 @@ type Table interface {
 	Pause(ctx context.Context, paused bool) error
 
 	// PauseKey has fair claims pass over the rows with a [Message.Key] for a time, those that
-	// are yet to come too. It never shortens a pause.
+	// are yet to come too. It never shortens a pause, but a length of zero ends one.
 	PauseKey(ctx context.Context, key string, length time.Duration) error
 }
 

@@ -149,7 +149,7 @@ func (c *pushCommand) payload(args []string) (any, error) {
 		return nil, nil
 	}
 	if err := json.Unmarshal([]byte(args[0]), new(json.RawMessage)); err != nil {
-		return nil, misused("the payload is not JSON: %w; put it in single quotes, or send other data with --payload-file", err)
+		return nil, misused("the payload is not JSON: %w; put it in single quotes, and a text in double quotes within those, or send other data with --payload-file", err)
 	}
 	return json.RawMessage(args[0]), nil
 }

@@ -31,9 +31,11 @@ its next tick. Schedules tick only while a worker runs.`,
 		}),
 	}
 	cmd.Flags().Func("prefix", "only schedules whose names start with `TEXT`", assign(&query.Prefix, filled))
+	remove := p.changeSchedule("delete", "deleted", "Delete a stored schedule", (*schedules.Scheduler).Remove)
+	remove.Aliases = []string{"rm", "remove"}
 	cmd.AddCommand(
 		p.setSchedule(),
-		p.changeSchedule("delete", "deleted", "Delete a stored schedule", (*schedules.Scheduler).Remove),
+		remove,
 		p.changeSchedule("pause", "paused", "Stop a schedule's ticks, on every worker", (*schedules.Scheduler).Pause),
 		p.changeSchedule("resume", "resumed", "Let a paused schedule tick again, from now on", (*schedules.Scheduler).Resume),
 		p.runSchedule(),

@@ -62,7 +62,7 @@ of its queue ticks it within seconds. A paused schedule stays paused.`,
 
 func (c *setCommand) setPayload(text string) error {
 	if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
-		return fmt.Errorf("it is not JSON: %w; put it in single quotes", err)
+		return fmt.Errorf("it is not JSON: %w; put it in single quotes, and a text in double quotes within those", err)
 	}
 	c.payload = json.RawMessage(text)
 	return nil

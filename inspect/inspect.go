@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/schedules"
 )
@@ -77,7 +78,7 @@ func (in *Inspector) Queue(name string) (*Queue, error) {
 	offers := Offers{Pause: can.Pauses, Priorities: can.Priorities, Profiles: can.Profiles, Workers: backend.Store != nil}
 	offers.Statuses = slices.DeleteFunc(adapters.Statuses(), func(s adapters.Status) bool { return !slices.Contains(can.Lists, s) })
 	offers.Actions = slices.DeleteFunc(slices.Clone(can.Actions), func(a adapters.Action) bool { return a == adapters.Await })
-	return &Queue{name: name, broker: adapters.Inspect(backend.Driver), store: backend.Store, offers: offers, trees: can.Tracking}, nil
+	return &Queue{name: name, broker: adapters.Inspect(backend.Driver), store: backend.Store, offers: offers, trees: can.Tracking, fair: can.Limits}, nil
 }
 
 // Queue is one queue under inspection. It is safe for concurrent use.
@@ -87,6 +88,7 @@ type Queue struct {
 	store  adapters.Store
 	offers Offers
 	trees  bool
+	fair   bool // workers can make fair claims
 }
 
 // Name returns the queue's name.
@@ -157,6 +159,26 @@ func (q *Queue) Pause(ctx context.Context) error { return q.pause(ctx, true) }
 
 // Resume undoes [Queue.Pause].
 func (q *Queue) Resume(ctx context.Context) error { return q.pause(ctx, false) }
+
+// PauseKey keeps fair workers from starting the tasks with a key for a time. It never shortens a pause.
+func (q *Queue) PauseKey(ctx context.Context, key string, length time.Duration) error {
+	if length <= 0 {
+		return q.named(fmt.Errorf("the length of a pause must be above zero, not %v", length))
+	}
+	return q.pauseKey(ctx, key, length)
+}
+
+// ResumeKey ends the pause of a key, whether a person or a job began it.
+func (q *Queue) ResumeKey(ctx context.Context, key string) error { return q.pauseKey(ctx, key, 0) }
+
+func (q *Queue) pauseKey(ctx context.Context, key string, length time.Duration) error {
+	if !q.fair {
+		return q.named(adapters.Unsupported(`only a fair queue can pause a key, which needs a "store" and is not FIFO`))
+	}
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	return q.named(batch.First(q.broker.Change(ctx, adapters.Change{Action: adapters.PauseKey, Delay: &length}, []string{key})))
+}
 
 func (q *Queue) pause(ctx context.Context, paused bool) error {
 	ctx, cancel := context.WithTimeout(ctx, quickCall)

@@ -31,6 +31,7 @@ type ScheduleConfig struct {
 	RetryFor time.Duration     `yaml:"retry-for,positive"` // in place of Attempts
 	Timeout  time.Duration     `yaml:"timeout,positive"`
 	Key      string            `yaml:"key"`
+	Group    string            `yaml:"group"`
 }
 
 func (s ScheduleConfig) task() (slmq.Task, error) {
@@ -40,6 +41,9 @@ func (s ScheduleConfig) task() (slmq.Task, error) {
 	}
 	if s.Key != "" {
 		options = append(options, slmq.Key(s.Key))
+	}
+	if s.Group != "" {
+		options = append(options, slmq.Group(s.Group))
 	}
 	for key, value := range s.Metadata {
 		options = append(options, slmq.Metadata(key, value))

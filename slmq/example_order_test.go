@@ -21,7 +21,7 @@ func ExampleGroup() {
 
 	var last string
 	for _, event := range []string{"created", "paid", "shipped"} {
-		id, err := hooks.PushTask(ctx, deliver.Task(event, slmq.Group("customer-7"), slmq.Key("acme")))
+		id, err := hooks.PushTask(ctx, deliver.Task(event, slmq.Group("acme/customer-7"), slmq.Key("acme")))
 		if err != nil {
 			log.Fatal(err)
 		}

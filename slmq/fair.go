@@ -11,7 +11,7 @@ import (
 
 // PauseKey keeps all tasks of the queue that have this task's [Key] from starting for a time, as after
 // an HTTP 429. They use no attempts meanwhile. It takes effect at once, never shortens a pause, and
-// needs a fair queue. The running task goes on: return [Release] to have it wait with the others.
+// needs a fair queue. The running task goes on: return [RetryAfter] to have it wait with the others.
 func (r *Run) PauseKey(ctx context.Context, d time.Duration) error {
 	switch {
 	case r.run.Key == "":
@@ -24,7 +24,7 @@ func (r *Run) PauseKey(ctx context.Context, d time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	change := adapters.Change{Action: adapters.PauseKey, Delay: new(min(d, maxWait))}
-	if err := batch.First(adapters.Inspect(r.route.Driver).Change(ctx, change, []string{r.run.ID})); err != nil {
+	if err := batch.First(adapters.Inspect(r.route.Driver).Change(ctx, change, []string{r.run.Key})); err != nil {
 		return fmt.Errorf("pausing key %q: %w", r.run.Key, err)
 	}
 	return nil

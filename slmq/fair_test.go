@@ -59,7 +59,7 @@ func TestAJobPausesItsKey(t *testing.T) {
 			if err := slmq.Current(ctx).PauseKey(ctx, retryAfter); err != nil {
 				return err
 			}
-			return slmq.Release(0)
+			return slmq.RetryAfter(retryAfter, errors.New("429 Too Many Requests"))
 		}
 		return nil
 	})

@@ -118,7 +118,7 @@ func (r *Run) dependency(ctx context.Context, name string) (TaskInfo, error) {
 			return task, nil
 		}
 		if w.next.Of == "" {
-			return TaskInfo{}, fmt.Errorf("%w: task %s has not waited for a task named %.200q, or that was deleted", ErrNotFound, r.run.ID, name)
+			return TaskInfo{}, fmt.Errorf("%w: task %s has no %.200q in its After, or that task was deleted", ErrNotFound, r.run.ID, name)
 		}
 		if err := w.readMore(ctx, r); err != nil {
 			return TaskInfo{}, err

@@ -23,6 +23,7 @@ type Push[P any] struct {
 	Priority  int
 	Profile   string
 	Key       string
+	Group     string
 }
 
 // Pushed returns the tasks of a job that were pushed so far, in order, whether or
@@ -32,7 +33,10 @@ func Pushed[P any](h *Harness, job slmq.Definition[P]) (pushes []Push[P]) {
 	_, pushed := h.recorder.snapshot()
 	for _, n := range pushed {
 		if n.Job == job.Name() {
-			push := Push[P]{ID: n.ID, Queue: n.Queue, Metadata: n.Metadata, Delay: n.Delay, Priority: int(n.Priority), Profile: n.Profile, Key: n.Key}
+			push := Push[P]{
+				ID: n.ID, Queue: n.Queue, Metadata: n.Metadata, Delay: n.Delay,
+				Priority: int(n.Priority), Profile: n.Profile, Key: n.Key, Group: n.Group,
+			}
 			h.check(codec.JSON{}.Unmarshal(n.Payload, &push.Payload))
 			pushes = append(pushes, push)
 		}

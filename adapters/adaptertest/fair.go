@@ -36,7 +36,7 @@ func keysOf(deliveries []*adapters.Delivery) (keys []string) {
 
 func (q *queue) pauseKey(d *adapters.Delivery, length time.Duration) {
 	q.Helper()
-	q.each("PauseKey", q.inspector.Change(q.ctx(), adapters.Change{Action: adapters.PauseKey, Delay: &length}, []string{d.ID}))
+	q.each("PauseKey", q.inspector.Change(q.ctx(), adapters.Change{Action: adapters.PauseKey, Delay: &length}, []string{d.Key}))
 }
 
 // A broker beside a store may need some claims to bring its tasks there, so this is lenient.
@@ -70,4 +70,7 @@ func pausesAKey(q *queue) {
 	q.settle(handBack(other))
 	q.equal("the tally after a pause", q.only(other.ID).Tally, adapters.Tally{})
 	q.notBefore("the task of a paused key", start.Add(time.Second))
+
+	q.pauseKey(running, 0)
+	q.equal("the keys once the pause is ended", keysOf(q.exactly(3)), []string{"paused", "paused", "paused"})
 }

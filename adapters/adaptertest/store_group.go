@@ -12,6 +12,7 @@ func storeGroupTests() map[string]func(*twoQueues) {
 		"PutsOrderBeforeAllElse":       putsOrderBeforeAllElse,
 		"ChangesTasksThatWait":         changesTasksThatWait,
 		"WaitsOutALeaseThatWasTaken":   waitsOutALeaseThatWasTaken,
+		"EndsAPauseWithTheLease":       endsAPauseWithTheLease,
 		"TakesAChildWhenItIsQueued":    takesAChildWhenItIsQueued,
 		"CombinesWithALimit":           combinesWithALimit,
 		"ServesManyGroups":             servesManyGroups,
@@ -53,20 +54,50 @@ func changesTasksThatWait(s *twoQueues) {
 	q.shows(adapters.Counts{adapters.Finished: 3, adapters.Failed: 1})
 }
 
+// waitsOutAPause checks that a task which is first in its group is put off, and runs it once a retry has ended that.
+func (q *queue) waitsOutAPause(id string) {
+	q.Helper()
+	q.eventually("the delay of the next task", func() bool {
+		q.nothingToClaim()
+		return time.Until(q.find(id).DueAt) > longLease/2
+	})
+	q.change(adapters.Retry, id)
+	q.settle(done(q.only(id)))
+}
+
 func waitsOutALeaseThatWasTaken(s *twoQueues) {
 	q := s.a
 	for _, action := range []adapters.Action{adapters.Cancel, adapters.Delete} {
-		ids := q.fill(2, group("g"))
+		ids := q.fill(4, group("g"))
 		q.only(ids[0])
 		q.change(action, ids[0])
 		q.nothingToClaim()
-		q.eventually("the delay of the next task", func() bool {
-			q.nothingToClaim()
-			return time.Until(q.find(ids[1]).DueAt) > longLease/2
-		})
-		q.change(adapters.Retry, ids[1])
-		q.runInOrder(ids[1])
+		q.change(action, ids[1])
+		q.waitsOutAPause(ids[2])
+		q.runInOrder(ids[3])
+
+		q.change(action, q.hold(group("g")).ID)
+		q.runInOrder(q.push(group("another")).ID)
+		q.waitsOutAPause(q.push(group("g")).ID)
+
+		q.change(action, q.hold(debounced("key", 0)).ID)
+		successor := q.push(debounced("key", 0))
+		q.nothingToClaim()
+		q.waitsOutAPause(q.replace(successor.ID, debounced("key", 0)).ID)
 	}
+	cancelled := q.hold(group("g"))
+	q.change(adapters.Cancel, cancelled.ID)
+	q.change(adapters.Retry, cancelled.ID)
+	q.waitsOutAPause(cancelled.ID)
+}
+
+func endsAPauseWithTheLease(s *twoQueues) {
+	q := s.a
+	q.spec.Lease = shortLease
+	start := time.Now()
+	q.change(adapters.Delete, q.hold(group("g")).ID)
+	q.next(q.push(group("g")).ID)
+	q.notBefore("the next task", start.Add(shortLease))
 }
 
 func takesAChildWhenItIsQueued(s *twoQueues) {

@@ -80,4 +80,5 @@ func (tx *txn) replace(seq int64, row *adapters.Row) {
 	t.size, t.due = int64(len(header)+len(row.Payload)), tx.now.add(row.Delay)
 	t.enqueue(tx.now)
 	tx.save(old, t)
+	tx.noteGroup(t.queue, t.group) // which may be paused
 }

@@ -16,15 +16,29 @@ import (
 // maxFill is the most tasks that one claim moves into key lines.
 const maxFill = 20 * chunk
 
+// pausedLane starts the name of the lane that holds a paused key's line. No limit's lane starts so.
+const pausedLane = "paused\n"
+
 // keyLinesByName keeps a statement from reading all of a queue's key lines.
 const keyLinesByName = `key_lines INDEXED BY sqlite_autoindex_key_lines_1`
 
 func (q *table) PauseKey(ctx context.Context, key string, length time.Duration) error {
 	return q.db.write(ctx, func(tx *txn) {
 		tx.exec(`DELETE FROM paused_keys INDEXED BY paused_keys_by_time WHERE queue = ? AND until <= ?`, q.name, tx.now)
+		if length == 0 {
+			q.resumeKey(tx, key)
+			return
+		}
 		tx.exec(`INSERT OR FAIL INTO paused_keys VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET until = max(until, ?3)`,
 			q.name, key, tx.now.add(length))
 	})
+}
+
+// resumeKey opens the lanes of all paused keys. The next claim closes those of the others again.
+func (q *table) resumeKey(tx *txn, key string) {
+	tx.exec(`DELETE FROM paused_keys WHERE queue = ? AND key = ?`, q.name, key)
+	tx.exec(`UPDATE OR FAIL lanes SET opens = 0 WHERE queue = ? AND substr(name, 1, length(?2)) = ?2`, q.name, pausedLane)
+	tx.news[q.name] = true
 }
 
 func (q *table) hasPausedKeys(tx *txn) bool {
@@ -116,7 +130,7 @@ func (q *table) nextKeyLines(tx *txn, c adapters.Claim, n int) (lines []keyLine,
 		line := keyLine{r.text(), cmp.Or(r.text(), adapters.DefaultProfile), r.int()}
 		lines = append(lines, line)
 		if until := r.instant(); until != 0 {
-			v := limits.Verdict{Lane: "paused" + line.name, Until: until.time()}
+			v := limits.Verdict{Lane: pausedLane + line.name, Until: until.time()}
 			pauses[v], firstResume = append(pauses[v], line.name), min(firstResume, until)
 		}
 	}

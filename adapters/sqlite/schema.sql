@@ -104,6 +104,15 @@ CREATE TABLE lanes (
 ) WITHOUT ROWID;
 CREATE INDEX lanes_by_time ON lanes (queue, opens);
 
+-- No task of these groups is due before a time, since a job that a person has stopped may still be running.
+CREATE TABLE paused_groups (
+    queue TEXT NOT NULL,
+    key   TEXT NOT NULL,
+    until INTEGER NOT NULL,
+    PRIMARY KEY (queue, key)
+) WITHOUT ROWID;
+CREATE INDEX paused_groups_by_time ON paused_groups (until);
+
 -- On a fair queue, tasks wait in a line for each key, and the lines take turns.
 CREATE TABLE key_lines (
     queue    TEXT NOT NULL,

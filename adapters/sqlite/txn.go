@@ -21,8 +21,8 @@ type txn struct {
 	news    map[string]bool   // the queues whose waiting claims should look again
 	waves   map[string]*wave  // by queue
 
-	// groups has those whose first tasks may have changed.
-	groups map[groupSet][]string
+	// groups has, by queue, those whose first tasks may have changed.
+	groups map[string][]string
 
 	lastLinks   string
 	lastDecoded []adapters.Link
@@ -35,7 +35,7 @@ func (db *database) newTxn(c *conn) *txn {
 	return &txn{
 		conn: c, now: instant(db.clock().UnixMicro()),
 		counts: map[counter]int64{}, history: map[string]totals{}, news: map[string]bool{}, waves: map[string]*wave{},
-		groups: map[groupSet][]string{},
+		groups: map[string][]string{},
 	}
 }
 

@@ -44,6 +44,9 @@ func (q *table) update(tx *txn, u *adapters.Update) error {
 		return nil
 	}
 
+	if u.Delay != nil {
+		tx.resumeGroup(&t)
+	}
 	t.edit(u, tx.now)
 	if u.To == adapters.StateRan {
 		tx.succeed(&t, u.Result, u.Growth)

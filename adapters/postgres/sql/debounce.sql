@@ -16,10 +16,11 @@ BEGIN
         WHERE key <> '' AND (SELECT seq FROM task_bodies WHERE id = _ids[i] AND queue = _queue) IS NULL GROUP BY key
     ), changes AS (
         SELECT i, positions, place, old_state, old_profile, old_due, (push).profile, (push).priority, (push).awaited,
-            least((push).due, pushed + nullif(_max_delays[i], 0)) AS due
+            greatest(least((push).due, pushed + nullif(_max_delays[i], 0)), pause) AS due
         FROM pushes, LATERAL (
             SELECT ctid AS place, state AS old_state, profile AS old_profile, due AS old_due, pushed,
-                _states[width_bucket(i - 1, _lasts) + 1] AS push
+                _states[width_bucket(i - 1, _lasts) + 1] AS push,
+                (SELECT p.expires FROM paused_groups p WHERE p.queue = _queue AND p.key = group_key AND group_place = 0) AS pause
             FROM task_states WHERE queue = _queue AND debounce = key FOR UPDATE SKIP LOCKED
         ) t
     ), replaced AS (

@@ -4,12 +4,10 @@
 
 -- Starts the first task of each of some groups, unless it has started. It returns the groups
 -- that have no task, and those whose first task is locked.
-CREATE FUNCTION start_firsts(
-    _queue text, _keys text[], _not_before bigint, _now bigint, OUT _empty text[], OUT _locked text[]
-) LANGUAGE plpgsql AS $$
+CREATE FUNCTION start_firsts(_queue text, _keys text[], _now bigint, OUT _empty text[], OUT _locked text[])
+LANGUAGE plpgsql AS $$
 DECLARE
     _in_group state := 'in_group'; -- a constant would let the planner choose an index of states
-    _due bigint := greatest(_not_before, _now);
     _rows tid[];
     _waiting text[];
     _started text[];
@@ -26,9 +24,10 @@ BEGIN
     END IF;
 
     WITH started AS (
-        UPDATE task_states SET group_place = 0, due = greatest(due, _due),
-            state = CASE WHEN greatest(due, _due) > _now THEN 'delayed'::state ELSE 'ready' END,
-            at = nullif(greatest(due, _due), _now)
+        UPDATE task_states SET group_place = 0, (due, state, at) = (
+            SELECT d, CASE WHEN d > _now THEN 'delayed'::state ELSE 'ready' END, nullif(d, _now)
+            FROM greatest(due, _now, (SELECT p.expires FROM paused_groups p WHERE p.queue = _queue AND key = group_key)) AS d
+        )
         WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM task_states WHERE ctid = ANY (_rows) AND state = _in_group FOR UPDATE SKIP LOCKED
         )) RETURNING group_key, profile, state, failed
@@ -47,10 +46,16 @@ BEGIN
     END IF;
 END $$;
 
--- Leaves some groups to the upkeep.
-CREATE FUNCTION note_groups(_queue text, _keys text[], _not_before bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- Returns until when a group is paused, or NULL.
+CREATE FUNCTION group_pause(_queue text, _key text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    INSERT INTO group_changes (queue, key, not_before) SELECT _queue, unnest(_keys), _not_before;
+    RETURN (SELECT expires FROM paused_groups WHERE queue = _queue AND key = _key);
+END $$;
+
+-- Leaves some groups to the upkeep.
+CREATE FUNCTION note_groups(_queue text, _keys text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO group_changes (queue, key) SELECT _queue, unnest(_keys);
     PERFORM wake_workers(_queue);
 END $$;
 
@@ -59,17 +64,17 @@ END $$;
 -- Until this transaction commits, others still see a first task that has left, and start none. So it takes no
 -- lock to start the next. Any other conclusion is drawn under the queue's lock, which lasts until the commit.
 -- Or else two transactions could each start a task, or one find a group empty while another adds to it.
-CREATE FUNCTION advance_groups(_queue text, _keys text[], _vacated boolean, _not_before bigint, _now bigint)
+CREATE FUNCTION advance_groups(_queue text, _keys text[], _vacated boolean, _now bigint)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF _vacated THEN
-        SELECT _empty || _locked INTO _keys FROM start_firsts(_queue, _keys, _not_before, _now);
+        SELECT _empty || _locked INTO _keys FROM start_firsts(_queue, _keys, _now);
     END IF;
     IF _keys IS NOT NULL AND pg_try_advisory_xact_lock(lock_key('groups ' || _queue)) THEN
-        SELECT _locked INTO _keys FROM start_firsts(_queue, _keys, _not_before, _now);
+        SELECT _locked INTO _keys FROM start_firsts(_queue, _keys, _now);
     END IF;
     IF _keys IS NOT NULL THEN
-        PERFORM note_groups(_queue, _keys, _not_before);
+        PERFORM note_groups(_queue, _keys);
     END IF;
 END $$;
 
@@ -77,18 +82,19 @@ END $$;
 CREATE FUNCTION join_groups(_groups group_locks[], _later boolean, _now bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF _later THEN
-        PERFORM note_groups(queue, array_agg(key), 0) FROM unnest(_groups) GROUP BY queue;
+        PERFORM note_groups(queue, array_agg(key)) FROM unnest(_groups) GROUP BY queue;
     ELSE
-        PERFORM advance_groups(queue, array_agg(key), false, 0, _now) FROM unnest(_groups) GROUP BY queue;
+        PERFORM advance_groups(queue, array_agg(key), false, _now) FROM unnest(_groups) GROUP BY queue;
     END IF;
 END $$;
 
 CREATE FUNCTION apply_group_changes(_changes group_change[], _now bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM advance_groups(queue, array_agg(key), vacated, not_before, _now) FROM (
-        SELECT queue, key, bool_or(vacated) AS vacated, max(not_before) AS not_before
-        FROM unnest(_changes) GROUP BY queue, key
-    ) merged GROUP BY queue, vacated, not_before;
+    INSERT INTO paused_groups SELECT max(lease_end), queue, key FROM unnest(_changes) WHERE lease_end > _now GROUP BY queue, key
+    ON CONFLICT (queue, key) DO UPDATE SET expires = excluded.expires;
+    PERFORM advance_groups(queue, array_agg(key), vacated, _now)
+    FROM (SELECT queue, key, bool_or(vacated) AS vacated FROM unnest(_changes) GROUP BY queue, key) merged
+    GROUP BY queue, vacated;
 END $$;
 
 -- Advances up to _most of the groups that were left to the upkeep. It returns how long it is until that is
@@ -96,28 +102,22 @@ END $$;
 CREATE FUNCTION advance_noted_groups(_queue text, _most int, _now bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     _retry constant bigint := 50000;
-    _noted record;
     _keys text[];
-    _taken int := 0;
-    _left int := 0;
+    _taken int;
+    _left int;
 BEGIN
     IF NOT pg_try_advisory_xact_lock(lock_key('groups ' || _queue)) THEN
         RETURN _retry;
     END IF;
-    FOR _noted IN
-        WITH taken AS (
-            DELETE FROM group_changes
-            WHERE ctid = ANY (ARRAY(SELECT ctid FROM group_changes WHERE queue = _queue ORDER BY n LIMIT _most))
-            RETURNING key, not_before
-        )
-        SELECT array_agg(DISTINCT key) AS keys, not_before, count(*) AS changes FROM taken
-        GROUP BY not_before ORDER BY not_before DESC
-    LOOP
-        SELECT _locked INTO _keys FROM start_firsts(_queue, _noted.keys, _noted.not_before, _now);
-        INSERT INTO group_changes (queue, key, not_before) SELECT _queue, unnest(_keys), _noted.not_before;
-        _taken := _taken + _noted.changes;
-        _left := _left + coalesce(cardinality(_keys), 0);
-    END LOOP;
+    WITH taken AS (
+        DELETE FROM group_changes
+        WHERE ctid = ANY (ARRAY(SELECT ctid FROM group_changes WHERE queue = _queue ORDER BY n LIMIT _most))
+        RETURNING key
+    )
+    SELECT array_agg(DISTINCT key), count(*) INTO _keys, _taken FROM taken;
+    SELECT _locked INTO _keys FROM start_firsts(_queue, _keys, _now);
+    INSERT INTO group_changes (queue, key) SELECT _queue, unnest(_keys);
+    _left := coalesce(cardinality(_keys), 0);
     RETURN CASE WHEN _taken = _most AND _left < _taken THEN 0 WHEN _left > 0 THEN _retry END;
 END $$;
 
@@ -140,6 +140,7 @@ BEGIN
         RETURN _t;
     END IF;
     _t.group_place := 0;
+    _t.due := greatest(_t.due, group_pause(_t.queue, _t.group_key));
     RETURN enqueue(_t, _now);
 END $$;
 
@@ -150,5 +151,5 @@ BEGIN
     SELECT first.* FROM (SELECT DISTINCT key FROM group_changes WHERE queue = _queue) noted, LATERAL (
         SELECT * FROM task_states WHERE queue = _queue AND group_key = noted.key AND group_place IS NOT NULL
         ORDER BY group_place LIMIT 1
-    ) first WHERE group_place > 0 AND due <= _now AND failed = 0;
+    ) first WHERE group_place > 0 AND greatest(due, group_pause(_queue, noted.key)) <= _now AND failed = 0;
 END $$;

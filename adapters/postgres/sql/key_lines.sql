@@ -90,7 +90,11 @@ DECLARE
 BEGIN
     PERFORM pg_advisory_xact_lock(claim_lock(_queue));
     INSERT INTO paused_keys VALUES (_end, _queue, _prefix)
-    ON CONFLICT (queue, prefix) DO UPDATE SET expires = greatest(paused_keys.expires, _end);
-    UPDATE key_lines SET opens = greatest(opens, _end), held_in = NULL
+    ON CONFLICT (queue, prefix) DO UPDATE SET expires = CASE WHEN _length > 0 THEN greatest(paused_keys.expires, _end) ELSE _end END
+    RETURNING expires INTO _end;
+    UPDATE key_lines SET opens = _end, held_in = NULL
     WHERE queue = _queue AND name >= _prefix AND name < set_byte(_prefix, length(_prefix) - 1, 10);
+    IF _length = 0 THEN
+        PERFORM wake_workers(_queue);
+    END IF;
 END $$;

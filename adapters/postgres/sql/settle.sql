@@ -196,7 +196,7 @@ BEGIN
         PERFORM propagate(_notices, _now);
     END IF;
     IF _vacated IS NOT NULL THEN
-        PERFORM advance_groups(_queue, _vacated, true, 0, _now);
+        PERFORM advance_groups(_queue, _vacated, true, _now);
     END IF;
     PERFORM count_settled(_queue, _settled);
     IF cardinality(_done) < cardinality(_seqs) THEN

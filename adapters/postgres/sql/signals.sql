@@ -2,15 +2,15 @@
 -- They return notices, which propagate turns into signals to the linked tasks.
 
 -- A task has joined a group or, if vacated, the first has left it. The next is not due before a time.
-CREATE TYPE group_change AS (queue text, key text, vacated boolean, not_before bigint);
+CREATE TYPE group_change AS (queue text, key text, vacated boolean, lease_end bigint);
 
 -- Some events have happened to so many tasks that have the same links, or something has to a group.
 CREATE TYPE notice AS (
     links jsonb, events text[], tasks int, bytes bigint, cause_id text, cause_error bytea, change group_change
 );
 
-CREATE FUNCTION group_notice(_queue text, _key text, _vacated boolean, _not_before bigint) RETURNS notice IMMUTABLE
-RETURN (NULL, NULL, 0, 0, NULL, NULL, (_queue, _key, _vacated, coalesce(_not_before, 0))::group_change)::notice;
+CREATE FUNCTION group_notice(_queue text, _key text, _vacated boolean, _lease_end bigint) RETURNS notice IMMUTABLE
+RETURN (NULL, NULL, 0, 0, NULL, NULL, (_queue, _key, _vacated, coalesce(_lease_end, 0))::group_change)::notice;
 
 -- The sum of the signals for one task. The cause is the position of the notice that sets it.
 CREATE TYPE inbox AS (

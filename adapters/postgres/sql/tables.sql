@@ -90,14 +90,22 @@ CREATE INDEX states_failing ON task_states (queue) WHERE failed > 0;
 CREATE INDEX states_in_group ON task_states (queue, group_key, group_place) WHERE group_place IS NOT NULL;
 CREATE UNIQUE INDEX states_debounced ON task_states (queue, debounce) WHERE debounce IS NOT NULL;
 
--- Groups that may have a first task to start, which is not to be due before a time.
+-- Groups that may have a first task to start.
 CREATE TABLE group_changes (
-    n          bigint GENERATED ALWAYS AS IDENTITY,
-    not_before bigint NOT NULL,
-    queue      text COLLATE "C" NOT NULL,
-    key        text COLLATE "C" NOT NULL,
+    n     bigint GENERATED ALWAYS AS IDENTITY,
+    queue text COLLATE "C" NOT NULL,
+    key   text COLLATE "C" NOT NULL,
     PRIMARY KEY (queue, n)
 ) WITH (vacuum_truncate = false);
+
+-- No task of these groups is due before a time, since a job that a person has stopped may still be running.
+CREATE TABLE paused_groups (
+    expires bigint NOT NULL,
+    queue   text COLLATE "C" NOT NULL,
+    key     text COLLATE "C" NOT NULL,
+    PRIMARY KEY (queue, key)
+) WITH (vacuum_truncate = false);
+CREATE INDEX paused_groups_by_expiry ON paused_groups (expires);
 
 -- No row of it outlasts its transaction.
 CREATE UNLOGGED TABLE group_locks (

@@ -87,6 +87,9 @@ BEGIN
                 DELETE FROM unique_keys WHERE queue = _queue AND key = _u.free_key AND id = _u.id;
             END IF;
         ELSE
+            IF _u.delay IS NOT NULL AND (_t.group_place = 0 OR is_next_in_group(_t)) THEN
+                DELETE FROM paused_groups WHERE queue = _queue AND key = _t.group_key;
+            END IF;
             _t := edit(_t, _u, _now);
             IF _u.to_state = 'success' THEN
                 _t := succeed(_t, _u.result, _u.growth, _now);

@@ -144,7 +144,7 @@ DECLARE
     _deleted int;
     _more boolean := false;
 BEGIN
-    FOREACH _table IN ARRAY '{store_records, unique_keys, limit_usage, limit_slots, paused_keys}'::text[] LOOP
+    FOREACH _table IN ARRAY '{store_records, unique_keys, limit_usage, limit_slots, paused_keys, paused_groups}'::text[] LOOP
         EXECUTE format('DELETE FROM %1$I WHERE ctid = ANY (ARRAY(SELECT ctid FROM %1$I WHERE expires <= $1 LIMIT $2 FOR UPDATE SKIP LOCKED))', _table)
         USING _now, _most;
         GET DIAGNOSTICS _deleted = ROW_COUNT;

@@ -69,12 +69,12 @@ end
 
 -- unlinkFirst removes the first tasks of some groups. Their successors are left to advanceGroups,
 -- since the caller may have loaded their states already.
-local function unlinkFirst(q, ids, notBefore)
-  q.advancing, q.notBefore = q.advancing or {}, q.notBefore or {}
+local function unlinkFirst(q, ids)
+  q.advancing, q.isAdvancing = q.advancing or {}, q.isAdvancing or {}
   local advancing, before, alone = q.advancing, #q.advancing, {}
   for i, successor in ipairs(call('HMGET', q.base .. 'next', unpack(ids))) do
     if successor then
-      advancing[#advancing + 1], q.notBefore[successor] = successor, notBefore
+      advancing[#advancing + 1], q.isAdvancing[successor] = successor, true
     else
       alone[#alone + 1] = ids[i]
     end
@@ -90,10 +90,9 @@ end
 
 -- unlinkWaiting removes a task that waits for an earlier one, or did until this script.
 local function unlinkWaiting(q, id)
-  local notBefore = q.notBefore and q.notBefore[id]
-  if notBefore then
-    q.notBefore[id] = nil
-    return unlinkFirst(q, {id}, notBefore)
+  if q.isAdvancing and q.isAdvancing[id] then
+    q.isAdvancing[id] = nil
+    return unlinkFirst(q, {id})
   end
   local forward, backward = q.base .. 'next', q.base .. 'previous'
   local successor, predecessor = call('HGET', forward, id), call('HGET', backward, id)
@@ -122,10 +121,45 @@ local function forgetDebounce(q, ids)
   end
 end
 
--- leaveGroups takes a batch out of its groups, if it is in them. The next tasks wait out a lease that was taken away.
+-- pauseGroups keeps the groups of some tasks from running another before a time.
+local function pauseGroups(q, ids, ends)
+  local key = q.base .. 'pausedgroups'
+  q.meta.groupsPausedUntil = math.max(q.meta.groupsPausedUntil or 0, ends)
+  call('ZREMRANGEBYSCORE', key, '-inf', now)
+  call('ZADD', key, unpack(scored(groupKeysOf(q, ids), ends)))
+  call('PEXPIREAT', key, math.ceil(q.meta.groupsPausedUntil / 1000))
+end
+
+-- resumeGroup ends any pause of a task's group, if it is the first there.
+local function resumeGroup(q, batch)
+  if batch.group == FIRST then
+    call('ZREM', q.base .. 'pausedgroups', groupKeysOf(q, batch.ids)[1])
+  end
+end
+
+-- keepGroupsPaused puts off those of the tasks that enqueue has noted whose groups are paused.
+local function keepGroupsPaused(q)
+  for _, id in ipairs(q.firsts) do
+    local batch = loadOne(q, id)
+    if batch and batch.group == FIRST and batch.place < RUNNING then
+      local ends = tonumber(call('ZSCORE', q.base .. 'pausedgroups', groupKeysOf(q, batch.ids)[1]))
+      if ends and ends > math.max(batch.due, now) then
+        lift(q, batch)
+        batch.due, batch.place = ends, DELAYED
+        put(q, batch)
+      end
+    end
+  end
+  q.firsts = nil
+end
+
+-- leaveGroups takes a batch out of its groups, if it is in them. A lease that was taken away pauses them until its end.
 function leaveGroups(q, batch, leaseEnd)
   if batch.group == FIRST then
-    unlinkFirst(q, batch.ids, math.max(leaseEnd or 0, now))
+    if leaseEnd and leaseEnd > now then
+      pauseGroups(q, batch.ids, leaseEnd)
+    end
+    unlinkFirst(q, batch.ids)
   elseif batch.group == BEHIND then
     for _, id in ipairs(batch.ids) do
       unlinkWaiting(q, id)
@@ -139,20 +173,17 @@ end
 
 -- advanceGroups lets the tasks run that have become the first of their groups.
 local function advanceGroups(q)
-  local ids, times = {}, {}
+  local ids = {}
   for _, id in ipairs(q.advancing) do
-    if q.notBefore[id] then -- or else it has left too
-      local n = #ids + 1
-      ids[n], times[n], q.notBefore[id] = id, q.notBefore[id], nil
+    if q.isAdvancing[id] then -- or else it has left too
+      ids[#ids + 1], q.isAdvancing[id] = id, nil
     end
   end
   q.advancing = nil
   for first = 1, #ids, CHUNK do
-    local last = math.min(first + CHUNK - 1, #ids)
-    local chunk, labels = {unpack(ids, first, last)}, {unpack(times, first, last)}
-    for _, batch in ipairs(group(chunk, statesOf(q, chunk), #chunk, labels)) do
+    for _, batch in ipairs(load(q, {unpack(ids, first, math.min(first + CHUNK - 1, #ids))})) do
       lift(q, batch)
-      batch.group, batch.due = FIRST, math.max(batch.due, labels[batch.first])
+      batch.group, batch.due = FIRST, math.max(batch.due, now)
       if batch.place == IN_GROUP then
         enqueue(q, batch, true)
       end

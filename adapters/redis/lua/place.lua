@@ -114,6 +114,12 @@ end
 -- Only tasks that have just fallen due may join the end of the list.
 local function enqueue(q, batch, justDue)
   local meta = q.meta
+  if batch.group == FIRST and (meta.groupsPausedUntil or 0) > now then -- see keepGroupsPaused
+    q.firsts = q.firsts or {}
+    for _, id in ipairs(batch.ids) do
+      q.firsts[#q.firsts + 1] = id
+    end
+  end
   if batch.waits > 0 then
     batch.place = BLOCKED
   elseif batch.group > FIRST then

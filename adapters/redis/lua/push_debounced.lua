@@ -49,7 +49,7 @@ for i = 1, n do
   local target = targets[text]
   if known[i + 1] or pages[id] then
     reply[i + 1] = DONE
-  elseif lasts[i] and not target then
+  elseif lasts[i] and not target or (meta.groupsPausedUntil or 0) > now then
     reply[i + 1] = LEFT
   else
     local seq, pushed, ownDue = meta.seq + #added, now, due

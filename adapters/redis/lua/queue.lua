@@ -30,6 +30,7 @@ local function newQueue(base, record)
     -- tickets, keySorted      how many tickets those have, and how many of these are in their sorted sets
     -- turn                    the last turn that a key line was given
     -- pausedUntil, resumes    when the last pause of a key ends; no line in "pausedlines" resumes before this
+    -- groupsPausedUntil       when the last pause of a group ends
     -- bytes                   the size of the history
     -- due, expiry, opens      no delay or lease ends, and no lane opens, before this
     -- historyAt, awaitedAt    when the first task of that list ended

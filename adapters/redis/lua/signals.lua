@@ -174,6 +174,9 @@ local function propagate()
     if q.advancing then
       advanceGroups(q)
     end
+    if q.firsts then
+      keepGroupsPaused(q)
+    end
   end
 end
 

@@ -44,6 +44,7 @@ local function edit(batch, u)
     batch.due, batch.delay = 0, u.delay
   elseif u.delay >= 0 then
     batch.due, batch.delay = now + u.delay, 0
+    resumeGroup(own, batch)
   end
   if u.failures ~= '' then
     call('HSET', own.base .. 'failures', u.id, u.failures)

@@ -20,6 +20,9 @@ func (d *Driver) Change(ctx context.Context, change adapters.Change, ids []strin
 	if len(ids) > adapters.MaxPage {
 		return batch.Fail(len(ids), fmt.Errorf("one change takes at most %d tasks, not %d", adapters.MaxPage, len(ids)))
 	}
+	if change.Action == adapters.PauseKey {
+		return d.pauseKeys(ctx, change.Delay, ids)
+	}
 	errs, positions := make([]error, len(ids)), make([]int, len(ids))
 	for i := range positions {
 		positions[i] = i
@@ -122,8 +125,6 @@ func (d *Driver) decide(ctx context.Context, change adapters.Change, row, top *a
 			top := topOf(row)
 			return []update{u, {Update: adapters.Update{ID: top.id(), Await: true}, table: top.table, other: true}}, nil
 		}
-	case action == adapters.PauseKey:
-		return nil, d.pauseKey(ctx, change, row)
 	case action == adapters.Cancel && (queued || own == adapters.Running):
 		u.To, u.Error = adapters.StateBuried, "cancelled"
 	case action == adapters.Edit && (queued || own == adapters.Failed):

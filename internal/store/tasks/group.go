@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // groupKey returns the group in which the table is to keep a pushed task.
@@ -25,10 +27,12 @@ func debounce(row *adapters.Row, plan *adapters.Plan) {
 	}
 }
 
-// pauseKey carries out [adapters.PauseKey] for a row.
-func (d *Driver) pauseKey(ctx context.Context, change adapters.Change, row *adapters.Row) error {
-	if change.Delay == nil {
-		return errors.New("a pause needs a length")
+func (d *Driver) pauseKeys(ctx context.Context, length *time.Duration, keys []string) (errs []error) {
+	if length == nil {
+		return batch.Fail(len(keys), errors.New("a pause needs a length"))
 	}
-	return d.tableOf(row.Queue).PauseKey(ctx, row.Key, *change.Delay)
+	for i, key := range keys {
+		errs = batch.Set(errs, len(keys), i, d.table.PauseKey(ctx, key, max(*length, 0)))
+	}
+	return errs
 }

@@ -22,7 +22,7 @@ func TestGroupsAndDebounceAgreeWithTheModel(t *testing.T) {
 		sideBySide(t, testapp.Scale(4, 100), func(t *testing.T, seed int) {
 			m := &groupModel{
 				process: newWorld(t, s).observer, random: rand.New(rand.NewPCG(uint64(seed), 0)), fair: seed%2 == 1,
-				groups: map[string][]*groupTask{}, replaceable: map[string]*groupTask{},
+				groups: map[string][]*groupTask{}, paused: map[string]bool{}, replaceable: map[string]*groupTask{},
 			}
 			for range 120 {
 				steps := []func(){m.push, m.push, m.push, m.repeatPush, m.claim, m.claim, m.crash, m.settle, m.settle, m.operate}
@@ -50,6 +50,7 @@ type groupModel struct {
 
 	tasks       []*groupTask // those that have neither run nor been deleted
 	groups      map[string][]*groupTask
+	paused      map[string]bool       // by group
 	replaceable map[string]*groupTask // by group and debounce key
 }
 
@@ -101,6 +102,11 @@ func (m *groupModel) repeatPush() {
 	}
 }
 
+// isPutOff tells whether a task is the first of its group, and waits for a time that no test sits out.
+func (m *groupModel) isPutOff(t *groupTask) bool {
+	return m.groups[t.group][0] == t && (t.delayed || m.paused[t.group])
+}
+
 func (m *groupModel) stopReplacing(t *groupTask) {
 	maps.DeleteFunc(m.replaceable, func(_ string, other *groupTask) bool { return other == t })
 }
@@ -115,7 +121,7 @@ func (m *groupModel) exchange(claim adapters.Claim) []*adapters.Delivery {
 func (m *groupModel) claim() {
 	due := map[string]*groupTask{}
 	for _, group := range m.groups {
-		if len(group) > 0 && !group[0].delayed && group[0].delivery == nil {
+		if len(group) > 0 && !m.isPutOff(group[0]) && group[0].delivery == nil {
 			due[group[0].pushed.ID] = group[0]
 		}
 	}
@@ -183,7 +189,7 @@ func (m *groupModel) operate() {
 	if t == nil {
 		return
 	}
-	if t.buried || t.delayed && m.groups[t.group][0] == t {
+	if t.buried || m.isPutOff(t) {
 		m.retry(t)
 		return
 	}
@@ -193,10 +199,7 @@ func (m *groupModel) operate() {
 	if t.buried = true; action == adapters.Delete {
 		m.remove(t)
 	}
-	if rest := m.groups[t.group]; t.delivery != nil && len(rest) > 0 {
-		rest[0].delayed = true // until the lease would have ended
-		m.claim()
-	}
+	m.paused[t.group] = m.paused[t.group] || t.delivery != nil
 	t.delivery = nil
 }
 
@@ -212,6 +215,8 @@ func (m *groupModel) retry(t *groupTask) {
 	})
 	if t.buried {
 		m.groups[t.group] = append(m.groups[t.group], t)
+	} else {
+		m.paused[t.group] = false
 	}
 	t.buried, t.delayed = false, false
 }
@@ -240,7 +245,7 @@ func (m *groupModel) finish() {
 			case t.delivery != nil:
 				m.must(m.process.settle("a", attempt.Done(t.delivery)))
 				m.remove(t)
-			case t.buried || t.delayed && m.groups[t.group][0] == t:
+			case t.buried || m.isPutOff(t):
 				m.retry(t)
 			}
 		}

@@ -163,7 +163,7 @@ func (w *world) expectNothingLeft() {
 }
 
 // ofTheQueue matches the keys that a queue or the store keeps when there are no tasks.
-var ofTheQueue = regexp.MustCompile(`\{catalog\}|\{limits\}|\{store:\d+\}:meta$|:(states|received|erased|pages(:\w+)?|page:\d+|timers)$`)
+var ofTheQueue = regexp.MustCompile(`\{catalog\}|\{limits\}|\{store:\d+\}:meta$|:(states|received|erased|pages(:\w+)?|page:\d+|timers|pausedgroups)$`)
 
 // contents describes what the store has of tasks.
 func (w *world) contents() (found []string) {

@@ -63,6 +63,8 @@ func (o *Options) List() ([]slmq.Option, error) {
 		return nil, errors.New(`give "attempts" or "retry-for", not both`)
 	case o.hasBoth("delay", "at"):
 		return nil, errors.New(`give "delay" or "at", not both`)
+	case slices.Contains(o.given, "debounce") && !o.hasBoth("debounce", "delay") && !o.hasBoth("debounce", "at"):
+		return nil, errors.New(`"debounce" takes a key, and needs the quiet time in "delay"`)
 	case o.uniqueFor != nil && o.unique == nil:
 		return nil, errors.New(`"unique-for" needs a key in "unique"`)
 	case o.uniqueFor != nil:
