@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
@@ -365,6 +367,26 @@ func TestABadScheduleStopsNoOtherAndShowsItsError(t *testing.T) {
 	p.tick()
 	w.expectTicks("good 60", "good 120", "refused 120")
 	expect.Equal(t, "the errors", p.state("refused").Error+p.state("damaged").Error, "")
+}
+
+func TestAnOpenTransactionHoldsUpOnlyTheScheduleOfItsGroup(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, deployments["postgres"](t))
+	p := w.open()
+	p.put(hourly("held", slmq.Group("held")), hourly("grouped", slmq.Group("free")), hourly("plain"))
+	conn, err := pgx.Connect(t.Context(), w.config.URL)
+	expect.NoError(t, err)
+	defer func() { _ = conn.Close(context.Background()) }()
+	_, err = conn.Exec(t.Context(), `BEGIN; SELECT slmq.push('a', 'job', '1', group_id => 'held')`)
+	expect.NoError(t, err)
+
+	p.tickAfter(time.Hour)
+	w.expectTicks("grouped 60", "plain 60")
+	expect.Equal(t, "the error names the transaction", strings.Contains(p.state("held").Error, "an open transaction"), true)
+	_, err = conn.Exec(t.Context(), `COMMIT`)
+	expect.NoError(t, err)
+	p.tickAfter(10 * time.Minute)
+	w.expectTicks("grouped 60", "held 60", "plain 60")
 }
 
 func TestAConfiguredScheduleTakesThePlaceOfAStoredOneOfItsName(t *testing.T) {

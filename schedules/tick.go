@@ -13,6 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/support/nowait"
 	"github.com/slmq/go-slmq/internal/support/prepared"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -29,8 +31,8 @@ const (
 	// stopGrace is how long a stopping worker goes on with a tick that it has begun.
 	stopGrace = time.Second
 
-	retryUnreachable = time.Second
-	retryRefused     = time.Minute
+	retrySoon    = time.Second
+	retryRefused = time.Minute
 )
 
 var errShadowed = errors.New("the configuration has a schedule of the same name, which ticks in its place; delete this one")
@@ -102,8 +104,8 @@ func (s *Scheduler) claim(e *entry, rows taskRows, now time.Time) (leased bool) 
 
 // fail records why a schedule does not tick. It logs that if it is news, and about this schedule alone.
 func (s *Scheduler) fail(e *entry, err error, now time.Time) {
-	if errors.Is(err, slmq.ErrUnreachable) {
-		e.recordFailure(err, now, retryUnreachable)
+	if errors.Is(err, slmq.ErrUnreachable) || errors.Is(err, nowait.ErrWouldWait) {
+		e.recordFailure(err, now, retrySoon)
 		return
 	}
 	known := e.Error
@@ -135,13 +137,9 @@ func (s *Scheduler) push(ctx context.Context, claimed []*entry, now time.Time) (
 		tasks, pushing = append(tasks, task), append(pushing, e)
 	}
 
-	ids, err := s.config.Pusher.Queue(claimed[0].Queue).PushTasks(ctx, tasks...)
-	failed, _ := errors.AsType[*slmq.BatchError](err)
+	ids, errs := pushWithoutWaiting(ctx, s.config.Pusher.Queue(claimed[0].Queue), tasks)
 	for i, e := range pushing {
-		o := outcome{claim: e.Claim, id: ids[i]}
-		if failed != nil {
-			o.err = failed.Errors[i]
-		}
+		o := outcome{claim: e.Claim, id: ids[i], err: batch.At(errs, i)}
 		if errors.Is(o.err, slmq.ErrDuplicate) {
 			s.config.Logger.Info("the tick adds no task, as another holds its unique key",
 				zap.String("schedule", e.Name), zap.String("holder", o.id))
@@ -152,6 +150,22 @@ func (s *Scheduler) push(ctx context.Context, claimed []*entry, now time.Time) (
 		outcomes[e.Name] = o
 	}
 	return outcomes, unreachable
+}
+
+// pushWithoutWaiting keeps a task whose group or key an open transaction has taken from holding up the others.
+func pushWithoutWaiting(ctx context.Context, queue slmq.Queue, tasks []slmq.Task) (ids []string, errs []error) {
+	ctx = nowait.With(ctx)
+	ids, err := queue.PushTasks(ctx, tasks...)
+	failed, ok := errors.AsType[*slmq.BatchError](err)
+	if !ok {
+		return ids, nil
+	}
+	for i, err := range failed.Errors {
+		if errors.Is(err, nowait.ErrWouldWait) { // a store may say so of the whole write
+			ids[i], failed.Errors[i] = queue.PushTask(ctx, tasks[i])
+		}
+	}
+	return ids, failed.Errors
 }
 
 // taskOf returns the task of a claim. It takes the unique key for a period, unless it has a key of its own.
