@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -136,13 +137,14 @@ func (tx *txn) propagate() {
 
 // apply takes a short way for the two signals that go to wide ranges.
 func (tx *txn) apply(queue string, w *wave) {
-	var removed, unblocked, others []string
+	var removed, others []string
+	unblocked := map[int][]string{} // by the number of signals
 	for _, id := range w.ids {
 		switch in := w.inboxes[id]; {
 		case in.remove:
 			removed = append(removed, id)
-		case *in == inbox{unblocks: 1}:
-			unblocked = append(unblocked, id)
+		case *in == inbox{unblocks: in.unblocks}:
+			unblocked[in.unblocks] = append(unblocked[in.unblocks], id)
 		default:
 			others = append(others, id)
 		}
@@ -150,34 +152,41 @@ func (tx *txn) apply(queue string, w *wave) {
 	if len(removed) > 0 {
 		tx.remove(tx.toRemove(`SELECT `+removalColumns+withIDs, queue, textList(removed)))
 	}
-	if len(unblocked) > 0 && tx.releaseAtOnce(queue, unblocked) < len(unblocked) {
-		others = append(others, unblocked...) // those that were released wait for nothing, so a repeat does no harm
+	done := map[int64]bool{}
+	for signals, ids := range unblocked {
+		before := len(done)
+		if tx.unblockAtOnce(queue, ids, signals, done); len(done) < before+len(ids) {
+			others = append(others, ids...)
+		}
 	}
 	if len(others) == 0 {
 		return
 	}
 	for id, old := range tx.findAll(queue, others) {
-		in := w.inboxes[id]
-		if in.removeDormant && old.state == dormant && in.unblocks < old.waits {
+		switch in := w.inboxes[id]; {
+		case done[old.seq]:
+		case in.removeDormant && old.state == dormant && in.unblocks < old.waits:
 			tx.remove([]task{old})
-		} else if t := in.applyTo(old, tx.now); t != old {
-			tx.save(old, t)
+		default:
+			if t := in.applyTo(old, tx.now); t != old {
+				tx.save(old, t)
+			}
 		}
 	}
 }
 
-// releaseAtOnce releases those of the tasks that wait for one signal and nothing else,
-// and returns how many they are.
-func (tx *txn) releaseAtOnce(queue string, ids []string) (released int) {
-	for r := range tx.query(`UPDATE OR FAIL task_states SET state = 'waiting', waits = 0, due = ?3, at = ?3
-		WHERE seq IN (SELECT seq FROM task_bodies WHERE queue = ?1 AND id IN (SELECT value FROM json_each(?2)))
-		AND +state = 'blocked' AND waits = 1 AND delay = 0 AND due <= ?3 AND NOT failing AND NOT no_job AND group_key IS NULL
-		RETURNING profile`,
-		queue, textList(ids), tx.now) {
-		tx.move(queue, r.text(), blocked, waiting, 1)
-		released++
+// unblockAtOnce gives so many signals to those of the tasks that then either still wait for others, or for
+// nothing but a worker. It adds them to done.
+func (tx *txn) unblockAtOnce(queue string, ids []string, signals int, done map[int64]bool) {
+	for r := range tx.query(`UPDATE OR FAIL task_states SET waits = waits - ?4,
+		state = iif(waits = ?4, 'waiting', state), due = iif(waits = ?4, ?3, due), at = iif(waits = ?4, ?3, at)
+		WHERE seq IN (SELECT seq FROM task_bodies WHERE queue = ?1 AND id IN (SELECT value FROM json_each(?2))) AND +state = 'blocked'
+		AND (waits > ?4 OR waits = ?4 AND delay = 0 AND due <= ?3 AND NOT failing AND NOT no_job AND group_key IS NULL)
+		RETURNING seq, waits = 0, nullif(profile, 'default')`, queue, textList(ids), tx.now, signals) {
+		if done[r.int()] = true; r.bool() {
+			tx.move(queue, cmp.Or(r.text(), adapters.DefaultProfile), blocked, waiting, 1)
+		}
 	}
-	return released
 }
 
 func (in *inbox) applyTo(t task, now instant) task {

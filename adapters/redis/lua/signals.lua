@@ -91,11 +91,15 @@ end
 -- The ends of ids, by their numbers. Trees repeat them, and formatting a number is slow.
 local suffixes = {[0] = ''}
 
+local function suffixOf(number)
+  suffixes[number] = suffixes[number] or ('.%d'):format(number)
+  return suffixes[number]
+end
+
 local function signal(q, op)
   local ids, prefix, before = {}, op.prefix, op.first - 1
   for n = op.first, op.last do
-    suffixes[n] = suffixes[n] or ('.%d'):format(n)
-    ids[n - before] = prefix .. suffixes[n]
+    ids[n - before] = prefix .. suffixOf(n)
   end
   for _, batch in ipairs(load(q, ids)) do
     if isAffected(batch, op.signals) then
@@ -120,15 +124,71 @@ local function perform(q, op)
   end
 end
 
+-- targetNow returns the queue that an operation from another is for, if it can be done at once.
+local function targetNow(from, name, kind)
+  return budget > 0 and (kind == 'rows' or not from.meta.outbox) and reach(name)
+end
+
 -- dispatch does an operation that comes from a queue, or leaves it in that queue's outbox.
 local function dispatch(from, op)
-  local meta, target = from.meta, reach(op.queue)
-  if target and budget > 0 and (op.kind == 'rows' or not meta.outbox) then
+  local meta, target = from.meta, targetNow(from, op.queue, op.kind)
+  if target then
     return perform(target, op)
   end
   -- Numbers follow the clock, so none comes twice even if the server loses its data.
   meta.sent, meta.outbox = math.max((meta.sent or 0) + 1, now), (meta.outbox or 0) + 1
   call('RPUSH', from.base .. 'outbox', pack('>dI4I4c0', meta.sent, op.weight, #op.queue, op.queue) .. cmsgpack.pack(op))
+end
+
+-- The signals of successes are summed up for each task, since in a graph many go to the same few.
+local SUMMED = {
+  [string.char(UNBLOCK)] = {unblocks = 1, opens = 0, runs = 0},
+  [string.char(SUBTRACT_OPEN)] = {unblocks = 0, opens = 1, runs = 0},
+  [string.char(ADD_RUN)] = {unblocks = 0, opens = 0, runs = 1},
+  [string.char(ADD_RUN, SUBTRACT_OPEN)] = {unblocks = 0, opens = 1, runs = 1},
+}
+local WIDEST_SUMMED = 8 -- a wider range is quicker as one operation
+local sums = {}         -- by queue: ids in the order of their first signals, and under "of" the sum for each
+
+local function addToSums(q, prefix, first, last, each, senders)
+  sums[q] = sums[q] or {of = {}}
+  local ids, n = sums[q], #senders.ids
+  for number = first, last do
+    local id = prefix .. suffixOf(number)
+    local sum = ids.of[id]
+    if not sum then
+      sum, budget = {unblocks = 0, opens = 0, runs = 0, bytes = 0}, budget - 1
+      ids[#ids + 1], ids.of[id] = id, sum
+    end
+    sum.unblocks, sum.opens, sum.runs = sum.unblocks + n * each.unblocks, sum.opens + n * each.opens, sum.runs + n * each.runs
+    sum.bytes = sum.bytes + n * each.runs * senders.size * 1024
+  end
+end
+
+local function applySums()
+  for q, ids in pairs(sums) do
+    local labels = {}
+    for i, id in ipairs(ids) do
+      local sum = ids.of[id]
+      labels[i] = sum.opens + sum.runs == 0 and sum.unblocks or sum
+    end
+    for _, batch in ipairs(group(ids, statesOf(q, ids), #ids, labels)) do
+      local sum = ids.of[batch.ids[1]]
+      local counts = sum.opens + sum.runs > 0
+      if batch.waits > sum.unblocks and not counts then -- it stays where it is
+        batch.waits = batch.waits - sum.unblocks
+        save(q, batch)
+      elseif counts or batch.waits > 0 then
+        lift(q, batch)
+        if counts then
+          local c = countersOf(batch)
+          c.open, c.runs, c.bytes = c.open - sum.opens, c.runs + sum.runs, c.bytes + sum.bytes
+        end
+        receive(q, batch, {tasks = sum.unblocks, signals = sum.unblocks > 0 and string.char(UNBLOCK) or ''})
+      end
+    end
+    sums[q] = nil
+  end
 end
 
 -- send dispatches the signals of one announcement.
@@ -151,7 +211,13 @@ local function send(from, batch, events)
         signals = signals .. onEvent:sub(event, event)
       end
     end
-    for start = first, signals ~= '' and last or -1, CHUNK do
+    local target = SUMMED[signals] and last - first < WIDEST_SUMMED and targetNow(from, queue)
+    if target then
+      addToSums(target, prefix, first, last, SUMMED[signals], batch)
+    elseif signals ~= '' then
+      applySums() -- they came first
+    end
+    for start = first, signals ~= '' and not target and last or -1, CHUNK do
       local stop = math.min(start + CHUNK - 1, last)
       dispatch(from, {
         kind = 'signal', queue = queue, weight = stop - start + 1, prefix = prefix, first = start, last = stop, signals = signals,
@@ -169,6 +235,9 @@ local function propagate()
     local a = announcements[announced]
     announcements[announced] = false
     send(a.q, a.batch, a.events)
+    if not announcements[announced + 1] then
+      applySums()
+    end
   end
   for _, q in pairs(queues) do
     if q.advancing then
