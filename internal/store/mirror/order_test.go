@@ -105,10 +105,10 @@ func TestAPausedKeyIsPassedOverWhereverItsTaskHasItsRow(t *testing.T) {
 		}
 		for _, n := range []adapters.Node{task("plain"), task("root", task("child")), grouped(task("grouped"))} {
 			n.Key = n.Job
-			id := p.push(n)
+			p.push(n)
 			expect.Equal(w.T, "the job that pauses its key", jobsOf(claim()), []string{n.Job})
 			change := adapters.Change{Action: adapters.PauseKey, Delay: new(time.Hour)}
-			expect.NoError(w.T, batch.First(p.a.Change(w.Context(), change, []string{id})))
+			expect.NoError(w.T, batch.First(p.a.Change(w.Context(), change, []string{n.Key})))
 			p.push(keyed("put off", n.Key))
 			p.push(keyed("other", "other"))
 			expect.Equal(w.T, "the jobs after a pause by "+n.Job, jobsOf(claim()), []string{"other"})
