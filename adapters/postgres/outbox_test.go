@@ -35,6 +35,7 @@ func TestOutbox(t *testing.T) {
 		},
 		"ToItsOwnDatabase":   func(t *testing.T, url string) { pushesStraight(t, url) },
 		"KeepsGroupsInOrder": keepsGroupsInOrder,
+		"IsNotOvertaken":     outboxIsNotOvertaken,
 		"CarriesAGraph": func(t *testing.T, url string) {
 			carriesAGraph(t, url, queuemanager.QueueConfig{URL: rig.SQLite(t)})
 		},
@@ -90,6 +91,27 @@ func forwards(t *testing.T, url string, mail queuemanager.QueueConfig) {
 	id, err := a.Pusher().Queue("mail").Push(t.Context(), "job", 9, slmq.Unique("period"))
 	expect.ErrorIs(t, err, slmq.ErrDuplicate)
 	expect.Equal(t, "the holder of the key", id, delayed)
+}
+
+func outboxIsNotOvertaken(t *testing.T, url string) {
+	a := newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: rig.SQLite(t)}))
+	outbox := open(t, connect(t, url), "outgoing/mail")
+	expect.NoError(t, outbox.Pause(t.Context(), true))
+	tx := a.begin()
+	debounced := a.mustPushIn(tx, 1, slmq.Debounce("key", time.Hour))
+	a.mustPushIn(tx, 3, slmq.Group("group"))
+	a.commit(tx)
+	a.Push("mail", 1, slmq.Debounce("key", 2*time.Hour), slmq.Metadata("push", "last"))
+	for _, payload := range []int{4, 5} {
+		_, err := a.Pusher().Queue("mail").Push(t.Context(), "job", payload, slmq.Group("group"))
+		expect.NoError(t, err)
+	}
+	a.task(a.Push("mail", 1, slmq.Delay(time.Hour))[0]) // a plain push does not wait
+	expect.NoError(t, outbox.Pause(t.Context(), false))
+
+	ran := a.work()
+	expect.Equal(t, "the payloads that ran", []int{receive(t, ran), receive(t, ran), receive(t, ran)}, []int{3, 4, 5})
+	expect.Equal(t, "the debounced task's metadata", a.task(debounced).Metadata["push"], "last")
 }
 
 func carriesAGraph(t *testing.T, url string, mail queuemanager.QueueConfig) {

@@ -2,18 +2,20 @@ package spool
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 )
 
 // OutboxPrefix starts the name of the table that is a queue's outbox; the queue's name follows.
 const OutboxPrefix = "outgoing/"
 
 // Outbox is a driver with a table in the application's database, which takes the pushes that
-// are made in transactions. Other pushes go straight to the broker.
+// are made in transactions. Other pushes go straight to the broker, unless they must not overtake those.
 type Outbox struct{ *Driver }
 
 // WrapOutbox returns inner with an outbox. See [Driver.Forward].
@@ -23,9 +25,40 @@ func WrapOutbox(inner, outbox adapters.Driver, log *zap.Logger) Outbox {
 	return Outbox{d}
 }
 
-// Send implements [adapters.Driver].
+// Send implements [adapters.Driver]. While the outbox has entries, the tasks whose order matters join them there.
 func (o Outbox) Send(ctx context.Context, messages []adapters.Message) []error {
-	return o.Driver.Driver.Send(ctx, messages)
+	broker, isFIFO := o.Driver.Driver, o.Capabilities().Ordered
+	var ordered, others []int
+	for i, m := range messages {
+		if isFIFO || hasOrder(m) {
+			ordered = append(ordered, i)
+		} else {
+			others = append(others, i)
+		}
+	}
+	if len(ordered) == 0 {
+		return broker.Send(ctx, messages)
+	}
+	stats, err := adapters.Inspect(o.spool).Stats(ctx)
+	if err == nil && stats.Counts[adapters.Waiting]+stats.Counts[adapters.Running] == 0 {
+		return broker.Send(ctx, messages)
+	}
+
+	var errs, answers []error
+	if err == nil {
+		answers = Packing(o.spool).Send(ctx, batch.Pick(messages, ordered))
+	} else {
+		answers = batch.Fail(len(ordered), fmt.Errorf("the outbox may have earlier tasks, and cannot be read: %w", err))
+	}
+	for n, err := range answers {
+		errs = batch.Set(errs, len(messages), ordered[n], err)
+	}
+	if len(others) > 0 {
+		for n, err := range broker.Send(ctx, batch.Pick(messages, others)) {
+			errs = batch.Set(errs, len(messages), others[n], err)
+		}
+	}
+	return errs
 }
 
 // Packing returns a driver that sends messages to an outbox as its entries.

@@ -78,7 +78,11 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error 
 // cannotWait tells whether a message is never spooled. Only the store can tell whether a key is
 // taken, and a later push could overtake a task of a group or a debounced one.
 func cannotWait(m adapters.Message) bool {
-	return m.Group != "" || m.Plan != nil && (m.Plan.Unique != "" || m.Plan.Debounce != "")
+	return hasOrder(m) || m.Plan != nil && m.Plan.Unique != ""
+}
+
+func hasOrder(m adapters.Message) bool {
+	return m.Group != "" || m.Plan != nil && m.Plan.Debounce != ""
 }
 
 // try sends to the broker, and notes whether it is there.
