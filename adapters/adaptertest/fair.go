@@ -46,11 +46,12 @@ func letsANewKeyPassABacklog(q *queue) {
 	q.fill(30, key("also busy"))
 	q.push(key("quiet"))
 	var keys []string
-	for !slices.Contains(keys, "quiet") {
-		running := q.take(1)
+	q.eventually("the quiet key's task", func() bool {
+		running := q.claim(adapters.Claim{Max: 1})
 		keys = append(keys, keysOf(running)...)
 		q.finish(running...)
-	}
+		return slices.Contains(keys, "quiet")
+	})
 	if len(keys) > 20 {
 		q.Fatalf("the quiet key came after %v", keys)
 	}
