@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
@@ -253,8 +254,15 @@ func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) []e
 	errs, entries := make([]error, len(insertions)), allEntries(len(insertions))
 	for tries := 1; len(entries) > 0; tries++ {
 		t.insert(ctx, insertions, entries, errs)
-		entries = slices.DeleteFunc(entries, func(entry int) bool { return !errors.Is(errs[entry], nowait.ErrWouldWait) })
-		if len(entries) == 0 || nowait.Asked(ctx) {
+		var waiting []int
+		for _, entry := range entries {
+			if errors.Is(errs[entry], nowait.ErrWouldWait) {
+				waiting = append(waiting, entry)
+			} else if tries > 1 && errors.Is(errs[entry], adapters.ErrUnreachable) && hasEnded(ctx) { // that is no outage
+				errs[entry] = fmt.Errorf("%w, and the time ran out during the last try: %w", nowait.ErrWouldWait, errs[entry])
+			}
+		}
+		if entries = waiting; len(entries) == 0 || nowait.Asked(ctx) {
 			break
 		}
 		if !backoff.Sleep(ctx, lockBackoff.Delay(tries)) {
@@ -265,6 +273,12 @@ func (t *table) Insert(ctx context.Context, insertions []adapters.Insertion) []e
 		}
 	}
 	return batch.Part(errs, 0, len(errs))
+}
+
+// hasEnded goes by the deadline too, since a connection may notice that before the context does.
+func hasEnded(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
 }
 
 func (t *table) insert(ctx context.Context, insertions []adapters.Insertion, entries []int, errs []error) {
