@@ -96,24 +96,32 @@ func TestCancellationReachesTheWholeGroup(t *testing.T) {
 		`trap 'exit 0' TERM; (trap 'echo TERM; exit' TERM; echo ready; while :; do sleep 0.05; done) & wait`: "TERM\n",
 		`trap '' TERM; sleep 600 & echo ready; wait`:                                                         "",
 	} {
-		reader, writer, err := os.Pipe()
-		if err != nil {
+		// The script opens the pipe itself, so that it ends only when every process of the group has.
+		pipe := filepath.Join(t.TempDir(), "pipe")
+		if err := syscall.Mkfifo(pipe, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		defer reader.Close()
-		out, job := bufio.NewReader(reader), shell(t, script)
-		job.Stdout = writer
 		ctx, cancel := context.WithCancel(t.Context())
+		printed := make(chan []byte, 1)
 		go func() {
+			defer close(printed)
+			defer cancel()
+			reader, err := os.Open(pipe)
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer reader.Close()
+			out := bufio.NewReader(reader)
 			_, _ = out.ReadString('\n')
 			cancel()
+			rest, _ := io.ReadAll(out)
+			printed <- rest
 		}()
-		if err := job.Execute(ctx, nil); err == nil {
+		if err := shell(t, "exec >'"+pipe+"'; "+script).Execute(ctx, nil); err == nil {
 			t.Errorf("%s: a cancelled run succeeded", script)
 		}
-		writer.Close()
-		// The pipe ends only when every process of the group has.
-		if rest, _ := io.ReadAll(out); string(rest) != want {
+		if rest := <-printed; string(rest) != want {
 			t.Errorf("%s: printed %q, want %q", script, rest, want)
 		}
 	}
