@@ -46,7 +46,7 @@ of its queue ticks it within seconds. A paused schedule stays paused.`,
 	flags.Func("job", "push a task of job `J`", assign(&c.job, filled))
 	flags.Func("payload", "give the task this `JSON`", c.setPayload)
 	flags.Func("overlap", "`skip` a tick while the last one's tree is unfinished (default allow)", func(text string) error {
-		c.schedule.Overlap = schedules.Overlap(text)
+		c.schedule.Overlap = schedules.Overlap(parse.Key(text))
 		_, err := filled(text)
 		return err
 	})

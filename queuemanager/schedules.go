@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/internal/text/yamlconf"
 	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
@@ -68,7 +69,8 @@ func (m *Manager) newScheduler() (*schedules.Scheduler, error) {
 			return nil, misconfigured("schedule %q: %w", name, err)
 		}
 		all = append(all, schedules.Schedule{
-			Name: name, Cron: s.Cron, Every: s.Every, Zone: s.Zone, Overlap: s.Overlap, Queue: s.Queue, Task: task,
+			Name: name, Cron: s.Cron, Every: s.Every, Zone: s.Zone, Queue: s.Queue, Task: task,
+			Overlap: schedules.Overlap(parse.Key(string(s.Overlap))),
 		})
 	}
 	scheduler, err := schedules.New(schedules.Config{
