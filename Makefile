@@ -8,11 +8,11 @@ export AWS_EC2_METADATA_DISABLED := true
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 # Installs the servers that are missing, then runs every test with the race detector. What reads and writes
-# payloads is then tested with the second implementation of encoding/json as well. The chaos campaign runs
-# alone, one broker at a time, since it fails on a lease that is lost without a fault, as one can be on an
-# overloaded machine.
+# payloads is then tested with the second implementation of encoding/json as well. Packages run one at a time, and
+# so do the brokers of the chaos campaign: each keeps several processors busy, and on an overloaded machine
+# leases run out with no fault.
 test: tools
-	SLMQ_TEST_SERVERS=required go test -race -timeout 30m $$(go list ./... | grep -v /chaos$$)
+	SLMQ_TEST_SERVERS=required go test -race -p 1 -timeout 30m $$(go list ./... | grep -v /chaos$$)
 	SLMQ_TEST_SERVERS=required go test -race -parallel 1 ./internal/test/chaos
 	GOEXPERIMENT=jsonv2 go test ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
 

@@ -83,13 +83,19 @@ func Run(t *testing.T, h Harness) {
 	if open(t, h).can.Inline {
 		groups = map[string][]test{"Inline": inlineTests()}
 	}
-	subtests := map[string]func(*testing.T){}
+	// The tests of leases have only seconds, so they do not share the processors with the others.
+	leases, others := map[string]func(*testing.T){}, map[string]func(*testing.T){}
 	for group, tests := range groups {
+		subtests := others
+		if group == "Lease" {
+			subtests = leases
+		}
 		for _, test := range tests {
 			subtests[group+"/"+test.name] = func(t *testing.T) { test.run(open(t, h)) }
 		}
 	}
-	runTogether(t, subtests)
+	runTogether(t, leases)
+	runTogether(t, others)
 }
 
 // runTogether runs subtests side by side. They mostly wait, so the number of

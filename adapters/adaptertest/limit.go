@@ -205,7 +205,12 @@ func passesOverABacklog(q *queue) {
 	q = q.under(onJob(adapters.Rule{Limit: running(1), PerKey: true}))
 	flood := q.fill(backlog, lane("job", "flood"))
 	quiet := q.push(lane("job", "quiet"))
-	taken := q.exactly(2)
+	var taken []*adapters.Delivery
+	q.eventually("the quiet key's task", func() bool { // a store beside a broker moves only as many as a claim asks for
+		taken = append(taken, q.claim(adapters.Claim{Max: backlog / 3})...)
+		return len(taken) >= 2
+	})
+	q.nothingToClaim()
 	q.equal("the tasks that start", idsOf(taken), []string{flood[0], quiet.ID})
 	q.hasCounts(adapters.Counts{adapters.Running: 2, adapters.Waiting: backlog - 1})
 	q.finish(taken...)

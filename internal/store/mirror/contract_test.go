@@ -67,8 +67,9 @@ func (b *mirroredBroker) Close() (err error) {
 	return errors.Join(err, b.Broker.Close(), b.store.Close())
 }
 
+// The suites run one after another, and before the parallel tests. A driver hands back a delivery that it
+// cannot pass on within a twentieth of its lease, which on overloaded processors the suite would see.
 func TestContractOnSQLite(t *testing.T) {
-	t.Parallel()
 	adaptertest.Run(t, adaptertest.Harness{
 		Adapter: mirroredAdapter{sqlite.Adapter{}, sqlite.Adapter{}},
 		URL:     func(t *testing.T) string { return sqliteURL(t) + " " + sqliteURL(t) },
@@ -76,12 +77,10 @@ func TestContractOnSQLite(t *testing.T) {
 }
 
 func TestContractOnBeanstalkd(t *testing.T) {
-	t.Parallel()
 	runContractOnBeanstalkd(t, sqlite.Adapter{}, sqliteURL)
 }
 
 func TestContractOnBeanstalkdAndPostgres(t *testing.T) {
-	t.Parallel()
 	url := postgresURL(t)
 	runContractOnBeanstalkd(t, postgres.Adapter{}, func(t testing.TB) string {
 		if strings.Contains(t.Name(), "/Limit/") { // these all limit a job of one name, which a schema counts on all its queues
