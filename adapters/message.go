@@ -40,6 +40,7 @@ type Message struct {
 	Name    string // of a child, among its siblings
 	Follows string // for a follow-up, the task whose tree has ended
 	Blob    string // the reference of an offloaded payload, which is then empty
+	Sealed  bool   // the payload is encrypted
 
 	Tally Tally
 	Error string // of the last failed attempt

@@ -52,4 +52,9 @@ type Route struct {
 	Queue  string // as the application names it
 	Table  string
 	Outbox bool // the table is the queue's outbox, whose entries have the format of a spool's
+
+	Encrypted bool // such pushes are refused, since they cannot seal their payloads
 }
+
+// IsDefault tells whether pushes would do the same with no route.
+func (r Route) IsDefault() bool { return r == Route{Queue: r.Queue, Table: r.Queue} }

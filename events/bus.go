@@ -91,9 +91,10 @@ func (t *Topic[E]) Heard() bool { return len(t.listeners) > 0 }
 // panicking stack, and the rest are still called.
 func (t *Topic[E]) Emit(ctx context.Context, event *E, onPanic func(value any)) {
 	job, _ := any(event).(*ProcessJob)
+	push, _ := any(event).(*Push)
 	for _, l := range t.listeners {
 		l.call(ctx, event, onPanic)
-		if job != nil && job.HandBack {
+		if job != nil && job.HandBack || push != nil && push.err != nil {
 			return
 		}
 	}

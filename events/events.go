@@ -13,6 +13,8 @@ package events
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 )
 
@@ -40,8 +42,17 @@ type Backlog struct {
 // Task describes a task to listeners.
 type Task struct {
 	ID, Job, Queue string
-	Attempt        int // from 1; zero at a push
+	Key            string // whose task it is, such as a tenant
+	Attempt        int    // from 1; zero at a push
 	Metadata       map[string]string
+
+	// MaxAttempts is how many attempts the task has in all. It is zero if the task is
+	// retried for a time instead, and at a push also if that is left to the worker.
+	MaxAttempts int
+
+	// Payload is what the job gets, encoded but not encrypted; do not change it. In a
+	// worker it is nil if it could not be fetched or decrypted.
+	Payload []byte
 }
 
 // Bootstrap is emitted once, before the first fetch. Its context ends when the
@@ -79,7 +90,7 @@ type ProcessIdle struct {
 	RunBatches bool
 }
 
-// ProcessJob is emitted before a task runs.
+// ProcessJob is emitted before a task runs. Its context gives the run to slmq.Current.
 type ProcessJob struct {
 	Worker
 	Task
@@ -90,7 +101,12 @@ type ProcessJob struct {
 	InBatch bool
 
 	// Execute runs the job. A listener may replace it with a function that calls
-	// the old one, to put a span or a transaction around it.
+	// the old one, to put a span or a transaction around it. So the wrapper of a
+	// later listener is outside that of an earlier one.
+	//
+	// A wrapper's context gives the run to slmq.Current. The error that it gets may be a [BuryError],
+	// a [RetryError], a [ReleaseError] or a [PanicError], and the one that it returns decides the outcome.
+	// No wrapper is called for a task that cannot run, as when its payload cannot be had.
 	Execute func(ctx context.Context) error
 
 	// HandBack, if a listener sets it, returns the task to its queue without a
@@ -131,7 +147,22 @@ type ProcessState struct {
 // listener may change the metadata, which is never nil.
 type Push struct {
 	Task
+	err error
 }
+
+// ErrRefused matches the error of a push that a listener has refused.
+var ErrRefused = errors.New("refused")
+
+// Refuse keeps the task, and the whole of its tree, from being sent. The push returns an error that is
+// both err and [ErrRefused]. Later listeners are not called, and no [Pushed] follows. Nil changes nothing.
+func (e *Push) Refuse(err error) {
+	if err != nil {
+		e.err = fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+}
+
+// Err returns the error of a push that a listener has refused.
+func (e *Push) Err() error { return e.err }
 
 // Pushed is emitted after the broker has taken a task, or has failed to.
 type Pushed struct {

@@ -78,7 +78,8 @@ func (in *Inspector) Queue(name string) (*Queue, error) {
 	offers := Offers{Pause: can.Pauses, Priorities: can.Priorities, Profiles: can.Profiles, Workers: backend.Store != nil}
 	offers.Statuses = slices.DeleteFunc(adapters.Statuses(), func(s adapters.Status) bool { return !slices.Contains(can.Lists, s) })
 	offers.Actions = slices.DeleteFunc(slices.Clone(can.Actions), func(a adapters.Action) bool { return a == adapters.Await })
-	return &Queue{name: name, broker: adapters.Inspect(backend.Driver), store: backend.Store, offers: offers, trees: can.Tracking, fair: can.Limits}, nil
+	broker := decrypting{adapters.Inspect(backend.Driver), name, in.keyring}
+	return &Queue{name: name, broker: broker, store: backend.Store, offers: offers, trees: can.Tracking, fair: can.Limits}, nil
 }
 
 // Queue is one queue under inspection. It is safe for concurrent use.

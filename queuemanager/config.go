@@ -50,6 +50,8 @@ type QueueConfig struct {
 	Offload  string `yaml:"offload"`
 	Outbox   string `yaml:"outbox"` // the database whose transactions push to the queue
 
+	Encrypt *EncryptConfig `yaml:"encrypt"`
+
 	Format        string  `yaml:"format"`
 	FormatOptions Setting `yaml:"format-options"`
 
@@ -95,7 +97,7 @@ func (q QueueConfig) over(weaker QueueConfig) QueueConfig {
 	}
 	q.URL, q.Name, q.Store = cmp.Or(q.URL, weaker.URL), cmp.Or(q.Name, weaker.Name), cmp.Or(q.Store, weaker.Store)
 	q.Fallback, q.Offload, q.Format = cmp.Or(q.Fallback, weaker.Fallback), cmp.Or(q.Offload, weaker.Offload), cmp.Or(q.Format, weaker.Format)
-	q.Outbox, q.Fair = cmp.Or(q.Outbox, weaker.Outbox), cmp.Or(q.Fair, weaker.Fair)
+	q.Outbox, q.Fair, q.Encrypt = cmp.Or(q.Outbox, weaker.Outbox), cmp.Or(q.Fair, weaker.Fair), cmp.Or(q.Encrypt, weaker.Encrypt)
 	q.Concurrency, q.Prefetch, q.Lease = cmp.Or(q.Concurrency, weaker.Concurrency), cmp.Or(q.Prefetch, weaker.Prefetch), cmp.Or(q.Lease, weaker.Lease)
 	if q.Attempts == 0 && q.RetryFor == 0 {
 		q.Attempts, q.RetryFor = weaker.Attempts, weaker.RetryFor

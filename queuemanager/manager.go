@@ -18,6 +18,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/decorator/spool"
 	"github.com/slmq/go-slmq/internal/store/mirror"
@@ -39,6 +40,7 @@ type Options struct {
 
 	Formats   []FormatPlugin
 	Blobs     []blobs.Plugin
+	KMS       []encryption.KMS
 	Schedules []schedules.Schedule
 
 	// DoneLog serves the queues whose broker keeps no record of tasks.

@@ -57,7 +57,7 @@ func (m *Manager) queue(name string) (*queue, error) {
 		config = QueueConfig{URL: config.URL, Name: name, Lease: config.Lease, History: config.History}
 	}
 	q := &queue{name: name, config: config}
-	for _, step := range []func(*queue) error{m.describe, m.connect, m.addStore, m.addOutbox, m.addFallback} {
+	for _, step := range []func(*queue) error{m.describe, m.addKeyring, m.connect, m.addStore, m.addOutbox, m.addFallback} {
 		if err := step(q); err != nil {
 			return nil, misconfigured("queue %q: %w", name, err)
 		}
@@ -66,7 +66,8 @@ func (m *Manager) queue(name string) (*queue, error) {
 		}
 	}
 	m.queues[name] = q
-	if q.route.Table != q.name {
+	q.route.Encrypted = q.Keyring != nil
+	if !q.route.IsDefault() {
 		m.keepRoute(q)
 	}
 	return q, nil

@@ -16,7 +16,7 @@ import (
 )
 
 // A push from SQL sees no configuration, so the database has a route for each queue whose
-// tasks do not belong in the table of its own name.
+// tasks do not belong in the table of its own name, or are encrypted.
 const (
 	routeTimeout = 15 * time.Second
 
@@ -39,7 +39,7 @@ func (m *Manager) keepRoute(q *queue) {
 			if err := m.recordRoute(ctx, q); err != nil { // the queue's own calls report what is wrong
 				failures++
 				wait = backoff.Reconnect(failures)
-			} else if q.route.Table == q.name {
+			} else if q.route.IsDefault() {
 				return
 			}
 			if !backoff.Sleep(ctx, wait) {
@@ -94,7 +94,7 @@ func (m *Manager) resetRoutes(names []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, name := range names {
-		if q := m.queues[name]; q != nil && q.route.Table == q.name {
+		if q := m.queues[name]; q != nil && q.route.IsDefault() {
 			m.keepRoute(q)
 		}
 	}

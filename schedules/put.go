@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/encryption"
+	"github.com/slmq/go-slmq/internal/support/sealing"
 	"github.com/slmq/go-slmq/internal/text/plancodec"
 )
 
@@ -36,7 +38,9 @@ func (s *Scheduler) Put(ctx context.Context, schedules ...Schedule) error {
 	drafts := make([]draft, len(schedules))
 	for i, schedule := range schedules {
 		var err error
-		if drafts[i], err = s.draft(schedule); err != nil {
+		if drafts[i], err = s.draft(ctx, schedule); errors.Is(err, encryption.ErrNoKey) {
+			return named(schedule.Name, err)
+		} else if err != nil {
 			return named(schedule.Name, invalidError{err})
 		}
 	}
@@ -66,7 +70,7 @@ func (s *Scheduler) Put(ctx context.Context, schedules ...Schedule) error {
 	return nil
 }
 
-func (s *Scheduler) draft(schedule Schedule) (draft, error) {
+func (s *Scheduler) draft(ctx context.Context, schedule Schedule) (draft, error) {
 	if s.configured[schedule.Name] != nil {
 		return draft{}, errors.New("the configuration has a schedule of that name; change it there, or choose another name")
 	}
@@ -81,6 +85,9 @@ func (s *Scheduler) draft(schedule Schedule) (draft, error) {
 	if hasFixedTime(&task) {
 		return draft{}, adapters.Unsupported("a stored task cannot use At, since that time comes only once; use Delay")
 	}
+	if err := s.seal(ctx, &task); err != nil {
+		return draft{}, err
+	}
 	d := definition{Cron: p.Cron, Zone: p.Zone, Every: p.Every, Overlap: p.Overlap, Queue: p.Queue}
 	d.Envelope, d.Plan = plancodec.Encode(&task.Message)
 	if size := len(d.Envelope) + len(d.Plan); size > maxTask {
@@ -88,6 +95,22 @@ func (s *Scheduler) draft(schedule Schedule) (draft, error) {
 			size, maxTask)
 	}
 	return draft{plan: p, definition: d}, nil
+}
+
+// seal encrypts the payloads of a task with the keys that their queues have now. A task
+// that comes from a stored schedule is sealed already, perhaps with older ones.
+func (s *Scheduler) seal(ctx context.Context, task *adapters.Node) error {
+	keyrings := sealing.Keyrings(func(queue string) *encryption.Keyring {
+		backend, err := s.config.Queues.Resolve(queue)
+		if err != nil {
+			return nil // the task has been checked against its queues
+		}
+		return backend.Keyring
+	})
+	if err := keyrings.OpenTree(ctx, task); err != nil {
+		return err
+	}
+	return keyrings.SealTree(ctx, task)
 }
 
 func hasFixedTime(task *adapters.Node) bool {

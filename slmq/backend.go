@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/events"
 )
 
@@ -19,6 +20,9 @@ type Backend struct {
 	Driver adapters.Driver
 	Store  adapters.Store
 	Format adapters.Format
+
+	// Keyring, if set, seals the queue's payloads and results.
+	Keyring *encryption.Keyring
 
 	// Offline runs a task at once when Driver surely sent nothing, unless the
 	// push comes from a job.

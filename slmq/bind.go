@@ -78,18 +78,24 @@ func (p *Pusher) bindJob(r *route, handler Handler, s *settings) *worker.Job {
 	if job.Backoff == nil {
 		job.Backoff = worker.Backoff(cmp.Or(s.backoff, worker.FirstBackoff))
 	}
-	job.Execute = func(ctx context.Context, run *worker.Run) error {
-		payload, err := run.LoadPayload(ctx)
-		if err != nil {
-			return err
-		}
-		ctx = context.WithValue(ctx, runKey{}, &Run{run: run, job: job, pusher: p, route: r})
-		return handler.execute(ctx, payload, r.codec)
+	withRun := p.withRun(r)
+	job.Execute = func(ctx context.Context, run *worker.Run, payload []byte) error {
+		return handler.execute(withRun(ctx, run, job), payload, r.codec)
 	}
 	if handler.batch != nil {
 		job.Batch = p.bindBatch(r, job, handler.batch, s)
 	}
 	return job
+}
+
+// withRun returns the function that gives a context its run, for [Current].
+func (p *Pusher) withRun(r *route) func(context.Context, *worker.Run, *worker.Job) context.Context {
+	return func(ctx context.Context, run *worker.Run, job *worker.Job) context.Context {
+		if current := Current(ctx); current != nil && current.run == run {
+			return ctx
+		}
+		return context.WithValue(ctx, runKey{}, &Run{run: run, job: job, pusher: p, route: r})
+	}
 }
 
 // Offline returns the function with which offline queues run the given jobs: see

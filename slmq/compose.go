@@ -94,7 +94,7 @@ func (c *composer) emitPush(r *route, m *adapters.Message) error {
 		return err
 	}
 	m.Metadata = event.Metadata
-	return nil
+	return event.Err()
 }
 
 // settings sums the options of a task, and finds its queue.

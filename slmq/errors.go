@@ -6,21 +6,21 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/internal/worker"
+	"github.com/slmq/go-slmq/events"
 )
 
 // Bury returns an error that ends a task for good: it is kept with err, and not
 // run again until a person retries it.
-func Bury(err error) error { return &worker.BuryError{Err: err} }
+func Bury(err error) error { return &events.BuryError{Err: err} }
 
 // RetryAfter returns an error that uses an attempt like any other, but sets the
 // wait before the next.
 func RetryAfter(delay time.Duration, err error) error {
-	return &worker.RetryError{Delay: min(delay, maxWait), Err: err}
+	return &events.RetryError{Delay: min(delay, maxWait), Err: err}
 }
 
 // Release returns an error that puts the task back for a while, and uses no attempt.
-func Release(delay time.Duration) error { return &worker.ReleaseError{Delay: min(delay, maxWait)} }
+func Release(delay time.Duration) error { return &events.ReleaseError{Delay: min(delay, maxWait)} }
 
 var (
 	// ErrDuplicate refuses a task whose [Unique] key is taken. The push returns

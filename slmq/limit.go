@@ -130,7 +130,7 @@ func (r *route) refuseLimited(jobs worker.Jobs, handlers []Handler) error {
 	l, err := r.limits(handlers)
 	for name, job := range jobs {
 		if l.Cover(name) {
-			job.Execute = func(context.Context, *worker.Run) error {
+			job.Execute = func(context.Context, *worker.Run, []byte) error {
 				return adapters.Unsupported("a task under a limit cannot run offline; use a broker, or remove the limit")
 			}
 		}

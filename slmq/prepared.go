@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"reflect"
-	"slices"
 
 	"github.com/rs/xid"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/support/dag"
 	"github.com/slmq/go-slmq/internal/support/prepared"
 )
 
@@ -33,46 +33,30 @@ func (c *composer) preparedRoot(task prepared.Task, options []Option, queue stri
 	}
 	node := adapters.Node(task)
 	node.ID, c.inherited = cmp.Or(node.ID, xid.New().String()), inheritable(node.Metadata)
-	r, err := c.refresh(&node)
-	if err != nil {
+	if err := c.refreshTree(&node); err != nil {
 		return nil, node.Message, pushError(task.Job, queue, err)
 	}
-	return r, node.Message, nil
+	r, err := c.pusher.route(node.Queue)
+	return r, node.Message, err
 }
 
-// refresh checks a prepared tree against its queues as they are now, and emits its Push events.
-// It copies whatever it changes, and returns the route of the tree's root.
-func (c *composer) refresh(node *adapters.Node) (*route, error) {
-	r, err := c.pusher.route(node.Queue)
-	if err != nil {
-		return nil, err
-	}
-	node.Metadata = inherit(maps.Clone(node.Metadata), c.inherited)
-	if err := c.emitPush(r, &node.Message); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(checkMetadata(node.Metadata), r.honours(&settings{}, &node.Message)); err != nil {
-		return nil, err
-	}
-	if node.Plan == nil {
-		return r, nil
-	}
-
-	plan := *node.Plan
-	node.Plan, plan.Children = &plan, slices.Clone(plan.Children)
-	for i := range plan.Children {
-		if _, err := c.refresh(&plan.Children[i]); err != nil {
-			return nil, err
+// refreshTree checks a prepared tree against its queues as they are now, and emits its Push events.
+// It copies whatever it changes.
+func (c *composer) refreshTree(root *adapters.Node) error {
+	if c.ctx != nil {
+		if err := c.pusher.keyrings().OpenTree(c.ctx, root); err != nil {
+			return err
 		}
 	}
-	for _, followUp := range []**adapters.Node{&plan.OnFinished, &plan.OnFailed, &plan.OnEnded} {
-		if *followUp == nil {
-			continue
+	return dag.Rewrite(root, func(node *adapters.Node) error {
+		r, err := c.pusher.route(node.Queue)
+		if err != nil {
+			return err
 		}
-		*followUp = new(**followUp)
-		if _, err := c.refresh(*followUp); err != nil {
-			return nil, err
+		node.Metadata = inherit(maps.Clone(node.Metadata), c.inherited)
+		if err := c.emitPush(r, &node.Message); err != nil {
+			return err
 		}
-	}
-	return r, nil
+		return cmp.Or(checkMetadata(node.Metadata), r.honours(&settings{}, &node.Message))
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -43,6 +44,9 @@ type pusherState struct {
 
 	opening sync.Mutex
 	routes  sync.Map // queue name to *route
+
+	// encrypts tells whether any route has a keyring. A tree may go from a queue that has none to that one.
+	encrypts atomic.Bool
 }
 
 // NewPusher returns a pusher. It opens each queue at its first use.
@@ -98,6 +102,9 @@ func (p *Pusher) route(name string) (*route, error) {
 	}
 	r.bus, _ = listen.Attach(p.config.Strategies, []listen.Scope{{Queue: name, Strategies: backend.Strategies}})
 	r.writer, r.planWriter = combiner.New(maxWrite, r.write), combiner.New(maxWrite, r.writeWithoutWaiting)
+	if backend.Keyring != nil {
+		p.encrypts.Store(true)
+	}
 	p.routes.Store(name, r)
 	return r, nil
 }

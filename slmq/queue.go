@@ -64,12 +64,12 @@ func (q Queue) Check(task Task) error {
 
 func (p *Pusher) send(ctx context.Context, r *route, messages []adapters.Message) []error {
 	if p.tx != nil {
-		return r.sendInTx(ctx, p.tx, messages)
+		return p.sendSealed(ctx, r, messages, func(sealed []adapters.Message) []error { return r.sendInTx(ctx, p.tx, sealed) })
 	}
 	if r.can.Inline {
 		return r.Driver.Send(ctx, messages) // jobs run in the caller's time, and may push in turn
 	}
-	errs := r.sendShared(ctx, messages)
+	errs := p.sendSealed(ctx, r, messages, func(sealed []adapters.Message) []error { return r.sendShared(ctx, sealed) })
 	if r.Offline == nil || ctx.Value(runKey{}) != nil {
 		return errs
 	}
@@ -149,7 +149,9 @@ func (p *Pusher) pushed(ctx context.Context, r *route, m *adapters.Message, err 
 }
 
 func (r *route) describe(m *adapters.Message) events.Task {
-	return events.Task{ID: m.ID, Job: m.Job, Queue: r.name, Metadata: m.Metadata}
+	return events.Task{
+		ID: m.ID, Job: m.Job, Queue: r.name, Key: m.Key, MaxAttempts: m.MaxAttempts, Metadata: m.Metadata, Payload: m.Payload,
+	}
 }
 
 func pushError(job, queue string, err error) error {

@@ -188,6 +188,9 @@ func (r *Run) list(ctx context.Context, query adapters.Query) (adapters.Page, er
 	defer cancel()
 	query.Limit = adapters.MaxPage
 	page, err := adapters.Inspect(r.route.Driver).List(ctx, query)
+	if err == nil {
+		err = r.openTasks(ctx, page.Tasks)
+	}
 	if err != nil {
 		return page, fmt.Errorf("reading the tree of task %s: %w", cmp.Or(query.Tree, query.Parent, query.Of), err)
 	}

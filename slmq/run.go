@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/internal/support/dag"
 	"github.com/slmq/go-slmq/internal/text/codec"
 	"github.com/slmq/go-slmq/internal/worker"
@@ -30,7 +31,7 @@ type Run struct {
 type runKey struct{}
 
 // Current returns the run of a job's context, or nil outside a job. In a [BatchJob], only
-// each [Entry.Context] has one.
+// each [Entry.Context] has one. The contexts of a ProcessJob listener and of its wrapper have it too.
 func Current(ctx context.Context) *Run {
 	run, _ := ctx.Value(runKey{}).(*Run)
 	return run
@@ -98,6 +99,9 @@ func (r *Run) SetResult(value any) error {
 	if len(result) > maxResult {
 		return fmt.Errorf("the result has %d bytes; the limit is %d, so store it elsewhere and save a reference", len(result), maxResult)
 	}
+	if encryption.IsSealed(result) {
+		return errors.New("the result starts with the bytes that mark an encrypted one; save it as JSON or text")
+	}
 	r.run.SetResult(bytes.Clone(result))
 	return nil
 }
@@ -119,6 +123,9 @@ func (r *Run) AddChildren(ctx context.Context, tasks ...Task) error {
 	children, err := c.children(tasks, r.route.name, 2)
 	if err == nil {
 		err = dag.CheckPart(children)
+	}
+	if err == nil {
+		err = r.sealChildren(ctx, children)
 	}
 	if err != nil {
 		return err

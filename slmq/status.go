@@ -24,7 +24,8 @@ const (
 // lookTimeout bounds one look at a task.
 const lookTimeout = 30 * time.Second
 
-// Status returns a task by its id, or [ErrNotFound]. It needs a store.
+// Status returns a task by its id, or [ErrNotFound]. It needs a store. Without the key of an
+// encrypted task, it returns all but the payload and the result, along with [encryption.ErrNoKey].
 func (q Queue) Status(ctx context.Context, id string) (TaskInfo, error) {
 	task, err := q.find(ctx, id)
 	return newTaskInfo(task), err
@@ -41,6 +42,9 @@ func (q Queue) find(ctx context.Context, id string) (adapters.Task, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	task, err := adapters.Inspect(r.Driver).Find(ctx, id)
+	if err == nil {
+		err = q.pusher.keyrings().OpenTask(ctx, q.name, &task)
+	}
 	if err != nil {
 		return task, fmt.Errorf("task %.200q of queue %q: %w", id, q.name, err)
 	}

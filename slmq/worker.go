@@ -80,6 +80,8 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 		Fair:        r.Fair,
 		Strategies:  r.Strategies,
 		Incoming:    r.Incoming,
+		Keyring:     r.Keyring,
+		WithRun:     config.Pusher.withRun(r),
 	}
 	switch {
 	case r.can.Inline:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/jobmanager"
 	"github.com/slmq/go-slmq/queuemanager"
@@ -79,6 +80,10 @@ func Format(plugin queuemanager.FormatPlugin) fx.Option { return contribute(plug
 
 // Blobs lets a queue's "offload" setting use a kind of blob store.
 func Blobs(plugin blobs.Plugin) fx.Option { return contribute(plugin) }
+
+// KMS lets a queue's "encrypt" setting name a key management service. It takes an
+// [encryption.KMS], or a constructor of one.
+func KMS(kms any) fx.Option { return construct[encryption.KMS](kms) }
 
 // Schedule declares a schedule, which the application's worker runs.
 func Schedule(schedule schedules.Schedule) fx.Option { return contribute(schedule) }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/blobs"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/support/logs"
 	"github.com/slmq/go-slmq/internal/support/wiring"
@@ -47,6 +48,7 @@ type managerParams struct {
 	StrategyPlugins []queuemanager.StrategyPlugin `group:"slmq"`
 	Formats         []queuemanager.FormatPlugin   `group:"slmq"`
 	Blobs           []blobs.Plugin                `group:"slmq"`
+	KMS             []encryption.KMS              `group:"slmq"`
 	Schedules       []schedules.Schedule          `group:"slmq"`
 }
 
@@ -64,6 +66,7 @@ func newQueueManager(p managerParams) (*queuemanager.Manager, error) {
 		StrategyPlugins: p.StrategyPlugins,
 		Formats:         p.Formats,
 		Blobs:           p.Blobs,
+		KMS:             p.KMS,
 		Schedules:       p.Schedules,
 		DoneLog:         p.DoneLog,
 		Logger:          p.Logger,

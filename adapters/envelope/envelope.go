@@ -24,8 +24,11 @@ import (
 )
 
 const (
-	magic   = "slmq/"
-	version = "1"
+	magic = "slmq/"
+
+	// A message has the lowest version that can carry it. Version 2 adds only the key "sealed",
+	// which a reader of version 1 would ignore, and then run the ciphertext.
+	version, sealedVersion = "1", "2"
 )
 
 // ErrForeign reports a body that is no envelope of any version.
@@ -72,8 +75,8 @@ func (Format) Decode(body []byte) (adapters.Message, error) {
 	}
 	line, payload, _ := bytes.Cut(rest, []byte("\n"))
 	found, query, _ := strings.Cut(strings.TrimSuffix(string(line), "\r"), " ")
-	if found != version {
-		return adapters.Message{}, fmt.Errorf("envelope version %.20q is not known to this slmq, which reads version %s: upgrade it, then retry the task", found, version)
+	if found != version && found != sealedVersion {
+		return adapters.Message{}, fmt.Errorf("envelope version %.20q is not known to this slmq, which reads up to %s: upgrade it, then retry the task", found, sealedVersion)
 	}
 
 	m := adapters.Message{Payload: payload}
@@ -99,7 +102,11 @@ func (Format) Decode(body []byte) (adapters.Message, error) {
 }
 
 func appendHeader(dst []byte, m *adapters.Message) []byte {
-	h := header(append(dst, magic+version+" job="...))
+	start := magic + version + " job="
+	if m.Sealed {
+		start = magic + sealedVersion + " sealed=1&job="
+	}
+	h := header(append(dst, start...))
 	h = append(h, url.QueryEscape(m.Job)...)
 	h = h.text("id", m.ID).text("key", m.Key).text("group", m.Group).text("dedup", m.Dedup)
 	if m.Profile != adapters.DefaultProfile {

@@ -38,6 +38,7 @@ func drawMessage(t *rapid.T) adapters.Message {
 		Backoff:     duration.Draw(t, "backoff"),
 		Awaited:     rapid.Bool().Draw(t, "awaited"),
 		Tracked:     rapid.Bool().Draw(t, "tracked"),
+		Sealed:      rapid.Bool().Draw(t, "sealed"),
 		Follows:     text.Draw(t, "follows"),
 		Blob:        text.Draw(t, "blob"),
 		Tally:       adapters.Tally{Attempts: count.Draw(t, "attempts"), Lost: count.Draw(t, "lost"), Unknown: duration.Draw(t, "unknown")},
@@ -155,7 +156,7 @@ func TestReadsHandWrittenMessages(t *testing.T) {
 
 func TestNamesWhatIsWrong(t *testing.T) {
 	for body, want := range map[string]string{
-		"slmq/2 job=a\n{}":                                  "upgrade",
+		"slmq/3 job=a\n{}":                                  "upgrade",
 		"slmq/10 job=a":                                     `version "10"`,
 		"slmq/" + strings.Repeat("9", 5000):                 "upgrade",
 		"slmq/1 id=1\njob=a":                                "no job",

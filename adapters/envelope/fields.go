@@ -65,6 +65,8 @@ func setField(m *adapters.Message, key, escaped string) (known bool, err error) 
 		m.Awaited, err = flag(value)
 	case "tracked":
 		m.Tracked, err = flag(value)
+	case "sealed":
+		m.Sealed, err = flag(value)
 	case "encoding":
 		if value != "base64" {
 			return true, errors.New(`the only encoding is "base64"`)

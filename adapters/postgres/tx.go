@@ -122,7 +122,7 @@ func (t *table) InsertInTx(ctx context.Context, tx adapters.Tx, insertions []ada
 
 // SetRoute implements [adapters.Router].
 func (b *broker) SetRoute(ctx context.Context, r adapters.Route) error {
-	return b.transact(ctx, func(s *session) { s.do("api_route", args{r.Queue, r.Table, r.Outbox}) })
+	return b.transact(ctx, func(s *session) { s.do("api_route", args{r.Queue, r.Table, r.Outbox, r.Encrypted}) })
 }
 
 // completionErrors are by the codes that api_complete raises.

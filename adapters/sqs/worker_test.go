@@ -27,7 +27,7 @@ import (
 
 func (q *queue) work(concurrency int, execute func(*worker.Run) error) *worker.Worker {
 	job := &worker.Job{
-		Execute:  func(_ context.Context, run *worker.Run) error { return execute(run) },
+		Execute:  func(_ context.Context, run *worker.Run, _ []byte) error { return execute(run) },
 		Attempts: 10,
 		Backoff:  func(int) time.Duration { return 0 },
 	}

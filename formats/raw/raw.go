@@ -73,6 +73,8 @@ func extra(m *adapters.Message, text bool) string {
 		return "a key"
 	case m.Awaited || m.Tracked || m.Follows != "":
 		return "the id by which a store follows a task"
+	case m.Sealed:
+		return "the mark of an encrypted payload"
 	case m.Blob != "":
 		return "the reference of an offloaded payload"
 	case m.Delay > maxDelay:

@@ -57,6 +57,9 @@ func (f Format) Encode(m adapters.Message, _ bool) ([]byte, error) {
 	if m.Blob != "" {
 		return nil, adapters.Unsupported("SlmQueue cannot read an offloaded payload: store the data elsewhere and push a reference to it")
 	}
+	if m.Sealed {
+		return nil, adapters.Unsupported(`SlmQueue cannot read an encrypted payload: remove "encrypt" from the queue wherever it is pushed to`)
+	}
 	content := string(m.Payload)
 	if content == "" {
 		content = "N;"

@@ -155,7 +155,7 @@ func TestRefusesWhatPHPCouldNotRead(t *testing.T) {
 func TestRefusesOtherBodies(t *testing.T) {
 	for _, body := range []string{``, `null`, `{"content":"N;"}`, `{"content":"N;","metadata":[]}`, `{"content":{},"metadata":{"__name__":"a"}}`,
 		`{"metadata":{"__name__":"a"}}`, "{\"content\":\"\xff\",\"metadata\":{\"__name__\":\"a\"}}",
-		`{"content":"N;","metadata":{"__name__":"a","__slmq__":"slmq/2 job=a"}}`} {
+		`{"content":"N;","metadata":{"__name__":"a","__slmq__":"slmq/3 job=a"}}`} {
 		if m, err := (slmqueue.Format{}).Decode([]byte(body)); err == nil {
 			t.Errorf("%q became %+v", body, m)
 		}

@@ -32,9 +32,9 @@ type batchCall struct {
 type batchTask struct {
 	*Run
 	loaded  bool
-	payload []byte
+	loadErr error // why there is no payload
 	entry   Entry
-	readErr error // why there is no entry
+	readErr error // why the payload gave no entry
 
 	execute func(context.Context) error // as the listeners have wrapped it
 	callCtx context.Context             // ends with the task's part
@@ -57,8 +57,9 @@ func (l *loop) runBatch(b *taskBatch) {
 		tasks, rest = l.readBatch(b.job, rest)
 		call := &batchCall{job: b.job}
 		for _, task := range tasks {
-			position := len(call.tasks)
-			task.execute = l.wrap(task.Run, true, func(ctx context.Context) error { return call.join(ctx, position) })
+			position, payload := len(call.tasks), task.payload
+			join := func(ctx context.Context) error { return call.join(ctx, position, payload) }
+			task.execute = l.wrap(task.Run, b.job, true, task.loadErr, join)
 			if task.execute != nil {
 				call.tasks = append(call.tasks, task)
 			}
@@ -77,7 +78,9 @@ func (l *loop) readBatch(job *Job, tasks []*batchTask) (read, rest []*batchTask)
 			l.leases.end(task.Run, task.handBack(0))
 			continue
 		}
-		task.load()
+		if !task.loaded {
+			task.loaded, task.loadErr = true, l.load(task.Run)
+		}
 		if bytes += len(task.payload); bytes > maxBatchBytes && len(read) > 0 {
 			return read, tasks[i:]
 		}
@@ -87,18 +90,8 @@ func (l *loop) readBatch(job *Job, tasks []*batchTask) (read, rest []*batchTask)
 	return read, nil
 }
 
-func (t *batchTask) load() {
-	if !t.loaded {
-		t.loaded = true
-		t.readErr = t.guard(t.ctx, func(ctx context.Context) (err error) {
-			t.payload, err = t.LoadPayload(ctx)
-			return err
-		})
-	}
-}
-
 func (t *batchTask) decode(job *Job) {
-	if t.readErr == nil {
+	if t.loadErr == nil {
 		t.readErr = t.guard(t.ctx, func(context.Context) (err error) {
 			t.entry, err = job.Batch.Read(t.Run, t.payload)
 			return err
@@ -189,7 +182,7 @@ func (c *batchCall) enter(position int) {
 }
 
 // join is what a task's wrappers call to run its job.
-func (c *batchCall) join(ctx context.Context, position int) error {
+func (c *batchCall) join(ctx context.Context, position int, payload []byte) error {
 	task := c.tasks[position]
 	task.nesting.Lock()
 	defer task.nesting.Unlock()
@@ -197,7 +190,7 @@ func (c *batchCall) join(ctx context.Context, position int) error {
 	case task.readErr != nil:
 		return task.readErr
 	case task.nested: // a wrapper runs the job again
-		return task.call(ctx, c.job)
+		return task.call(ctx, c.job, payload)
 	}
 	task.nested = true
 	task.entry.Begin(ctx)

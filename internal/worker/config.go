@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/events"
 )
 
@@ -38,6 +39,10 @@ type Queue struct {
 	Fair        bool
 	Strategies  []events.Strategy
 	Jobs        Jobs
+	Keyring     *encryption.Keyring // nil if the queue is not encrypted
+
+	// WithRun returns a context from which the application's code can get the run.
+	WithRun func(ctx context.Context, run *Run, job *Job) context.Context
 
 	// Incoming count the tasks that are on their way to the broker.
 	Incoming []func(context.Context) (int64, error)
@@ -58,7 +63,7 @@ func (jobs Jobs) find(name string) *Job {
 
 // Job is code to run, with the policy for tasks that bring none of their own.
 type Job struct {
-	Execute  func(ctx context.Context, run *Run) error
+	Execute  func(ctx context.Context, run *Run, payload []byte) error
 	Attempts int
 	RetryFor time.Duration // if set, it takes the place of Attempts
 	Timeout  time.Duration
@@ -66,6 +71,9 @@ type Job struct {
 
 	// Batch is set if the job can also take many tasks in one call.
 	Batch *Batch
+
+	// burial, if set, is why the task is buried without a run.
+	burial error
 }
 
 // Batch is how a job takes many tasks in one call.

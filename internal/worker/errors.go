@@ -6,60 +6,24 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/slmq/go-slmq/events"
 )
-
-// BuryError asks that a task not be tried again.
-type BuryError struct{ Err error }
-
-func (e *BuryError) Error() string { return textOr(e.Err, "buried by its job") }
-func (e *BuryError) Unwrap() error { return e.Err }
-
-// RetryError is a failure that chooses the wait before the next attempt.
-type RetryError struct {
-	Delay time.Duration
-	Err   error
-}
-
-func (e *RetryError) Error() string { return textOr(e.Err, "the job asked for a retry") }
-func (e *RetryError) Unwrap() error { return e.Err }
-
-// ReleaseError puts a task back without using an attempt.
-type ReleaseError struct {
-	Delay time.Duration
-	Err   error // nil if nothing went wrong
-}
-
-func (e *ReleaseError) Error() string { return textOr(e.Err, "released by its job") }
-func (e *ReleaseError) Unwrap() error { return e.Err }
-
-// verdict is an error that chooses what becomes of a task.
-type verdict interface {
-	error
-	Unwrap() error
-	choose()
-}
-
-func (*BuryError) choose()    {}
-func (*RetryError) choose()   {}
-func (*ReleaseError) choose() {}
 
 // withoutVerdict keeps an error's text and cause, so that a job that passes on
 // another job's error does not have its own task released or buried by it.
 func withoutVerdict(err error) error {
-	for {
-		v, ok := errors.AsType[verdict](err)
-		if !ok {
-			return err
-		}
-		err = &cleanError{text: err.Error(), err: v.Unwrap()}
+	var cause error
+	if bury, ok := errors.AsType[*events.BuryError](err); ok {
+		cause = bury.Err
+	} else if retry, ok := errors.AsType[*events.RetryError](err); ok {
+		cause = retry.Err
+	} else if release, ok := errors.AsType[*events.ReleaseError](err); ok {
+		cause = release.Err
+	} else {
+		return err
 	}
-}
-
-func textOr(err error, text string) string {
-	if err == nil {
-		return text
-	}
-	return err.Error()
+	return &cleanError{text: err.Error(), err: withoutVerdict(cause)}
 }
 
 type timeoutError time.Duration

@@ -5,21 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/support/listen"
 )
 
-// blobRetry is how long a task waits when its payload cannot be fetched.
-const blobRetry = 5 * time.Second
-
 var (
 	errStuck  = errors.New("the job is stuck: it ignores its context")
 	errGoexit = errors.New("the job ended its goroutine with runtime.Goexit")
+
+	errNoExecute = errors.New("a listener has set Execute to nil")
 )
 
 // execute is one slot. It keeps its goroutine, and so its grown stack, from one
@@ -41,7 +40,12 @@ func (l *loop) execute() {
 
 // process runs a task, and tells whether this goroutine still has its slot.
 func (l *loop) process(run *Run, job *Job) bool {
-	execute := l.wrap(run, false, func(ctx context.Context) error { return run.call(ctx, job) })
+	unfit := job.burial
+	if unfit == nil {
+		unfit = l.load(run)
+	}
+	payload := run.payload
+	execute := l.wrap(run, job, false, unfit, func(ctx context.Context) error { return run.call(ctx, job, payload) })
 	if execute == nil {
 		return true
 	}
@@ -61,23 +65,30 @@ func (l *loop) process(run *Run, job *Job) bool {
 
 // wrap emits ProcessJob, and returns what the listeners have made of execute. It returns nil if
 // it has handed the task back.
-func (l *loop) wrap(run *Run, inBatch bool, execute func(context.Context) error) func(context.Context) error {
-	if !l.bus.ProcessJob.Heard() {
-		return execute
+//
+// If the task is unfit to run, what it returns only gives that error. A wrapper that missed
+// the payload might otherwise bury a task that only has to wait.
+func (l *loop) wrap(run *Run, job *Job, inBatch bool, unfit error, execute executeFunc) executeFunc {
+	if l.bus.ProcessJob.Heard() {
+		event := &events.ProcessJob{Worker: l.worker, Task: run.describe(job), Waited: run.Waited, InBatch: inBatch, Execute: execute}
+		panicked := listen.EmitOrFail(l.WithRun(run.ctx, run, job), &l.bus.ProcessJob, event, l.worker.log)
+		if event.HandBack || run.ctx.Err() != nil {
+			l.leases.end(run, run.handBack(0))
+			return nil
+		}
+		if event.Execute == nil {
+			panicked = cmp.Or(panicked, errNoExecute)
+		}
+		unfit = cmp.Or(unfit, panicked)
+		execute = func(ctx context.Context) error { return event.Execute(l.WithRun(ctx, run, job)) }
 	}
-	event := &events.ProcessJob{Worker: l.worker, Task: run.describe(), Waited: run.Waited, InBatch: inBatch, Execute: execute}
-	panicked := listen.EmitOrFail(run.ctx, &l.bus.ProcessJob, event, l.worker.log)
-	switch {
-	case event.HandBack || run.ctx.Err() != nil:
-		l.leases.end(run, run.handBack(0))
-		return nil
-	case panicked != nil:
-		return func(context.Context) error { return panicked }
-	case event.Execute == nil:
-		return func(context.Context) error { return errors.New("a listener has set Execute to nil") }
+	if unfit != nil {
+		return func(context.Context) error { return unfit }
 	}
-	return event.Execute
+	return execute
 }
+
+type executeFunc = func(context.Context) error
 
 // TimeLimit returns the timeout of the run, or zero.
 func (r *Run) TimeLimit(job *Job) time.Duration { return cmp.Or(r.Timeout, job.Timeout) }
@@ -87,30 +98,16 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 }
 
 // call runs the job, so that what wraps it sees a panic as an error.
-func (r *Run) call(ctx context.Context, job *Job) error {
-	return r.guard(ctx, func(ctx context.Context) error { return job.Execute(ctx, r) })
-}
-
-// LoadPayload returns the payload, from the blob store if it was offloaded.
-func (r *Run) LoadPayload(ctx context.Context) ([]byte, error) {
-	if r.Load == nil {
-		return r.Payload, nil
-	}
-	payload, err := r.Load(ctx)
-	switch {
-	case errors.Is(err, adapters.ErrNotFound):
-		return nil, &BuryError{Err: err}
-	case err != nil:
-		return nil, &ReleaseError{Delay: blobRetry, Err: err}
-	}
-	return payload, nil
+func (r *Run) call(ctx context.Context, job *Job, payload []byte) error {
+	return r.guard(ctx, func(ctx context.Context) error { return job.Execute(ctx, r, payload) })
 }
 
 // guard turns a panic into an error, and names a timeout as the cause of one.
 func (r *Run) guard(ctx context.Context, execute func(context.Context) error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = errors.New(cut(fmt.Sprint("panic: ", value)))
+			panicked := &events.PanicError{Value: value, Stack: debug.Stack()}
+			err = &cleanError{text: cut(panicked.Error()), err: panicked}
 			r.Logger().Error("the job panicked", zap.Error(err), zap.StackSkip("stack", 2))
 		}
 	}()
@@ -158,22 +155,29 @@ func (l *loop) report(run *Run, job *Job, err error) {
 	if l.bus.JobProcessed.Heard() {
 		event := &events.JobProcessed{
 			Worker:   l.worker,
-			Task:     run.describe(),
+			Task:     run.describe(job),
 			Status:   status,
 			Err:      err,
-			Result:   outcome.Result,
 			Duration: time.Since(run.started),
 			Delay:    outcome.Delay,
 			Released: outcome.Tally.Attempts == run.Tally.Attempts,
+		}
+		if status == events.JobStatusSuccess {
+			event.Result = run.plainResult()
 		}
 		if _, period := run.RetryLimit(job); period > 0 {
 			event.RetryFor, event.Retrying = period, run.retrying()
 		}
 		l.bus.JobProcessed.Emit(l.worker.over, event, l.worker.onPanic)
 	}
+	run.payload = nil // the run lives on until the broker has answered
 	l.leases.end(run, outcome)
 }
 
-func (r *Run) describe() events.Task {
-	return events.Task{ID: r.ID, Job: r.Job, Queue: r.Queue, Attempt: r.Attempt(), Metadata: r.Metadata}
+func (r *Run) describe(job *Job) events.Task {
+	attempts, _ := r.RetryLimit(job)
+	return events.Task{
+		ID: r.ID, Job: r.Job, Queue: r.Queue, Key: r.Key, Attempt: r.Attempt(), MaxAttempts: attempts,
+		Metadata: r.Metadata, Payload: r.payload,
+	}
 }

@@ -169,7 +169,7 @@ func (t *inlineTree) execute(ctx context.Context, task *inlineTask) (adapters.Se
 		ctx, cancel = withTimeout(ctx, timeout)
 		defer cancel()
 	}
-	if err := run.call(ctx, job); err != nil {
+	if err := run.call(ctx, job, node.Payload); err != nil {
 		return adapters.Settle{}, fmt.Errorf("job %q: %w", node.Job, withoutVerdict(err))
 	}
 	return run.done(), nil

@@ -36,14 +36,14 @@ func (l *loop) judge(r *Run, job *Job, completed bool, err error) (adapters.Sett
 	case cause != nil:
 		return r.handBack(0), events.JobStatusFailureRecoverable, cause
 	}
-	if release, ok := errors.AsType[*ReleaseError](err); ok {
+	if release, ok := errors.AsType[*events.ReleaseError](err); ok {
 		return r.handBack(release.Delay), events.JobStatusFailureRecoverable, release.Err
 	}
 
 	s := r.settle(adapters.Release)
 	s.Tally.Attempts++
 	s.Error = cmp.Or(err.Error(), "an error with no text")
-	_, bury := errors.AsType[*BuryError](err)
+	_, bury := errors.AsType[*events.BuryError](err)
 	if bury || r.isLastAttempt(job) && !r.awaitsAttemptAlone(job, s.Error) {
 		s.Verb = adapters.Bury
 		return s, events.JobStatusFailure, err
@@ -57,7 +57,7 @@ func (l *loop) judge(r *Run, job *Job, completed bool, err error) (adapters.Sett
 }
 
 func (r *Run) retryDelay(job *Job, err error) time.Duration {
-	if retry, ok := errors.AsType[*RetryError](err); ok {
+	if retry, ok := errors.AsType[*events.RetryError](err); ok {
 		return retry.Delay
 	}
 	if r.Backoff > 0 {

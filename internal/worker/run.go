@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/encryption"
 )
 
 // Run is one delivery of a task, from its claim until its outcome is confirmed.
@@ -26,6 +27,10 @@ type Run struct {
 	log     *zap.Logger
 	claimed time.Time
 	lease
+
+	// These are set before the job starts.
+	payload   []byte              // fetched and decrypted
+	resultKey *encryption.DataKey // nil if the result stays in the clear
 
 	// Whoever takes the job, its own goroutine or a timer, reports the outcome.
 	job     atomic.Pointer[Job]
@@ -72,6 +77,12 @@ func (r *Run) SetResult(result []byte) {
 	r.lateResult.Store(true)
 }
 
+func (r *Run) plainResult() []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.result
+}
+
 // AddChildren keeps children, to be committed if the job succeeds. It adds none
 // and returns false if there would be more than a tree may hold.
 func (r *Run) AddChildren(children []adapters.Node) bool {
@@ -94,6 +105,9 @@ func (r *Run) done() adapters.Settle {
 	s := r.settle(adapters.Done)
 	s.Tally.Attempts++
 	s.Result, s.Children = r.result, r.children
+	if r.resultKey != nil && len(s.Result) > 0 {
+		s.Result = r.resultKey.Seal(s.Result)
+	}
 	return s
 }
 

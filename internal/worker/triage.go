@@ -1,13 +1,13 @@
 package worker
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
 )
 
 const (
@@ -49,6 +49,8 @@ func (l *loop) lacks(run *Run) string {
 		return `the task is kept in a store, and this worker's queue has no "store"`
 	case run.Blob != "" && run.Load == nil:
 		return `the payload is offloaded, and this worker's queue has no "offload"`
+	case run.Sealed && l.Keyring == nil:
+		return `the payload is encrypted, and this worker's queue has no "encrypt"`
 	}
 	return ""
 }
@@ -66,7 +68,7 @@ func (l *loop) leaveToAnother(run *Run, why string) (*Job, adapters.Settle) {
 
 // burialJob returns a job that buries its task, so that listeners hear of it.
 func burialJob(reason error) *Job {
-	return &Job{Attempts: 1, Execute: func(context.Context, *Run) error { return &BuryError{Err: reason} }}
+	return &Job{Attempts: 1, burial: &events.BuryError{Err: reason}}
 }
 
 // warnings logs a line a minute for each job name, and for a bounded number of names.

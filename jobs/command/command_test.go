@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/worker"
 )
 
@@ -41,7 +42,7 @@ func TestExitStatusChoosesTheOutcome(t *testing.T) {
 	} {
 		// None of them reads its input, which is more than a pipe holds.
 		err := shell(t, script).Execute(t.Context(), make([]byte, 1<<20))
-		_, bury := errors.AsType[*worker.BuryError](err)
+		_, bury := errors.AsType[*events.BuryError](err)
 		if (err == nil) != (want.text == "") || err != nil && err.Error() != want.text || bury != want.bury {
 			t.Errorf("%s: got %v, bury %v", script, err, bury)
 		}

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/slmq/go-slmq/internal/worker"
+	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/jobs/webhook"
 )
 
@@ -44,7 +44,7 @@ func TestResponseChoosesTheOutcome(t *testing.T) {
 	if err := answer(t, 202, "Slmq-Retry", "never"); err != nil {
 		t.Errorf("202: %v", err)
 	}
-	if _, bury := errors.AsType[*worker.BuryError](answer(t, 500, "Slmq-Retry", "Never")); !bury {
+	if _, bury := errors.AsType[*events.BuryError](answer(t, 500, "Slmq-Retry", "Never")); !bury {
 		t.Error("Slmq-Retry does not bury")
 	}
 	if err := answer(t, 307, "Location", "/elsewhere"); err == nil || !strings.HasPrefix(err.Error(), "HTTP 307 Temporary Redirect: because") || len(err.Error()) > 4096 {
@@ -62,7 +62,7 @@ func TestRetryAfterSetsAWaitOfAtMostADay(t *testing.T) {
 		"99999999999999999999999": day,
 		date(10_000 * day):        day,
 	} {
-		retry, ok := errors.AsType[*worker.RetryError](answer(t, 429, "Retry-After", value))
+		retry, ok := errors.AsType[*events.RetryError](answer(t, 429, "Retry-After", value))
 		if !ok || retry.Delay.Round(10*time.Minute) != want {
 			t.Errorf("Retry-After %s: got %#v, want a wait of %v", value, retry, want)
 		}
@@ -73,7 +73,7 @@ func TestRetryAfterWithoutAWaitLeavesTheOrdinaryBackoff(t *testing.T) {
 	justPast := time.Now().Add(-time.Second).UTC().Format(http.TimeFormat)
 	for _, value := range []string{"0", "-5", justPast, "soon", ""} {
 		err := answer(t, 429, "Retry-After", value)
-		if _, setsWait := errors.AsType[*worker.RetryError](err); setsWait || err == nil {
+		if _, setsWait := errors.AsType[*events.RetryError](err); setsWait || err == nil {
 			t.Errorf("Retry-After %q: got %T", value, err)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/slmq/go-slmq/events"
-	"github.com/slmq/go-slmq/internal/worker"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -63,7 +62,7 @@ func (t tracing) process(_ context.Context, e *events.ProcessJob) {
 		defer span.End()
 		span.SetAttributes(attribute.Int("slmq.attempt", e.Attempt))
 		err := execute(ctx)
-		if _, released := errors.AsType[*worker.ReleaseError](err); released {
+		if _, released := errors.AsType[*events.ReleaseError](err); released {
 			span.SetAttributes(attribute.Bool("slmq.released", true))
 		} else if err != nil {
 			fail(span, err)

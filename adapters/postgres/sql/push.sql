@@ -1,12 +1,14 @@
 -- The push for applications that do not use the Go package.
 
-CREATE FUNCTION api_route(_name text, _queue text, _outbox boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION api_route(_name text, _queue text, _outbox boolean, _encrypted boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
-    IF _queue = _name THEN
+    IF _queue = _name AND NOT _encrypted THEN
         DELETE FROM routes WHERE name = _name;
     ELSE
-        INSERT INTO routes VALUES (_name, _queue, _outbox) ON CONFLICT (name) DO UPDATE SET queue = _queue, outbox = _outbox
-        WHERE (routes.queue, routes.outbox) <> (_queue, _outbox);
+        INSERT INTO routes VALUES (_name, _queue, _outbox, _encrypted)
+        ON CONFLICT (name) DO UPDATE SET queue = _queue, outbox = _outbox, encrypted = _encrypted
+        WHERE (routes.queue, routes.outbox, routes.encrypted) <> (_queue, _outbox, _encrypted);
     END IF;
 END $$;
 
@@ -90,6 +92,8 @@ BEGIN
             WHEN queue IS NULL OR job IS NULL THEN 'a task needs a queue and a job'
             WHEN queue LIKE 'outgoing/%' OR queue LIKE 'outbox/%'
                 THEN 'that is the name of an outbox; push to the queue that it belongs to'
+            WHEN _route.encrypted
+                THEN 'the queue is encrypted, and SQL has no key; push from Go, with "slmq push" or through "slmq serve"'
             WHEN profile LIKE '%,%' THEN 'a profile cannot have a comma, which separates the profiles that a worker takes'
             WHEN delay IS NOT NULL AND run_at IS NOT NULL THEN 'give delay or run_at, not both'
             WHEN delay < '0' THEN 'the delay is negative'

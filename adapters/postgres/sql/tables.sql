@@ -147,11 +147,12 @@ CREATE TABLE queues (
     paused boolean NOT NULL DEFAULT false
 );
 
--- Where the function push puts the tasks of a queue, if not under the queue's own name.
+-- Where the function push puts the tasks of a queue, if not under the queue's own name, and which queues it refuses.
 CREATE TABLE routes (
-    name   text COLLATE "C" PRIMARY KEY,
-    queue  text NOT NULL,
-    outbox boolean NOT NULL
+    name      text COLLATE "C" PRIMARY KEY,
+    queue     text NOT NULL,
+    outbox    boolean NOT NULL,
+    encrypted boolean NOT NULL
 );
 
 -- A key is held until the task with that number ends, or else until it expires.
