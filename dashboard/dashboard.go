@@ -53,7 +53,6 @@ type dashboard struct {
 	Options
 	inspector *inspect.Inspector
 	templates *template.Template
-	origins   http.CrossOriginProtection
 	login     *login // nil without a password
 }
 

@@ -3,14 +3,10 @@ package dashboard
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
-	"slices"
-	"strconv"
-	"time"
 
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/support/httpguard"
 )
 
 // DefaultAddress is on loopback.
@@ -21,54 +17,24 @@ var ErrNoPassword = errors.New("a dashboard that other machines can reach needs 
 
 // Server is a dashboard with a port of its own.
 type Server struct {
-	listener net.Listener
-	handler  http.Handler
-	url      string
+	port    *httpguard.Port
+	handler http.Handler
 }
 
 // Listen opens the address, such as [DefaultAddress]. One that is not on loopback
 // needs a password, and without it is never opened. [Options.Hosts] need a password
 // too, or [Options.BehindLogin].
 func Listen(address string, inspector *inspect.Inspector, options Options) (*Server, error) {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; write an address such as %s", err, DefaultAddress)
-	}
-	if options.Password == "" && !isLocal(address) {
-		return nil, fmt.Errorf("cannot listen on %s: %w", address, ErrNoPassword)
-	}
-	for _, name := range options.Hosts {
-		if !options.guarded() && !isLocal(name) {
-			return nil, fmt.Errorf("cannot answer to the host %q: %w", name, ErrNoPassword)
-		}
-	}
-	listener, err := net.Listen("tcp", address)
+	port, err := options.guard().Listen(address, ErrNoPassword)
 	if err != nil {
 		return nil, err
 	}
-	bound := listener.Addr().(*net.TCPAddr)
-	if bound.IP.IsUnspecified() {
-		host = "localhost"
-	}
-	own := net.JoinHostPort(host, strconv.Itoa(bound.Port))
-	options.Hosts = append(slices.Clip(options.Hosts), own)
-	return &Server{listener: listener, handler: New(inspector, options), url: "http://" + own + "/"}, nil
+	options.Hosts = port.Hosts
+	return &Server{port: port, handler: New(inspector, options)}, nil
 }
 
 // URL returns the address to open in a browser.
-func (s *Server) URL() string { return s.url }
+func (s *Server) URL() string { return s.port.URL }
 
 // Serve answers requests until the context ends, which is no error. It closes the port.
-func (s *Server) Serve(ctx context.Context) error {
-	server := &http.Server{
-		Handler:           s.handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       time.Minute,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-	}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters
-	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
-}
+func (s *Server) Serve(ctx context.Context) error { return s.port.Serve(ctx, s.handler, 0) }
