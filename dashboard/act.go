@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
@@ -72,7 +73,11 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 		if req.Action == resume {
 			set = q.Resume
 		}
-		return d.conclude(w, r, req, inspect.Outcome{}, set(r.Context()))
+		if err := d.record(r.RemoteAddr, req, inspect.Outcome{}, set(r.Context())); err != nil {
+			return err
+		}
+		redirectWithNotice(w, req.Back, req.notice(inspect.Outcome{}))
+		return nil
 	}
 	// A retry of chosen tasks is the only action that needs no second look.
 	if !r.PostForm.Has("confirmed") && (req.All || req.Action != adapters.Retry) {
@@ -82,11 +87,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return d.confirm(w, r, q, req, err)
 	}
-	if req.All {
-		return d.changeAll(w, r, q, req, change)
-	}
-	outcome, err := changeSome(r.Context(), q, change, req.IDs)
-	return d.conclude(w, r, req, outcome, err)
+	return d.perform(w, r, q, req, change)
 }
 
 func parseChange(action adapters.Action, form url.Values) (adapters.Change, error) {
@@ -129,6 +130,7 @@ type confirmPage struct {
 	request
 	Offers  inspect.Offers
 	Subject string
+	Token   string // tells this confirmation from another of the same action
 	Form    url.Values
 	Err     error
 }
@@ -136,6 +138,7 @@ type confirmPage struct {
 // confirm asks before an action, and takes the values of an edit.
 func (d *dashboard) confirm(w http.ResponseWriter, r *http.Request, q *inspect.Queue, req request, problem error) error {
 	page := confirmPage{request: req, Offers: q.Offers(), Subject: plural(len(req.IDs), "task"), Form: r.PostForm, Err: problem}
+	page.Token = rand.Text()
 	if req.All {
 		page.Subject = strings.Join(strings.Fields("all "+string(req.Status)+" tasks"), " ")
 		if req.Narrowed() {
@@ -149,20 +152,12 @@ func (d *dashboard) confirm(w http.ResponseWriter, r *http.Request, q *inspect.Q
 	return d.render(w, http.StatusOK, "confirm.html", page)
 }
 
-// conclude leads back to the page that an action came from.
-func (d *dashboard) conclude(w http.ResponseWriter, r *http.Request, req request, outcome inspect.Outcome, err error) error {
-	if err = d.record(r, req, outcome, err); err == nil {
-		redirect(w, req.after(outcome))
-	}
-	return err
-}
-
 // record logs an action. To an error it adds what was done before it.
-func (d *dashboard) record(r *http.Request, req request, outcome inspect.Outcome, err error) error {
+func (d *dashboard) record(client string, req request, outcome inspect.Outcome, err error) error {
 	d.Logger.Info("action from the dashboard", zap.String("action", string(req.Action)), zap.String("queue", req.Queue),
-		zap.Strings("ids", req.IDs), zap.Int("changed", outcome.Changed), zap.String("client", r.RemoteAddr), zap.Error(err))
+		zap.Strings("ids", req.IDs), zap.Int("changed", outcome.Changed), zap.String("client", client), zap.Error(err))
 	if err != nil && outcome.Changed > 0 {
-		return fmt.Errorf("%s Then: %w", notice(req.Action, outcome), err)
+		return fmt.Errorf("%s Then: %w", req.notice(outcome), err)
 	}
 	return err
 }

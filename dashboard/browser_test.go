@@ -92,7 +92,7 @@ func testLiveUpdates(t *testing.T, s *site, b tab) {
 	s.push("mail", failing("job", nil, "no"))
 	b.open(s.URL)
 	b.follow("[value=pause]")
-	b.shows("main", "Paused the queue.", "paused")
+	b.shows("body", "Paused the queue mail.", "paused")
 	expect.Equal(t, "paused", s.stats("mail").Paused, true)
 	b.follow("[value=resume]")
 
@@ -129,11 +129,11 @@ func testActionsOnOneTask(t *testing.T, s *site, b tab) {
 	b.shows("#status", "waiting")
 	b.follow("[value=cancel]")
 	b.follow("#confirm")
-	b.shows("main", "Cancelled 1 task.", "failed", "cancelled")
+	b.shows("body", "Cancelled 1 task in mail: "+id, "failed", "cancelled")
 	b.follow("[value=delete]")
 	expect.Equal(t, "failed before the confirmation", s.stats("mail").Counts[adapters.Failed], 1)
 	b.follow("#confirm")
-	b.shows("main", "Deleted 1 task.", "No tasks")
+	b.shows("body", "Deleted 1 task in mail", "No tasks")
 }
 
 // confirmAll also waits out the page of progress, which a slow machine gets.
@@ -152,7 +152,7 @@ func testBulkActions(t *testing.T, s *site, b tab) {
 	b.open(s.URL + "failures")
 	b.follow("[value=retry]")
 	b.fits("confirm")
-	b.confirmAll("Retried 2 tasks.")
+	b.confirmAll("Retried 2 tasks in")
 	b.shows("main", "1 failed task, in 1 group", "timeout")
 
 	s.Push("mail", 60)
@@ -161,11 +161,11 @@ func testBulkActions(t *testing.T, s *site, b tab) {
 	b.do(chromedp.Click(chromedp.CSS("#choose-all")))
 	b.follow("#chosen [value=cancel]")
 	b.follow("#confirm")
-	b.shows("#notice", "Cancelled 10 tasks.")
+	b.shows("#notice", "Cancelled 10 tasks in")
 	b.follow("#matching [value=delete]")
-	b.confirmAll("Deleted 60 tasks.")
+	b.confirmAll("Deleted 60 tasks in")
 	b.follow("#purge")
-	b.confirmAll("Deleted 3 tasks.")
+	b.confirmAll("Deleted 3 tasks in")
 }
 
 func testNumbersKeepTheirDigits(t *testing.T, s *site, b tab) {
@@ -209,7 +209,7 @@ func testMarkupStaysText(t *testing.T, s *site, b tab) {
 	}
 	b.follow("[value=delete]")
 	check("confirm", "dl", name)
-	b.confirmAll("Deleted 1 task.")
+	b.confirmAll("Deleted 1 task in")
 }
 
 // distantRedisURL answers so late that a page has time for only one look.

@@ -83,10 +83,16 @@ func (b tab) open(url string) {
 	b.load(200, chromedp.Navigate(url))
 }
 
-// follow clicks a link or a button.
+// follow clicks a link or a button. However soon it comes after another click, the two are no double click.
 func (b tab) follow(selector string) {
 	b.t.Helper()
+	b.forgetClicks()
 	b.load(200, chromedp.Click(chromedp.CSS(selector)))
+}
+
+func (b tab) forgetClicks() {
+	b.t.Helper()
+	evaluate[bool](b, `sessionStorage.removeItem("slmq-ignored-clicks"), true`)
 }
 
 func (b tab) fill(selector, text string) {

@@ -51,9 +51,10 @@ type Options struct {
 
 type dashboard struct {
 	Options
-	inspector *inspect.Inspector
-	templates *template.Template
-	login     *login // nil without a password
+	inspector  *inspect.Inspector
+	templates  *template.Template
+	operations operations
+	login      *login // nil without a password
 }
 
 // New returns the dashboard as a handler.
@@ -86,10 +87,15 @@ func (d *dashboard) route(name string) (handler, string) {
 		return d.workers, http.MethodGet
 	case "schedules":
 		return d.schedules, http.MethodGet
-	case "app.css", "app.js", "icon.svg":
-		return serveAsset, http.MethodGet
+	case "progress":
+		return d.progress, http.MethodGet
+	case "stop":
+		return d.stop, http.MethodPost
 	case "act":
 		return d.act, http.MethodPost
+	}
+	if _, ok := assets()[name]; ok {
+		return serveAsset, http.MethodGet
 	}
 	return nil, ""
 }

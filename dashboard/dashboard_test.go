@@ -129,7 +129,10 @@ func TestALongActionTellsItsProgress(t *testing.T) {
 	s.Push("mail", 600)
 	proxy.SetLatency(400 * time.Millisecond)
 	form := url.Values{"queue": {"mail"}, "action": {"delete"}, "all": {""}, "confirmed": {""}}
-	s.request("act", form).expect(t, http.StatusOK, "<output>Deleted ", `id="onward"`, "changed=600")
+	progress := strings.TrimPrefix(s.request("act", form).Header.Get("Location"), "./")
+	s.request(progress, nil).expect(t, http.StatusOK, "Deleted ", "so far")
+	proxy.SetLatency(0)
+	expect.Eventually(t, "the action ends", func() bool { return strings.Contains(s.visit(progress, nil).Text, "Deleted 600 tasks in mail.") })
 }
 
 func TestABrokerThatIsDownHidesNoOtherQueue(t *testing.T) {

@@ -1,10 +1,13 @@
 package dashboard
 
 import (
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
-	"slices"
-	"strconv"
+	"regexp"
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -19,50 +22,66 @@ func pastTense(action adapters.Action) string {
 	}[action]
 }
 
-func notice(action adapters.Action, outcome inspect.Outcome) string {
+// notice says what a request has done, and to what.
+func (req request) notice(outcome inspect.Outcome) string {
+	did := pastTense(req.Action)
 	switch {
-	case pastTense(action) == "":
-		return ""
-	case action == pause || action == resume:
-		return pastTense(action) + " the queue."
+	case req.Action == pause || req.Action == resume:
+		return did + " the queue " + req.Queue + "."
 	case outcome.Estimated:
-		return pastTense(action) + " about " + plural(outcome.Changed, "task") + "."
-	case outcome.Skipped > 0:
-		return pastTense(action) + " " + plural(outcome.Changed, "task") + ", and skipped " + plural(outcome.Skipped, "task") + " to which that did not apply."
+		did += " about"
 	}
-	return pastTense(action) + " " + plural(outcome.Changed, "task") + "."
+	text := did + " " + plural(outcome.Changed, "task") + " in " + req.Queue
+	if len(req.IDs) == 1 {
+		text += ": " + req.IDs[0]
+	}
+	if outcome.Skipped > 0 {
+		text += ", and skipped " + plural(outcome.Skipped, "task") + " to which that did not apply"
+	}
+	return text + "."
 }
 
-// after returns where to go once the request is done. The address carries only
-// numbers for the notice, so that no link can put words on a page.
-func (req request) after(outcome inspect.Outcome) string {
-	back := req.Back
-	if req.Action == adapters.Delete && strings.HasPrefix(back, "./task?") {
-		back = link("tasks", "queue", req.Queue)
+// after returns where to go once the request is done.
+func (req request) after() string {
+	if req.Action == adapters.Delete && strings.HasPrefix(req.Back, "./task?") {
+		return link("tasks", "queue", req.Queue)
 	}
-	return backTo(back, url.Values{
-		"did": {string(req.Action)}, "changed": {strconv.Itoa(outcome.Changed)},
-		"skipped": {strconv.Itoa(outcome.Skipped)}, "estimated": {strconv.FormatBool(outcome.Estimated)},
+	return req.Back
+}
+
+const (
+	noticeField  = "notice"
+	noticeCookie = "slmq-notice-"
+)
+
+// redirectWithNotice ends an action: it leads to one of the dashboard's pages, which shows the text. The text travels
+// in a short-lived cookie that the address names, so that no link can put words on a page and no other tab shows them.
+func redirectWithNotice(w http.ResponseWriter, back, text string) {
+	id := rand.Text()[:8]
+	http.SetCookie(w, &http.Cookie{
+		Name: noticeCookie + id, Value: base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%.600s", text)),
+		MaxAge: 30, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	})
+	redirect(w, backTo(back, url.Values{noticeField: {id}}))
 }
 
-// takeNotice removes from a query what after put there, and returns it in words.
-func takeNotice(query url.Values) string {
-	take := func(key string) string {
-		defer query.Del(key)
-		return query.Get(key)
+func readNotice(r *http.Request) string {
+	cookie, err := r.Cookie(noticeCookie + r.URL.Query().Get(noticeField))
+	if err != nil {
+		return ""
 	}
-	changed, _ := strconv.Atoi(take("changed")) // anything else counts as none
-	skipped, _ := strconv.Atoi(take("skipped"))
-	return notice(adapters.Action(take("did")), inspect.Outcome{Changed: changed, Skipped: skipped, Estimated: take("estimated") == "true"})
+	text, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // a damaged cookie gives no notice, or a part
+	return string(text)
 }
 
-// backTo returns the address, with more fields, if it is one of the dashboard's
+var pageName = regexp.MustCompile(`^[a-z]*$`)
+
+// backTo returns the address, with more fields, if it can be one of the dashboard's
 // pages, and else that of the overview.
 func backTo(back string, more url.Values) string {
 	page, rawQuery, _ := strings.Cut(strings.TrimPrefix(back, "./"), "?")
 	query, err := url.ParseQuery(rawQuery)
-	if err != nil || !slices.Contains([]string{"", "tasks", "task", "failures"}, page) {
+	if err != nil || !pageName.MatchString(page) {
 		page, query = "", url.Values{}
 	}
 	maps.Copy(query, more)

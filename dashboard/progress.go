@@ -1,6 +1,9 @@
 package dashboard
 
 import (
+	"context"
+	"crypto/rand"
+	"errors"
 	"net/http"
 	"time"
 
@@ -8,33 +11,83 @@ import (
 	"github.com/slmq/go-slmq/inspect"
 )
 
-// progressInterval is how often a long action tells how far it is.
-const progressInterval = time.Second
+// longOperation is how long a change to all that match may take before it gets a page of progress.
+const longOperation = time.Second
 
-// changeAll answers a short action as any other. A long one gets a page that
-// grows by a line a second, which also keeps a proxy from giving up on it.
-func (d *dashboard) changeAll(w http.ResponseWriter, r *http.Request, q *inspect.Queue, req request, change adapters.Change) error {
-	begun, told := false, time.Now()
-	send := func(name string, data any) {
-		// If the client has left, the request's context ends the action.
-		_ = d.templates.ExecuteTemplate(w, name, data)
-		_ = http.NewResponseController(w).Flush()
+var errUnknownOperation = errors.New("this dashboard does not know the action. If it was restarted, the action " +
+	"stopped with it, and what was done stays done")
+
+// perform makes a change. A confirmation that is sent twice acts once, and both answers tell the same result.
+func (d *dashboard) perform(w http.ResponseWriter, r *http.Request, q *inspect.Queue, req request, change adapters.Change) error {
+	key, client := rand.Text(), r.RemoteAddr
+	if r.PostForm.Get("confirmed") != "" {
+		key = elementID("action", r.PostForm.Encode())
 	}
-	outcome, err := q.ChangeAll(r.Context(), change, req.Filter, func(outcome inspect.Outcome) {
-		if time.Since(told) < progressInterval {
-			return
+	run := func(ctx context.Context, progress func(inspect.Outcome)) (outcome inspect.Outcome, err error) {
+		if req.All {
+			outcome, err = q.ChangeAll(ctx, change, req.Filter, progress)
+		} else {
+			outcome, err = changeSome(ctx, q, change, req.IDs)
 		}
-		if !begun {
-			w.Header().Set("Content-Type", "text/html; charset=utf-8")
-			w.Header().Set("X-Accel-Buffering", "no")
-			send("progress-start", d.frame(r, "tasks", "Working"))
-		}
-		send("progress-step", notice(req.Action, outcome))
-		begun, told = true, time.Now()
-	})
-	if !begun {
-		return d.conclude(w, r, req, outcome, err)
+		return outcome, d.record(client, req, outcome, err)
 	}
-	send("progress-end", errorPage{Err: d.record(r, req, outcome, err), Back: req.after(outcome)})
+	o := d.operations.start(r.Context(), key, req, run)
+
+	var long <-chan time.Time
+	if req.All {
+		long = time.After(longOperation)
+	}
+	select {
+	case <-long:
+		redirect(w, link("progress", "id", key))
+		return nil
+	case <-o.done:
+	}
+	state := o.current()
+	if state.Err == nil {
+		redirectWithNotice(w, req.after(), req.notice(state.Outcome))
+	}
+	return state.Err
+}
+
+type progressPage struct {
+	frame
+	operationState
+	Key, Back string
+	Done      string // what has been done so far
+	Stopped   bool   // by a person
+}
+
+// progress shows a running operation, or why it ended early. After a success it leads back.
+func (d *dashboard) progress(w http.ResponseWriter, r *http.Request) error {
+	key := r.FormValue("id")
+	o := d.operations.find(key)
+	if o == nil {
+		return errUnknownOperation
+	}
+	state := o.current()
+	if !state.Ended.IsZero() && state.Err == nil {
+		redirectWithNotice(w, o.after(), o.notice(state.Outcome))
+		return nil
+	}
+	page := progressPage{
+		frame: d.frame(r, "tasks", "Working"), operationState: state, Key: key, Back: o.Back,
+		Done: o.notice(state.Outcome), Stopped: errors.Is(state.Err, context.Canceled),
+	}
+	if state.Err != nil {
+		page.Title, page.Still = "Stopped", "the action has ended"
+	}
+	return d.render(w, http.StatusOK, "progress.html", page)
+}
+
+func (d *dashboard) stop(w http.ResponseWriter, r *http.Request) error {
+	key := r.URL.Query().Get("id")
+	o := d.operations.find(key)
+	if o == nil {
+		return errUnknownOperation
+	}
+	o.stop()
+	<-o.done
+	redirect(w, link("progress", "id", key))
 	return nil
 }

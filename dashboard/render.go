@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -34,35 +33,55 @@ func parseTemplates() *template.Template {
 		"percent":  percent,
 		"title":    title,
 		"count":    count,
+		"id":       elementID,
+		"assets":   assetNames,
+		"sections": sections,
 	}).ParseFS(files, "templates/*.html"))
 }
 
-func serveAsset(w http.ResponseWriter, r *http.Request) error {
-	name := path.Base(r.URL.Path)
-	content, err := files.ReadFile("assets/" + name)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Cache-Control", "no-cache")
-	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
-	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
-	return nil
+// section is an entry of the menu.
+type section struct {
+	Name string
+	Page string
+	Key  string // pressed after g, it opens the page
 }
 
-// frame is what every page has around its content.
+func sections() []section {
+	return []section{
+		{"overview", "", "o"},
+		{"tasks", "tasks", "t"},
+		{"failures", "failures", "f"},
+		{"workers", "workers", "w"},
+		{"schedules", "schedules", "s"},
+	}
+}
+
+// frame is what every page has around its content. A page that holds an element with the attribute data-live keeps
+// itself up to date, as assets/live.js describes.
 type frame struct {
-	Title    string
-	Section  string // the entry of the menu to mark
-	ReadOnly bool
-	Notice   string // what the last action did
-	Self     string // the page's address, for an action to come back to
+	Title      string
+	Section    string // the entry of the menu to mark
+	ReadOnly   bool
+	Notice     string // what the last action did
+	Self       string // the page's address, for an action to come back to
+	Reloadable bool   // the page is not the answer to a form
+	Still      string // why the page is not live, if it is not, in a few words
 }
 
 func (d *dashboard) frame(r *http.Request, section, title string) frame {
 	_, name := path.Split(r.URL.Path)
 	query := r.URL.Query()
-	notice := takeNotice(query)
-	return frame{Title: title, Section: section, ReadOnly: d.ReadOnly, Notice: notice, Self: address(name, query)}
+	query.Del(noticeField)
+	return frame{
+		Title: title, Section: section, ReadOnly: d.ReadOnly, Notice: readNotice(r), Self: address(name, query),
+		Reloadable: r.Method != http.MethodPost, Still: "reload to update",
+	}
+}
+
+// elementID returns an id for a row, by which an update finds the row again. The names may be any text.
+func elementID(kind string, names ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", names))
+	return fmt.Sprintf("%s-%x", kind, sum[:8])
 }
 
 // render writes nothing if the template fails.
@@ -85,8 +104,9 @@ func badRequest(format string, args ...any) error {
 
 type errorPage struct {
 	frame
-	Err  error
-	Back string
+	Err     error
+	Back    string
+	MayPass bool // asking again may succeed
 }
 
 func (d *dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
@@ -94,6 +114,8 @@ func (d *dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case errors.Is(err, errReadOnly):
 		status, heading = http.StatusForbidden, "Not allowed"
+	case errors.Is(err, errUnknownOperation):
+		status, heading = http.StatusNotFound, "Stopped"
 	case errors.Is(err, adapters.ErrNotFound):
 		status, heading = http.StatusNotFound, "Not found"
 	case errors.Is(err, adapters.ErrWrongStatus), errors.Is(err, adapters.ErrDuplicate):
@@ -103,7 +125,8 @@ func (d *dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case errors.Is(err, adapters.ErrUnreachable), errors.Is(err, context.DeadlineExceeded):
 		status, heading = http.StatusServiceUnavailable, "The broker does not answer"
 	}
-	page := errorPage{d.frame(r, "", heading), err, backTo(r.PostForm.Get("back"), nil)}
+	page := errorPage{frame: d.frame(r, "", heading), Err: err, Back: backTo(r.PostForm.Get("back"), nil)}
+	page.MayPass = page.Reloadable && status != http.StatusBadRequest
 	if d.render(w, status, "error.html", page) != nil {
 		http.Error(w, err.Error(), status)
 	}

@@ -180,6 +180,21 @@ func (s *site) request(page string, form url.Values, change ...func(*http.Reques
 	return response{reply, string(body)}
 }
 
+// visit is request, but follows redirects as a browser does. The page that it gives has the notice of an action.
+func (s *site) visit(page string, form url.Values) response {
+	s.t.Helper()
+	got := s.request(page, form)
+	for got.StatusCode == http.StatusSeeOther {
+		cookies := got.Cookies()
+		got = s.request(strings.TrimPrefix(got.Header.Get("Location"), "./"), nil, func(r *http.Request) {
+			for _, cookie := range cookies {
+				r.AddCookie(cookie)
+			}
+		})
+	}
+	return got
+}
+
 func (r response) expect(t *testing.T, status int, texts ...string) {
 	t.Helper()
 	if r.StatusCode != status {

@@ -43,7 +43,7 @@ type taskPage struct {
 // payload and, for a failed task, may read a whole dead-letter queue.
 func (p taskPage) Live() bool {
 	cheap := p.Offers.Lists("") || p.Task.Status != adapters.Failed
-	return p.Task.Status != adapters.Finished && cheap && p.Task.Blob == "" && len(p.Task.Payload) <= maxText
+	return p.Task.Status != adapters.Finished && cheap
 }
 
 // Indent returns a node's level, as far as there is room for it.

@@ -1,33 +1,19 @@
-// Every page works without this script. It adds live updates, keys and the theme switch.
+// Every page works without scripts. This one adds selection, keys, notices and the theme switch.
 'use strict';
 
-const REFRESH_MS = 2000;
 const root = document.documentElement;
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 
-// morph changes only what differs, which keeps the focus, the selection and scrolling.
-function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  // A button that does something else now must not inherit the focus or a click.
-  const repurposed = old.nodeName === 'BUTTON' && old.value !== fresh.value;
-  if (repurposed || old.nodeType !== Node.ELEMENT_NODE || old.nodeName !== fresh.nodeName) {
-    old.replaceWith(fresh);
-    return;
-  }
-  for (const {name} of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const {name, value} of fresh.attributes) old.setAttribute(name, value);
-  const olds = [...old.childNodes], freshes = [...fresh.childNodes];
-  freshes.forEach((child, i) => i < olds.length ? morph(olds[i], child) : old.append(child));
-  olds.slice(freshes.length).forEach((child) => child.remove());
-}
-
-async function load(address) {
-  // Not against location.href, since fetch refuses an address with a password in it.
-  const url = new URL(address, location.origin + location.pathname);
-  const response = await fetch(url, {signal: AbortSignal.timeout(20000)});
-  return new DOMParser().parseFromString(await response.text(), 'text/html');
-}
+// session keeps values from one page of a tab to the next, unless the browser forbids storage.
+const session = {
+  get(key) {
+    try { return JSON.parse(sessionStorage.getItem(`slmq-${key}`)); } catch { return null; }
+  },
+  set(key, value) {
+    try { sessionStorage.setItem(`slmq-${key}`, JSON.stringify(value)); } catch { /* it is only a convenience */ }
+  },
+};
 
 // keepLooking follows a search through a long queue, to the first page that has something to show.
 async function keepLooking() {
@@ -35,28 +21,13 @@ async function keepLooking() {
   if (!link) return;
   one('#looking').hidden = false;
   try {
-    for (let next = link; next; next = (await load(link.getAttribute('href'))).getElementById(link.id)) {
+    for (let next = link; next; next = (await load(link.getAttribute('href'))).page.getElementById(link.id)) {
       link.setAttribute('href', next.getAttribute('href'));
     }
     location.replace(link.href);
   } catch {
     one('#looking').hidden = true;
   }
-}
-
-async function refresh() {
-  const region = one('[data-live]');
-  if (!region) return;
-  if (!document.hidden) {
-    try {
-      const fresh = (await load(location.search)).getElementById(region.id);
-      if (fresh) morph(region, fresh);
-      one('#stale').hidden = Boolean(fresh);
-    } catch {
-      one('#stale').hidden = false;
-    }
-  }
-  setTimeout(refresh, REFRESH_MS);
 }
 
 function showChosen() {
@@ -99,16 +70,18 @@ function switchTheme() {
 }
 
 document.addEventListener('keydown', onKey);
-document.addEventListener('click', (event) => event.target.closest('#theme') && switchTheme());
+document.addEventListener('click', ({target}) => {
+  if (target.closest('#theme')) switchTheme();
+  if (target.closest('#dismiss')) one('#notice').remove();
+});
+document.addEventListener('slmq:updated', showChosen);
 document.addEventListener('change', ({target}) => {
   if (target.id === 'choose-all') all('input[form=chosen]').forEach((box) => box.checked = target.checked);
   showChosen();
 });
 window.addEventListener('pageshow', showChosen);
 document.addEventListener('DOMContentLoaded', () => {
-  if (one('#onward')) location.replace(one('#onward').href);
-  if (one('#notice')) history.replaceState(null, '', new URL(one('#notice').dataset.address, location.href));
-  setTimeout(refresh, REFRESH_MS);
+  if (one('#notice')) history.replaceState(null, '', document.body.dataset.address);
   keepLooking();
 });
 
