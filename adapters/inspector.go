@@ -72,6 +72,13 @@ type Stats struct {
 	Profiles map[string]Counts // at least waiting and running; nil without profiles
 	Oldest   time.Duration     // how long the longest-waiting task has been due
 	Paused   bool
+
+	// Of the pending tasks, those that wait for their parents or siblings, and those that
+	// wait for their groups. The others are delayed.
+	Blocked, InGroup int64
+
+	// Lapsed is the tasks that count as running although their leases have run out.
+	Lapsed int64
 }
 
 // NewStats returns the stats of an empty queue whose broker can count every status.

@@ -124,6 +124,12 @@ func (t *table) Stats(ctx context.Context) (stats adapters.Stats, err error) {
 		var paused bool
 		s.each("api_stats", args{t.name}, []any{&profile, &status, &tasks, &waited, &paused}, func() {
 			stats.Oldest, stats.Paused = max(stats.Oldest, duration(waited)), stats.Paused || paused
+			switch status {
+			case "blocked":
+				stats.Blocked, status = stats.Blocked+tasks, string(adapters.Pending)
+			case "in_group":
+				stats.InGroup, status = stats.InGroup+tasks, string(adapters.Pending)
+			}
 			if tasks != 0 {
 				stats.Add(profile, adapters.Status(status), tasks)
 			}

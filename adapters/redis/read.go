@@ -21,6 +21,7 @@ func (t *table) Stats(ctx context.Context) (adapters.Stats, error) {
 	}
 	fields, stats := array(reply), adapters.NewStats()
 	stats.Paused, stats.Oldest = number(fields[0]) == 1, time.Duration(number(fields[1]))*time.Microsecond
+	stats.Blocked, stats.InGroup, stats.Lapsed = number(fields[4]), number(fields[5]), number(fields[6])
 	for counts := texts(fields[3]); len(counts) > 0; counts = counts[2:] {
 		status, profile, _ := strings.Cut(counts[0], "\n")
 		n, _ := strconv.ParseInt(counts[1], 10, 64) // Redis has counted it

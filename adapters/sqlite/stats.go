@@ -16,9 +16,15 @@ func (q *table) Stats(ctx context.Context) (adapters.Stats, error) {
 		stats = adapters.NewStats()
 		stats.Paused = tx.number(`SELECT paused FROM queues WHERE name = ?`, q.name) != 0
 		for r := range tx.query(`SELECT profile, state, n FROM task_counts WHERE queue = ? AND n > 0`, q.name) {
-			profile, status := r.text(), state(r.text()).status()
-			if status != "" {
-				stats.Add(profile, status, r.int())
+			profile, s, n := r.text(), state(r.text()), r.int()
+			if s.status() != "" {
+				stats.Add(profile, s.status(), n)
+			}
+			switch s {
+			case blocked:
+				stats.Blocked += n
+			case inGroup:
+				stats.InGroup += n
 			}
 		}
 		stats.Oldest = tx.now.since(min(q.oldestWaiting(tx), q.countOverdue(tx, &stats, delayed), q.countOverdue(tx, &stats, running)))

@@ -71,7 +71,8 @@ BEGIN
 END $$;
 
 -- Returns rows to add up. Tasks whose delay or lease has run out since a worker last looked count as
--- waiting, and so do those that have become the first of their groups.
+-- waiting, and so do those that have become the first of their groups. A pending task that is not
+-- delayed has its state in place of its status.
 CREATE FUNCTION api_stats(_queue text)
 RETURNS TABLE (_profile text, _status text, _tasks bigint, _waited bigint, _paused boolean) LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -81,7 +82,8 @@ BEGIN
     VALUES ('', '', 0::bigint, _now - least(oldest_in_line(_queue), earliest(_queue, 'held'), _now), is_paused(_queue));
 
     RETURN QUERY
-    SELECT profile, status_of(state, NULL, 0), sum(tasks)::bigint, 0::bigint, false FROM task_counts
+    SELECT profile, CASE WHEN state IN ('blocked', 'in_group') THEN state::text ELSE status_of(state, NULL, 0) END,
+        sum(tasks)::bigint, 0::bigint, false FROM task_counts
     WHERE queue = _queue AND state NOT IN ('dormant', 'forwarded') GROUP BY profile, state HAVING sum(tasks) <> 0;
 
     RETURN QUERY
@@ -89,7 +91,7 @@ BEGIN
         SELECT profile, 'pending' AS source, 'waiting' AS target, count(*) AS n, min(at) AS since FROM task_states
         WHERE state = 'delayed' AND queue = _queue AND at <= _now AND failed = 0 GROUP BY profile
         UNION ALL
-        SELECT profile, 'pending', 'waiting', count(*), min(due) FROM due_in_noted_groups(_queue, _now) GROUP BY profile
+        SELECT profile, 'in_group', 'waiting', count(*), min(due) FROM due_in_noted_groups(_queue, _now) GROUP BY profile
         UNION ALL
         SELECT profile, 'waiting', 'running', count(*) FILTER (WHERE NOT lapsed), min(expires) FILTER (WHERE lapsed)
         FROM leased(_queue), LATERAL (SELECT expires <= _now AND NOT is_completed(seq) AS lapsed) lease

@@ -65,6 +65,8 @@ local function count(q, batch, n)
     add(q.meta, 'sorted', n)
   elseif batch.place == KEYED then
     add(q.meta, 'keyed', n)
+  elseif status == 'pending' and batch.place ~= DELAYED then
+    add(q.meta, batch.place == BLOCKED and 'blocked' or 'inGroup', n)
   end
   if status and batch.place ~= LISTED then
     local field = status .. '\n' .. batch.profile

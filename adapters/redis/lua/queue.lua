@@ -26,6 +26,7 @@ local function newQueue(base, record)
     -- lineGaps, ...           how many of its entries are of tasks that have left it
     -- rank, profile           those of the tasks in the list "line"
     -- sorted, keyed           how many waiting tasks are in the sorted set "sorted", and in key lines
+    -- blocked, inGroup        how many pending tasks wait for other tasks, and for their groups
     -- keyLines                how many key lines there are
     -- tickets, keySorted      how many tickets those have, and how many of these are in their sorted sets
     -- turn                    the last turn that a key line was given

@@ -1,5 +1,6 @@
 -- Returns whether the queue is paused, how long the longest-waiting task has been due,
--- whether the outbox has entries, and pairs of a status with a profile and a count.
+-- whether the outbox has entries, pairs of a status with a profile and a count, and how many
+-- tasks are blocked, in groups, and under leases that have run out.
 
 local MAX_RANKS, MAX_LANES = 2000, 1000 -- that the search for the oldest task looks at; and as many key lines
 
@@ -74,4 +75,11 @@ for _, name in ipairs(keyLines) do
   searchKeyLine(meta.keySorted and call('ZRANGE', q.base .. 'keysorted:' .. name, '0', last) or {})
 end
 
-return {meta.paused and 1 or 0, now - oldest, meta.outbox and 1 or 0, counts}
+local lapsed, leased = 0, (meta.expiry or NEVER) <= now and call('SMEMBERS', q.base .. 'running') or {}
+for first = 1, #leased, CHUNK do
+  for _, batch in ipairs(load(q, {unpack(leased, first, math.min(first + CHUNK - 1, #leased))})) do
+    lapsed = lapsed + (batch.at <= now and statusOf(batch) == 'running' and #batch.ids or 0)
+  end
+end
+
+return {meta.paused and 1 or 0, now - oldest, meta.outbox and 1 or 0, counts, meta.blocked or 0, meta.inGroup or 0, lapsed}
