@@ -17,10 +17,33 @@ import (
 	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
-// startBrowser starts a Chromium that can reach only this machine.
+// chromium is the browser that all tests share. The first that needs it starts it.
+var chromium struct {
+	once    sync.Once
+	browser context.Context
+	err     error
+	stop    func()
+}
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if chromium.stop != nil {
+		chromium.stop()
+	}
+}
+
+// startBrowser returns a Chromium that can reach only this machine.
 func startBrowser(t *testing.T) context.Context {
+	t.Helper()
+	program := testserver.Program(t, "chromium")
+	chromium.once.Do(func() { launchChromium(program) })
+	expect.NoError(t, chromium.err)
+	return chromium.browser
+}
+
+func launchChromium(program string) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testserver.Program(t, "chromium")), chromedp.DisableGPU, chromedp.WindowSize(1280, 800),
+		chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1280, 800),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-sync", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
@@ -29,11 +52,12 @@ func startBrowser(t *testing.T) context.Context {
 		options = append(options, chromedp.NoSandbox)
 	}
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	t.Cleanup(stop)
 	browser, closeBrowser := chromedp.NewContext(allocator)
-	t.Cleanup(closeBrowser)
-	expect.NoError(t, chromedp.Do(browser))
-	return browser
+	chromium.browser, chromium.err = browser, chromedp.Do(browser)
+	chromium.stop = func() {
+		closeBrowser()
+		stop()
+	}
 }
 
 // tab fails its test on a script's exception, or a breach of the content security policy.
@@ -49,8 +73,10 @@ func newTab(t *testing.T, browser context.Context) tab {
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		for message, err := range messages {
-			// Tests check the statuses of responses themselves.
-			if err == nil && !strings.Contains(message.Text, "the server responded with a status") {
+			// Tests check the statuses of responses themselves, and stop servers.
+			expected := strings.Contains(message.Text, "the server responded with a status") ||
+				strings.Contains(message.Text, "net::ERR_CONNECTION_") || strings.Contains(message.Text, "net::ERR_EMPTY_RESPONSE")
+			if err == nil && !expected {
 				t.Errorf("the browser's console: %s", message.Text)
 			}
 		}
@@ -107,9 +133,11 @@ func evaluate[T any](b tab, format string, args ...any) T {
 	return value
 }
 
+const textOf = `[...document.querySelectorAll(%q)].map(e => e.innerText).join("\n")`
+
 func (b tab) text(selector string) string {
 	b.t.Helper()
-	return evaluate[string](b, `[...document.querySelectorAll(%q)].map(e => e.innerText).join("\n")`, selector)
+	return evaluate[string](b, textOf, selector)
 }
 
 func (b tab) count(selector string) int {
@@ -122,13 +150,31 @@ func (b tab) shows(selector string, texts ...string) {
 	contains(b.t, b.text(selector), texts...)
 }
 
-// await waits for a page to update itself.
+// await waits for a page to update itself, or to lead to another.
 func (b tab) await(selector, text string) {
 	b.t.Helper()
 	expect.Eventually(b.t, selector+" shows "+text, func() bool {
 		time.Sleep(100 * time.Millisecond)
-		return strings.Contains(b.text(selector), text)
+		shown, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(textOf, selector)))
+		return err == nil && strings.Contains(shown, text) // between two pages there is nothing to ask
 	})
+}
+
+// centre returns the middle of an element, on the screen.
+func (b tab) centre(selector string) [2]float64 {
+	b.t.Helper()
+	return evaluate[[2]float64](b,
+		`(r => [r.x + r.width / 2, r.y + r.height / 2])(document.querySelector(%q).getBoundingClientRect())`, selector)
+}
+
+// doubleClick clicks one spot twice, whatever comes to lie there in between.
+func (b tab) doubleClick(selector string, gap time.Duration) {
+	b.t.Helper()
+	b.forgetClicks()
+	at := b.centre(selector)
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	time.Sleep(gap)
+	b.do(chromedp.MouseClickXY(at[0], at[1], chromedp.ClickCount(2)))
 }
 
 func (b tab) prefer(scheme string) {

@@ -59,6 +59,10 @@ type dashboard struct {
 
 // New returns the dashboard as a handler.
 func New(inspector *inspect.Inspector, options Options) http.Handler {
+	return newDashboard(inspector, options)
+}
+
+func newDashboard(inspector *inspect.Inspector, options Options) *dashboard {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	d := &dashboard{Options: options, inspector: inspector, templates: parseTemplates()}
 	if options.Password != "" {

@@ -82,3 +82,15 @@ func (all *operations) find(key string) *operation {
 	defer all.mu.Unlock()
 	return all.byKey[key]
 }
+
+// stopAll returns when every operation has ended.
+func (all *operations) stopAll() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, o := range all.byKey {
+		o.stop()
+	}
+	for _, o := range all.byKey {
+		<-o.done
+	}
+}

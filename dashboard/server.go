@@ -3,7 +3,6 @@ package dashboard
 import (
 	"context"
 	"errors"
-	"net/http"
 
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/support/httpguard"
@@ -18,7 +17,7 @@ var ErrNoPassword = errors.New("a dashboard that other machines can reach needs 
 // Server is a dashboard with a port of its own.
 type Server struct {
 	port    *httpguard.Port
-	handler http.Handler
+	handler *dashboard
 }
 
 // Listen opens the address, such as [DefaultAddress]. One that is not on loopback
@@ -30,11 +29,15 @@ func Listen(address string, inspector *inspect.Inspector, options Options) (*Ser
 		return nil, err
 	}
 	options.Hosts = port.Hosts
-	return &Server{port: port, handler: New(inspector, options)}, nil
+	return &Server{port: port, handler: newDashboard(inspector, options)}, nil
 }
 
 // URL returns the address to open in a browser.
 func (s *Server) URL() string { return s.port.URL }
 
-// Serve answers requests until the context ends, which is no error. It closes the port.
-func (s *Server) Serve(ctx context.Context) error { return s.port.Serve(ctx, s.handler, 0) }
+// Serve answers requests until the context ends, which is no error. It closes the port, and stops the actions that
+// are under way, each of which logs how far it came.
+func (s *Server) Serve(ctx context.Context) error {
+	defer s.handler.operations.stopAll()
+	return s.port.Serve(ctx, s.handler, 0)
+}
