@@ -14,6 +14,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/text/jsonview"
 	"github.com/slmq/go-slmq/internal/text/parse"
 )
 
@@ -118,8 +119,8 @@ func (c *listCommand) print(queue string, tasks iter.Seq2[adapters.Task, error])
 	}
 	for t, err := range tasks {
 		if err == nil {
-			err = table.result(newTaskObject(queue, t),
-				t.ID, t.Job, string(t.Status), strconv.Itoa(attempt(t)), strconv.Itoa(int(t.Priority)), t.Profile, moment(t.PushedAt), note(t))
+			err = table.result(jsonview.NewTask(queue, t),
+				t.ID, t.Job, string(t.Status), strconv.Itoa(jsonview.Attempt(t)), strconv.Itoa(int(t.Priority)), t.Profile, moment(t.PushedAt), note(t))
 		}
 		if err == nil && c.follow {
 			err = table.flush()

@@ -3,11 +3,9 @@ package cli
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/text/jsonview"
 )
 
 // How much of a task is printed for people. JSON has all of it.
@@ -63,46 +62,38 @@ func (c *showCommand) run(ctx context.Context, app *application, args []string) 
 	switch {
 	case err != nil:
 		return err
+	case task.Sealed && (c.payload || c.result):
+		return fmt.Errorf(`task %s is encrypted, and cannot be opened here; give queue %q its key under "encrypt"`, task.ID, q.Name())
 	case c.payload:
 		return c.printBytes(task.Payload)
 	case c.result:
 		return c.printBytes(task.Result)
 	}
-	task.Payload = readable(app, q.Name(), task.Payload)
-	return c.print(ctx, q, task)
-}
-
-// readable turns the payload of another framework's format into JSON, if it can.
-func readable(app *application, queue string, payload []byte) []byte {
-	backend, _ := app.queues.Resolve(queue) // the queue is open
-	var converted json.RawMessage
-	if codec, ok := backend.Format.(adapters.Codec); ok && codec.Unmarshal(payload, &converted) == nil {
-		return converted
+	backend, _ := app.queues.Resolve(q.Name()) // the queue is open
+	if !c.out.json {
+		task.Payload = jsonview.Readable(backend.Format, task.Payload)
+		return c.print(ctx, q, task)
 	}
-	return payload
-}
-
-func (c *showCommand) print(ctx context.Context, q *inspect.Queue, task adapters.Task) (err error) {
-	treeLimit, waitsLimit := shownDescendants, shownWaits
-	if c.out.json {
-		treeLimit, waitsLimit = math.MaxInt, math.MaxInt
-	}
-	var tree inspect.Tree
-	if task.Children > 0 || len(task.FollowUps) > 0 {
-		if tree, err = q.Tree(ctx, task.ID, treeLimit); err != nil {
-			return err
-		}
-	}
-	waits, err := q.WaitsFor(ctx, task, waitsLimit)
+	object, err := jsonview.Show(ctx, q, backend.Format, task)
 	if err != nil {
 		return err
 	}
-	if c.out.json {
-		object := nest(q.Name(), task, tree)
-		object.WaitsFor = newWaitsObject(q.Name(), waits)
-		return c.out.object(object)
+	return c.out.object(object)
+}
+
+func (c *showCommand) print(ctx context.Context, q *inspect.Queue, task adapters.Task) error {
+	tree, err := jsonview.TreeOf(ctx, q, task, shownDescendants)
+	if err != nil {
+		return err
 	}
-	c.printFacts(newTaskObject(q.Name(), task))
+	waits, err := q.WaitsFor(ctx, task, shownWaits)
+	if err != nil {
+		return err
+	}
+	c.printFacts(jsonview.NewTask(q.Name(), task))
+	if task.Sealed {
+		c.printSection("Payload", "encrypted")
+	}
 	c.printSection("Payload", preview(task.Payload, "--payload"))
 	c.printSection("Result", preview(task.Result, "--result"))
 	c.printErrors(task)
@@ -117,7 +108,7 @@ func (c *showCommand) printBytes(data []byte) (err error) {
 	return err
 }
 
-func (c *showCommand) printFacts(t *taskObject) {
+func (c *showCommand) printFacts(t *jsonview.Task) {
 	table := c.out.table()
 	fact := func(name string, value any) {
 		if text := fmt.Sprint(value); text != "" && text != "0" {

@@ -9,65 +9,11 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/text/jsonview"
 )
 
-// nest returns the object of a task, with those of its descendants and follow-ups inside.
-func nest(queue string, task adapters.Task, tree inspect.Tree) *taskObject {
-	objects := map[string]*taskObject{}
-	for _, node := range slices.Concat([]inspect.Node{{Task: task}}, tree.Descendants) {
-		object := newTaskObject(queue, node.Task)
-		object.Children, objects[node.ID] = []*taskObject{}, object
-		if parent := objects[node.Parent]; parent != nil {
-			parent.Children = append(parent.Children, object)
-		}
-	}
-	kinds := followUpKinds(task, tree)
-	for _, followUp := range tree.FollowUps {
-		object := newTaskObject(queue, followUp)
-		objects[followUp.ID] = object
-		if followed := objects[followUp.Follows]; followed != nil {
-			followed.FollowUps = append(followed.FollowUps, followUpObject{kinds[followUp.ID], !followUp.Dormant, object})
-		}
-	}
-	return objects[task.ID]
-}
-
-// followUpKinds returns the kind of each follow-up of a tree, by its id.
-func followUpKinds(root adapters.Task, tree inspect.Tree) map[string]string {
-	kinds := map[string]string{}
-	note := func(task adapters.Task) {
-		for _, followUp := range task.FollowUps {
-			kinds[followUp.ID] = followUp.Kind
-		}
-	}
-	note(root)
-	for _, node := range tree.Descendants {
-		note(node.Task)
-	}
-	for _, task := range tree.FollowUps {
-		note(task)
-	}
-	return kinds
-}
-
-// newWaitsObject returns nil for a task that waits for no other.
-func newWaitsObject(queue string, waits inspect.Waits) *waitsObject {
-	if !waitsForAny(waits) {
-		return nil
-	}
-	object := &waitsObject{Deleted: waits.Deleted, Group: waits.InGroup}
-	for _, task := range waits.Tasks {
-		object.Tasks = append(object.Tasks, newTaskObject(queue, task))
-	}
-	return object
-}
-
-func waitsForAny(waits inspect.Waits) bool {
-	return len(waits.Tasks) > 0 || waits.Deleted > 0 || waits.InGroup
-}
-
 func (c *showCommand) printWaits(task adapters.Task, waits inspect.Waits) error {
-	if !waitsForAny(waits) {
+	if !jsonview.WaitsForAny(waits) {
 		return nil
 	}
 	fmt.Fprintln(c.out, "\nWaits for:")
@@ -117,7 +63,7 @@ func (c *showCommand) printFollowUps(task adapters.Task, tree inspect.Tree) erro
 		return nil
 	}
 	fmt.Fprintln(c.out, "\nFollow-ups:")
-	table, kinds := c.out.table(), followUpKinds(task, tree)
+	table, kinds := c.out.table(), jsonview.FollowUpKinds(task, tree)
 	for _, followUp := range tree.FollowUps {
 		kind, note := kinds[followUp.ID], remark(followUp)
 		if followUp.Follows != task.ID {

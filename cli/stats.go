@@ -14,6 +14,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/text/jsonview"
 )
 
 func (p *program) stats() *cobra.Command {
@@ -63,7 +64,7 @@ func addStats(ctx context.Context, table *table, inspector *inspect.Inspector, n
 		return err
 	}
 	if table.out.json {
-		return table.out.object(statsObject(name, stats))
+		return table.out.object(jsonview.NewStats(name, stats))
 	}
 
 	oldest, workers := "-", "-"
@@ -95,30 +96,4 @@ func countCells(name string, counts adapters.Counts) []string {
 		cells = append(cells, cell)
 	}
 	return cells
-}
-
-func statsObject(name string, stats inspect.Stats) any {
-	known := func(status adapters.Status) *int64 {
-		if n, ok := stats.Counts[status]; ok {
-			return &n
-		}
-		return nil
-	}
-	return struct {
-		Queue    string                     `json:"queue"`
-		Pending  *int64                     `json:"pending,omitempty"`
-		Waiting  *int64                     `json:"waiting,omitempty"`
-		Running  *int64                     `json:"running,omitempty"`
-		Success  *int64                     `json:"success,omitempty"`
-		Finished *int64                     `json:"finished,omitempty"`
-		Failed   *int64                     `json:"failed,omitempty"`
-		Oldest   float64                    `json:"oldest_seconds,omitempty"`
-		Paused   bool                       `json:"paused"`
-		Profiles map[string]adapters.Counts `json:"profiles,omitempty"`
-		Workers  []inspect.Worker           `json:"workers,omitzero"`
-	}{
-		name, known(adapters.Pending), known(adapters.Waiting), known(adapters.Running),
-		known(adapters.Success), known(adapters.Finished), known(adapters.Failed),
-		stats.Oldest.Round(time.Millisecond).Seconds(), stats.Paused, stats.Profiles, stats.Workers,
-	}
 }

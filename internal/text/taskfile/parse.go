@@ -17,25 +17,25 @@ import (
 
 const example = `{"job": "resize", "payload": {"width": 200}}`
 
-// parser turns lines into tasks.
+// keys has the keys of a task by their parse.Key, and keyNames has their names. Only an option has a set.
+var keys, keyNames = func() (byKey map[string]Option, names []string) {
+	all := Known()
+	for _, name := range []string{"job", "payload", "metadata", "queue", "name", "after", "children", "on-finished", "on-failed", "on-ended"} {
+		all = append(all, Option{Name: name})
+	}
+	byKey = map[string]Option{}
+	for _, key := range all {
+		byKey[parse.Key(key.Name)], names = key, append(names, key.Name)
+	}
+	return byKey, names
+}()
+
+// parser turns a line into a task.
 type parser struct {
 	cursor
-	keys  map[string]Option // by parse.Key; only an option has a set
-	names []string
+	queues []string // that the line has named so far
 
 	size, dependencies int // of the line's tree so far
-}
-
-func newParser() *parser {
-	p := &parser{keys: map[string]Option{}}
-	keys := Known()
-	for _, name := range []string{"job", "payload", "metadata", "queue", "name", "after", "children", "on-finished", "on-failed", "on-ended"} {
-		keys = append(keys, Option{Name: name})
-	}
-	for _, key := range keys {
-		p.keys[parse.Key(key.Name)], p.names = key, append(p.names, key.Name)
-	}
-	return p
 }
 
 func (p *parser) parse(line []byte) (task slmq.Task, queue string, err error) {
@@ -45,7 +45,7 @@ func (p *parser) parse(line []byte) (task slmq.Task, queue string, err error) {
 	if !json.Valid(line) {
 		return task, "", syntaxError(line)
 	}
-	p.rest, p.size, p.dependencies = line, 0, 0
+	p.rest = line
 	return p.task()
 }
 
@@ -92,10 +92,10 @@ func (p *parser) task() (task slmq.Task, queue string, err error) {
 	seen := make([]string, 0, 8)
 	for p.more() {
 		name, _ := p.text() // a key is a string
-		key, known := p.keys[parse.Key(name)]
+		key, known := keys[parse.Key(name)]
 		switch {
 		case !known:
-			return task, "", parse.Unknown("key", name, p.names)
+			return task, "", parse.Unknown("key", name, keyNames)
 		case slices.Contains(seen, key.Name):
 			return task, "", fmt.Errorf("the key %q is given twice", key.Name)
 		}
@@ -152,7 +152,7 @@ func (p *parser) value(d *draft, key Option) error {
 	case key.Name == "name":
 		d.options.Add(slmq.Name(text))
 	case key.Name == "queue":
-		d.queue = text
+		d.queue, p.queues = text, append(p.queues, text)
 		d.options.Add(slmq.InQueue(text))
 	default:
 		err = d.options.Set(key, text)

@@ -25,6 +25,9 @@ type Entry struct {
 	Queue string // empty unless the line names one
 	Line  int
 	Size  int // of the line, in bytes
+
+	// Queues has every queue that the line names, for its descendants too.
+	Queues []string
 }
 
 // Read yields the tasks of a file, and ends after an error. It holds one line at
@@ -32,15 +35,14 @@ type Entry struct {
 func Read(file io.Reader) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		lines := lineReader{in: bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))}
-		p := newParser()
 		for number := 1; !lines.ended; number++ {
 			line, err := lines.next()
 			if err == nil && len(bytes.TrimSpace(line)) == 0 {
 				continue
 			}
-			entry := Entry{Line: number, Size: len(line)}
+			entry := Entry{Line: number}
 			if err == nil {
-				entry.Task, entry.Queue, err = p.parse(line)
+				entry, err = parseEntry(line, number)
 			}
 			if err != nil {
 				yield(entry, fmt.Errorf("line %d: %w", number, err))
@@ -51,6 +53,12 @@ func Read(file io.Reader) iter.Seq2[Entry, error] {
 			}
 		}
 	}
+}
+
+func parseEntry(line []byte, number int) (Entry, error) {
+	var p parser
+	task, queue, err := p.parse(line)
+	return Entry{Task: task, Queue: queue, Queues: p.queues, Line: number, Size: len(line)}, err
 }
 
 // lineReader looks at each byte once, where a bufio.Scanner would search a long

@@ -1,4 +1,5 @@
-package cli
+// Package jsonview gives tasks and stats the JSON form that the command line and the HTTP API share.
+package jsonview
 
 import (
 	"cmp"
@@ -9,9 +10,9 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 )
 
-// taskObject is a task in JSON. Its payload and result are never decoded, so
+// Task is a task in JSON. Its payload and result are never decoded, so
 // numbers keep their digits.
-type taskObject struct {
+type Task struct {
 	ID       string          `json:"id"`
 	Queue    string          `json:"queue"`
 	Job      string          `json:"job"`
@@ -36,55 +37,59 @@ type taskObject struct {
 	DueAt    time.Time `json:"due_at,omitzero"`
 	EndedAt  time.Time `json:"ended_at,omitzero"`
 
+	// Encrypted stands for a payload and a result whose key this process lacks.
+	Encrypted bool `json:"encrypted,omitempty"`
+
 	Payload       json.RawMessage `json:"payload,omitempty"`
 	PayloadBase64 []byte          `json:"payload_base64,omitempty"`
 	Result        json.RawMessage `json:"result,omitempty"`
 	ResultBase64  []byte          `json:"result_base64,omitempty"`
-	Failures      []failureObject `json:"failures,omitempty"`
+	Failures      []failure       `json:"failures,omitempty"`
 
 	Name       string `json:"name,omitempty"`
 	Parent     string `json:"parent,omitempty"`
 	Follows    string `json:"follows,omitempty"`
 	ChildCount int    `json:"child_count,omitempty"`
 
-	// Only "show" has these.
-	Children  []*taskObject    `json:"children,omitzero"`
-	FollowUps []followUpObject `json:"follow_ups,omitempty"`
-	WaitsFor  *waitsObject     `json:"waits_for,omitempty"`
+	// Only [Show] gives these.
+	Children  []*Task    `json:"children,omitzero"`
+	FollowUps []followUp `json:"follow_ups,omitempty"`
+	WaitsFor  *waits     `json:"waits_for,omitempty"`
 }
 
-type followUpObject struct {
+type followUp struct {
 	Kind   string `json:"kind"`
 	Queued bool   `json:"queued"`
-	*taskObject
+	*Task
 }
 
-// waitsObject is what a task waits for.
-type waitsObject struct {
-	Tasks   []*taskObject `json:"tasks,omitempty"`
-	Deleted int           `json:"deleted,omitempty"`
-	Group   bool          `json:"group,omitempty"`
+// waits is what a task waits for.
+type waits struct {
+	Tasks   []*Task `json:"tasks,omitempty"`
+	Deleted int     `json:"deleted,omitempty"`
+	Group   bool    `json:"group,omitempty"`
 }
 
-type failureObject struct {
+type failure struct {
 	Attempt int       `json:"attempt"`
 	At      time.Time `json:"at,omitzero"`
 	Error   string    `json:"error"`
 }
 
-func newTaskObject(queue string, t adapters.Task) *taskObject {
-	object := &taskObject{
-		ID: t.ID, Queue: cmp.Or(t.Queue, queue), Job: t.Job, Status: t.Status, Attempt: attempt(t), Progress: t.Progress, Error: t.Error,
+// NewTask returns the object of a task, without those around it.
+func NewTask(queue string, t adapters.Task) *Task {
+	object := &Task{
+		ID: t.ID, Queue: cmp.Or(t.Queue, queue), Job: t.Job, Status: t.Status, Attempt: Attempt(t), Progress: t.Progress, Error: t.Error,
 		Priority: t.Priority, Profile: t.Profile, Key: t.Key, Group: t.Group, Metadata: t.Metadata,
 		MaxAttempts: t.MaxAttempts, Timeout: t.Timeout.Seconds(), LostLeases: t.Tally.Lost,
 		RetryFor: t.RetryFor.Seconds(), Retrying: t.Tally.Retrying.Round(time.Millisecond).Seconds(),
 		PushedAt: t.PushedAt.UTC(), DueAt: t.DueAt.UTC(), EndedAt: t.EndedAt.UTC(),
-		Skipped: t.Skipped, Name: t.Name, Parent: t.Parent, Follows: t.Follows, ChildCount: t.Children,
+		Encrypted: t.Sealed, Skipped: t.Skipped, Name: t.Name, Parent: t.Parent, Follows: t.Follows, ChildCount: t.Children,
 	}
 	object.Payload, object.PayloadBase64 = jsonOrBytes(t.Payload)
 	object.Result, object.ResultBase64 = jsonOrBytes(t.Result)
-	for _, failure := range t.Failures {
-		object.Failures = append(object.Failures, failureObject{failure.Attempt, failure.At.UTC(), failure.Error})
+	for _, f := range t.Failures {
+		object.Failures = append(object.Failures, failure{f.Attempt, f.At.UTC(), f.Error})
 	}
 	return object
 }
@@ -96,8 +101,8 @@ func jsonOrBytes(data []byte) (json.RawMessage, []byte) {
 	return nil, data
 }
 
-// attempt returns the number of the run that is under way, or else of the last.
-func attempt(t adapters.Task) int {
+// Attempt returns the number of the run that is under way, or else of the last.
+func Attempt(t adapters.Task) int {
 	if t.Status == adapters.Running {
 		return t.Tally.Attempts + 1
 	}
