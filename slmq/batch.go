@@ -92,7 +92,7 @@ func HandleBatch[P any](definition Definition[P], job BatchJob[P]) Handler {
 		read: func(run *Run, data []byte, c adapters.Codec) (worker.Entry, error) {
 			payload, err := decode[P](data, c)
 			if err != nil {
-				return nil, Bury(err)
+				return nil, run.buryUnreadable(err)
 			}
 			return workerEntry[P]{&Entry[P]{Run: run, Payload: payload}}, nil
 		},

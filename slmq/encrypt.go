@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"go.uber.org/zap"
+
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/encryption"
@@ -69,4 +71,14 @@ func putBackIfNoKey(err error) error {
 		return worker.PutBack(err)
 	}
 	return err
+}
+
+// buryUnreadable ends a task whose payload does not fit its job. The cause may quote
+// the payload, so for an encrypted one it is logged and not stored.
+func (r *Run) buryUnreadable(cause error) error {
+	if !r.run.Sealed {
+		return Bury(cause)
+	}
+	r.Logger().Error("the encrypted payload does not fit the job", zap.Error(cause))
+	return Bury(errors.New("the encrypted payload does not fit the job; the worker's log says why"))
 }

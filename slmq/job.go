@@ -89,7 +89,7 @@ func Handle[P any](definition Definition[P], job Job[P]) Handler {
 	return Handler{declaration: definition.declaration, execute: func(ctx context.Context, data []byte, c adapters.Codec) error {
 		payload, err := decode[P](data, c)
 		if err != nil {
-			return Bury(err)
+			return Current(ctx).buryUnreadable(err)
 		}
 		return job.Execute(ctx, payload)
 	}}

@@ -67,7 +67,7 @@ func TestEventsCarryTheKeyTheAttemptsAndThePayload(t *testing.T) {
 				j.add(fmt.Sprint(task.Key, task.MaxAttempts, string(task.Payload) == `"`+payload+`"`))
 			}
 			config := queuemanager.Config{URL: "beanstalk://" + testserver.Beanstalkd(t).Addr, Defaults: queuemanager.QueueConfig{
-				Offload: t.TempDir(), Encrypt: encryptWith(newKey()),
+				Offload: t.TempDir(), Encrypt: &queuemanager.EncryptConfig{Keys: []string{strings.Repeat("A", 43)}},
 			}}
 			options := listening(func(bus *events.Bus) {
 				bus.Push.On(func(_ context.Context, e *events.Push) { see(e.Task) })

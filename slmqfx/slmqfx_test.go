@@ -173,3 +173,29 @@ func TestTwoAdaptersOfOneSchemeAreRefusedUnlessTheyAreAlike(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// plainKMS leaves a data key as it is, and counts its calls.
+type plainKMS struct{ calls int }
+
+func (*plainKMS) Name() string { return "plain" }
+
+func (k *plainKMS) Encrypt(_ context.Context, dataKey []byte) ([]byte, error) {
+	k.calls++
+	return dataKey, nil
+}
+
+func (k *plainKMS) Decrypt(ctx context.Context, encrypted []byte) ([]byte, error) {
+	return k.Encrypt(ctx, encrypted)
+}
+
+func TestAQueueUsesTheKMSThatItNames(t *testing.T) {
+	var push *slmq.Pusher
+	kms := &plainKMS{}
+	config := queuemanager.Config{URL: "memory:", Defaults: queuemanager.QueueConfig{Encrypt: &queuemanager.EncryptConfig{KMS: "plain"}}}
+	app := fxtest.New(t, slmqfx.Module, fx.Supply(zap.NewNop()), slmqfx.Config(config), slmqfx.Adapter(memory.Adapter{}),
+		slmqfx.KMS(func() *plainKMS { return kms }), fx.Populate(&push)).RequireStart()
+	defer app.RequireStop()
+	_, err := push.Queue("q").Push(t.Context(), "first", 1)
+	expect.NoError(t, err)
+	expect.Equal(t, "the calls of the KMS", kms.calls, 1)
+}

@@ -42,6 +42,7 @@ func TestPushFromSQL(t *testing.T) {
 		"TakesPayloadsOfAnyType":        takesPayloadsOfAnyType,
 		"KeepsAnyText":                  keepsAnyText,
 		"RefusesMistakes":               refusesMistakes,
+		"RefusesAnEncryptedQueue":       refusesAnEncryptedQueue,
 		"InATrigger":                    pushesInATrigger,
 		"BeforeAnyRoute":                movesWhatCameBeforeTheRoute,
 		"ToAnOutboxInTheQueuesDatabase": keepsWhatIsInTheQueueItself,
@@ -259,4 +260,19 @@ func routeFollowsTheWorkers(t *testing.T, url string) {
 	expect.Eventually(t, "no route", func() bool { return !routed() })
 	ask[string](t, conn, `SELECT push('mail', 'job', 2)`)
 	expect.Equal(t, "the payload", receive(t, ran), 2)
+}
+
+func refusesAnEncryptedQueue(t *testing.T, url string) {
+	encrypt := &queuemanager.EncryptConfig{Keys: []string{strings.Repeat("A", 43)}}
+	for _, mail := range []queuemanager.QueueConfig{{Encrypt: encrypt}, {Encrypt: encrypt, URL: rig.SQLite(t), Outbox: url}} {
+		encrypted := newAppWith(t, url, queuemanager.Config{URL: url, Queues: map[string]queuemanager.QueueConfig{"mail": mail}})
+		conn := encrypted.sqlThenClose()
+		_, err := conn.Exec(t.Context(), `SELECT push('mail', 'job', 1)`)
+		expect.ErrorContains(t, err, "the queue is encrypted")
+		ask[string](t, conn, `SELECT push('other', 'job', 1)`)
+	}
+
+	plain := newAppWith(t, url, queuemanager.Config{URL: url, Queues: map[string]queuemanager.QueueConfig{"mail": {}}})
+	ask[string](t, plain.sql(), `SELECT push('mail', 'job', 2)`)
+	expect.Equal(t, "the payload once the queue is plain again", receive(t, plain.work()), 2)
 }

@@ -1,7 +1,9 @@
 package testserver
 
 import (
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,6 +23,7 @@ type Proxy struct {
 	mu       sync.Mutex
 	refusing bool
 	links    map[*link]struct{}
+	requests map[*link][]byte // nil unless it records
 }
 
 // NewProxy forwards a loopback port to the target until the test ends.
@@ -83,6 +86,28 @@ func (p *Proxy) SetLatency(roundTrip time.Duration) { p.latency.Store(int64(roun
 // Connections returns how many connections clients have made, refused ones too.
 func (p *Proxy) Connections() int { return int(p.connections.Load()) }
 
+// Record has the proxy keep what clients send from now on, for [Proxy.Requests].
+func (p *Proxy) Record() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requests = map[*link][]byte{}
+}
+
+// Requests returns what has been recorded, one connection after another.
+func (p *Proxy) Requests() []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Concat(slices.Collect(maps.Values(p.requests))...)
+}
+
+func (p *Proxy) record(l *link, data []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.requests != nil {
+		p.requests[l] = append(p.requests[l], data...)
+	}
+}
+
 func (p *Proxy) eachLink(do func(*link)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -99,7 +124,12 @@ func (p *Proxy) serve(client net.Conn) {
 		return
 	}
 	var directions sync.WaitGroup
-	directions.Go(func() { l.forward(l.client, l.server, p.passRequest) })
+	directions.Go(func() {
+		l.forward(l.client, l.server, func(data []byte) (time.Duration, bool) {
+			p.record(l, data)
+			return p.passRequest()
+		})
+	})
 	directions.Go(func() { l.forward(l.server, l.client, p.passReply) })
 	directions.Wait()
 	l.close()
@@ -128,6 +158,6 @@ func (p *Proxy) connect(client net.Conn) *link {
 func (p *Proxy) passRequest() (time.Duration, bool) { return 0, true }
 
 // Replies bear all of the latency, since each timer adds an error of its own.
-func (p *Proxy) passReply() (time.Duration, bool) {
+func (p *Proxy) passReply([]byte) (time.Duration, bool) {
 	return time.Duration(p.latency.Load()), !p.dropReplies.Load()
 }

@@ -26,7 +26,7 @@ func (l *link) close() {
 
 // forward carries one direction until it ends. For each chunk, pass says how
 // long to hold it, or that the link is to be closed instead.
-func (l *link) forward(from, to *net.TCPConn, pass func() (time.Duration, bool)) {
+func (l *link) forward(from, to *net.TCPConn, pass func([]byte) (time.Duration, bool)) {
 	chunks := make(chan chunk, 256)
 	go l.read(from, chunks, pass)
 	for c := range chunks {
@@ -40,7 +40,7 @@ func (l *link) forward(from, to *net.TCPConn, pass func() (time.Duration, bool))
 	}
 }
 
-func (l *link) read(from *net.TCPConn, chunks chan<- chunk, pass func() (time.Duration, bool)) {
+func (l *link) read(from *net.TCPConn, chunks chan<- chunk, pass func([]byte) (time.Duration, bool)) {
 	defer close(chunks)
 	buffer := make([]byte, 32<<10)
 	for {
@@ -51,7 +51,7 @@ func (l *link) read(from *net.TCPConn, chunks chan<- chunk, pass func() (time.Du
 		if l.stalled.Load() {
 			continue
 		}
-		delay, ok := pass()
+		delay, ok := pass(buffer[:n])
 		if !ok {
 			l.close()
 			return
