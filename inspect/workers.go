@@ -51,11 +51,8 @@ func (q *Queue) workers(ctx context.Context) ([]Worker, error) {
 // Throughput returns each minute of the last period, of at most a day. The last
 // minute is still under way.
 func (q *Queue) Throughput(ctx context.Context, period time.Duration) ([]Minute, error) {
-	if q.store == nil {
-		return nil, q.named(adapters.Unsupported(`runs are counted in a store; set "store" on the queue`))
-	}
-	if period < time.Minute || period > presence.History {
-		return nil, invalid("the period is %v; it must be from a minute to a day", period)
+	if err := q.checkPeriod(period); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
@@ -65,4 +62,15 @@ func (q *Queue) Throughput(ctx context.Context, period time.Duration) ([]Minute,
 		minutes = append(minutes, Minute{m.Start, Runs(m.Runs)})
 	}
 	return minutes, q.named(err)
+}
+
+// checkPeriod refuses a period for which the queue has no record of runs.
+func (q *Queue) checkPeriod(period time.Duration) error {
+	if q.store == nil {
+		return q.named(adapters.Unsupported(`runs are counted in a store; set "store" on the queue`))
+	}
+	if period < time.Minute || period > presence.History {
+		return invalid("the period is %v; it must be from a minute to a day", period)
+	}
+	return nil
 }

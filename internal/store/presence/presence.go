@@ -1,5 +1,5 @@
-// Package presence keeps two things in a queue's store for people to look at:
-// which workers are alive, and how many runs ended in each minute.
+// Package presence keeps three things in a queue's store for people to look at: which workers
+// are alive, how many runs ended in each minute, and how long each job's tasks waited and ran.
 package presence
 
 import (
@@ -38,6 +38,8 @@ func (r Runs) Plus(other Runs) Runs {
 func (r Runs) minus(other Runs) Runs {
 	return Runs{r.Succeeded - other.Succeeded, r.Failed - other.Failed}
 }
+
+func (r Runs) total() int64 { return r.Succeeded + r.Failed }
 
 // Worker is what a live worker last said of its work on one queue.
 type Worker struct {
@@ -86,19 +88,32 @@ func Workers(ctx context.Context, store adapters.Store, queue string) ([]Worker,
 
 // Minutes returns the last n minutes on the store's clock, the current one last.
 func Minutes(ctx context.Context, store adapters.Store, queue string, n int) ([]Minute, error) {
-	_, now, err := store.Get(ctx, []adapters.Key{{Part: part(queue), Name: "clock"}})
+	now, err := readClock(ctx, store, queue)
 	if err != nil {
 		return nil, err
 	}
 	first := now.Truncate(time.Minute).Add(-time.Duration(n-1) * time.Minute)
-	var keys []adapters.Key
-	for t := first.Truncate(time.Hour); !t.After(now); t = t.Add(time.Hour) {
-		keys = append(keys, adapters.Key{Part: part(queue), Name: hourName(t)})
-	}
-	records, _, err := store.Get(ctx, keys)
+	records, _, err := store.Get(ctx, hourKeys(queue, first, now))
 	if err != nil {
 		return nil, err
 	}
+	return decodeMinutes(records, first, n)
+}
+
+func readClock(ctx context.Context, store adapters.Store, queue string) (time.Time, error) {
+	_, now, err := store.Get(ctx, []adapters.Key{{Part: part(queue), Name: "clock"}})
+	return now, err
+}
+
+func hourKeys(queue string, from, to time.Time) (keys []adapters.Key) {
+	for t := from.Truncate(time.Hour); !t.After(to); t = t.Add(time.Hour) {
+		keys = append(keys, adapters.Key{Part: part(queue), Name: hourName(t)})
+	}
+	return keys
+}
+
+// decodeMinutes returns n minutes from the records of the hours that they are in.
+func decodeMinutes(records []adapters.Record, first time.Time, n int) ([]Minute, error) {
 	hours := make([]hour, len(records))
 	for i, record := range records {
 		if err := decode(record.Value, &hours[i]); err != nil {
@@ -113,13 +128,13 @@ func Minutes(ctx context.Context, store adapters.Store, queue string, n int) ([]
 	return minutes, nil
 }
 
-func encode[T Worker | hour](value T) []byte {
-	data, _ := json.Marshal(value) // both types always encode
+func encode[T Worker | hour | Jobs](value T) []byte {
+	data, _ := json.Marshal(value) // these types always encode
 	return append([]byte{format}, data...)
 }
 
 // decode leaves the value as it is if the record is absent.
-func decode[T Worker | hour](data []byte, value *T) error {
+func decode[T Worker | hour | Jobs](data []byte, value *T) error {
 	if len(data) == 0 {
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/test/expect"
 )
 
 // store is SQLite on a clock that the test moves, with replies that it can lose.
@@ -45,9 +46,11 @@ func (s *store) Commit(ctx context.Context, txns []adapters.Txn) []error {
 
 // worker returns a function that counts successes and reports them.
 func (s *store) worker(t *testing.T, id string) func(succeeded int64, alive bool) {
-	own := &tally{queue: "q", worker: Worker{ID: id}}
+	own := newTally("q", Worker{ID: id})
 	return func(succeeded int64, alive bool) {
-		own.succeeded.Add(succeeded)
+		for range succeeded {
+			own.run("job", time.Second, time.Minute, events.JobStatusSuccess)
+		}
 		reporter{s, []*tally{own}, zap.NewNop()}.report(t.Context(), time.Minute, alive)
 	}
 }
@@ -93,6 +96,7 @@ func TestALostReplyCountsNothingTwice(t *testing.T) {
 	s.lossy = false
 	report(2, false)
 	s.expect(t, 0, 7)
+	expect.Equal(t, "the job's runs", s.jobs(t, time.Hour).Jobs["job"].RunTime.Count(), 7)
 }
 
 func TestWorkersShareTheCounts(t *testing.T) {
@@ -109,6 +113,7 @@ func TestWorkersShareTheCounts(t *testing.T) {
 	}
 	workers.Wait()
 	s.expect(t, 4, 20)
+	expect.Equal(t, "the job's runs", s.jobs(t, History).Jobs["job"].WaitTime.Count(), 20)
 }
 
 // silentStore answers no call.
