@@ -74,3 +74,30 @@ func Pick[T any](entries []T, positions []int) []T {
 	}
 	return picked
 }
+
+// Split gives the entries that match to one call and then the others to another, each in their
+// order, and returns the result of them all. A call that would get no entries is not made.
+func Split[T any](entries []T, matches func(*T) bool, first, second func([]T) []error) (errs []error) {
+	var matching, others []int
+	for i := range entries {
+		if matches(&entries[i]) {
+			matching = append(matching, i)
+		} else {
+			others = append(others, i)
+		}
+	}
+	call := func(do func([]T) []error, positions []int) {
+		switch len(positions) {
+		case 0:
+		case len(entries):
+			errs = do(entries)
+		default:
+			for n, err := range do(Pick(entries, positions)) {
+				errs = Set(errs, len(entries), positions[n], err)
+			}
+		}
+	}
+	call(first, matching)
+	call(second, others)
+	return errs
+}

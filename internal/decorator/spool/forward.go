@@ -181,5 +181,9 @@ func (d *Driver) Unsent(ctx context.Context) (int64, error) {
 	if stats.Paused {
 		return 0, err
 	}
-	return stats.Counts[adapters.Waiting] + stats.Counts[adapters.Running], err
+	return unsent(stats), err
+}
+
+func unsent(stats adapters.Stats) int64 {
+	return stats.Counts[adapters.Waiting] + stats.Counts[adapters.Running]
 }

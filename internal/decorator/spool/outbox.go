@@ -3,6 +3,7 @@ package spool
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -28,37 +29,22 @@ func WrapOutbox(inner, outbox adapters.Driver, log *zap.Logger) Outbox {
 // Send implements [adapters.Driver]. While the outbox has entries, the tasks whose order matters join them there.
 func (o Outbox) Send(ctx context.Context, messages []adapters.Message) []error {
 	broker, isFIFO := o.Driver.Driver, o.Capabilities().Ordered
-	var ordered, others []int
-	for i, m := range messages {
-		if isFIFO || hasOrder(m) {
-			ordered = append(ordered, i)
-		} else {
-			others = append(others, i)
-		}
-	}
-	if len(ordered) == 0 {
-		return broker.Send(ctx, messages)
+	isOrdered := func(m adapters.Message) bool { return isFIFO || hasOrder(m) }
+	direct := func(messages []adapters.Message) []error { return broker.Send(ctx, messages) }
+	if !slices.ContainsFunc(messages, isOrdered) {
+		return direct(messages)
 	}
 	stats, err := adapters.Inspect(o.spool).Stats(ctx)
-	if err == nil && stats.Counts[adapters.Waiting]+stats.Counts[adapters.Running] == 0 {
-		return broker.Send(ctx, messages)
+	if err == nil && unsent(stats) == 0 {
+		return direct(messages)
 	}
-
-	var errs, answers []error
-	if err == nil {
-		answers = Packing(o.spool).Send(ctx, batch.Pick(messages, ordered))
-	} else {
-		answers = batch.Fail(len(ordered), fmt.Errorf("the outbox may have earlier tasks, and cannot be read: %w", err))
-	}
-	for n, err := range answers {
-		errs = batch.Set(errs, len(messages), ordered[n], err)
-	}
-	if len(others) > 0 {
-		for n, err := range broker.Send(ctx, batch.Pick(messages, others)) {
-			errs = batch.Set(errs, len(messages), others[n], err)
+	behindTheEntries := func(ordered []adapters.Message) []error {
+		if err != nil {
+			return batch.Fail(len(ordered), fmt.Errorf("the outbox may have earlier tasks, and cannot be read: %w", err))
 		}
+		return Packing(o.spool).Send(ctx, ordered)
 	}
-	return errs
+	return batch.Split(messages, func(m *adapters.Message) bool { return isOrdered(*m) }, behindTheEntries, direct)
 }
 
 // Packing returns a driver that sends messages to an outbox as its entries.

@@ -22,27 +22,9 @@ const (
 
 // Send implements [adapters.Driver].
 func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error {
-	var toBroker, toTable []int
-	for i := range messages {
-		if d.waitsInTable(&messages[i]) {
-			toTable = append(toTable, i)
-		} else {
-			toBroker = append(toBroker, i)
-		}
-	}
-	if len(toTable) == 0 {
-		return d.sendToBroker(ctx, messages)
-	}
-	var errs []error
-	if len(toBroker) > 0 {
-		for n, err := range d.sendToBroker(ctx, batch.Pick(messages, toBroker)) {
-			errs = batch.Set(errs, len(messages), toBroker[n], err)
-		}
-	}
-	for n, err := range d.sender.Send(ctx, batch.Pick(messages, toTable)) {
-		errs = batch.Set(errs, len(messages), toTable[n], err)
-	}
-	return errs
+	return batch.Split(messages, func(m *adapters.Message) bool { return !d.waitsInTable(m) },
+		func(toBroker []adapters.Message) []error { return d.sendToBroker(ctx, toBroker) },
+		func(toTable []adapters.Message) []error { return d.sender.Send(ctx, toTable) })
 }
 
 // waitsInTable tells whether a push only stores a task as a row, for a worker or a forwarder to claim.
