@@ -122,6 +122,9 @@ type Task struct {
 	// It is the status that the task would have otherwise.
 	OwnStatus Status
 
+	// FailedDescendant is then the id of the descendant that the error names, if it names one.
+	FailedDescendant string
+
 	Dependencies int  // how many siblings it was to wait for; [DependenciesOf] lists them
 	Waits        int  // how many of those it still waits for; without any, 1 until its parent has run
 	InGroup      bool // it waits for an earlier task of its group, or with its debounce key

@@ -1,178 +1,270 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/support/listing"
 )
 
-// bulk is a change to many tasks that is under way. Each task is changed once, and
-// only if it still has the status that it was selected by.
+// bulk works out which tasks a change to many reaches, and hands each to an executor once.
+// A preview and the change itself differ only in the executor, so they agree.
 type bulk struct {
-	Outcome
 	queue    *Queue
 	change   adapters.Change
-	progress func(Outcome)
+	filter   Filter
+	executor executor
+
+	inTrees  []target        // selected tasks that wait until the selection is complete
+	selected map[string]bool // the ids of those
 }
 
-// selected is what must be remembered of a task that is changed after the listing.
-type selected struct {
-	id           string
-	hasChildren  bool
-	hasOwnStatus bool // its status is not that of a descendant
+// executor makes a change, or counts what it would do.
+type executor interface {
+	// execute takes at most a chunk, and tells which of the targets changed.
+	execute(ctx context.Context, targets []target) (done []bool, err error)
+
+	// saw is called with each task that the filter has admitted.
+	saw(task *adapters.Task)
+
+	// skip counts a selected task for which there is nothing to do.
+	skip(reason error)
+
+	// report is called after each step, with what that step could not search.
+	report(Unsearched)
 }
 
-// run reads from the newest task back, so it never meets one that came later. A
+// target is what must be remembered of a task until it is changed.
+type target struct {
+	id, queue string
+	root      string // if it has a parent
+	status    adapters.Status
+
+	admitted    bool // the change can work on the task itself
+	indirect    bool // it is not selected, but below a task that is
+	hasChildren bool
+	inherited   bool // it has failed only because a descendant has
+
+	// only, if set, picks the descendants for whose error the task was selected.
+	only func(*adapters.Task) bool
+
+	below []target // what a deletion takes with it
+}
+
+func newBulk(q *Queue, change adapters.Change, executor executor) *bulk {
+	change.Alone = true
+	return &bulk{queue: q, change: change, executor: executor, selected: map[string]bool{}}
+}
+
+func (b *bulk) newTarget(task *adapters.Task) target {
+	t := target{
+		id: task.ID, queue: task.Queue, status: task.Status, hasChildren: task.Children > 0, inherited: task.OwnStatus != "",
+		admitted: b.queue.offers.ownActions(task).admits(b.change) && cmp.Or(b.change.Status, task.Status) == task.Status,
+	}
+	if task.Parent != "" {
+		t.root = rootOf(task.ID)
+	}
+	return t
+}
+
+func (b *bulk) mends() bool {
+	return b.change.Action == adapters.Retry || b.change.Action == adapters.Skip
+}
+
+// runFilter reads from the newest task back, so it never meets one that came later. A
 // driver that holds the listing sees to that itself, and to the order.
 //
 // Some changes wait until the listing is complete, and are then made oldest first. Retried
 // tasks thus run in the order of their push. And a tree is deleted from the top: the
 // deletion of a child would fail its ancestors, and call for their follow-ups.
-func (b *bulk) run(ctx context.Context, filter Filter) error {
+func (b *bulk) runFilter(ctx context.Context, filter Filter) error {
 	ctx, session := listing.Begin(ctx)
 	defer session.End()
-	retries, deletes := b.change.Action == adapters.Retry, b.change.Action == adapters.Delete
-	skips := b.change.Action == adapters.Skip
-	b.change.Status, b.change.Alone = filter.Status, true
+	b.filter, b.change.Status = filter, filter.Status
+	_, counting := b.executor.(*dryRun)
 
-	var later []selected
-	for tasks, err := range b.queue.pages(ctx, filter, Newest) {
+	for page, err := range b.queue.pages(ctx, filter, Newest) {
 		if err != nil {
 			return err
 		}
-		var now []string
-		for _, task := range tasks {
+		keepOrder := b.change.Action == adapters.Retry && !session.Holding() && !counting
+		var now []target
+		for i := range page.Tasks {
+			task := &page.Tasks[i]
+			b.executor.saw(task)
 			inTree := task.Parent != "" || task.Children > 0
-			if retries && (inTree || !session.Holding()) || (deletes || skips) && inTree {
-				later = append(later, selected{task.ID, task.Children > 0, task.OwnStatus == ""})
+			if keepOrder || inTree && (b.mends() || b.change.Action == adapters.Delete) {
+				b.putOff(task)
 			} else {
-				now = append(now, task.ID)
+				now = append(now, b.newTarget(task))
 			}
 		}
-		if err := b.apply(ctx, now); err != nil {
+		if err := b.execute(ctx, now); err != nil {
 			return err
 		}
-		if len(now) == 0 {
-			b.report() // a long search is progress too
+		if len(now) == 0 || page.Unsearched != (Unsearched{}) {
+			b.executor.report(page.Unsearched) // a long search is progress too
 		}
 	}
-	slices.Reverse(later)
-	if deletes {
-		return b.deleteTrees(ctx, later)
-	}
-	return b.mend(ctx, later)
+	slices.Reverse(b.inTrees)
+	return b.finish(ctx)
 }
 
-// mend retries or skips, once, each task that has failed by itself, among the selected and below them.
-func (b *bulk) mend(ctx context.Context, tasks []selected) error {
-	var ids []string
-	seen := map[string]bool{}
-	for _, task := range tasks {
-		if seen[task.id] {
+// runIDs takes parents before their children, whose ids are longer or have a higher number.
+func (b *bulk) runIDs(ctx context.Context, ids []string) error {
+	ids = slices.SortedFunc(slices.Values(ids), func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	for _, id := range slices.Compact(ids) {
+		if !b.queue.trees { // nothing is below it, and finding it may take a scan of the queue
+			b.inTrees = append(b.inTrees, target{id: id, admitted: true})
 			continue
 		}
-		found := len(ids)
-		if task.hasOwnStatus {
-			ids = append(ids, task.id)
-		}
-		if !task.hasChildren || b.change.Status != adapters.Failed {
-			continue
-		}
-		err := b.descendants(ctx, task.id, func(below *adapters.Task) {
-			if below.Status == adapters.Failed && !seen[below.ID] {
-				if seen[below.ID] = true; below.OwnStatus == "" {
-					ids = append(ids, below.ID)
-				}
-			}
-		})
-		if err != nil {
+		task, err := b.queue.brief(ctx, id)
+		switch {
+		case errors.Is(err, adapters.ErrNotFound):
+			b.executor.skip(fmt.Errorf("task %.200q: %w", id, err))
+		case err != nil:
 			return err
-		}
-		if len(ids) == found {
-			b.Skipped++ // what failed below it was deleted
+		default:
+			b.putOff(&task)
 		}
 	}
-	return b.apply(ctx, ids)
+	return b.finish(ctx)
+}
+
+func (b *bulk) putOff(task *adapters.Task) {
+	t := b.newTarget(task)
+	if t.hasChildren && b.mends() {
+		t.only = b.filter.descendantsOf(task)
+	}
+	if task.Parent != "" {
+		b.selected[task.ID] = true
+	}
+	b.inTrees = append(b.inTrees, t)
+}
+
+func (b *bulk) finish(ctx context.Context) error {
+	switch {
+	case b.change.Action == adapters.Delete:
+		return b.deleteTrees(ctx, b.inTrees)
+	case b.mends():
+		return b.mend(ctx, b.inTrees)
+	}
+	return b.execute(ctx, b.inTrees)
+}
+
+func (b *bulk) descendant(task *adapters.Task) target {
+	t := b.newTarget(task)
+	t.indirect = !b.selected[task.ID]
+	return t
+}
+
+var errNothingBelow = fmt.Errorf("%w: the descendant that failed was deleted, so the task can never finish", adapters.ErrWrongStatus)
+
+// mend retries or skips, once, each task that has failed by itself, among the selected and below them.
+func (b *bulk) mend(ctx context.Context, tasks []target) error {
+	var targets []target
+	taken := map[string]bool{}  // descendants that are among the targets
+	walked := map[string]bool{} // those below which every failed task is too
+	for _, task := range tasks {
+		if !task.inherited && !taken[task.id] {
+			targets = append(targets, task)
+		}
+		if !task.hasChildren || task.status != adapters.Failed || walked[task.id] {
+			continue
+		}
+		found := !task.inherited
+		for below, err := range b.queue.below(ctx, task.id) {
+			if err != nil {
+				return err
+			}
+			if below.Status != adapters.Failed {
+				continue
+			}
+			if below.OwnStatus != "" {
+				walked[below.ID] = task.only == nil
+				continue
+			}
+			if task.only != nil && !task.only(below) || b.filter.isLate(below) {
+				continue
+			}
+			if found = true; !taken[below.ID] {
+				taken[below.ID] = true
+				b.executor.saw(below)
+				targets = append(targets, b.descendant(below))
+			}
+		}
+		if !found {
+			b.executor.skip(errNothingBelow)
+		}
+	}
+	return b.execute(ctx, targets)
 }
 
 // deleteTrees deletes tasks with their descendants, and counts them all.
-func (b *bulk) deleteTrees(ctx context.Context, tasks []selected) error {
+func (b *bulk) deleteTrees(ctx context.Context, tasks []target) error {
 	gone := map[string]bool{}
 	for len(tasks) > 0 {
 		// A chunk ends before a task that lies below another of it, whose fate decides its own.
-		var ids []string
-		var below [][]string
+		var targets []target
 		covered := map[string]bool{}
-		for ; len(tasks) > 0 && len(ids)+len(covered) < chunk && !covered[tasks[0].id]; tasks = tasks[1:] {
+		for ; len(tasks) > 0 && len(targets)+len(covered) < chunk && !covered[tasks[0].id]; tasks = tasks[1:] {
 			task := tasks[0]
 			if gone[task.id] {
-				delete(gone, task.id)
 				continue
 			}
-			var own []string
-			if task.hasChildren {
-				err := b.descendants(ctx, task.id, func(t *adapters.Task) { own, covered[t.ID] = append(own, t.ID), true })
-				if err != nil {
-					return err
-				}
+			if err := b.readBelow(ctx, &task); err != nil {
+				return err
 			}
-			ids, below = append(ids, task.id), append(below, own)
-		}
-		if len(ids) == 0 {
-			continue
+			for _, below := range task.below {
+				covered[below.id] = true
+			}
+			targets = append(targets, task)
 		}
 
-		errs := b.queue.apply(ctx, b.change, ids)
-		for i := range ids {
-			if batch.At(errs, i) == nil {
-				b.Changed += len(below[i])
-				for _, id := range below[i] {
-					gone[id] = true
-				}
-			}
+		done, err := b.executeChunk(ctx, targets)
+		if err != nil {
+			return err
 		}
-		err := b.Add(ids, errs)
-		if b.report(); err != nil {
-			return b.queue.named(err)
+		for i, task := range targets {
+			for _, below := range task.below {
+				gone[below.id] = done[i]
+			}
 		}
 	}
 	return nil
 }
 
-// descendants calls visit with each task below one, if that is still there.
-func (b *bulk) descendants(ctx context.Context, id string, visit func(*adapters.Task)) error {
-	for query := (adapters.Query{Tree: id, Limit: adapters.MaxPage}); ; {
-		page, err := b.queue.read(ctx, query)
-		if errors.Is(err, adapters.ErrNotFound) {
-			return nil
+func (b *bulk) readBelow(ctx context.Context, task *target) error {
+	if !task.hasChildren {
+		return nil
+	}
+	for below, err := range b.queue.below(ctx, task.id) {
+		if err != nil {
+			return err
 		}
-		for i := range page.Tasks {
-			if page.Tasks[i].ID != id {
-				visit(&page.Tasks[i])
-			}
-		}
-		if query.Cursor = page.Next; err != nil || page.Next == "" {
+		task.below = append(task.below, b.descendant(below))
+	}
+	return nil
+}
+
+func (b *bulk) execute(ctx context.Context, targets []target) error {
+	for part := range slices.Chunk(targets, chunk) {
+		if _, err := b.executeChunk(ctx, part); err != nil {
 			return err
 		}
 	}
-}
-
-func (b *bulk) apply(ctx context.Context, ids []string) error {
-	for part := range slices.Chunk(ids, chunk) {
-		err := b.Add(part, b.queue.apply(ctx, b.change, part))
-		if b.report(); err != nil {
-			return b.queue.named(err)
-		}
-	}
 	return nil
 }
 
-func (b *bulk) report() {
-	if b.progress != nil {
-		b.progress(b.Outcome)
+func (b *bulk) executeChunk(ctx context.Context, targets []target) (done []bool, err error) {
+	if err := context.Cause(ctx); err != nil || len(targets) == 0 {
+		return nil, b.queue.named(err)
 	}
+	done, err = b.executor.execute(ctx, targets)
+	b.executor.report(Unsearched{})
+	return done, b.queue.named(err)
 }

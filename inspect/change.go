@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,12 +39,21 @@ func (q *Queue) Change(ctx context.Context, change adapters.Change, ids ...strin
 	return errs
 }
 
+func (q *Queue) checkAction(action adapters.Action) error {
+	switch {
+	case q.offers.Allows(action, ""):
+		return nil
+	case action == adapters.Cancel || action == adapters.Skip:
+		return q.named(adapters.Unsupported(`this broker cannot %s a task; set "store" on the queue`, action))
+	}
+	return q.named(adapters.Unsupported("this broker cannot %.40s a task; SQLite, Postgres and Redis can retry, cancel, edit and delete", action))
+}
+
 func (q *Queue) checkChange(change adapters.Change) error {
+	if err := q.checkAction(change.Action); err != nil {
+		return err
+	}
 	switch edits := change.Priority != nil || change.Profile != nil || change.Delay != nil; {
-	case (change.Action == adapters.Cancel || change.Action == adapters.Skip) && !q.offers.Allows(change.Action, ""):
-		return q.named(adapters.Unsupported(`this broker cannot %s a task; set "store" on the queue`, change.Action))
-	case !q.offers.Allows(change.Action, ""):
-		return q.named(adapters.Unsupported("this broker cannot %.40s a task; SQLite, Postgres and Redis can retry, cancel, edit and delete", change.Action))
 	case change.Action == adapters.Edit && !edits:
 		return invalid("an edit needs a priority, a profile or a time")
 	case change.Action != adapters.Edit && edits:
@@ -65,7 +75,11 @@ func isProfile(name string) bool {
 // for SQLite's lock again at once keeps all others out.
 func (q *Queue) apply(ctx context.Context, change adapters.Change, ids []string) []error {
 	start := time.Now()
-	call, cancel := q.bounded(ctx)
+	if err := context.Cause(ctx); err != nil {
+		return batch.Fail(len(ids), err)
+	}
+	// A call that is cut off may have had its effect, and nobody could count it. So a chunk that has begun is finished.
+	call, cancel := q.bounded(context.WithoutCancel(ctx))
 	defer cancel()
 	errs := q.broker.Change(call, change, ids)
 	if len(ids) == chunk {
@@ -76,7 +90,10 @@ func (q *Queue) apply(ctx context.Context, change adapters.Change, ids []string)
 
 // Outcome is what came of a change to many tasks.
 type Outcome struct {
-	Changed int
+	Changed int // descendants included
+
+	// Unconfirmed counts the tasks that may have changed too: the broker was lost before it answered for them.
+	Unconfirmed int
 
 	// Skipped counts the tasks that had gone, or to which the action did not apply.
 	Skipped int
@@ -95,8 +112,11 @@ func (o *Outcome) Add(ids []string, errs []error) (failure error) {
 			o.Changed++
 		case errors.Is(err, adapters.ErrNotFound), errors.Is(err, adapters.ErrWrongStatus), errors.Is(err, adapters.ErrDuplicate):
 			o.Skipped++
-		case failure == nil:
-			failure = fmt.Errorf("task %.200q: %w", id, err)
+		default:
+			failure = cmp.Or(failure, fmt.Errorf("task %.200q: %w", id, err))
+			if errors.Is(err, adapters.ErrUnreachable) && !errors.Is(err, adapters.ErrNotSent) {
+				o.Unconfirmed++
+			}
 		}
 	}
 	return failure
@@ -107,49 +127,98 @@ func (o *Outcome) Add(ids []string, errs []error) (failure error) {
 // chunks, calls progress after each unless that is nil, and ends even while
 // others add tasks. With an error, the outcome tells what was done before it.
 func (q *Queue) ChangeAll(ctx context.Context, change adapters.Change, filter Filter, progress func(Outcome)) (Outcome, error) {
-	if (change.Action == adapters.Retry || change.Action == adapters.Skip) && filter.Status == "" {
-		filter.Status = adapters.Failed
-	}
-	if change.Action == adapters.Delete && filter == (Filter{}) && !q.offers.Lists("") {
+	filter = filter.For(change.Action)
+	if q.purges(change, filter) {
 		return q.purge(ctx)
 	}
+	if err := cmp.Or(q.checkChange(change), q.checkSelection(change, filter)); err != nil {
+		return Outcome{}, err
+	}
+	changer := &changer{queue: q, change: change, progress: progress}
+	changer.change.Status, changer.change.Alone = filter.Status, true
+	err := newBulk(q, change, changer).runFilter(ctx, filter)
+	return changer.Outcome, err
+}
+
+// ChangeTasks is [Queue.Change] with a count in place of the answers: that of all the tasks that changed,
+// descendants included. If none did, the error says why.
+func (q *Queue) ChangeTasks(ctx context.Context, change adapters.Change, ids ...string) (Outcome, error) {
 	if err := q.checkChange(change); err != nil {
 		return Outcome{}, err
 	}
-	if err := q.check(filter); err != nil {
-		return Outcome{}, err
+	changer := &changer{queue: q, change: change}
+	changer.change.Alone = true
+	err := newBulk(q, change, changer).runIDs(ctx, ids)
+	if err == nil && changer.Changed == 0 {
+		err = changer.refusal
 	}
-	if !q.offers.Allows(change.Action, filter.Status) {
-		return Outcome{}, invalid("cannot %s tasks that are %s", change.Action, filter.Status)
-	}
-	b := bulk{queue: q, change: change, progress: progress}
-	err := b.run(ctx, filter)
-	return b.Outcome, err
+	return changer.Outcome, err
 }
 
-// purge empties a queue whose broker cannot list it.
+func (q *Queue) checkSelection(change adapters.Change, filter Filter) error {
+	switch err := q.check(filter); {
+	case err != nil:
+		return err
+	case !q.offers.Allows(change.Action, filter.Status):
+		return invalid("cannot %s tasks that are %s", change.Action, filter.Status)
+	case filter.Status == adapters.Failed && change.Delay != nil && change.Priority == nil && change.Profile == nil:
+		return invalid("a failed task has no time to run at; retry it first")
+	}
+	return nil
+}
+
+// changer is the executor that makes a change. It leaves it to the broker to tell whether that applies to a task.
+type changer struct {
+	Outcome
+	queue    *Queue
+	change   adapters.Change
+	progress func(Outcome)
+	refusal  error // the first
+}
+
+func (c *changer) execute(ctx context.Context, targets []target) (done []bool, err error) {
+	ids := make([]string, len(targets))
+	for i, t := range targets {
+		ids[i] = t.id
+	}
+	errs := c.queue.apply(ctx, c.change, ids)
+	done = make([]bool, len(targets))
+	for i, t := range targets {
+		if done[i] = batch.At(errs, i) == nil; done[i] {
+			c.Changed += len(t.below)
+		}
+	}
+	c.refusal = cmp.Or(c.refusal, batch.First(errs))
+	return done, c.Add(ids, errs)
+}
+
+func (*changer) saw(*adapters.Task) {}
+
+func (c *changer) skip(reason error) {
+	c.Skipped++
+	c.refusal = cmp.Or(c.refusal, reason)
+}
+
+func (c *changer) report(Unsearched) {
+	if c.progress != nil {
+		c.progress(c.Outcome)
+	}
+}
+
+// purges tells whether a change empties a queue whose broker cannot list it, which is done in one step.
+func (q *Queue) purges(change adapters.Change, filter Filter) bool {
+	return change.Action == adapters.Delete && filter == (Filter{}) && !q.offers.Lists("")
+}
+
 func (q *Queue) purge(ctx context.Context) (Outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*longCall)
 	defer cancel()
-	outcome, err := q.estimate(ctx)
+	preview, err := q.previewPurge(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	if err := q.broker.Purge(ctx); err != nil {
 		return Outcome{}, q.named(err)
 	}
-	return outcome, nil
-}
-
-// estimate returns the outcome of a deletion of all that the queue now holds.
-func (q *Queue) estimate(ctx context.Context) (Outcome, error) {
-	stats, err := q.Stats(ctx)
-	if err != nil {
-		return Outcome{}, err
-	}
-	outcome := Outcome{Estimated: true}
-	for _, n := range stats.Counts {
-		outcome.Changed += int(n)
-	}
-	return outcome, nil
+	return Outcome{Changed: preview.Tasks, Estimated: true}, nil
 }

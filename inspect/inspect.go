@@ -42,7 +42,8 @@ type Inspector struct {
 func New(manager *queuemanager.Manager) *Inspector { return &Inspector{manager} }
 
 // Queues returns the names of the configured queues or, if there are none, of
-// those that the broker has. Their outboxes follow.
+// those that the broker has. Their outboxes follow. If the broker or the store
+// is down, it returns the names that the other has, with the error.
 func (in *Inspector) Queues(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
@@ -75,7 +76,8 @@ func (in *Inspector) Queue(name string) (*Queue, error) {
 		return nil, err
 	}
 	can := backend.Driver.Capabilities()
-	offers := Offers{Pause: can.Pauses, Priorities: can.Priorities, Profiles: can.Profiles, Workers: backend.Store != nil}
+	offers := Offers{Pause: can.Pauses, Priorities: can.Priorities, Profiles: can.Profiles, Delays: can.Delays}
+	offers.Workers = backend.Store != nil
 	offers.Statuses = slices.DeleteFunc(adapters.Statuses(), func(s adapters.Status) bool { return !slices.Contains(can.Lists, s) })
 	offers.Actions = slices.DeleteFunc(slices.Clone(can.Actions), func(a adapters.Action) bool { return a == adapters.Await })
 	broker := decrypting{adapters.Inspect(backend.Driver), name, in.keyring}
@@ -103,7 +105,7 @@ type Offers struct {
 	Statuses []adapters.Status // those that can be listed, in the order of a task's life
 	Actions  []adapters.Action
 
-	Pause, Priorities, Profiles bool
+	Pause, Priorities, Profiles, Delays bool
 
 	// Workers means that live workers and throughput are known.
 	Workers bool
@@ -116,6 +118,9 @@ func (o Offers) Lists(status adapters.Status) bool {
 	}
 	return slices.Contains(o.Statuses, status)
 }
+
+// SearchesPayloads tells whether [Filter.Payloads] works.
+func (o Offers) SearchesPayloads() bool { return o.Lists("") }
 
 // Allows tells whether the queue offers an action for tasks of a status. No
 // status stands for any.
@@ -134,25 +139,6 @@ func (o Offers) Allows(action adapters.Action, status adapters.Status) bool {
 		from = adapters.Statuses()
 	}
 	return slices.Contains(o.Actions, action) && (status == "" || slices.Contains(from, status))
-}
-
-// Stats describes a queue.
-type Stats struct {
-	adapters.Stats
-
-	// Workers is nil if the queue has no store to tell of them. A worker reports
-	// every five seconds, and one that is killed stays for twenty.
-	Workers []Worker
-}
-
-// Stats returns the queue's counts and live workers. It is quick however long the queue is.
-func (q *Queue) Stats(ctx context.Context) (stats Stats, err error) {
-	ctx, cancel := context.WithTimeout(ctx, quickCall)
-	defer cancel()
-	if stats.Stats, err = q.broker.Stats(ctx); err == nil && q.store != nil {
-		stats.Workers, err = q.workers(ctx)
-	}
-	return stats, q.named(err)
 }
 
 // Pause stops every worker from taking the queue's tasks. Running jobs go on.

@@ -136,7 +136,7 @@ func TestFailuresAreGroupedByCause(t *testing.T) {
 		got = append(got, fmt.Sprint(group.Count, " ", group.Cause))
 		expect.Equal(t, "tasks that its filter selects", len(all(t, q, group.Filter(), inspect.Oldest)), group.Count)
 	}
-	expect.Equal(t, "groups", strings.Join(got, "|"), "3 order # of #: dial tcp # after #|2 no user # in s3|1 exit status 2|1 exit status 1")
+	expect.Equal(t, "groups", strings.Join(got, "|"), "3 order # of #: dial tcp # after #|2 no user # in s3|1 exit status 1|1 exit status 2")
 	expect.Equal(t, "partial", failures.Partial, false)
 }
 

@@ -35,7 +35,13 @@ type Query struct {
 }
 
 // List returns a page of tasks, without their payloads.
-func (q *Queue) List(ctx context.Context, query Query) (page adapters.Page, err error) {
+func (q *Queue) List(ctx context.Context, query Query) (adapters.Page, error) {
+	matches, err := q.Search(ctx, query)
+	return matches.Page, err
+}
+
+// Search is [Queue.List], and also tells which payloads it could not search.
+func (q *Queue) Search(ctx context.Context, query Query) (page Matches, err error) {
 	if query.Limit = cmp.Or(query.Limit, defaultLimit); query.Limit < 1 || query.Limit > adapters.MaxPage {
 		return page, invalid("a page holds from 1 to %d tasks, not %d", adapters.MaxPage, query.Limit)
 	}
@@ -51,9 +57,10 @@ func (q *Queue) List(ctx context.Context, query Query) (page adapters.Page, err 
 			return page, nil // the next page has the error
 		}
 		if err != nil {
-			return adapters.Page{}, err
+			return Matches{}, err
 		}
 		page.Tasks, page.Next, query.Cursor = append(page.Tasks, part.Tasks...), part.Next, part.Next
+		page.Unsearched = page.Unsearched.Plus(part.Unsearched)
 		if page.Next == "" || len(page.Tasks) == query.Limit || query.Patience > 0 && time.Since(start) >= query.Patience {
 			return page, nil
 		}
@@ -61,13 +68,14 @@ func (q *Queue) List(ctx context.Context, query Query) (page adapters.Page, err 
 }
 
 // step reads one of the broker's pages, and returns at most room matches.
-func (q *Queue) step(ctx context.Context, query Query, room int) (adapters.Page, error) {
+func (q *Queue) step(ctx context.Context, query Query, room int) (Matches, error) {
 	ask := adapters.Query{Status: query.Status, Job: query.Job, Profile: query.Profile, Cursor: query.Cursor, Limit: room}
 	if query.Order == Newest {
 		ask.Order = adapters.Newest
 	}
 	if !query.sifts() {
-		return q.read(ctx, ask)
+		page, err := q.read(ctx, ask)
+		return Matches{Page: page}, err
 	}
 	if ask.Limit = chunk; query.Payloads && query.Search != "" {
 		ask.Limit = payloadChunk
@@ -75,20 +83,21 @@ func (q *Queue) step(ctx context.Context, query Query, room int) (adapters.Page,
 	for {
 		page, err := q.read(ctx, ask)
 		if err != nil {
-			return page, err
+			return Matches{}, err
 		}
-		matches, looked, err := q.sift(ctx, query.Filter, page.Tasks, room)
+		sieve := sieve{Filter: query.Filter, queue: q, causes: causeCache{}}
+		matches, looked, err := sieve.sift(ctx, page.Tasks, room)
 		if err != nil || looked == len(page.Tasks) {
-			return adapters.Page{Tasks: matches, Next: page.Next}, err
+			return Matches{adapters.Page{Tasks: matches, Next: page.Next}, sieve.unsearched}, err
 		}
 		ask.Limit = looked // only the broker can make the cursor of that place
 	}
 }
 
 // sift returns up to room matches, and how many tasks lie before the next match.
-func (q *Queue) sift(ctx context.Context, filter Filter, tasks []adapters.Task, room int) (matches []adapters.Task, looked int, err error) {
+func (s *sieve) sift(ctx context.Context, tasks []adapters.Task, room int) (matches []adapters.Task, looked int, err error) {
 	for i := range tasks {
-		ok, err := q.matches(ctx, filter, &tasks[i])
+		ok, err := s.matches(ctx, &tasks[i])
 		if err != nil || ok && len(matches) == room {
 			return matches, i, err
 		}
@@ -111,14 +120,14 @@ func (q *Queue) All(ctx context.Context, filter Filter, order Order) iter.Seq2[a
 	return func(yield func(adapters.Task, error) bool) {
 		pages := q.pages(ctx, filter, order)
 		if !order.native() {
-			pages = func(yield func([]adapters.Task, error) bool) { yield(q.sorted(ctx, filter, order)) }
+			pages = func(yield func(Matches, error) bool) { yield(q.sorted(ctx, filter, order)) }
 		}
-		for tasks, err := range pages {
+		for page, err := range pages {
 			if err != nil {
 				yield(adapters.Task{}, err)
 				return
 			}
-			for _, task := range tasks {
+			for _, task := range page.Tasks {
 				if !yield(task, nil) {
 					return
 				}
@@ -128,15 +137,15 @@ func (q *Queue) All(ctx context.Context, filter Filter, order Order) iter.Seq2[a
 }
 
 // pages yields the matches of each of the broker's pages, which may be none.
-func (q *Queue) pages(ctx context.Context, filter Filter, order Order) iter.Seq2[[]adapters.Task, error] {
-	return func(yield func([]adapters.Task, error) bool) {
+func (q *Queue) pages(ctx context.Context, filter Filter, order Order) iter.Seq2[Matches, error] {
+	return func(yield func(Matches, error) bool) {
 		if err := q.check(filter); err != nil {
-			yield(nil, err)
+			yield(Matches{}, err)
 			return
 		}
 		for query := (Query{Filter: filter, Order: order}); ; {
 			page, err := q.step(ctx, query, chunk)
-			if !yield(page.Tasks, err) || err != nil || page.Next == "" {
+			if !yield(page, err) || err != nil || page.Next == "" {
 				return
 			}
 			query.Cursor = page.Next

@@ -51,38 +51,42 @@ func (o Order) compare(a, b *adapters.Task) int {
 }
 
 // sorted returns every selected task in order, the oldest first among equals.
-func (q *Queue) sorted(ctx context.Context, filter Filter, order Order) ([]adapters.Task, error) {
+func (q *Queue) sorted(ctx context.Context, filter Filter, order Order) (all Matches, err error) {
 	if !slices.Contains(Orders(), order) {
-		return nil, invalid("there is no order %.40q", order)
+		return Matches{}, invalid("there is no order %.40q", order)
 	}
 	var found []*adapters.Task
-	for tasks, err := range q.pages(ctx, filter, Oldest) {
+	for page, err := range q.pages(ctx, filter, Oldest) {
 		if err != nil {
-			return nil, err
+			return Matches{}, err
 		}
-		for i := range tasks {
-			found = append(found, &tasks[i])
+		all.Unsearched = all.Unsearched.Plus(page.Unsearched)
+		for i := range page.Tasks {
+			found = append(found, &page.Tasks[i])
 		}
 		if len(found) > maxSorted {
-			return nil, invalid("more than %d tasks are selected, too many to sort by %s; narrow the filter, or list the oldest or newest first", maxSorted, order)
+			return Matches{}, invalid("more than %d tasks are selected, too many to sort by %s; narrow the filter, or list the oldest or newest first", maxSorted, order)
 		}
 	}
 	slices.SortStableFunc(found, order.compare)
-	tasks := make([]adapters.Task, len(found))
+	all.Tasks = make([]adapters.Task, len(found))
 	for i, task := range found {
-		tasks[i] = *task
+		all.Tasks[i] = *task
 	}
-	return tasks, nil
+	return all, nil
 }
 
 // sortedPage uses the number of tasks before a page as its cursor.
-func (q *Queue) sortedPage(ctx context.Context, query Query) (page adapters.Page, err error) {
+func (q *Queue) sortedPage(ctx context.Context, query Query) (page Matches, err error) {
 	skip, err := strconv.ParseUint(cmp.Or(query.Cursor, "0"), 10, 30)
 	if err != nil {
 		return page, invalid("cursor %.40q is not from this listing; start again without it", query.Cursor)
 	}
-	tasks, err := q.sorted(ctx, query.Filter, query.Order)
-	if page.Tasks = tasks[min(int(skip), len(tasks)):]; len(page.Tasks) > query.Limit {
+	page, err = q.sorted(ctx, query.Filter, query.Order)
+	if skip > 0 {
+		page.Unsearched = Unsearched{} // the first page has told of them all
+	}
+	if page.Tasks = page.Tasks[min(int(skip), len(page.Tasks)):]; len(page.Tasks) > query.Limit {
 		page.Tasks, page.Next = page.Tasks[:query.Limit], strconv.Itoa(int(skip)+query.Limit)
 	}
 	return page, err

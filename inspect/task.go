@@ -1,8 +1,11 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -16,6 +19,38 @@ func (q *Queue) Task(ctx context.Context, id string) (adapters.Task, error) {
 		return task, fmt.Errorf("task %.200q of queue %.200q: %w", id, q.name, err)
 	}
 	return task, nil
+}
+
+// brief returns a task of a queue that has trees, without its payload.
+func (q *Queue) brief(ctx context.Context, id string) (adapters.Task, error) {
+	if id == "" {
+		return adapters.Task{}, adapters.ErrNotFound // an empty query would select every task
+	}
+	page, err := q.read(ctx, adapters.Query{Tree: id, Limit: 1})
+	if err != nil || len(page.Tasks) == 0 {
+		return adapters.Task{}, cmp.Or(err, adapters.ErrNotFound)
+	}
+	return page.Tasks[0], nil
+}
+
+// below yields each task below one, if that is still there. An error ends it.
+func (q *Queue) below(ctx context.Context, id string) iter.Seq2[*adapters.Task, error] {
+	return func(yield func(*adapters.Task, error) bool) {
+		for query := (adapters.Query{Tree: id, Limit: adapters.MaxPage}); ; {
+			page, err := q.read(ctx, query)
+			if err != nil && !errors.Is(err, adapters.ErrNotFound) {
+				yield(nil, err)
+			}
+			for i := range page.Tasks {
+				if page.Tasks[i].ID != id && !yield(&page.Tasks[i], nil) {
+					return
+				}
+			}
+			if query.Cursor = page.Next; err != nil || page.Next == "" {
+				return
+			}
+		}
+	}
 }
 
 // Node is a task in a tree, without its payload.

@@ -159,26 +159,27 @@ func (m *Manager) runOffline(ctx context.Context, queue string, message adapters
 }
 
 // Queues returns the names of the configured queues or, if there are none, of
-// those that the broker and the store have.
+// those that the broker and the store have. If one of the two is down, it returns
+// the names that the other has, with the error.
 func (m *Manager) Queues(ctx context.Context) ([]string, error) {
 	if len(m.config.Queues) > 0 {
 		return slices.Sorted(maps.Keys(m.config.Queues)), nil
 	}
 	common := m.config.common()
 	names, err := m.catalog(ctx, cmp.Or(common.URL, DefaultURL))
-	if err != nil || common.Store == "" {
+	if common.Store == "" {
 		return names, err
 	}
 	// A queue may have all of its tasks in the store.
-	tables, err := m.catalog(ctx, common.Store)
-	if err != nil && !errors.Is(err, adapters.ErrNotFound) && !errors.Is(err, errors.ErrUnsupported) {
-		return nil, fmt.Errorf("store: %w", err)
+	tables, storeErr := m.catalog(ctx, common.Store)
+	if storeErr != nil && !errors.Is(storeErr, adapters.ErrNotFound) && !errors.Is(storeErr, errors.ErrUnsupported) {
+		err = errors.Join(err, fmt.Errorf("store: %w", storeErr))
 	}
 	for _, table := range tables {
 		names = append(names, strings.TrimPrefix(strings.TrimPrefix(table, mirror.OutboxPrefix), spool.OutboxPrefix))
 	}
 	slices.Sort(names)
-	return slices.Compact(names), nil
+	return slices.Compact(names), err
 }
 
 func (m *Manager) catalog(ctx context.Context, url string) ([]string, error) {

@@ -173,6 +173,8 @@ func (d *Driver) edit(u *adapters.Update, change adapters.Change, row *adapters.
 		return adapters.Unsupported("queue %q has no such setting for a task; SQLite, Postgres and Redis have priorities, profiles and delays", queue)
 	case change.Profile != nil && *change.Profile == "":
 		return errors.New("a profile cannot be empty")
+	case row.State == adapters.StateBuried && change.Delay != nil && change.Priority == nil && change.Profile == nil:
+		return fmt.Errorf("%w: a failed task has no time to run at; retry it first", adapters.ErrWrongStatus)
 	}
 	u.Priority, u.Profile = change.Priority, change.Profile
 	// A task that waits already keeps its place unless it is put off.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -121,7 +122,29 @@ func (d *Driver) Describe(ctx context.Context, rows []adapters.Row) ([]adapters.
 		tasks[i] = d.describe(&rows[i])
 		tasks[i].Progress = progress[i]
 	}
-	return tasks, nil
+	return tasks, d.completeErrors(ctx, rows, tasks)
+}
+
+// completeErrors gives the ancestors of a failed task its whole error. Their rows keep only the start,
+// and a traceback says what went wrong at its end.
+func (d *Driver) completeErrors(ctx context.Context, rows []adapters.Row, tasks []adapters.Task) error {
+	var ids []string
+	var ancestors []*adapters.Task
+	for i := range rows {
+		if tasks[i].OwnStatus != "" && len(rows[i].Cause.Error) > adapters.MaxCause-utf8.UTFMax {
+			ids, ancestors = append(ids, rows[i].Cause.ID), append(ancestors, &tasks[i])
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	failed, err := d.Lookup(ctx, ids, false)
+	for i := 0; i < len(failed) && err == nil; i++ {
+		if failed[i].State == adapters.StateBuried {
+			ancestors[i].Error = explain(adapters.Cause{ID: ids[i], Error: failed[i].Error})
+		}
+	}
+	return err
 }
 
 func (d *Driver) describe(row *adapters.Row) adapters.Task {
@@ -133,7 +156,7 @@ func (d *Driver) describe(row *adapters.Row) adapters.Task {
 	}
 	task.Tree, task.Delay, task.Tracked = "", 0, row.State == adapters.StateForwarded
 	if own := row.OwnStatus(); own != task.Status {
-		task.OwnStatus, task.Error = own, explain(row.Cause)
+		task.OwnStatus, task.Error, task.FailedDescendant = own, explain(row.Cause), row.Cause.ID
 	}
 	if task.Tracked && task.Status == adapters.Waiting && row.DueAt.After(time.Now()) {
 		task.Status = adapters.Pending // the broker serves the delay

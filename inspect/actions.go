@@ -1,0 +1,121 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// Actions is what can be done to a task, or to the tasks of a status.
+type Actions struct {
+	Retry  bool // [adapters.Retry] of a failed task
+	RunNow bool // [adapters.Retry] of a delayed one
+
+	Skip, Cancel, Delete bool
+
+	// What [adapters.Edit] can set.
+	Priority, Profile, Delay bool
+}
+
+// Edit tells whether anything can be edited.
+func (a Actions) Edit() bool { return a.Priority || a.Profile || a.Delay }
+
+// Allows tells whether an action can work.
+func (a Actions) Allows(action adapters.Action) bool {
+	return map[adapters.Action]bool{
+		adapters.Retry: a.Retry || a.RunNow, adapters.Skip: a.Skip, adapters.Cancel: a.Cancel,
+		adapters.Delete: a.Delete, adapters.Edit: a.Edit(),
+	}[action]
+}
+
+// admits tells whether a change would alter something.
+func (a Actions) admits(change adapters.Change) bool {
+	if change.Action != adapters.Edit || change == (adapters.Change{Action: adapters.Edit, Status: change.Status, Alone: change.Alone}) {
+		return a.Allows(change.Action)
+	}
+	return change.Priority != nil && a.Priority || change.Profile != nil && a.Profile || change.Delay != nil && a.Delay
+}
+
+// ActionsFor returns what can work on some tasks of a status, as for the buttons above a list.
+// No status stands for any.
+func (o Offers) ActionsFor(status adapters.Status) Actions {
+	retry, edit := o.Allows(adapters.Retry, status), o.Allows(adapters.Edit, status)
+	return Actions{
+		Retry: retry && status != adapters.Pending, RunNow: retry && status != adapters.Failed,
+		Skip: o.Allows(adapters.Skip, status), Cancel: o.Allows(adapters.Cancel, status), Delete: o.Allows(adapters.Delete, status),
+		Priority: edit && o.Priorities, Profile: edit && o.Profiles, Delay: edit && o.Delays && status != adapters.Failed,
+	}
+}
+
+// ownActions returns what can work on a task itself, as far as its fields tell.
+func (o Offers) ownActions(task *adapters.Task) Actions {
+	status := task.Status
+	if task.OwnStatus != "" {
+		status = task.OwnStatus
+	}
+	actions := o.ActionsFor(status)
+	actions.RunNow = actions.RunNow && task.Waits == 0 && !task.InGroup && !task.Dormant && !task.Tracked
+	actions.Skip = actions.Skip && task.Waits == 0
+	if task.Job == adapters.GraphJob || task.Tracked {
+		actions.Priority, actions.Profile, actions.Delay = false, false, false
+	}
+	return actions
+}
+
+// ActionsFor returns what can work on a task as it was read. A retry can still be refused because another task has
+// taken its unique key.
+//
+//	actions, err := q.ActionsFor(ctx, task)
+//	if actions.RunNow { … }
+func (q *Queue) ActionsFor(ctx context.Context, task adapters.Task) (Actions, error) {
+	actions := q.offers.ownActions(&task)
+	if !q.trees {
+		return actions, nil
+	}
+	if task.Dormant && task.Parent == "" {
+		return Actions{}, nil // a follow-up is no task until it is called for
+	}
+	if task.OwnStatus != "" {
+		return q.withDescendants(ctx, &task, actions)
+	}
+	if task.Queue != "" || !actions.Edit() && !actions.RunNow {
+		return actions, nil
+	}
+
+	// Only a task that has a row in the store has a root.
+	_, err := q.read(ctx, adapters.Query{Relation: adapters.RootOf, Of: task.ID, Limit: 1})
+	switch {
+	case !errors.Is(err, adapters.ErrNotFound):
+		return actions, err
+	case task.Status == adapters.Pending && task.DueAt.IsZero():
+		return Actions{}, nil // it is in the spool
+	case !slices.Contains(q.offers.Statuses, adapters.Pending):
+		actions.RunNow, actions.Priority, actions.Profile, actions.Delay = false, false, false, false
+	}
+	return actions, nil
+}
+
+// withDescendants adds the retry and the skip of what has failed below a task. There is none if that was deleted.
+func (q *Queue) withDescendants(ctx context.Context, task *adapters.Task, actions Actions) (Actions, error) {
+	actions.RunNow = false
+	if task.FailedDescendant != "" {
+		failed, err := q.brief(ctx, task.FailedDescendant)
+		if own := q.offers.ownActions(&failed); err == nil && own.Retry && own.Skip {
+			actions.Retry, actions.Skip = true, true
+			return actions, nil
+		}
+	}
+	for below, err := range q.below(ctx, task.ID) {
+		if err != nil {
+			return Actions{}, err
+		}
+		own := q.offers.ownActions(below)
+		actions.Retry, actions.Skip = actions.Retry || own.Retry, actions.Skip || own.Skip
+		if actions.Retry && actions.Skip {
+			break
+		}
+	}
+	return actions, nil
+}
