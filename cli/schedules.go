@@ -20,8 +20,8 @@ func (p *program) schedules() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "schedules",
 		Short: "List schedules, or set, delete, pause, resume or run one",
-		Long: `List the schedules of the configuration and of the store, each with its last and
-its next tick. Schedules tick only while a worker runs.`,
+		Long: `List the stored schedules, and those of this configuration and of workers', each with
+its last and its next tick. Schedules tick only while a worker runs.`,
 		Example: `  slmq schedules
   slmq schedules --prefix acme/ --json`,
 		Args:              noUnknownCommand,
@@ -81,42 +81,55 @@ type scheduleObject struct {
 	Queue    string            `json:"queue"`
 	Job      string            `json:"job"`
 	Stored   bool              `json:"stored"`
-	Paused   bool              `json:"paused"`
+	Paused   *bool             `json:"paused,omitempty"` // nil if it is unknown
 	Overlap  schedules.Overlap `json:"overlap"`
 	Last     time.Time         `json:"last,omitzero"`
 	LastTask string            `json:"last_task,omitempty"`
 	Skipped  time.Time         `json:"skipped,omitzero"`
 	Next     time.Time         `json:"next,omitzero"`
+	Overdue  time.Time         `json:"overdue,omitzero"`
 	Error    string            `json:"error,omitempty"`
+
+	Published time.Time `json:"published,omitzero"`
+	Abandoned bool      `json:"abandoned,omitempty"`
+	Unknown   bool      `json:"unknown,omitempty"`
 }
 
 func newScheduleObject(s schedules.State) scheduleObject {
-	return scheduleObject{
+	object := scheduleObject{
 		Name: s.Name, Schedule: s.String(), Queue: s.Queue, Job: s.Task.Job(),
-		Stored: s.Stored, Paused: s.Paused, Overlap: cmp.Or(s.Overlap, schedules.OverlapAllow),
+		Stored: s.Stored, Overlap: cmp.Or(s.Overlap, schedules.OverlapAllow),
 		Last: s.Last.UTC(), LastTask: s.TaskID, Skipped: s.Skipped.UTC(), Next: s.Next.UTC(), Error: s.Error,
+		Overdue: s.Overdue.UTC(), Published: s.Published.UTC(), Abandoned: s.Abandoned, Unknown: s.Unknown,
 	}
+	if !s.Unknown {
+		object.Paused = &s.Paused
+	}
+	return object
 }
 
 func (p *program) printSchedules(ctx context.Context, scheduler *schedules.Scheduler, query schedules.Query) error {
 	table := p.out.table("NAME", "SCHEDULE", "QUEUE", "JOB", "LAST", "LAST TASK", "NEXT", "NOTES")
+	var incomplete error
 	for {
 		page, err := scheduler.List(ctx, query)
-		if err != nil {
-			return errors.Join(table.flush(), err)
-		}
-		if len(page.States) == 0 && query == (schedules.Query{}) {
+		incomplete = cmp.Or(incomplete, err)
+		if len(page.States) == 0 && query == (schedules.Query{}) && err == nil {
 			p.tell(zap.InfoLevel, `there is no schedule; add one with "schedules set", or under "schedules" in slmq.yaml`)
 		}
 		for _, s := range page.States {
+			last, next := cmp.Or(moment(s.Last), "never"), cmp.Or(moment(s.Next), "-")
+			if s.Unknown {
+				last, next = "unknown", "unknown"
+			}
 			err := table.result(newScheduleObject(s), s.Name, cmp.Or(s.String(), "-"), cmp.Or(s.Queue, "-"), cmp.Or(s.Task.Job(), "-"),
-				cmp.Or(moment(s.Last), "never"), cmp.Or(s.TaskID, "-"), cmp.Or(moment(s.Next), "-"), scheduleNotes(s))
+				last, cmp.Or(s.TaskID, "-"), next, scheduleNotes(s))
 			if err != nil {
 				return err
 			}
 		}
 		if page.Next == "" {
-			return table.flush()
+			return errors.Join(table.flush(), incomplete)
 		}
 		query.After = page.Next
 	}
@@ -124,8 +137,16 @@ func (p *program) printSchedules(ctx context.Context, scheduler *schedules.Sched
 
 func scheduleNotes(s schedules.State) string {
 	var notes []string
-	if s.Stored {
+	if !s.Overdue.IsZero() {
+		notes = append(notes, "OVERDUE since "+moment(s.Overdue))
+	}
+	switch {
+	case s.Stored:
 		notes = append(notes, "stored")
+	case s.Abandoned:
+		notes = append(notes, "on no worker since "+moment(s.Published))
+	case !s.Published.IsZero():
+		notes = append(notes, "from a worker")
 	}
 	if s.Paused {
 		notes = append(notes, "paused")
@@ -139,42 +160,52 @@ func scheduleNotes(s schedules.State) string {
 	return strings.Join(notes, ", ")
 }
 
+// onOneSchedule completes a command that acts on the schedule that its argument names.
+func (p *program) onOneSchedule(cmd *cobra.Command, purpose purpose, do func(context.Context, *schedules.Scheduler, string) error) *cobra.Command {
+	var queue string
+	cmd.Flags().Func("queue", "if several schedules have the name, take the one on queue `Q`", assign(&queue, filled))
+	cmd.Args, cmd.ValidArgsFunction = arguments(1, 1), cobra.NoFileCompletions
+	cmd.RunE = p.scheduling(purpose, func(ctx context.Context, s *schedules.Scheduler, args []string) error {
+		if queue == "" {
+			return do(ctx, s, args[0])
+		}
+		scope := schedules.Scope{Queue: queue}
+		if _, err := s.Only(scope).Get(ctx, args[0]); errors.Is(err, slmq.ErrNotFound) {
+			scope.Stored = true
+		}
+		return do(ctx, s.Only(scope), args[0])
+	})
+	return cmd
+}
+
 func (p *program) changeSchedule(verb, done, short string, change func(*schedules.Scheduler, context.Context, string) error) *cobra.Command {
-	return &cobra.Command{
-		Use:               verb + " NAME",
-		Short:             short,
-		Example:           "  slmq schedules " + verb + " acme/report",
-		Args:              arguments(1, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: p.scheduling(inspecting, func(ctx context.Context, s *schedules.Scheduler, args []string) error {
-			if err := change(s, ctx, args[0]); err != nil {
-				return err
-			}
-			return p.out.result(map[string]any{"name": args[0], done: true}, done+" "+args[0])
-		}),
-	}
+	cmd := &cobra.Command{Use: verb + " NAME", Short: short, Example: "  slmq schedules " + verb + " acme/report"}
+	return p.onOneSchedule(cmd, inspecting, func(ctx context.Context, s *schedules.Scheduler, name string) error {
+		if err := change(s, ctx, name); err != nil {
+			return err
+		}
+		return p.out.result(map[string]any{"name": name, done: true}, done+" "+name)
+	})
 }
 
 func (p *program) runSchedule() *cobra.Command {
-	return &cobra.Command{
-		Use:               "run NAME",
-		Short:             "Push a schedule's task now, and print its id",
-		Long:              `Push a schedule's task now, even if it is paused, and print its id. Its next tick stays as it is.`,
-		Example:           `  slmq schedules run acme/report`,
-		Args:              arguments(1, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: p.scheduling(pushing, func(ctx context.Context, s *schedules.Scheduler, args []string) error {
-			state, err := s.Get(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			id, err := s.Run(ctx, args[0])
-			if errors.Is(err, slmq.ErrDuplicate) {
-				p.tell(zap.InfoLevel, "nothing was pushed: "+err.Error())
-			} else if err != nil {
-				return err
-			}
-			return p.out.result(receipt{ID: id, Queue: state.Queue, Duplicate: err != nil}, id)
-		}),
+	cmd := &cobra.Command{
+		Use:     "run NAME",
+		Short:   "Push a schedule's task now, and print its id",
+		Long:    `Push a schedule's task now, even if it is paused, and print its id. Its next tick stays as it is.`,
+		Example: `  slmq schedules run acme/report`,
 	}
+	return p.onOneSchedule(cmd, pushing, func(ctx context.Context, s *schedules.Scheduler, name string) error {
+		state, err := s.Get(ctx, name)
+		if err != nil {
+			return err
+		}
+		id, err := s.Run(ctx, name)
+		if errors.Is(err, slmq.ErrDuplicate) {
+			p.tell(zap.InfoLevel, "nothing was pushed: "+err.Error())
+		} else if err != nil {
+			return err
+		}
+		return p.out.result(receipt{ID: id, Queue: state.Queue, Duplicate: err != nil}, id)
+	})
 }

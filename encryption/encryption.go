@@ -57,6 +57,9 @@ func NewKeyring(kms KMS, keys ...[]byte) (*Keyring, error) {
 	return k, nil
 }
 
+// HasKeys tells whether the keyring has any key, or a KMS.
+func (k *Keyring) HasKeys() bool { return k != nil && (k.kms != nil || len(k.keys) > 0) }
+
 // DataKey returns the key to seal with now.
 func (k *Keyring) DataKey(ctx context.Context) (*DataKey, error) {
 	return k.dataKeys.get(ctx, nil, k.newDataKey)

@@ -10,17 +10,21 @@ import (
 	"github.com/rs/xid"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/internal/support/backoff"
 	"github.com/slmq/go-slmq/slmq"
 )
 
 // Remove deletes a stored schedule, or returns [slmq.ErrNotFound]. The tasks of its ticks stay.
+// It also takes an abandoned schedule off the list, until a worker that has it starts.
 func (s *Scheduler) Remove(ctx context.Context, name string) error {
 	return named(name, s.withDirectory(ctx, func(ctx context.Context) error {
 		e, _, err := s.findStored(ctx, name)
 		switch {
-		case errors.Is(err, slmq.ErrNotFound) && s.configured[name] != nil:
+		case errors.Is(err, slmq.ErrNotFound) && s.own(name) != nil:
 			return invalid("it comes from the configuration; remove it there, or pause it")
+		case errors.Is(err, slmq.ErrNotFound):
+			return s.removePublished(ctx, name)
 		case err != nil:
 			return err
 		case errors.Is(e.unreadable, errNewer):
@@ -34,6 +38,19 @@ func (s *Scheduler) Remove(ctx context.Context, name string) error {
 		writes := append(leaf.remove(name), adapters.Write{Name: e.key.Name, Expect: adapters.AnyVersion, Delete: true})
 		return commit(ctx, e.store, adapters.Txn{Part: storedPart, Writes: writes})
 	}))
+}
+
+func (s *Scheduler) removePublished(ctx context.Context, name string) error {
+	e, clock, err := s.findPublished(ctx, name)
+	if err != nil {
+		return err
+	}
+	if !e.isAbandoned(clock.now()) {
+		return invalid("it comes from the configuration of a worker; remove it there, or pause it")
+	}
+	key := publicationKey(e.Schedule)
+	removal := adapters.Write{Name: key.Name, Expect: adapters.AnyVersion, Delete: true}
+	return commit(ctx, e.store, adapters.Txn{Part: key.Part, Writes: []adapters.Write{removal}})
 }
 
 // Pause stops the ticks of a schedule, stored or configured, on every worker.
@@ -73,7 +90,7 @@ func (s *Scheduler) Run(ctx context.Context, name string) (id string, err error)
 	var run claim
 	err = s.update(ctx, name, func(ctx context.Context, e *entry, now time.Time) error {
 		rows, err := s.readTasks(ctx, []*entry{e})
-		if err := cmp.Or(e.unusable, err); err != nil {
+		if err := cmp.Or(s.checkRunnable(e), err); err != nil {
 			return err
 		}
 		if id = e.overlapped(rows, now); id != "" {
@@ -106,6 +123,24 @@ func (s *Scheduler) Run(ctx context.Context, name string) (id string, err error)
 		return nil
 	})
 	return id, named(name, err)
+}
+
+// checkRunnable returns why this process cannot push a schedule's task, as far as it can tell without the network.
+func (s *Scheduler) checkRunnable(e *entry) error {
+	if e.unusable != nil {
+		return e.unusable
+	}
+	if e.published != nil && len(e.published.Definition.Envelope) == 0 {
+		return adapters.Unsupported("its task could not be stored, so only a process with its configuration can run it")
+	}
+	backend, err := s.config.Queues.Resolve(e.Queue)
+	if err != nil {
+		return err
+	}
+	if (e.sealed || backend.Keyring != nil) && !backend.Keyring.HasKeys() {
+		return fmt.Errorf("%w: queue %q is encrypted, and this process has none of its keys", encryption.ErrNoKey, e.Queue)
+	}
+	return nil
 }
 
 // update changes the record of a schedule, and starts again if someone else was quicker.
@@ -155,29 +190,4 @@ func (s *Scheduler) untilCommitted(ctx context.Context, try func(context.Context
 			return ctx.Err()
 		}
 	}
-}
-
-// find returns the schedule of a name: the configured one, or else the stored one.
-func (s *Scheduler) find(ctx context.Context, name string) (*entry, clock, error) {
-	if p := s.configured[name]; p != nil {
-		return readConfigured(ctx, p)
-	}
-	return s.findStored(ctx, name)
-}
-
-func (s *Scheduler) findStored(ctx context.Context, name string) (*entry, clock, error) {
-	if err := checkName(name); err != nil {
-		return nil, clock{}, err
-	}
-	var failure error
-	for _, store := range s.config.Stores() {
-		entries, clock, err := readStored(ctx, store, name)
-		if err == nil && entries[0].version != 0 {
-			return entries[0], clock, nil
-		}
-		if !errors.Is(err, adapters.ErrNotFound) { // a database that nobody has made has no schedules
-			failure = cmp.Or(failure, err)
-		}
-	}
-	return nil, clock{}, cmp.Or(failure, slmq.ErrNotFound)
 }

@@ -21,7 +21,6 @@ type entry struct {
 	shared  adapters.Record // what a configured schedule's record was read from in that case, if anything
 
 	unreadable error // why the record is not known; no worker writes it
-	unusable   error // why this process cannot tick the schedule
 }
 
 func (e *entry) isStored() bool { return e.key.Part == storedPart }

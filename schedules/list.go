@@ -4,30 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 )
-
-// State is where a schedule stands. Of a stored one that cannot be read, only the name and the error are known.
-//
-// The task of a stored schedule can be put again as it is, on the same queue.
-type State struct {
-	Schedule
-	Stored bool // it was put, and does not come from the configuration
-	Paused bool
-
-	Last      time.Time // zero before the first tick
-	TaskID    string    // of the last tick
-	TaskQueue string    // of that task
-	Next      time.Time // in the past if a tick is to be made up, and zero if none will come as things are
-	Skipped   time.Time // the last tick that [OverlapSkip] dropped
-
-	Error string // why it does not tick, if it does not
-}
 
 // MaxPage is the most names that one call lists.
 const MaxPage = 1000
@@ -47,120 +31,148 @@ type Page struct {
 	Next   string // empty after the last page
 }
 
+// ErrIncomplete matches the error of a listing for which a store could not be read. It comes with all else that is known.
+var ErrIncomplete = errors.New("the list of schedules is incomplete")
+
 // Get returns the state of a schedule, or slmq.ErrNotFound.
 func (s *Scheduler) Get(ctx context.Context, name string) (State, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if p := s.configured[name]; p != nil {
-		return s.configuredState(ctx, p)
+	e, clock, err := s.find(ctx, name)
+	if e != nil && errors.Is(err, adapters.ErrNotFound) { // no worker has made the database yet
+		return s.state(e, time.Now()), nil
 	}
-	e, clock, err := s.findStored(ctx, name)
 	if err != nil {
 		return State{}, named(name, err)
 	}
 	return s.state(e, clock.now()), nil
 }
 
-// List returns a page of the schedules, configured and stored, in the order of their names.
-// Its cost does not depend on how many there are.
-func (s *Scheduler) List(ctx context.Context, query Query) (page Page, err error) {
+// List returns a page of the schedules in the order of their names: the stored ones, and those in the configuration
+// of this process or of a worker. Its cost does not depend on how many are stored.
+func (s *Scheduler) List(ctx context.Context, query Query) (Page, error) {
 	if query.Limit < 0 || query.Limit > MaxPage {
 		return Page{}, invalid("the limit is %d; it must be from 1 to %d", query.Limit, MaxPage)
 	}
-	limit := cmp.Or(query.Limit, MaxPage)
+	query.Limit = cmp.Or(query.Limit, MaxPage)
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 
-	// Each source gives one name more than fits, which tells whether there is another page.
-	names := slices.DeleteFunc(slices.Collect(maps.Keys(s.configured)), func(name string) bool { return !query.selects(name) })
+	// Each store is read by itself, so that one that hangs uses up no other's time.
 	stores := s.config.Stores()
-	stored := make([][]string, len(stores))
+	listings, errs := make([]listing, len(stores)), make([]error, len(stores))
+	var readers sync.WaitGroup
 	for i, store := range stores {
-		stored[i], err = listNames(ctx, store, query, limit+1)
-		if err != nil && !errors.Is(err, adapters.ErrNotFound) { // a database that nobody has made has no schedules
-			return Page{}, err
-		}
-		names = append(names, stored[i]...)
+		readers.Go(func() { listings[i], errs[i] = s.listStore(ctx, store, query) })
 	}
-	slices.Sort(names)
-	names = slices.Compact(names)
-	if len(names) > limit {
-		names, page.Next = names[:limit], names[limit-1]
-	}
+	readers.Wait()
 
-	for _, name := range names {
-		if p := s.configured[name]; p != nil {
-			state, err := s.configuredState(ctx, p)
-			if err != nil {
-				return Page{}, err
-			}
-			page.States = append(page.States, state)
-		}
+	var page Page
+	var names []string
+	for _, l := range listings {
+		names, page.States = append(names, l.names...), append(page.States, l.states...)
 	}
-	for i, store := range stores {
-		onPage := slices.DeleteFunc(stored[i], func(name string) bool { return page.Next != "" && name > page.Next })
-		states, err := s.storedStates(ctx, store, onPage)
-		if err != nil {
-			return Page{}, err
-		}
-		page.States = append(page.States, states...)
-	}
+	_, page.Next = firstNames(names, query.Limit)
+	page.States = slices.DeleteFunc(page.States, func(s State) bool { return isBeyond(s.Name, page.Next) })
 	slices.SortStableFunc(page.States, func(a, b State) int { return strings.Compare(a.Name, b.Name) })
+	if err := errors.Join(errs...); err != nil {
+		return page, fmt.Errorf("%w: %w", ErrIncomplete, err)
+	}
 	return page, nil
 }
 
 // States returns all the pages of [Scheduler.List] at once.
-func (s *Scheduler) States(ctx context.Context) (states []State, err error) {
+func (s *Scheduler) States(ctx context.Context) (states []State, incomplete error) {
 	for query := (Query{}); ; {
 		page, err := s.List(ctx, query)
-		if err != nil {
-			return nil, err
-		}
-		states, query.After = append(states, page.States...), page.Next
+		states, incomplete, query.After = append(states, page.States...), cmp.Or(incomplete, err), page.Next
 		if page.Next == "" {
-			return states, nil
+			return states, incomplete
 		}
 	}
 }
 
-func (s *Scheduler) configuredState(ctx context.Context, p *plan) (State, error) {
-	e, clock, err := readConfigured(ctx, p)
-	now := clock.now()
-	if errors.Is(err, adapters.ErrNotFound) { // no worker has made the database yet
-		now = time.Now()
-	} else if err != nil {
-		return State{}, named(p.Name, err)
-	}
-	if e.Spec != e.String() {
-		e.After = now
-	}
-	return s.state(e, now), nil
+// listing is a store's first page.
+type listing struct {
+	states []State
+	names  []string // theirs, and one more if there is another page
 }
 
-func (s *Scheduler) storedStates(ctx context.Context, store adapters.Store, names []string) (states []State, err error) {
-	if len(names) == 0 {
-		return nil, nil
+// firstNames sorts names, and returns one more than fit on a page. If there are so many, it also returns the page's last.
+func firstNames(names []string, limit int) (first []string, last string) {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if len(names) <= limit {
+		return names, ""
 	}
-	entries, clock, err := readStored(ctx, store, names...)
+	return names[:limit+1], names[limit-1]
+}
+
+func isBeyond(name, last string) bool { return last != "" && name > last }
+
+// listStore returns this process's own schedules even if it fails.
+func (s *Scheduler) listStore(ctx context.Context, store adapters.Store, query Query) (listing, error) {
+	var own []*plan
+	for _, p := range s.configured {
+		if p.store == store && query.selects(p.Name) {
+			own = append(own, p)
+		}
+	}
+	l, err := s.readListing(ctx, store, query, own)
+	if err == nil {
+		return l, nil
+	}
+	absent := errors.Is(err, adapters.ErrNotFound) // no worker has made the database yet
+	l = listing{}
+	for _, p := range own {
+		state := State{Schedule: p.Schedule, Unknown: true}
+		if absent {
+			state = s.state(configuredEntry(p), time.Now())
+		}
+		l.names, l.states = append(l.names, p.Name), append(l.states, state)
+	}
+	if absent {
+		return l, nil
+	}
+	return l, err
+}
+
+func (s *Scheduler) readListing(ctx context.Context, store adapters.Store, query Query, own []*plan) (l listing, err error) {
+	stored, err := listNames(ctx, store, query, query.Limit+1)
+	if err != nil {
+		return l, err
+	}
+	published, err := s.readPublished(ctx, store, query.selects)
+	if err != nil {
+		return l, err
+	}
+	slices.SortFunc(published, func(a, b *plan) int { return strings.Compare(a.Queue, b.Queue) })
+	plans, names := slices.Concat(own, published), slices.Clone(stored)
+	for _, p := range plans {
+		names = append(names, p.Name)
+	}
+	names, last := firstNames(names, query.Limit)
+	plans = slices.DeleteFunc(plans, func(p *plan) bool { return isBeyond(p.Name, last) })
+	stored = slices.DeleteFunc(stored, func(name string) bool { return isBeyond(name, last) })
+
+	l.names = names
+	if len(plans) > 0 {
+		entries, clock, err := readAllConfigured(ctx, plans)
+		if err != nil {
+			return l, err
+		}
+		for _, e := range entries {
+			l.states = append(l.states, s.state(e, clock.now()))
+		}
+	}
+	if len(stored) == 0 {
+		return l, nil
+	}
+	entries, clock, err := readStored(ctx, store, stored...)
 	for _, e := range entries {
 		if e.version != 0 { // or it was removed just now
-			states = append(states, s.state(e, clock.now()))
+			l.states = append(l.states, s.state(e, clock.now()))
 		}
 	}
-	return states, err
-}
-
-func (s *Scheduler) state(e *entry, now time.Time) State {
-	state := State{
-		Schedule: e.Schedule, Stored: e.isStored(), Paused: e.Paused,
-		Last: e.Last, TaskID: e.TaskID, TaskQueue: cmp.Or(e.TaskQueue, e.Queue), Skipped: e.Skipped, Error: e.Error,
-	}
-	switch err := cmp.Or(e.unreadable, s.obstacle(e)); {
-	case err != nil:
-		state.Error = err.Error()
-	case !e.Paused:
-		e.catchUp(now)
-		state.Next = cmp.Or(e.Claim.Tick, e.upcoming(now))
-	}
-	return state
+	return l, err
 }

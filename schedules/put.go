@@ -12,6 +12,7 @@ import (
 	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/internal/support/sealing"
 	"github.com/slmq/go-slmq/internal/text/plancodec"
+	"github.com/slmq/go-slmq/slmq"
 )
 
 const (
@@ -26,6 +27,7 @@ const (
 type draft struct {
 	plan
 	definition definition
+	onlyNew    bool // it must not replace a stored one
 }
 
 // Put stores schedules, each in its queue's store, where every worker of that queue ticks it. A new
@@ -38,10 +40,9 @@ func (s *Scheduler) Put(ctx context.Context, schedules ...Schedule) error {
 	drafts := make([]draft, len(schedules))
 	for i, schedule := range schedules {
 		var err error
-		if drafts[i], err = s.draft(ctx, schedule); errors.Is(err, encryption.ErrNoKey) {
-			return named(schedule.Name, err)
-		} else if err != nil {
-			return named(schedule.Name, invalidError{err})
+		drafts[i], err = s.draft(ctx, schedule)
+		if err != nil {
+			return err
 		}
 	}
 	slices.SortFunc(drafts, func(a, b draft) int { return strings.Compare(a.Name, b.Name) })
@@ -70,31 +71,69 @@ func (s *Scheduler) Put(ctx context.Context, schedules ...Schedule) error {
 	return nil
 }
 
-func (s *Scheduler) draft(ctx context.Context, schedule Schedule) (draft, error) {
-	if s.configured[schedule.Name] != nil {
-		return draft{}, errors.New("the configuration has a schedule of that name; change it there, or choose another name")
-	}
-	p, err := s.check(schedule)
+// Add is [Scheduler.Put] for one schedule whose name must be new. If it is not, the error is [slmq.ErrDuplicate].
+func (s *Scheduler) Add(ctx context.Context, schedule Schedule) error {
+	d, err := s.draft(ctx, schedule)
 	if err != nil {
-		return draft{}, err
+		return err
 	}
+	d.onlyNew = true
+	return s.withDirectory(ctx, func(ctx context.Context) error {
+		// Workers that have a schedule of this name in their configuration would not tick the new one.
+		e, clock, err := s.Only(Scope{Queue: d.Queue}).findPublished(ctx, d.Name)
+		if err == nil && !e.isAbandoned(clock.now()) {
+			return nameTaken(d.Name, "the configuration of a worker has a schedule of that name")
+		} else if err != nil && !errors.Is(err, slmq.ErrNotFound) {
+			return named(d.Name, err)
+		}
+		_, err = s.putSome(ctx, []draft{d})
+		return err
+	})
+}
+
+type duplicateError struct{ error }
+
+func (duplicateError) Unwrap() error { return slmq.ErrDuplicate }
+
+func nameTaken(name, why string) error {
+	return named(name, &FieldError{"Name", duplicateError{errors.New(why)}})
+}
+
+func (s *Scheduler) draft(ctx context.Context, schedule Schedule) (d draft, err error) {
+	if s.configured[schedule.Name] != nil {
+		err := nameTaken(schedule.Name, "the configuration has a schedule of that name; change it there, or choose another name")
+		return d, invalidError{err}
+	}
+	d.plan, err = s.check(schedule)
+	if err != nil {
+		return d, named(schedule.Name, invalidError{err})
+	}
+	d.definition, err = s.define(ctx, schedule)
+	if err != nil && !errors.Is(err, encryption.ErrNoKey) {
+		err = invalidError{&FieldError{"Task", err}}
+	}
+	return d, named(schedule.Name, err)
+}
+
+// define returns a schedule as it is stored, with its payloads encrypted if their queues are.
+func (s *Scheduler) define(ctx context.Context, schedule Schedule) (definition, error) {
+	d := schedule.definitionWithoutTask()
 	task, err := s.prepare(schedule)
 	if err != nil {
-		return draft{}, err
+		return d, err
 	}
 	if hasFixedTime(&task) {
-		return draft{}, adapters.Unsupported("a stored task cannot use At, since that time comes only once; use Delay")
+		return d, adapters.Unsupported("a stored task cannot use At, since that time comes only once; use Delay")
 	}
 	if err := s.seal(ctx, &task); err != nil {
-		return draft{}, err
+		return d, err
 	}
-	d := definition{Cron: p.Cron, Zone: p.Zone, Every: p.Every, Overlap: p.Overlap, Queue: p.Queue}
 	d.Envelope, d.Plan = plancodec.Encode(&task.Message)
 	if size := len(d.Envelope) + len(d.Plan); size > maxTask {
-		return draft{}, fmt.Errorf("its task has %d bytes, and the limit is %d; have the job load its data and add its children",
+		return d, fmt.Errorf("its task has %d bytes, and the limit is %d; have the job load its data and add its children",
 			size, maxTask)
 	}
-	return draft{plan: p, definition: d}, nil
+	return d, nil
 }
 
 // seal encrypts the payloads of a task with the keys that their queues have now. A task
@@ -154,6 +193,8 @@ func (s *Scheduler) putSome(ctx context.Context, drafts []draft) (int, error) {
 		}
 		if e.version == 0 {
 			added = append(added, e.Name)
+		} else if drafts[i].onlyNew {
+			return 0, nameTaken(e.Name, "a stored schedule has that name already")
 		}
 		e.replace(drafts[i], clock.now())
 		txn.Writes = append(txn.Writes, e.txn(clock.now()).Writes...)
@@ -194,7 +235,7 @@ func (s *Scheduler) checkOtherStores(ctx context.Context, own adapters.Store, na
 		}
 		for _, e := range entries {
 			if e.version != 0 {
-				return named(e.Name, fmt.Errorf("it is on queue %q, which has another store; delete it first", e.Queue))
+				return nameTaken(e.Name, fmt.Sprintf("it is on queue %q, which has another store; delete it first", e.Queue))
 			}
 		}
 	}

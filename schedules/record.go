@@ -3,7 +3,12 @@ package schedules
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
+
+	"github.com/slmq/go-slmq/internal/support/prepared"
+	"github.com/slmq/go-slmq/internal/text/plancodec"
+	"github.com/slmq/go-slmq/slmq"
 )
 
 const recordVersion = 1
@@ -32,7 +37,7 @@ type record struct {
 	Error   string    `json:"error,omitempty"`
 }
 
-// definition is what was put.
+// definition is what was put or published.
 type definition struct {
 	Cron    string        `json:"cron,omitempty"`
 	Zone    string        `json:"zone,omitempty"`
@@ -43,6 +48,26 @@ type definition struct {
 	// The task, as package plancodec writes it.
 	Envelope []byte          `json:"envelope"`
 	Plan     json.RawMessage `json:"plan,omitempty"`
+}
+
+func (s Schedule) definitionWithoutTask() definition {
+	return definition{Cron: s.Cron, Zone: s.Zone, Every: s.Every, Overlap: s.Overlap, Queue: s.Queue}
+}
+
+// load sets the schedule from a definition. The job's name stands in for a task that was published without the rest.
+func (p *plan) load(d *definition, job string) {
+	p.Cron, p.Zone, p.Every, p.Overlap, p.Queue = d.Cron, d.Zone, d.Every, d.Overlap, d.Queue
+	p.next, p.unusable = p.timetable()
+	if job != "" && len(d.Envelope) == 0 {
+		p.Task = slmq.NewTask(job, nil)
+		return
+	}
+	m, err := plancodec.Decode(d.Envelope, d.Plan)
+	if err != nil {
+		p.unusable = fmt.Errorf("its task cannot be read: %w", err)
+		return
+	}
+	p.Task, p.sealed = slmq.NewTask(m.Job, prepared.Task{Queue: d.Queue, Message: m}), m.Sealed
 }
 
 // taskRef names a task. Its queue is not the schedule's if that has moved since, and the first release left it out.
@@ -64,13 +89,21 @@ func (c claim) isLeased(now time.Time) bool { return c.Until.After(now) }
 func decode(value []byte) (record, error) {
 	var r record
 	err := json.Unmarshal(value, &r) // after a field of another type, it still reads the version
-	switch {
-	case r.Format > recordVersion:
-		return record{}, errNewer
-	case err != nil || r.Format != recordVersion:
-		return record{}, errDamaged
+	if err := checkFormat(r.Format, err); err != nil {
+		return record{}, err
 	}
 	return r, nil
+}
+
+// checkFormat returns why a record cannot be read, from its version and the error of decoding it.
+func checkFormat(version int, err error) error {
+	switch {
+	case version > recordVersion:
+		return errNewer
+	case err != nil || version != recordVersion:
+		return errDamaged
+	}
+	return nil
 }
 
 func (r record) encode() []byte {

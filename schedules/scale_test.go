@@ -69,7 +69,7 @@ func TestTheCostFollowsWhatIsDue(t *testing.T) {
 
 			w.expectCost("nothing due", 4, 3, p.tick)
 			w.expectCost("one due", 8, 8, func() { p.tickAfter(10 * time.Minute) })
-			w.expectCost("a page", 5, 110, func() {
+			w.expectCost("a page", 6, 110, func() {
 				page, err := p.List(t.Context(), schedules.Query{After: names[n-300], Limit: 100})
 				expect.NoError(t, err)
 				expect.Equal(t, "the next page", page.Next, names[n-200])

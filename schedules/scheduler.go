@@ -1,7 +1,6 @@
 package schedules
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -31,6 +30,7 @@ type Config struct {
 type Scheduler struct {
 	config     Config
 	configured map[string]*plan
+	scope      *Scope // nil unless it comes from Only
 
 	// writing is a lock on adding and removing names, which would otherwise keep conflicting.
 	writing chan struct{}
@@ -42,6 +42,11 @@ type plan struct {
 	Schedule
 	next  timetable
 	store adapters.Store
+
+	// The rest is for a schedule that was read from its store.
+	published *publication // nil unless it is in the configuration of another process
+	sealed    bool         // its task is encrypted
+	unusable  error        // why this process cannot tick it
 }
 
 // New checks the configured schedules. A queuemanager.Manager calls it.
@@ -72,27 +77,30 @@ func (s *Scheduler) WithPusher(pusher *slmq.Pusher) *Scheduler {
 
 // check checks all of a schedule but its task.
 func (s *Scheduler) check(schedule Schedule) (plan, error) {
+	if err := checkName(schedule.Name); err != nil {
+		return plan{}, &FieldError{"Name", err}
+	}
 	next, err := schedule.timetable()
-	if err := cmp.Or(checkName(schedule.Name), err); err != nil {
-		return plan{}, err
-	}
-	if schedule.Overlap != "" && schedule.Overlap != OverlapAllow && schedule.Overlap != OverlapSkip {
-		return plan{}, fmt.Errorf("unknown overlap %.40q; the choices are allow, skip", schedule.Overlap)
-	}
-	if schedule.Queue == "" {
-		return plan{}, errors.New("it needs a queue")
-	}
-	backend, err := s.config.Queues.Resolve(schedule.Queue)
 	if err != nil {
 		return plan{}, err
 	}
+	if schedule.Overlap != "" && schedule.Overlap != OverlapAllow && schedule.Overlap != OverlapSkip {
+		return plan{}, &FieldError{"Overlap", fmt.Errorf("unknown overlap %.40q; the choices are allow, skip", schedule.Overlap)}
+	}
+	if schedule.Queue == "" {
+		return plan{}, &FieldError{"Queue", errors.New("it needs a queue")}
+	}
+	backend, err := s.config.Queues.Resolve(schedule.Queue)
+	if err != nil {
+		return plan{}, &FieldError{"Queue", err}
+	}
 	if backend.Store == nil {
-		return plan{}, adapters.Unsupported(
-			`schedules need a store; set "store" on queue %q to a SQLite, Postgres or Redis URL`, schedule.Queue)
+		return plan{}, &FieldError{"Queue", adapters.Unsupported(
+			`schedules need a store; set "store" on queue %q to a SQLite, Postgres or Redis URL`, schedule.Queue)}
 	}
 	if _, shared := backend.Format.(adapters.Shared); shared && schedule.Overlap == OverlapSkip {
-		return plan{}, adapters.Unsupported(
-			`the other framework on queue %q does not tell when a task ends; remove "overlap"`, schedule.Queue)
+		return plan{}, &FieldError{"Overlap", adapters.Unsupported(
+			`the other framework on queue %q does not tell when a task ends; remove "overlap"`, schedule.Queue)}
 	}
 	return plan{Schedule: schedule, next: next, store: backend.Store}, nil
 }

@@ -82,6 +82,15 @@ func (e invalidError) Unwrap() []error { return []error{e.error, ErrInvalid} }
 
 func invalid(format string, args ...any) error { return invalidError{fmt.Errorf(format, args...)} }
 
+// FieldError is in the chain of an error that one field of a [Schedule] causes, so that a form can show it there.
+type FieldError struct {
+	Field string // its name in Go
+	Err   error
+}
+
+func (e *FieldError) Error() string { return e.Err.Error() }
+func (e *FieldError) Unwrap() error { return e.Err }
+
 // named puts a schedule's name on an error, if there is one.
 func named(name string, err error) error {
 	if err == nil {

@@ -4,20 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"strings"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
-	"github.com/slmq/go-slmq/internal/support/prepared"
-	"github.com/slmq/go-slmq/internal/text/plancodec"
-	"github.com/slmq/go-slmq/slmq"
 )
 
-// A configured schedule has a partition of its own, with a record for each queue. Stored schedules share
-// one, so that a change commits together with these other records:
+// A configured schedule has a partition of its own, with a record and a publication for each queue.
+// Stored schedules share one, so that a change commits together with these other records:
 //
 //	schedule:NAME   a stored schedule; unless it is paused, it is in its queue's index by record.Due
 //	queue:QUEUE     the queue's marker, whose version tells its workers that something has changed
@@ -57,22 +53,38 @@ func get(ctx context.Context, store adapters.Store, keys ...adapters.Key) ([]ada
 	return records, clock{reading: now, readAt: time.Now()}, err
 }
 
+func configuredEntry(p *plan) *entry {
+	return &entry{plan: *p, key: adapters.Key{Part: schedulePrefix + p.Name, Name: queuePrefix + p.Queue}}
+}
+
 // readConfigured returns the entry of a configured schedule, which may have no record yet.
 func readConfigured(ctx context.Context, p *plan) (*entry, clock, error) {
-	e := &entry{plan: *p, key: adapters.Key{Part: schedulePrefix + p.Name, Name: queuePrefix + p.Queue}}
-	records, clock, err := get(ctx, p.store, e.key, adapters.Key{Part: e.key.Part, Name: sharedRecordName})
+	entries, clock, err := readAllConfigured(ctx, []*plan{p})
+	return entries[0], clock, err
+}
+
+// readAllConfigured is readConfigured for schedules of one store. It returns the entries even with an error.
+func readAllConfigured(ctx context.Context, plans []*plan) ([]*entry, clock, error) {
+	entries, keys := make([]*entry, len(plans)), make([]adapters.Key, 0, 2*len(plans))
+	for i, p := range plans {
+		entries[i] = configuredEntry(p)
+		keys = append(keys, entries[i].key, adapters.Key{Part: entries[i].key.Part, Name: sharedRecordName})
+	}
+	records, clock, err := get(ctx, plans[0].store, keys...)
 	if err != nil {
-		return e, clock, err
+		return entries, clock, err
 	}
-	switch own, shared := records[0], records[1]; {
-	case own.Version != 0:
-		e.record, e.unreadable = decode(own.Value)
-		e.version = own.Version
-	case shared.Version != 0:
-		e.record, e.unreadable = decode(shared.Value)
-		e.shared = shared
+	for i, e := range entries {
+		switch own, shared := records[2*i], records[2*i+1]; {
+		case own.Version != 0:
+			e.record, e.unreadable = decode(own.Value)
+			e.version = own.Version
+		case shared.Version != 0:
+			e.record, e.unreadable = decode(shared.Value)
+			e.shared = shared
+		}
 	}
-	return e, clock, nil
+	return entries, clock, nil
 }
 
 // readStored returns an entry for each name. One that is not in the store has no version.
@@ -101,13 +113,7 @@ func storedEntry(store adapters.Store, r adapters.Record) *entry {
 		e.unreadable = cmp.Or(e.unreadable, errDamaged)
 		return e
 	}
-	e.Cron, e.Zone, e.Every, e.Overlap, e.Queue = d.Cron, d.Zone, d.Every, d.Overlap, d.Queue
-	e.next, e.unusable = e.timetable()
-	if m, err := plancodec.Decode(d.Envelope, d.Plan); err != nil {
-		e.unusable = fmt.Errorf("its task cannot be read: %w", err)
-	} else {
-		e.Task = slmq.NewTask(m.Job, prepared.Task{Queue: d.Queue, Message: m})
-	}
+	e.load(d, "")
 	return e
 }
 

@@ -48,9 +48,8 @@ func (s *Scheduler) obstacle(e *entry) error {
 // tick deals with entries of one queue that are due. It tells whether it got any of them before other
 // workers did. The failure of a single schedule goes into its record, and is no error here.
 func (s *Scheduler) tick(parent context.Context, entries []*entry, clock clock) (got bool, err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(parent), stepTimeout)
+	ctx, cancel := withStopGrace(parent, stepTimeout)
 	defer cancel()
-	defer context.AfterFunc(parent, func() { time.AfterFunc(stopGrace, cancel) })()
 
 	rows, err := s.readTasks(ctx, entries)
 	if err != nil {
@@ -69,6 +68,16 @@ func (s *Scheduler) tick(parent context.Context, entries []*entry, clock clock) 
 	}
 	outcomes, unreachable := s.push(ctx, claimed, now)
 	return got, cmp.Or(err, s.record(ctx, claimed, outcomes, clock), unreachable)
+}
+
+// withStopGrace returns a context with a timeout, which outlasts its parent by stopGrace.
+func withStopGrace(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(parent), timeout)
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(stopGrace, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // claim leases the entry's tick if there is one to push. In any case the entry is not due afterwards.

@@ -20,13 +20,13 @@ const (
 func (s Schedule) timetable() (timetable, error) {
 	switch {
 	case (s.Cron == "") == (s.Every == 0):
-		return nil, errors.New(`it needs either "cron" or "every"`)
+		return nil, &FieldError{"Cron", errors.New(`it needs either "cron" or "every"`)}
 	case len(s.Cron)+len(s.Zone) > maxCron:
-		return nil, fmt.Errorf("its cron expression and its zone are over the limit of %d bytes", maxCron)
+		return nil, &FieldError{"Cron", fmt.Errorf("its cron expression and its zone are over the limit of %d bytes", maxCron)}
 	case s.Cron != "":
 		return cronTimetable(s.Cron, s.Zone)
 	case s.Zone != "":
-		return nil, errors.New(`an interval has no zone; use "cron" for a time of day`)
+		return nil, &FieldError{"Zone", errors.New(`an interval has no zone; use "cron" for a time of day`)}
 	}
 	return interval(s.Every)
 }
@@ -34,10 +34,10 @@ func (s Schedule) timetable() (timetable, error) {
 // interval ticks at the multiples of d since 1970, on which all workers agree.
 func interval(d time.Duration) (timetable, error) {
 	if d < shortestInterval {
-		return nil, fmt.Errorf("the interval %v is shorter than %v", d, shortestInterval)
+		return nil, &FieldError{"Every", fmt.Errorf("the interval %v is shorter than %v", d, shortestInterval)}
 	}
 	if d > longestInterval {
-		return nil, fmt.Errorf("the interval %v is longer than 100 years", d)
+		return nil, &FieldError{"Every", fmt.Errorf("the interval %v is longer than 100 years", d)}
 	}
 	return func(after time.Time) time.Time {
 		return time.Unix(0, after.UnixNano()/int64(d)*int64(d)).Add(d).UTC()
@@ -47,22 +47,22 @@ func interval(d time.Duration) (timetable, error) {
 func cronTimetable(expression, zoneName string) (timetable, error) {
 	spec, ownZone, err := parseCron(expression)
 	if err != nil {
-		return nil, fmt.Errorf("cron %q: %w", expression, err)
+		return nil, &FieldError{"Cron", fmt.Errorf("cron %q: %w", expression, err)}
 	}
 	if spec.next(time.Unix(0, 0).UTC()).IsZero() {
-		return nil, fmt.Errorf("cron %q names a date that never comes", expression)
+		return nil, &FieldError{"Cron", fmt.Errorf("cron %q names a date that never comes", expression)}
 	}
 
 	zone, err := loadZone(cmp.Or(ownZone, zoneName))
 	known := err == nil && zone != time.Local
 	switch {
 	case !known && ownZone != "":
-		return nil, fmt.Errorf("cron %q: %q is neither a day of the week nor a zone such as Europe/Amsterdam",
-			expression, ownZone)
+		return nil, &FieldError{"Cron", fmt.Errorf("cron %q: %q is neither a day of the week nor a zone such as Europe/Amsterdam",
+			expression, ownZone)}
 	case !known:
-		return nil, fmt.Errorf("unknown zone %q; write a name such as Europe/Amsterdam or UTC", zoneName)
+		return nil, &FieldError{"Zone", fmt.Errorf("unknown zone %q; write a name such as Europe/Amsterdam or UTC", zoneName)}
 	case ownZone != "" && zoneName != "" && ownZone != zoneName:
-		return nil, fmt.Errorf("it has two zones, %s and %s; keep one", ownZone, zoneName)
+		return nil, &FieldError{"Zone", fmt.Errorf("it has two zones, %s and %s; keep one", ownZone, zoneName)}
 	case spec.everyHour():
 		return realTime(spec, zone), nil
 	}

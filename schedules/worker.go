@@ -33,8 +33,13 @@ func (s *Scheduler) Strategy(queues []string) events.Strategy {
 	return events.NewStrategy("schedules", func(bus *events.Bus) {
 		var running sync.WaitGroup
 		bus.Bootstrap.On(func(ctx context.Context, _ *events.Bootstrap) {
+			toPublish := map[adapters.Store][]*plan{}
 			for _, p := range s.configured {
+				toPublish[p.store] = append(toPublish[p.store], p)
 				running.Go(func() { s.runConfigured(ctx, p) })
+			}
+			for _, plans := range toPublish {
+				running.Go(func() { s.runPublisher(ctx, plans) })
 			}
 			byStore := map[adapters.Store][]string{}
 			for _, queue := range slices.Compact(slices.Sorted(slices.Values(queues))) {
