@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
@@ -17,36 +18,36 @@ import (
 )
 
 func (p *program) retry() *cobra.Command {
-	var (
-		all    bool
-		filter inspect.Filter
-		change = adapters.Change{Action: adapters.Retry}
-	)
+	var all bool
+	bulk := &bulkCommand{program: p, change: adapters.Change{Action: adapters.Retry}}
 	cmd := &cobra.Command{
 		Use:   "retry QUEUE (ID... | --all)",
 		Short: "Run failed tasks again",
 		Long: `Run failed tasks again, with all their attempts. A pending task, one that is delayed
-or backing off, falls due now.`,
+or backing off, falls due now. With --all it first says how many tasks that is.`,
 		Example: `  slmq retry mail dcs9b19ksdu8vkfo64l0
-  slmq retry mail --all --job send --search timeout`,
+  slmq retry mail --all --job send --search timeout
+  slmq retry mail --all --cause 3f9a1c07be42 --dry-run`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if all {
 				return arguments(1, 1)(cmd, args)
-			} else if filter != (inspect.Filter{}) {
+			} else if bulk.filter != (inspect.Filter{}) {
 				return errors.New("a filter needs --all")
+			} else if bulk.dryRun {
+				return errors.New("--dry-run needs --all")
 			}
 			return arguments(2, -1)(cmd, args)
 		},
 		ValidArgsFunction: p.completeQueue,
 		RunE: p.onQueue(func(ctx context.Context, q *inspect.Queue, ids []string) error {
 			if all {
-				return p.changeAll(ctx, q, change, filter)
+				return bulk.run(ctx, q, false)
 			}
-			return p.change(ctx, q, change, ids)
+			return p.change(ctx, q, bulk.change, ids)
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "retry every failed task, or those that the filters select")
-	filterFlags(cmd, &filter)
+	bulk.addFlags(cmd)
 	return cmd
 }
 
@@ -133,6 +134,7 @@ func (p *program) change(ctx context.Context, q *inspect.Queue, change adapters.
 		seen[id] = true
 		return again
 	})
+	p.tellOfTrees(ctx, q, change, ids)
 	errs := q.Change(ctx, change, ids...)
 	for i, id := range ids {
 		switch err := batch.At(errs, i); {
@@ -148,6 +150,17 @@ func (p *program) change(ctx context.Context, q *inspect.Queue, change adapters.
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// tellOfTrees says how many tasks a change reaches, if that is not plain from its ids.
+func (p *program) tellOfTrees(ctx context.Context, q *inspect.Queue, change adapters.Change, ids []string) {
+	if change.Action == adapters.Cancel || change.Action == adapters.Edit {
+		return
+	}
+	preview, err := q.PreviewTasks(ctx, change, ids...) // the change itself reports a failure
+	if err == nil && preview.Descendants+preview.Roots > 0 {
+		p.tell(zap.InfoLevel, withNotes(fmt.Sprintf("about to %s %s", change.Action, preview.Count()), preview.Notes()))
+	}
 }
 
 func wrongStatus(ctx context.Context, q *inspect.Queue, action adapters.Action, id string, err error) error {

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,6 +50,35 @@ func filterFlags(cmd *cobra.Command, filter *inspect.Filter) {
 		}))
 	flags.Func("job", "only tasks of job `J`", assign(&filter.Job, filled))
 	flags.Func("profile", "only tasks of profile `P`", assign(&filter.Profile, filled))
-	flags.Func("search", "only tasks with `TEXT` in their id, job, key, metadata or last error", assign(&filter.Search, filled))
+	flags.Func("search", "only tasks with `TEXT` in their id, job, name, key, metadata or last error", assign(&filter.Search, filled))
+	flags.BoolVar(&filter.Payloads, "payloads", false, "have --search look in payloads too, which is slower")
+	flags.Func("cause", "only the failed tasks of one group; `ID` is as \"failures\" prints it", func(text string) (err error) {
+		filter.Cause, err = filled(strings.TrimSpace(text))
+		filter.Status = cmp.Or(filter.Status, adapters.Failed)
+		return err
+	})
 	offer(cmd, "status", adapters.Statuses()...)
+}
+
+func checkFilter(filter inspect.Filter) error {
+	if filter.Payloads && filter.Search == "" {
+		return misused("--payloads needs --search")
+	}
+	return nil
+}
+
+// whereElse says where a search that found nothing has not looked.
+func whereElse(filter inspect.Filter, offers inspect.Offers) (notes []string) {
+	switch {
+	case filter.Search == "":
+		return nil
+	case !offers.SearchesPayloads():
+		return []string{`This broker can search only failed tasks, and not their payloads; "show" prints a task's payload.`}
+	case !filter.Payloads:
+		notes = append(notes, "Payloads were not searched; add --payloads.")
+	}
+	if filter.Status != "" {
+		notes = append(notes, fmt.Sprintf("Only %s tasks were searched.", filter.Status))
+	}
+	return notes
 }

@@ -30,6 +30,8 @@ type listCommand struct {
 	query  inspect.Query
 	limit  int
 	follow bool
+
+	unsearched inspect.Unsearched
 }
 
 func (p *program) list() *cobra.Command {
@@ -41,7 +43,8 @@ func (p *program) list() *cobra.Command {
 beanstalkd and SQS can list only with --status failed.`,
 		Example: `  slmq list mail --status failed
   slmq list mail --job send --sort priority --limit 20
-  slmq list mail --follow --json`,
+  slmq list mail --follow --json
+  slmq list mail --search ann@example.com --payloads`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: p.completeQueue,
 		RunE:              p.onQueue(c.run),
@@ -65,6 +68,9 @@ func positive(text string) (int, error) {
 }
 
 func (c *listCommand) run(ctx context.Context, q *inspect.Queue, _ []string) error {
+	if err := checkFilter(c.query.Filter); err != nil {
+		return err
+	}
 	tasks := c.pages(ctx, q)
 	switch {
 	case c.follow && (c.query.Order != "" || c.query.Cursor != ""):
@@ -75,7 +81,7 @@ func (c *listCommand) run(ctx context.Context, q *inspect.Queue, _ []string) err
 		tasks = q.Follow(signalled, c.query.Filter, cmp.Or(c.limit, beforeFollow))
 	case c.limit == 0 && c.out.terminal && !c.out.json:
 		c.limit = screenful
-	case c.limit == 0 && c.query.Cursor == "":
+	case c.limit == 0 && c.query.Cursor == "" && !c.query.Payloads:
 		tasks = q.All(ctx, c.query.Filter, c.query.Order)
 	}
 
@@ -85,7 +91,10 @@ func (c *listCommand) run(ctx context.Context, q *inspect.Queue, _ []string) err
 	case c.query.Cursor != "":
 		c.tell(zap.InfoLevel, "for the next page, add --cursor "+c.query.Cursor, zap.String("cursor", c.query.Cursor))
 	case printed == 0 && !c.out.json:
-		c.tell(zap.InfoLevel, "no task matches")
+		c.tell(zap.InfoLevel, withNotes("no task matches", whereElse(c.query.Filter, q.Offers())))
+	}
+	for _, note := range c.unsearched.Notes() {
+		c.tell(zap.WarnLevel, note)
 	}
 	return err
 }
@@ -95,11 +104,12 @@ func (c *listCommand) pages(ctx context.Context, q *inspect.Queue) iter.Seq2[ada
 	return func(yield func(adapters.Task, error) bool) {
 		for left := cmp.Or(c.limit, math.MaxInt); left > 0; {
 			c.query.Limit = min(left, adapters.MaxPage)
-			page, err := q.List(ctx, c.query)
+			page, err := q.Search(ctx, c.query)
 			if err != nil {
 				yield(adapters.Task{}, err)
 				return
 			}
+			c.unsearched = c.unsearched.Plus(page.Unsearched)
 			for _, task := range page.Tasks {
 				if !yield(task, nil) {
 					return
@@ -140,8 +150,14 @@ func note(t adapters.Task) string {
 		return ""
 	case t.Status == adapters.Success || t.Status == adapters.Running && t.Progress > 0:
 		return percent(t.Progress)
+	case t.Status == adapters.Pending && t.Waits > 0 && t.Dependencies == 0:
+		return "waits for its parent"
+	case t.Status == adapters.Pending && t.Waits > 0:
+		return "waits for " + count(t.Waits, "sibling")
+	case t.InGroup:
+		return "waits for an earlier task"
 	case t.Status == adapters.Pending && !t.DueAt.IsZero():
-		return strings.TrimSuffix("due "+moment(t.DueAt)+"; "+brief(t.Error), "; ")
+		return strings.TrimSuffix("due "+moment(t.DueAt)+"; "+inspect.Summary(t.Error), "; ")
 	}
-	return brief(t.Error)
+	return inspect.Summary(t.Error)
 }

@@ -31,7 +31,7 @@ const (
 // showCommand is a run of "show".
 type showCommand struct {
 	*program
-	payload, result bool
+	payload, result, tree bool
 }
 
 func (p *program) show() *cobra.Command {
@@ -47,12 +47,16 @@ func (p *program) show() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&c.payload, "payload", false, "print only the payload, byte for byte")
 	cmd.Flags().BoolVar(&c.result, "result", false, "print only the result, byte for byte")
+	cmd.Flags().BoolVar(&c.tree, "tree", false, "print only the tree, all of it, with the failures first")
 	return cmd
 }
 
 func (c *showCommand) run(ctx context.Context, app *application, args []string) error {
 	if c.payload && c.result || (c.payload || c.result) && c.out.json {
 		return misused("give only one of --payload, --result and --json")
+	}
+	if c.tree && (c.payload || c.result) {
+		return misused("--tree prints no payload or result")
 	}
 	q, err := inspect.New(app.queues).Queue(args[0])
 	if err != nil {
@@ -82,9 +86,12 @@ func (c *showCommand) run(ctx context.Context, app *application, args []string) 
 }
 
 func (c *showCommand) print(ctx context.Context, q *inspect.Queue, task adapters.Task) error {
-	tree, err := jsonview.TreeOf(ctx, q, task, shownDescendants)
+	tree, err := c.readTree(ctx, q, task)
 	if err != nil {
 		return err
+	}
+	if c.tree {
+		return errors.Join(c.printTree(task, tree), c.printFollowUps(task, tree))
 	}
 	waits, err := q.WaitsFor(ctx, task, shownWaits)
 	if err != nil {

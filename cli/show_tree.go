@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -41,11 +43,31 @@ func (c *showCommand) printWaits(task adapters.Task, waits inspect.Waits) error 
 	return err
 }
 
-func (c *showCommand) printTree(task adapters.Task, tree inspect.Tree) error {
-	if len(tree.Descendants) == 0 {
-		return nil
+// readTree returns what is shown of a task's tree, with the failures first. They may be anywhere in it,
+// so all of a tree that has any is read.
+func (c *showCommand) readTree(ctx context.Context, q *inspect.Queue, task adapters.Task) (inspect.Tree, error) {
+	shown := shownDescendants
+	if c.tree {
+		shown = math.MaxInt
 	}
-	fmt.Fprintln(c.out, "\nTree:")
+	limit := shown
+	if task.Status == adapters.Failed {
+		limit = math.MaxInt
+	}
+	tree, err := jsonview.TreeOf(ctx, q, task, limit)
+	tree.More = tree.More || max(len(tree.Descendants), len(tree.FollowUps)) > shown
+	tree.Descendants = tree.FailuresFirst()[:min(len(tree.Descendants), shown)]
+	tree.FollowUps = tree.FollowUps[:min(len(tree.FollowUps), shown)]
+	return tree, err
+}
+
+func (c *showCommand) printTree(task adapters.Task, tree inspect.Tree) error {
+	if !c.tree {
+		if len(tree.Descendants) == 0 {
+			return nil
+		}
+		fmt.Fprintln(c.out, "\nTree:")
+	}
 	table := c.out.table()
 	for _, node := range slices.Concat([]inspect.Node{{Task: task}}, tree.Descendants) {
 		table.add(strings.Repeat("  ", 1+min(node.Depth, shownDepth))+label(node.Task), node.ID, node.Queue,
@@ -53,7 +75,7 @@ func (c *showCommand) printTree(task adapters.Task, tree inspect.Tree) error {
 	}
 	err := table.flush()
 	if tree.More {
-		fmt.Fprintln(c.out, "  ... and more, which --json prints")
+		fmt.Fprintln(c.out, "  ... and more, which --tree prints")
 	}
 	return err
 }
@@ -92,10 +114,10 @@ func statusText(status adapters.Status, skipped bool) string {
 	return string(status)
 }
 
-// remark returns the start of the error of a task that has not finished.
+// remark returns the summary of the error of a task that has not finished.
 func remark(task adapters.Task) string {
 	if task.Status == adapters.Finished {
 		return ""
 	}
-	return brief(task.Error)
+	return inspect.Summary(task.Error)
 }

@@ -3,12 +3,15 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
@@ -23,7 +26,8 @@ func (p *program) stats() *cobra.Command {
 		Short: "Count the tasks of each queue",
 		Long: `Count the tasks of each queue by status and by profile, and show how long the oldest
 has waited and how many workers are live. What a broker cannot tell is shown as
-"-", and left out of JSON.`,
+"-", and left out of JSON. A queue that cannot be read is shown with "?". The last
+column tells of tasks that are held back, spooled, or without a worker.`,
 		Example: `  slmq stats
   slmq stats mail --json`,
 		Args:              arguments(0, -1),
@@ -32,12 +36,17 @@ has waited and how many workers are live. What a broker cannot tell is shown as
 	}
 }
 
+// queuesAtOnce is how many queues are read together, so that a broker that hangs is not waited for again and again.
+const queuesAtOnce = 32
+
+// printStats shows all that it can: one broker that is down does not hide the others.
 func (p *program) printStats(ctx context.Context, app *application, names []string) (err error) {
 	inspector := inspect.New(app.queues)
 	if len(names) == 0 {
-		if names, err = inspector.Queues(ctx); err != nil {
-			return err
-		} else if len(names) == 0 {
+		names, err = inspector.Queues(ctx)
+		if err != nil && len(names) > 0 {
+			err = fmt.Errorf("there may be more queues than these: %w", err)
+		} else if err == nil && len(names) == 0 {
 			p.tell(zap.InfoLevel, "there is no queue yet")
 		}
 	}
@@ -45,45 +54,104 @@ func (p *program) printStats(ctx context.Context, app *application, names []stri
 	for _, status := range adapters.Statuses() {
 		header = append(header, strings.ToUpper(string(status)))
 	}
-	table := p.out.table(append(header, "OLDEST", "WORKERS")...)
+	table := p.out.table(append(header, "OLDEST", "WORKERS", "NOTE")...)
 
-	var errs []error // one broker that is down does not hide the others
-	for _, name := range names {
-		errs = append(errs, addStats(ctx, table, inspector, name))
+	errs := []error{err}
+	for some := range slices.Chunk(names, queuesAtOnce) {
+		reports := make([]queueReport, len(some))
+		var reading sync.WaitGroup
+		for i, name := range some {
+			reading.Go(func() { reports[i] = readQueue(ctx, inspector, name) })
+		}
+		reading.Wait()
+		for _, report := range reports {
+			errs = append(errs, report.err, report.addTo(table))
+		}
 	}
 	return errors.Join(append(errs, table.flush())...)
 }
 
-func addStats(ctx context.Context, table *table, inspector *inspect.Inspector, name string) error {
-	q, err := inspector.Queue(name)
-	if err != nil {
-		return err
+// queueReport is what could be read of a queue.
+type queueReport struct {
+	inspect.Stats
+	queue   *inspect.Queue   // nil if it could not be opened
+	backlog *inspect.Backlog // nil if it is unknown
+	err     error
+}
+
+func readQueue(ctx context.Context, inspector *inspect.Inspector, name string) (report queueReport) {
+	if report.queue, report.err = inspector.Queue(name); report.err != nil {
+		return report
 	}
-	stats, err := q.Stats(ctx)
-	if err != nil {
-		return err
+	if report.Stats, report.err = report.queue.Stats(ctx); report.err != nil {
+		return report
 	}
+	backlog, err := report.queue.Backlog(ctx)
+	if err == nil {
+		report.backlog = &backlog
+	} else if !errors.Is(err, errors.ErrUnsupported) {
+		report.err = err
+	}
+	return report
+}
+
+func (r queueReport) addTo(table *table) error {
+	if r.queue == nil || errors.Is(r.err, adapters.ErrNotFound) && r.Spooled+r.SpoolRefused == 0 {
+		return nil // there is no such queue, as the error says
+	}
+	name := r.queue.Name()
 	if table.out.json {
-		return table.out.object(jsonview.NewStats(name, stats))
+		object := jsonview.NewStats(name, r.Stats)
+		if object.Backlog = r.backlog; r.err != nil {
+			object.Error = r.err.Error()
+		}
+		return table.out.object(object)
 	}
 
 	oldest, workers := "-", "-"
-	if stats.Oldest > 0 {
-		oldest = stats.Oldest.Round(time.Second).String()
+	if r.Counts == nil {
+		oldest = "?"
+	} else if r.Oldest > 0 {
+		oldest = r.Oldest.Round(time.Second).String()
 	}
-	if stats.Workers != nil {
-		workers = strconv.Itoa(len(stats.Workers))
+	if r.Workers != nil {
+		workers = strconv.Itoa(len(r.Workers))
+	} else if r.queue.Offers().Workers {
+		workers = "?"
 	}
-	if stats.Paused {
+	if r.Paused {
 		name += " (paused)"
 	}
-	table.add(append(countCells(name, stats.Counts), oldest, workers)...)
-	if profiles := slices.Sorted(maps.Keys(stats.Profiles)); !slices.Equal(profiles, []string{adapters.DefaultProfile}) {
+	table.add(append(countCells(name, r.Counts), oldest, workers, strings.Join(r.notes(), "; "))...)
+	if profiles := slices.Sorted(maps.Keys(r.Profiles)); !slices.Equal(profiles, []string{adapters.DefaultProfile}) {
 		for _, profile := range profiles {
-			table.add(countCells("  profile "+profile, stats.Profiles[profile])...)
+			table.add(countCells("  profile "+profile, r.Profiles[profile])...)
 		}
 	}
 	return nil
+}
+
+// notes tells why tasks do not run, where the counts do not.
+func (r queueReport) notes() (notes []string) {
+	note := func(n int64, what string) {
+		if n > 0 {
+			notes = append(notes, humanize.Comma(n)+" "+what)
+		}
+	}
+	if b := r.backlog; b != nil {
+		note(b.Limited, "held by a limit")
+		if !r.Paused {
+			note(b.Paused, "with a paused key")
+		}
+		note(b.Blocked, "waiting for a parent or sibling")
+		note(b.InGroup, "behind others of a group")
+	}
+	note(r.Spooled, "in the spool")
+	note(r.SpoolRefused, "refused, and left in the spool")
+	for _, profile := range r.UnservedProfiles() {
+		notes = append(notes, "no worker for profile "+profile)
+	}
+	return notes
 }
 
 func countCells(name string, counts adapters.Counts) []string {
@@ -92,6 +160,8 @@ func countCells(name string, counts adapters.Counts) []string {
 		cell := "-"
 		if n, known := counts[status]; known {
 			cell = strconv.FormatInt(n, 10)
+		} else if counts == nil {
+			cell = "?"
 		}
 		cells = append(cells, cell)
 	}

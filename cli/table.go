@@ -56,14 +56,3 @@ func (t *table) flush() error {
 	t.rows = t.rows[:0]
 	return t.out.Flush()
 }
-
-// brief cuts text down to what suits a cell.
-func brief(text string) string {
-	const most = 80
-	for i := range text {
-		if i >= most {
-			return text[:i] + "..."
-		}
-	}
-	return text
-}

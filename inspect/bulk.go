@@ -168,12 +168,16 @@ var errNothingBelow = fmt.Errorf("%w: the descendant that failed was deleted, so
 func (b *bulk) mend(ctx context.Context, tasks []target) error {
 	var targets []target
 	taken := map[string]bool{}  // descendants that are among the targets
-	walked := map[string]bool{} // those below which every failed task is too
+	walked := map[string]bool{} // those that were searched with an ancestor: true if for any error
 	for _, task := range tasks {
 		if !task.inherited && !taken[task.id] {
 			targets = append(targets, task)
 		}
-		if !task.hasChildren || task.status != adapters.Failed || walked[task.id] {
+		if task.root != "" {
+			taken[task.id] = true
+		}
+		forAny, searched := walked[task.id]
+		if !task.hasChildren || task.status != adapters.Failed || forAny || searched && task.only != nil {
 			continue
 		}
 		found := !task.inherited
@@ -184,11 +188,10 @@ func (b *bulk) mend(ctx context.Context, tasks []target) error {
 			if below.Status != adapters.Failed {
 				continue
 			}
-			if below.OwnStatus != "" {
+			if below.Children > 0 {
 				walked[below.ID] = task.only == nil
-				continue
 			}
-			if task.only != nil && !task.only(below) || b.filter.isLate(below) {
+			if below.OwnStatus != "" || task.only != nil && !task.only(below) || b.filter.isLate(below) {
 				continue
 			}
 			if found = true; !taken[below.ID] {

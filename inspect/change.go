@@ -98,8 +98,7 @@ type Outcome struct {
 	// Skipped counts the tasks that had gone, or to which the action did not apply.
 	Skipped int
 
-	// Estimated means that the broker emptied the queue in one step,
-	// and Changed is what it counted before.
+	// Estimated means that the broker emptied the queue in one call, and the numbers come from its counts.
 	Estimated bool
 }
 
@@ -129,7 +128,7 @@ func (o *Outcome) Add(ids []string, errs []error) (failure error) {
 func (q *Queue) ChangeAll(ctx context.Context, change adapters.Change, filter Filter, progress func(Outcome)) (Outcome, error) {
 	filter = filter.For(change.Action)
 	if q.purges(change, filter) {
-		return q.purge(ctx)
+		return q.purge(ctx, progress)
 	}
 	if err := cmp.Or(q.checkChange(change), q.checkSelection(change, filter)); err != nil {
 		return Outcome{}, err
@@ -203,22 +202,4 @@ func (c *changer) report(Unsearched) {
 	if c.progress != nil {
 		c.progress(c.Outcome)
 	}
-}
-
-// purges tells whether a change empties a queue whose broker cannot list it, which is done in one step.
-func (q *Queue) purges(change adapters.Change, filter Filter) bool {
-	return change.Action == adapters.Delete && filter == (Filter{}) && !q.offers.Lists("")
-}
-
-func (q *Queue) purge(ctx context.Context) (Outcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*longCall)
-	defer cancel()
-	preview, err := q.previewPurge(ctx)
-	if err != nil {
-		return Outcome{}, err
-	}
-	if err := q.broker.Purge(ctx); err != nil {
-		return Outcome{}, q.named(err)
-	}
-	return Outcome{Changed: preview.Tasks, Estimated: true}, nil
 }

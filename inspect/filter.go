@@ -23,8 +23,8 @@ type Filter struct {
 	Cause string
 
 	// Search is text to find, in any letter case and also under JSON's escapes, in a task's id, job, name, key,
-	// group, metadata or last error. With Payloads it is sought in the payload too,
-	// which costs a call to the broker for each task.
+	// metadata or last error. A space at either end matches the end of a word. With Payloads it is sought in the
+	// payload too, which costs a call to the broker for each task.
 	Search   string
 	Payloads bool
 
@@ -49,7 +49,7 @@ func (f Filter) Describe() string {
 		search = "that mention, payloads included,"
 	}
 	conditions := [][2]string{
-		{"of job", f.Job}, {"with profile", f.Profile}, {"with the cause", f.Cause}, {search, strings.TrimSpace(f.Search)},
+		{"of job", f.Job}, {"with profile", f.Profile}, {"with the cause", f.Cause}, {search, f.Search},
 	}
 	for _, condition := range conditions {
 		if condition[1] != "" {
@@ -81,6 +81,8 @@ func (q *Queue) check(filter Filter) error {
 	switch {
 	case filter.Status != "" && !slices.Contains(adapters.Statuses(), filter.Status):
 		return invalid("there is no status %.40q", filter.Status)
+	case filter.Search != "" && strings.TrimSpace(filter.Search) == "":
+		return invalid("the text to search for is blank")
 	case len(q.offers.Statuses) == 0:
 		return q.named(adapters.Unsupported("this broker cannot list tasks; SQLite, Postgres and Redis can"))
 	case !q.offers.Lists(filter.Status):

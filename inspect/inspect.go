@@ -41,14 +41,18 @@ type Inspector struct {
 // New returns an inspector. The manager stays the caller's to close.
 func New(manager *queuemanager.Manager) *Inspector { return &Inspector{manager} }
 
-// Queues returns the names of the configured queues or, if there are none, of
-// those that the broker has. Their outboxes follow. If the broker or the store
-// is down, it returns the names that the other has, with the error.
+// Queues returns the names of the configured queues or, if there are none, of those that the broker, the store
+// and the spool have. Their outboxes follow. If one of these is down, it returns the names that the others have,
+// with the error.
 func (in *Inspector) Queues(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
+	spooled, spoolErr := in.manager.SpooledQueues(ctx)
 	names, err := in.manager.Queues(ctx)
-	return append(names, in.manager.Outboxes(names)...), err
+	names = append(names, spooled...)
+	slices.Sort(names)
+	names = slices.Compact(names)
+	return append(names, in.manager.Outboxes(names)...), errors.Join(err, spoolErr)
 }
 
 // Schedules returns each schedule, configured or stored, with its last and its next tick.
@@ -81,7 +85,7 @@ func (in *Inspector) Queue(name string) (*Queue, error) {
 	offers.Statuses = slices.DeleteFunc(adapters.Statuses(), func(s adapters.Status) bool { return !slices.Contains(can.Lists, s) })
 	offers.Actions = slices.DeleteFunc(slices.Clone(can.Actions), func(a adapters.Action) bool { return a == adapters.Await })
 	broker := decrypting{adapters.Inspect(backend.Driver), name, in.keyring}
-	return &Queue{name: name, broker: broker, store: backend.Store, offers: offers, trees: can.Tracking, fair: can.Limits}, nil
+	return &Queue{name: name, broker: broker, store: backend.Store, spool: in.manager.Spool(name), offers: offers, trees: can.Tracking, fair: can.Limits}, nil
 }
 
 // Queue is one queue under inspection. It is safe for concurrent use.
@@ -89,6 +93,7 @@ type Queue struct {
 	name   string
 	broker adapters.Inspector
 	store  adapters.Store
+	spool  adapters.Inspector // or nil
 	offers Offers
 	trees  bool
 	fair   bool // workers can make fair claims

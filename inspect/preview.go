@@ -31,9 +31,6 @@ type Preview struct {
 	Roots int
 	Root  string
 
-	// Spared counts the running tasks that a purge leaves, since the broker cannot delete them.
-	Spared int
-
 	Unsearched Unsearched
 
 	// Until is for [Filter.Until]: with it, the change leaves alone the tasks that come after the preview.
@@ -42,6 +39,8 @@ type Preview struct {
 
 	Estimated bool // the numbers are the broker's counts, since it cannot list the tasks
 	Partial   bool // the count is not finished, or the broker cannot show the rest: there may be more
+
+	mayHaveTrees bool // an estimate lacks their tasks in other queues
 }
 
 // PreviewAll counts what [Queue.ChangeAll] would do, and changes nothing. An edit needs no values yet. It reads every
@@ -110,32 +109,22 @@ func (p Preview) Notes() (notes []string) {
 	for _, queue := range slices.Sorted(maps.Keys(p.OtherQueues)) {
 		note(p.OtherQueues[queue], "is in queue %q.", "are in queue %q.", queue)
 	}
-	note(p.Running, "is running, and will be stopped.", "are running, and will be stopped.")
-	note(p.Spared, "running task stays, since the broker cannot delete it.", "running tasks stay, since the broker cannot delete them.")
+	if p.Estimated {
+		note(p.Running, "is running, and may run to its end.", "are running, and may run to their end.")
+	} else {
+		note(p.Running, "is running, and will be stopped.", "are running, and will be stopped.")
+	}
+	if p.mayHaveTrees {
+		notes = append(notes, "Any descendants in other queues are deleted too, and are not in this count.")
+	}
 	note(p.Skipped, "selected task is left as it is, since this does not apply to it.",
 		"selected tasks are left as they are, since this does not apply to them.")
+	const advice = " Any on-failed follow-up that has not run is queued. " +
+		"To let a tree go on, skip its failed task instead; to remove a tree, delete its root."
 	note(p.Roots,
-		"tree loses an unfinished task: its root, %s, stays as failed and can never finish, even after a retry. "+
-			"To let a tree go on, skip the failed task instead; to remove it, delete its root.",
-		"trees lose unfinished tasks: their roots, such as %s, stay as failed and can never finish, even after a retry. "+
-			"To let a tree go on, skip the failed task instead; to remove it, delete its root.", p.Root)
+		"tree loses an unfinished task, so its root, %s, counts as failed and can never finish."+advice,
+		"trees lose unfinished tasks, so their roots, such as %s, count as failed and can never finish."+advice, p.Root)
 	return append(notes, p.Unsearched.Notes()...)
-}
-
-// previewPurge estimates the emptying of a queue whose broker cannot list it.
-func (q *Queue) previewPurge(ctx context.Context) (Preview, error) {
-	stats, err := q.counts(ctx)
-	if err != nil {
-		return Preview{Partial: true}, err
-	}
-	return Preview{Tasks: sum(stats.Counts), Running: int(stats.Counts[adapters.Running]), Estimated: true}, nil
-}
-
-func sum(counts adapters.Counts) (total int) {
-	for _, n := range counts {
-		total += int(n)
-	}
-	return total
 }
 
 // dryRun is the executor that only counts.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -40,14 +42,37 @@ func (u Unsearched) Notes() (notes []string) {
 	return notes
 }
 
-// sought returns the text to find, in small letters. Space around it comes from pasting, and does not count.
-func (f Filter) sought() string { return strings.ToLower(strings.TrimSpace(f.Search)) }
+// sought returns the text to find, in small letters.
+func (f Filter) sought() string { return strings.ToLower(f.Search) }
+
+// contains takes a space at either end of what is sought for the end of a word. So a pasted "ann@example.com "
+// is found, and "order 1 " does not select "order 12".
+func contains(text, sought string) bool {
+	core := strings.TrimSpace(sought)
+	if core == sought {
+		return strings.Contains(text, sought)
+	}
+	opens, closes := !strings.HasPrefix(sought, core), !strings.HasSuffix(sought, core)
+	inWord := func(r rune, _ int) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	for at := 0; at < len(text); at++ {
+		found := strings.Index(text[at:], core)
+		if found < 0 {
+			return false
+		}
+		at += found
+		joinedBefore, joinedAfter := inWord(utf8.DecodeLastRuneInString(text[:at])), inWord(utf8.DecodeRuneInString(text[at+len(core):]))
+		if (!opens || !joinedBefore) && (!closes || !joinedAfter) {
+			return true
+		}
+	}
+	return false
+}
 
 // mentions tells whether a text has what is sought, either as it stands or under JSON's escapes.
 // There are two layers of those where a document holds another in a string.
 func mentions(text, sought string) bool {
 	for layer := 0; ; layer++ {
-		if strings.Contains(strings.ToLower(text), sought) {
+		if contains(strings.ToLower(text), sought) {
 			return true
 		}
 		if layer == 2 || !strings.Contains(text, `\`) {
@@ -72,8 +97,7 @@ func labelsMention(task *adapters.Task, sought string) bool {
 			return true
 		}
 	}
-	return mentions(task.ID, sought) || mentions(task.Job, sought) || mentions(task.Key, sought) ||
-		mentions(task.Name, sought) || mentions(task.Group, sought)
+	return mentions(task.ID, sought) || mentions(task.Job, sought) || mentions(task.Key, sought) || mentions(task.Name, sought)
 }
 
 // payloadMentions reads a task's payload, and counts it if that cannot be done.

@@ -18,10 +18,14 @@ type Stats struct {
 	// Workers is nil if they cannot be known: the queue has no store to tell of them, or that is down.
 	// A worker reports every five seconds, and one that is killed stays for twenty.
 	Workers []Worker
+
+	// Spooled counts the tasks that wait in this machine's spool for the broker, and SpoolRefused those that stay
+	// there because the broker has refused them. Neither are in Counts.
+	Spooled, SpoolRefused int64
 }
 
 // Stats returns the queue's counts and live workers. It is quick however long the queue is. With an error it still
-// returns the one of the two that it could read: Counts or Workers is then nil, or both are.
+// returns what it could read, and Counts or Workers is nil if that is unknown.
 func (q *Queue) Stats(ctx context.Context) (stats Stats, err error) {
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
@@ -30,6 +34,7 @@ func (q *Queue) Stats(ctx context.Context) (stats Stats, err error) {
 	if q.store != nil {
 		reading.Go(func() { stats.Workers, workersErr = q.workers(ctx) })
 	}
+	spoolErr := q.countSpool(ctx, &stats)
 	stats.Stats, err = q.counts(ctx)
 	reading.Wait()
 
@@ -39,7 +44,20 @@ func (q *Queue) Stats(ctx context.Context) (stats Stats, err error) {
 	case workersErr != nil && err == nil:
 		err = q.named(fmt.Errorf("workers: %w", workersErr))
 	}
-	return stats, err
+	return stats, errors.Join(err, spoolErr)
+}
+
+func (q *Queue) countSpool(ctx context.Context, stats *Stats) error {
+	if q.spool == nil {
+		return nil
+	}
+	spool, err := q.spool.Stats(ctx)
+	if err != nil && !errors.Is(err, adapters.ErrNotFound) { // then nothing was ever spooled
+		return q.named(fmt.Errorf("spool: %w", err))
+	}
+	stats.Spooled = spool.Counts[adapters.Pending] + spool.Counts[adapters.Waiting] + spool.Counts[adapters.Running]
+	stats.SpoolRefused = spool.Counts[adapters.Failed]
+	return nil
 }
 
 func (q *Queue) counts(ctx context.Context) (adapters.Stats, error) {

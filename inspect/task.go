@@ -77,6 +77,34 @@ type Tree struct {
 	More bool // there are more than the limit
 }
 
+// FailuresFirst returns the descendants with those that have failed before their siblings,
+// and each still followed by its own.
+func (t Tree) FailuresFirst() []Node {
+	children := map[string][]Node{}
+	var tops []Node
+	for _, node := range t.Descendants {
+		if node.Depth == 1 {
+			tops = append(tops, node)
+		} else {
+			children[node.Parent] = append(children[node.Parent], node)
+		}
+	}
+	ordered := make([]Node, 0, len(t.Descendants))
+	var add func(siblings []Node)
+	add = func(siblings []Node) {
+		for _, failed := range []bool{true, false} {
+			for _, node := range siblings {
+				if failed == (node.Status == adapters.Failed) {
+					ordered = append(ordered, node)
+					add(children[node.ID])
+				}
+			}
+		}
+	}
+	add(tops)
+	return ordered
+}
+
 // Tree is [Queue.Descendants] with the follow-ups, which count towards the limit.
 func (q *Queue) Tree(ctx context.Context, id string, limit int) (Tree, error) {
 	return q.readTree(ctx, adapters.Query{Tree: id, FollowUps: true}, limit)

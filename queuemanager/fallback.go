@@ -41,9 +41,31 @@ func (m *Manager) addFallback(q *queue) error {
 	}
 
 	spooled := spool.Wrap(q.Driver, driver, m.options.Logger.With(zap.String("queue", q.name)))
-	q.Driver = spooled
+	q.Driver, q.spool = spooled, driver
 	m.forward(q, spooled)
 	return nil
+}
+
+// Spool returns the spool of a queue, to be looked at, or nil if the queue has none.
+func (m *Manager) Spool(name string) adapters.Inspector {
+	q, err := m.queue(name)
+	if err != nil || q.spool == nil {
+		return nil
+	}
+	return adapters.Inspect(q.spool)
+}
+
+// SpooledQueues returns the queues that have used the common spool, if the configuration lists no queues.
+func (m *Manager) SpooledQueues(ctx context.Context) ([]string, error) {
+	url := m.config.Defaults.Fallback
+	if len(m.config.Queues) > 0 || scheme(url) != spoolScheme {
+		return nil, nil
+	}
+	names, err := m.catalog(ctx, url)
+	if err != nil && !errors.Is(err, adapters.ErrNotFound) {
+		return nil, fmt.Errorf("fallback: %w", err)
+	}
+	return names, nil
 }
 
 // forward empties a spool or an outbox into its queue, until the manager is closed.
@@ -55,18 +77,17 @@ func (m *Manager) forward(q *queue, from *spool.Driver) {
 
 // resumeSpools opens every queue that may have tasks in a spool, so that they are
 // forwarded without waiting for another push.
-func (m *Manager) resumeSpools() (err error) {
+func (m *Manager) resumeSpools() error {
 	if m.options.Inspecting {
 		return nil
 	}
-	names := slices.Collect(maps.Keys(m.config.Queues))
-	if url := m.config.Defaults.Fallback; len(names) == 0 && scheme(url) == spoolScheme {
-		ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
-		defer cancel()
-		if names, err = m.catalog(ctx, url); err != nil {
-			return fmt.Errorf("fallback: %w", err)
-		}
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
+	defer cancel()
+	names, err := m.SpooledQueues(ctx)
+	if err != nil {
+		return err
 	}
+	names = slices.AppendSeq(names, maps.Keys(m.config.Queues))
 	for _, name := range names {
 		if config, _ := m.config.Queue(name); scheme(config.Fallback) == spoolScheme {
 			if _, err := m.queue(name); err != nil {

@@ -25,6 +25,8 @@ type queue struct {
 	inStore tasks.Sibling  // where the store has its rows, if it has a store
 	mirror  *mirror.Driver // if the store is not its broker
 
+	spool adapters.Driver // if the fallback is one
+
 	// Where a push from SQL goes, if the queue's outbox or its store takes such pushes.
 	router adapters.Router
 	route  adapters.Route

@@ -37,8 +37,8 @@ func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
 	for _, part := range parts {
 		addStats(&stats, part)
 	}
-	// The broker need not have the queue yet if only rows have been pushed.
-	if missing != nil && !slices.ContainsFunc(adapters.Statuses(), func(s adapters.Status) bool { return stats.Counts[s] > 0 }) {
+	// The broker need not have the queue yet if only rows have been pushed, or it has only been paused.
+	if missing != nil && !stats.Paused && !slices.ContainsFunc(adapters.Statuses(), func(s adapters.Status) bool { return stats.Counts[s] > 0 }) {
 		return adapters.Stats{}, missing
 	}
 	if len(parts) == 0 {
@@ -92,11 +92,16 @@ func (d *Driver) Pause(ctx context.Context, paused bool) error {
 // Find implements [adapters.Inspector]. A task that moves has its row before it loses its
 // message or its record, so a second look at the rows misses none.
 func (d *Driver) Find(ctx context.Context, id string) (adapters.Task, error) {
+	return d.find(ctx, id, true)
+}
+
+// find spares the broker a search for the buried copy unless the payload is needed.
+func (d *Driver) find(ctx context.Context, id string, needsPayload bool) (adapters.Task, error) {
 	task, err := d.findRow(ctx, id)
 	if !errors.Is(err, adapters.ErrNotFound) {
 		return task, err
 	}
-	task, err = d.findPlain(ctx, id)
+	task, err = d.findPlain(ctx, id, needsPayload)
 	if !errors.Is(err, adapters.ErrNotFound) {
 		return task, err
 	}
@@ -154,7 +159,7 @@ func overlay(task *adapters.Task, copy adapters.Task) {
 }
 
 // findPlain returns a task as the broker or its record has it.
-func (d *Driver) findPlain(ctx context.Context, id string) (adapters.Task, error) {
+func (d *Driver) findPlain(ctx context.Context, id string, needsPayload bool) (adapters.Task, error) {
 	if d.broker.can.Records {
 		return d.broker.inspector.Find(ctx, id)
 	}
@@ -174,7 +179,7 @@ func (d *Driver) findPlain(ctx context.Context, id string) (adapters.Task, error
 		return adapters.Task{}, adapters.ErrNotFound
 	}
 	task := r.describe(now)
-	if r.State == Failed && r.CopyBuried && len(task.Payload) == 0 {
+	if needsPayload && r.State == Failed && r.CopyBuried && len(task.Payload) == 0 {
 		buried, _ := d.broker.inspector.Find(ctx, id) // the task is worth showing without its payload
 		task.Payload = buried.Payload
 	}

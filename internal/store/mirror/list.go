@@ -82,7 +82,7 @@ func (d *Driver) listTree(ctx context.Context, query adapters.Query) (adapters.P
 	if !errors.Is(err, adapters.ErrNotFound) || query.Of != "" {
 		return page, err
 	}
-	task, err := d.Find(ctx, query.Tree+query.Parent) // a plain task is a tree of one
+	task, err := d.find(ctx, query.Tree+query.Parent, false) // a plain task is a tree of one
 	if err == nil && query.Tree != "" {
 		task.Payload = nil
 		page.Tasks = append(page.Tasks, task)

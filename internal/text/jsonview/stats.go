@@ -17,9 +17,17 @@ type Stats struct {
 	Finished *int64                     `json:"finished,omitempty"`
 	Failed   *int64                     `json:"failed,omitempty"`
 	Oldest   float64                    `json:"oldest_seconds,omitempty"`
-	Paused   bool                       `json:"paused"`
+	Paused   *bool                      `json:"paused,omitempty"`
 	Profiles map[string]adapters.Counts `json:"profiles,omitempty"`
 	Workers  []inspect.Worker           `json:"workers,omitzero"`
+
+	UnservedProfiles []string `json:"unserved_profiles,omitempty"`
+	Spooled          int64    `json:"spooled,omitempty"`
+	SpoolRefused     int64    `json:"spool_refused,omitempty"`
+
+	// The caller sets these.
+	Backlog *inspect.Backlog `json:"backlog,omitempty"`
+	Error   string           `json:"error,omitempty"`
 }
 
 // NewStats returns the object of a queue's stats.
@@ -30,9 +38,14 @@ func NewStats(name string, stats inspect.Stats) Stats {
 		}
 		return nil
 	}
-	return Stats{
-		name, known(adapters.Pending), known(adapters.Waiting), known(adapters.Running),
-		known(adapters.Success), known(adapters.Finished), known(adapters.Failed),
-		stats.Oldest.Round(time.Millisecond).Seconds(), stats.Paused, stats.Profiles, stats.Workers,
+	object := Stats{
+		Queue: name, Pending: known(adapters.Pending), Waiting: known(adapters.Waiting), Running: known(adapters.Running),
+		Success: known(adapters.Success), Finished: known(adapters.Finished), Failed: known(adapters.Failed),
+		Oldest: stats.Oldest.Round(time.Millisecond).Seconds(), Profiles: stats.Profiles, Workers: stats.Workers,
+		UnservedProfiles: stats.UnservedProfiles(), Spooled: stats.Spooled, SpoolRefused: stats.SpoolRefused,
 	}
+	if stats.Counts != nil {
+		object.Paused = &stats.Paused
+	}
+	return object
 }
