@@ -30,7 +30,7 @@ type state struct {
 	tally           adapters.Tally
 
 	profile, error, result string
-	links, counters        string // packed
+	counters, links        string // packed
 }
 
 // place is where a task is kept.
@@ -139,7 +139,7 @@ func appendPlacedState(w packed.Writer, r *adapters.Row, size int, at place, gro
 		debounce = replaceable
 	}
 	w = append(w, group, debounce).Text(r.Profile).Text("").Text(r.Error).Text(string(r.Result))
-	return appendCounters(appendLinks(w, r.Links), r.Counters, r.Cause)
+	return appendLinks(appendCounters(w, r.Counters, r.Cause), r.Links)
 }
 
 func keyUseOf(r *adapters.Row) keyUse {
@@ -201,7 +201,7 @@ func decodeState(data string) (state, error) {
 	r.Take(2) // its group, and whether it is debounced
 	s.profile = r.Text()
 	r.Text() // the lane
-	s.error, s.result, s.links, s.counters = r.Text(), r.Text(), r.Text(), r.Text()
+	s.error, s.result, s.counters, s.links = r.Text(), r.Text(), r.Text(), r.Text()
 	if r.Short {
 		return state{}, errDamaged
 	}

@@ -22,7 +22,7 @@ local function partOf(batch, positions)
   for field, value in pairs(batch) do
     part[field] = value
   end
-  part.ids, part.stored = {}, batch.stored and {}
+  part.ids, part.stored = {}, batch.stored and {linksAt = batch.stored.linksAt}
   for n, i in ipairs(positions) do
     part.ids[n] = batch.ids[i]
     if part.stored then

@@ -203,13 +203,14 @@ local function enter(q, batch)
   count(q, batch, #ids)
 end
 
--- setState gives tasks a state. If it has the states that they had, each keeps its page.
+-- setState gives tasks a state. If it has the states that they had, each keeps its page and its links.
 local function setState(q, ids, state, stored)
   if stored then
-    local rest = state:sub(5)
+    local shared, at = state:sub(5, linksAt(state) - 1), stored.linksAt
     state = {}
     for i = 1, #ids do
-      state[i] = stored[i] == stored[i - 1] and state[i - 1] or stored[i]:sub(1, 4) .. rest
+      local old = stored[i]
+      state[i] = old == stored[i - 1] and state[i - 1] or old:sub(1, 4) .. shared .. old:sub(at)
     end
   end
   write('HSET', q.states, ids, state)
@@ -257,7 +258,7 @@ local function put(q, batch)
   end
   enter(q, batch)
   save(q, batch)
-  if batch.links == '' then
+  if batch.links == '' and not batch.stored then
     return
   end
   local stuck, wasStuck = isStuck(batch), batch.wasStuck
@@ -298,7 +299,7 @@ local function erase(q, batch)
   else
     erased[page] = (erased[page] or 0) + #ids
   end
-  if batch.links ~= '' then
+  if batch.links ~= '' or stored then
     announcements[#announcements + 1] = {q = q, batch = batch, events = {
       [ON_ABANDONED] = not batch.wasFailed and batch.wasPlace < KEPT,
       [ON_DELETED] = true,

@@ -142,87 +142,141 @@ end
 
 -- The signals of successes are summed up for each task, since in a graph many go to the same few.
 local SUMMED = {
-  [string.char(UNBLOCK)] = {unblocks = 1, opens = 0, runs = 0},
-  [string.char(SUBTRACT_OPEN)] = {unblocks = 0, opens = 1, runs = 0},
-  [string.char(ADD_RUN)] = {unblocks = 0, opens = 0, runs = 1},
-  [string.char(ADD_RUN, SUBTRACT_OPEN)] = {unblocks = 0, opens = 1, runs = 1},
+  [string.char(UNBLOCK)] = {unblocks = true},
+  [string.char(SUBTRACT_OPEN)] = {opens = 1, runs = 0},
+  [string.char(ADD_RUN)] = {opens = 0, runs = 1},
+  [string.char(ADD_RUN, SUBTRACT_OPEN)] = {opens = 1, runs = 1},
 }
 local WIDEST_SUMMED = 8 -- a wider range is quicker as one operation
-local sums = {}         -- by queue: ids in the order of their first signals, and under "of" the sum for each
 
-local function addToSums(q, prefix, first, last, each, senders)
+-- By queue: the ids in the order of their first signals, and under "of" the sum for each.
+local unblockSums, counterSums = {}, {}
+
+-- addToSums notes the signals of n tasks, each of a size in KiB, to a range of others.
+local function addToSums(q, prefix, first, last, each, n, size)
+  local sums = each.unblocks and unblockSums or counterSums
   sums[q] = sums[q] or {of = {}}
-  local ids, n = sums[q], #senders.ids
+  local ids, of = sums[q], sums[q].of
   for number = first, last do
     local id = prefix .. suffixOf(number)
-    local sum = ids.of[id]
+    local sum = of[id]
     if not sum then
-      sum, budget = {unblocks = 0, opens = 0, runs = 0, bytes = 0}, budget - 1
-      ids[#ids + 1], ids.of[id] = id, sum
+      ids[#ids + 1], budget = id, budget - 1
     end
-    sum.unblocks, sum.opens, sum.runs = sum.unblocks + n * each.unblocks, sum.opens + n * each.opens, sum.runs + n * each.runs
-    sum.bytes = sum.bytes + n * each.runs * senders.size * 1024
+    if each.unblocks then
+      of[id] = (sum or 0) + n
+    else
+      sum = sum or {opens = 0, runs = 0, bytes = 0}
+      sum.opens, sum.runs, sum.bytes = sum.opens + n * each.opens, sum.runs + n * each.runs, sum.bytes + n * each.runs * size * 1024
+      of[id] = sum
+    end
+  end
+end
+
+local function applyUnblocks(q, ids)
+  local labels = {}
+  for i = 1, #ids do
+    labels[i] = ids.of[ids[i]]
+  end
+  for _, batch in ipairs(group(ids, statesOf(q, ids), #ids, labels)) do
+    local unblocks = labels[batch.first]
+    if batch.waits > unblocks then -- it stays where it is
+      batch.waits = batch.waits - unblocks
+      save(q, batch)
+    elseif batch.waits > 0 then
+      lift(q, batch)
+      receive(q, batch, {tasks = unblocks, signals = string.char(UNBLOCK)})
+    end
+  end
+end
+
+local function applyCounters(q, ids)
+  local labels = {}
+  for i = 1, #ids do
+    local sum, last = ids.of[ids[i]], labels[i - 1]
+    labels[i] = last and last.opens == sum.opens and last.runs == sum.runs and last.bytes == sum.bytes and last or sum
+  end
+  for _, batch in ipairs(group(ids, statesOf(q, ids), #ids, labels)) do
+    lift(q, batch)
+    local c, sum = countersOf(batch), labels[batch.first]
+    c.open, c.runs, c.bytes = c.open - sum.opens, c.runs + sum.runs, c.bytes + sum.bytes
+    receive(q, batch, {signals = ''})
   end
 end
 
 local function applySums()
-  for q, ids in pairs(sums) do
-    local labels = {}
-    for i, id in ipairs(ids) do
-      local sum = ids.of[id]
-      labels[i] = sum.opens + sum.runs == 0 and sum.unblocks or sum
+  for q, ids in pairs(counterSums) do
+    applyCounters(q, ids)
+    counterSums[q] = nil
+  end
+  for q, ids in pairs(unblockSums) do
+    applyUnblocks(q, ids)
+    unblockSums[q] = nil
+  end
+end
+
+-- signalsOf returns what a link sends for the events of an announcement.
+local function signalsOf(announcement, onEvent)
+  local signals = ''
+  for event = ON_RAN, ON_DROPPED do
+    if announcement.events[event] and onEvent:byte(event) ~= 0 then
+      signals = signals .. onEvent:sub(event, event)
     end
-    for _, batch in ipairs(group(ids, statesOf(q, ids), #ids, labels)) do
-      local sum = ids.of[batch.ids[1]]
-      local counts = sum.opens + sum.runs > 0
-      if batch.waits > sum.unblocks and not counts then -- it stays where it is
-        batch.waits = batch.waits - sum.unblocks
-        save(q, batch)
-      elseif counts or batch.waits > 0 then
-        lift(q, batch)
-        if counts then
-          local c = countersOf(batch)
-          c.open, c.runs, c.bytes = c.open - sum.opens, c.runs + sum.runs, c.bytes + sum.bytes
-        end
-        receive(q, batch, {tasks = sum.unblocks, signals = sum.unblocks > 0 and string.char(UNBLOCK) or ''})
+  end
+  return signals
+end
+
+local function causeOf(announcement, id)
+  local MAX_CAUSE = 200
+  local batch = announcement.batch
+  if announcement.events[ON_ABANDONED] then
+    return id, ''
+  elseif batch.place == BURIED then
+    return id, batch.error:sub(1, MAX_CAUSE)
+  end
+  return batch.counters.causeID, batch.counters.causeError
+end
+
+-- sendAlong dispatches the signals of n tasks of an announcement. Their links are what a text has from a position on.
+-- Known keeps what signalsOf has returned.
+local function sendAlong(announcement, links, at, n, firstID, known)
+  local LINK = '>I4c0I4c0I4I4c10' -- queue, prefix, first, last, the signal for each event
+  local from, size = announcement.q, announcement.batch.size
+  while at <= #links do
+    local queue, prefix, first, last, onEvent
+    queue, prefix, first, last, onEvent, at = unpackFrom(LINK, links, at)
+    local signals = known[onEvent] or signalsOf(announcement, onEvent)
+    known[onEvent] = signals
+    local target = SUMMED[signals] and last - first < WIDEST_SUMMED and targetNow(from, queue)
+    if target then
+      addToSums(target, prefix, first, last, SUMMED[signals], n, size)
+    elseif signals ~= '' then
+      applySums() -- they came first
+      local causeID, causeError = causeOf(announcement, firstID)
+      for start = first, last, CHUNK do
+        local stop = math.min(start + CHUNK - 1, last)
+        dispatch(from, {
+          kind = 'signal', queue = queue, weight = stop - start + 1, prefix = prefix, first = start, last = stop,
+          signals = signals, tasks = n, bytes = n * size * 1024, causeID = causeID, causeError = causeError,
+        })
       end
     end
-    sums[q] = nil
   end
 end
 
 -- send dispatches the signals of one announcement.
-local function send(from, batch, events)
-  local LINK = '>I4c0I4c0I4I4c10' -- queue, prefix, first, last, the signal for each event
-  local MAX_CAUSE = 200
-  local causeID, causeError = batch.counters.causeID, batch.counters.causeError
-  if events[ON_ABANDONED] then
-    causeID, causeError = batch.ids[1], ''
-  elseif batch.place == BURIED then
-    causeID, causeError = batch.ids[1], batch.error:sub(1, MAX_CAUSE)
+local function send(announcement)
+  local ids, stored, known = announcement.batch.ids, announcement.batch.stored, {}
+  if not stored then
+    return sendAlong(announcement, announcement.batch.links, 1, #ids, ids[1], known)
   end
-  local at = 1
-  while at <= #batch.links do
-    local queue, prefix, first, last, onEvent
-    queue, prefix, first, last, onEvent, at = unpackFrom(LINK, batch.links, at)
-    local signals = ''
-    for event = ON_RAN, ON_DROPPED do
-      if events[event] and onEvent:byte(event) ~= 0 then
-        signals = signals .. onEvent:sub(event, event)
+  local first, at = 1, stored.linksAt + 4
+  for i = 1, #ids do
+    if i == #ids or stored[i + 1] ~= stored[i] then
+      if #stored[i] >= at then
+        sendAlong(announcement, stored[i], at, i - first + 1, ids[first], known)
       end
-    end
-    local target = SUMMED[signals] and last - first < WIDEST_SUMMED and targetNow(from, queue)
-    if target then
-      addToSums(target, prefix, first, last, SUMMED[signals], batch)
-    elseif signals ~= '' then
-      applySums() -- they came first
-    end
-    for start = first, signals ~= '' and not target and last or -1, CHUNK do
-      local stop = math.min(start + CHUNK - 1, last)
-      dispatch(from, {
-        kind = 'signal', queue = queue, weight = stop - start + 1, prefix = prefix, first = start, last = stop, signals = signals,
-        tasks = #batch.ids, bytes = #batch.ids * batch.size * 1024, causeID = causeID, causeError = causeError,
-      })
+      first = i + 1
     end
   end
 end
@@ -234,7 +288,7 @@ local function propagate()
     announced = announced + 1
     local a = announcements[announced]
     announcements[announced] = false
-    send(a.q, a.batch, a.events)
+    send(a)
     if not announcements[announced + 1] then
       applySums()
     end

@@ -1,6 +1,7 @@
 -- A task has a body, which only a debounced push changes, and a state; state.go reads the same formats.
 -- Nothing in a state is particular to one task unless it has to be. So tasks that travel
--- together have states that differ only in their pages, and scripts deal with such a batch of them at once.
+-- together have states that differ only in their pages, which come first, and their links, which come last.
+-- Scripts deal with such a batch of them at once.
 
 -- The places where a task can be.
 local DORMANT, BLOCKED, IN_GROUP, DELAYED = 1, 2, 3, 4
@@ -49,7 +50,7 @@ end
 -- the push time. At is when the lease ends, or when the task did. Size is in KiB.
 local function decode(state, ids)
   local page, place, mark, awaited, member, key, rank, size, waits, due, at, delay, progress, token, tally,
-    noJob, standing, debounce, profile, lane, failure, result, links, counters = unpackFrom(STATE, state)
+    noJob, standing, debounce, profile, lane, failure, result, counters, links = unpackFrom(STATE, state)
   return {
     ids = ids, page = page, place = place, mark = mark, awaited = awaited, member = member, key = key,
     rank = rank, size = size, waits = waits, due = due, at = at, delay = delay, progress = progress,
@@ -67,7 +68,7 @@ local function encode(r)
   end
   return pack(STATE, r.page, r.place, r.mark, r.awaited, r.member, r.key, r.rank, r.size, r.waits, r.due, r.at, r.delay,
     r.progress, r.token, r.tally, r.noJob, r.group, r.debounce, #r.profile, r.profile, #r.lane, r.lane,
-    #r.error, r.error, #r.result, r.result, #r.links, r.links, #counters, counters)
+    #r.error, r.error, #r.result, r.result, #counters, counters, #r.links, r.links)
 end
 
 -- leasedState is a short way to decode a state, give it a lease, and encode it.
@@ -80,29 +81,37 @@ local function placeOf(state)
   return state:byte(5)
 end
 
--- endOfBatch returns the last position, up to n, of the batch that starts at first. Tasks with different
--- labels, if there are any, are in different batches. If their pages differ, it also returns their states.
+-- linksAt returns the position of a state's links, with their length.
+local function linksAt(state)
+  local TEXTS, TEXTS_AT = '>I4c0I4c0I4c0I4c0I4c0', 89
+  return (select(6, unpackFrom(TEXTS, state, TEXTS_AT)))
+end
+
+-- endOfBatch returns the last position, up to n, of the batch that starts at first. Tasks with different labels,
+-- if there are any, are in different batches. If their states differ, it also returns those, with their linksAt.
 local function endOfBatch(states, first, n, labels)
-  local state, last, rest, mixed = states[first], first, nil, false
+  local state, last, at, shared, mixed = states[first], first, nil, nil, false
   for i = first + 1, n do
     local following = states[i]
     if labels and labels[i] ~= labels[first] then
       break
     elseif following ~= state then
-      -- Many tasks of one page are quicker in a batch of their own.
-      rest = rest or state and i - first < 24 and state:sub(5)
-      if not rest or not following or following:sub(5) ~= rest then
+      if not shared and state and i - first < 24 then -- many equal states are quicker in a batch of their own
+        at = linksAt(state)
+        shared = state:sub(5, at - 1)
+      end
+      if not shared or not following or following:sub(5, at - 1) ~= shared then
         break
       end
       state, mixed = following, true
     end
     last = i
   end
-  return last, mixed and {unpack(states, first, last)} or nil
+  return last, mixed and {linksAt = at, unpack(states, first, last)} or nil
 end
 
 -- group cuts the first n of some tasks into batches, and leaves out those without a state. A batch
--- from several pages has the states that it was read from.
+-- whose states differ has them in "stored", and the page and the links of the first.
 local function group(ids, states, n, labels)
   local batches, first = {}, 1
   while first <= n do

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -205,4 +206,35 @@ func TestReadingRelativesCostsNoMoreThanTheyAre(t *testing.T) {
 		query := adapters.Query{Relation: relation, Of: last.ID, Limit: adapters.MaxPage}
 		w.equal("the cost of the "+string(relation), w.measure(func(p *process) { p.list("a", query) }), want)
 	}
+}
+
+// A store may move the tasks of several graphs in one step, and each must still signal along its own links.
+func TestTasksOfSeveralGraphsThatEndTogetherReachTheirOwn(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s servers) {
+		p := newWorld(t, s).observer
+		var roots []string
+		for range 6 {
+			roots = append(roots, p.push(graph(step("a", "first"), step("a", "next", "first"))))
+		}
+		var settles []adapters.Settle
+		for i, d := range p.claim("a", 6) {
+			if i < 3 {
+				settles = append(settles, attempt.Bury(d))
+			} else {
+				settles = append(settles, attempt.Done(d))
+			}
+		}
+		reply, err := p.queue("a").Exchange(p.Context(), settles, adapters.Claim{})
+		expect.NoError(t, append(reply.Errors, err)...)
+
+		p.equal("what runs", p.drain(), map[string]int{"next": 3})
+		for _, root := range roots[:3] {
+			if found := p.find(root); !strings.Contains(found.Error, root+".1") {
+				t.Errorf("graph %s is %s, with the error %q", root, found.Status, found.Error)
+			}
+		}
+		for _, root := range roots[3:] {
+			p.equal("the status of a graph without a failure", p.find(root).Status, adapters.Finished)
+		}
+	})
 }
