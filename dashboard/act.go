@@ -1,19 +1,17 @@
 package dashboard
 
 import (
-	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/text/parse"
 )
@@ -41,30 +39,50 @@ func parseRequest(form url.Values) (req request, err error) {
 	if req.selection, err = parseSelection(form); err != nil {
 		return req, err
 	}
+	if until := form.Get("until"); until != "" {
+		if req.Until, err = time.Parse(time.RFC3339Nano, until); err != nil {
+			return req, badRequest("%.40q is not a time", until)
+		}
+	}
 	switch {
 	case pastTense(req.Action) == "":
 		return req, badRequest("there is no action %.40q", req.Action)
 	case req.Action != pause && req.Action != resume && req.All == (len(req.IDs) > 0):
 		return req, badRequest("select some tasks first")
-	case req.Action == adapters.Retry && req.All && req.Status == "":
-		req.Status = adapters.Failed
+	case req.All:
+		req.Filter = req.For(req.Action)
 	}
 	return req, nil
 }
 
-func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
-	if d.ReadOnly {
-		return errReadOnly
+// form is the reverse of parseRequest, but for the bound in time.
+func (req request) form() url.Values {
+	form := req.Fields()
+	form["action"], form["id"], form["back"] = []string{string(req.Action)}, req.IDs, []string{req.Back}
+	if req.All {
+		form.Set("all", "")
 	}
+	return form
+}
+
+func (d *dashboard) readRequest(r *http.Request, form url.Values) (*inspect.Queue, request, error) {
+	if d.ReadOnly {
+		return nil, request{}, errReadOnly
+	}
+	req, err := parseRequest(form)
+	if err != nil {
+		return nil, req, err
+	}
+	q, err := d.queue(r.Context(), req.Queue)
+	return q, req, err
+}
+
+func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 	if err := r.ParseForm(); err != nil {
 		return badRequest("%v", err)
 	}
-	req, err := parseRequest(r.PostForm)
-	if err != nil {
-		return err
-	}
-	q, err := d.queue(r.Context(), req.Queue)
+	q, req, err := d.readRequest(r, r.PostForm)
 	if err != nil {
 		return err
 	}
@@ -79,8 +97,8 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 		redirectWithNotice(w, req.Back, req.notice(inspect.Outcome{}))
 		return nil
 	}
-	// A retry of chosen tasks is the only action that needs no second look.
-	if !r.PostForm.Has("confirmed") && (req.All || req.Action != adapters.Retry) {
+	// A retry of one task is the only action that needs no second look.
+	if !r.PostForm.Has("confirmed") && (len(req.IDs) != 1 || req.Action != adapters.Retry) {
 		return d.confirm(w, r, q, req, nil)
 	}
 	change, err := parseChange(req.Action, r.PostForm)
@@ -115,48 +133,11 @@ func parseChange(action adapters.Action, form url.Values) (adapters.Change, erro
 	return change, nil
 }
 
-// changeSome passes over tasks that have moved on, unless all of them have.
-func changeSome(ctx context.Context, q *inspect.Queue, change adapters.Change, ids []string) (inspect.Outcome, error) {
-	var outcome inspect.Outcome
-	errs := q.Change(ctx, change, ids...)
-	if err := outcome.Add(ids, errs); err != nil || outcome.Changed > 0 {
-		return outcome, err
-	}
-	return outcome, batch.First(errs)
-}
-
-type confirmPage struct {
-	frame
-	request
-	Offers  inspect.Offers
-	Subject string
-	Token   string // tells this confirmation from another of the same action
-	Form    url.Values
-	Err     error
-}
-
-// confirm asks before an action, and takes the values of an edit.
-func (d *dashboard) confirm(w http.ResponseWriter, r *http.Request, q *inspect.Queue, req request, problem error) error {
-	page := confirmPage{request: req, Offers: q.Offers(), Subject: plural(len(req.IDs), "task"), Form: r.PostForm, Err: problem}
-	page.Token = rand.Text()
-	if req.All {
-		page.Subject = strings.Join(strings.Fields("all "+string(req.Status)+" tasks"), " ")
-		if req.Narrowed() {
-			page.Subject += " that match"
-		}
-	}
-	page.frame = d.frame(r, "tasks", title(req.Action)+" "+page.Subject)
-	if problem != nil {
-		return d.render(w, http.StatusBadRequest, "confirm.html", page)
-	}
-	return d.render(w, http.StatusOK, "confirm.html", page)
-}
-
 // record logs an action. To an error it adds what was done before it.
 func (d *dashboard) record(client string, req request, outcome inspect.Outcome, err error) error {
 	d.Logger.Info("action from the dashboard", zap.String("action", string(req.Action)), zap.String("queue", req.Queue),
 		zap.Strings("ids", req.IDs), zap.Int("changed", outcome.Changed), zap.String("client", client), zap.Error(err))
-	if err != nil && outcome.Changed > 0 {
+	if err != nil && outcome.Changed+outcome.Unconfirmed > 0 {
 		return fmt.Errorf("%s Then: %w", req.notice(outcome), err)
 	}
 	return err

@@ -183,6 +183,7 @@ func testMarkupStaysText(t *testing.T, s *site, b tab) {
 		name    = `"'><img src=x class=injected>&amp;</title>/?#%`
 		hostile = "</pre><script class=injected>throw 1</script>\x1b[31m\u202e" + name
 		shown   = `</pre><script class=injected>throw 1</script>\x1b[31m\u202e` + name
+		summary = `</pre><script class=injected>throw 1</script>\u202e` + name // it drops the colour
 	)
 	long := strings.Repeat("w", 150)
 	id := s.bury(name, failing(name+long, []byte(hostile), hostile, slmq.Metadata(name, hostile+long), slmq.Profile(name), slmq.Key(name)))[0]
@@ -201,8 +202,8 @@ func testMarkupStaysText(t *testing.T, s *site, b tab) {
 		{"tree", taskPage(name, parent), "#tree", name},
 		{"metadata", taskPage(name, id), "#metadata", shown},
 		{"payload", taskPage(name, id), "#payload", shown},
-		{"search", "tasks?search=" + url.QueryEscape(name), "#tasks", shown},
-		{"failures", "failures", "tbody", shown},
+		{"search", "tasks?search=" + url.QueryEscape(name), "#tasks", summary},
+		{"failures", "failures", "tbody", summary},
 	} {
 		b.open(s.URL + c.page)
 		check(c.name, c.selector, c.want)

@@ -51,10 +51,12 @@ type Options struct {
 
 type dashboard struct {
 	Options
-	inspector  *inspect.Inspector
-	templates  *template.Template
-	operations operations
-	login      *login // nil without a password
+	inspector     *inspect.Inspector
+	templates     *template.Template
+	operations    operations
+	failureCounts counter[inspect.Failures]
+	previews      counter[inspect.Preview]
+	login         *login // nil without a password
 }
 
 // New returns the dashboard as a handler.
@@ -91,6 +93,8 @@ func (d *dashboard) route(name string) (handler, string) {
 		return d.workers, http.MethodGet
 	case "schedules":
 		return d.schedules, http.MethodGet
+	case "confirm":
+		return d.confirmation, http.MethodGet
 	case "progress":
 		return d.progress, http.MethodGet
 	case "stop":
@@ -132,14 +136,17 @@ func redirect(w http.ResponseWriter, location string) {
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// queueNames finds no queues, rather than an error, before there is a database.
+// queueNames finds no queues, rather than an error, before there is a database. With an error it returns the names
+// that it could find.
 func (d *dashboard) queueNames(ctx context.Context) ([]string, error) {
 	if len(d.Queues) > 0 {
 		return d.Queues, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
 	names, err := d.inspector.Queues(ctx)
 	if errors.Is(err, adapters.ErrNotFound) {
-		return nil, nil
+		return names, nil
 	}
 	return names, err
 }
@@ -147,11 +154,8 @@ func (d *dashboard) queueNames(ctx context.Context) ([]string, error) {
 // queue opens only a queue that is shown, since a manager keeps what it opens.
 func (d *dashboard) queue(ctx context.Context, name string) (*inspect.Queue, error) {
 	names, err := d.queueNames(ctx)
-	if err != nil {
-		return nil, err
-	}
 	if !slices.Contains(names, name) {
-		return nil, fmt.Errorf("queue %.200q %w", name, adapters.ErrNotFound)
+		return nil, cmp.Or(err, fmt.Errorf("queue %.200q %w", name, adapters.ErrNotFound))
 	}
 	return d.inspector.Queue(name)
 }
@@ -171,10 +175,12 @@ func (r reading[T]) Unused() bool {
 	return errors.Is(r.Err, adapters.ErrNotFound) || errors.Is(r.Err, errors.ErrUnsupported)
 }
 
-// readAll reads from every queue, several at a time.
+// readAll reads from every queue, several at a time. Its error says why there may be more queues than these.
 func readAll[T any](ctx context.Context, d *dashboard, read func(context.Context, *inspect.Queue) (T, error)) ([]reading[T], error) {
 	names, err := d.queueNames(ctx)
-	readings, turns := make([]reading[T], len(names)), make(chan struct{}, 16)
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
+	readings, turns := make([]reading[T], len(names)), make(chan struct{}, 64)
 	var readers sync.WaitGroup
 	for i, name := range names {
 		turns <- struct{}{}

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/inspect"
 )
 
 // visible spells out the characters that would hide, or reorder the text around
@@ -35,6 +36,9 @@ func firstLine(text string) string {
 	}
 	return visible(line)
 }
+
+// summary returns the line of a task's error that says what went wrong.
+func summary(message string) string { return visible(inspect.Summary(message)) }
 
 // count returns a dash for what the broker cannot count.
 func count(counts adapters.Counts, status adapters.Status) string {

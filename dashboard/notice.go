@@ -18,7 +18,7 @@ import (
 func pastTense(action adapters.Action) string {
 	return map[adapters.Action]string{
 		adapters.Retry: "Retried", adapters.Cancel: "Cancelled", adapters.Delete: "Deleted", adapters.Edit: "Edited",
-		pause: "Paused", resume: "Resumed",
+		adapters.Skip: "Skipped", pause: "Paused", resume: "Resumed",
 	}[action]
 }
 
@@ -32,13 +32,22 @@ func (req request) notice(outcome inspect.Outcome) string {
 		did += " about"
 	}
 	text := did + " " + plural(outcome.Changed, "task") + " in " + req.Queue
-	if len(req.IDs) == 1 {
+	switch {
+	case len(req.IDs) == 1 && outcome.Changed == 1:
 		text += ": " + req.IDs[0]
+	case len(req.IDs) == 1:
+		text += ", in the tree of " + req.IDs[0]
+	case req.All && (req.Status != "" || req.Narrowed()):
+		text += ": " + req.Describe()
 	}
+	text += "."
 	if outcome.Skipped > 0 {
-		text += ", and skipped " + plural(outcome.Skipped, "task") + " to which that did not apply"
+		text += " It did not apply to " + plural(outcome.Skipped, "other task") + "."
 	}
-	return text + "."
+	if outcome.Unconfirmed > 0 {
+		text += " The broker did not confirm " + plural(outcome.Unconfirmed, "other task") + ", which may have changed too."
+	}
+	return text
 }
 
 // after returns where to go once the request is done.

@@ -1,7 +1,9 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -28,15 +30,44 @@ func periods() []period {
 	}
 }
 
-type queueSummary struct {
+// queueState is a queue's stats, with what holds its tasks back.
+type queueState struct {
 	inspect.Stats
-	Chart   chart
-	minutes []inspect.Minute
+	Limited int64 // waiting tasks for which a limit has no room
 }
 
-// Unattended tells whether tasks wait for a worker that is not there.
-func (s queueSummary) Unattended() bool {
-	return s.Workers != nil && len(s.Workers) == 0 && s.Counts[adapters.Waiting] > 0 && !s.Paused
+// readState returns what is known even with an error.
+func readState(ctx context.Context, q *inspect.Queue) (queueState, error) {
+	stats, err := q.Stats(ctx)
+	state := queueState{Stats: stats}
+	if err != nil || stats.Counts[adapters.Waiting] == 0 {
+		return state, err
+	}
+	backlog, err := q.Backlog(ctx)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return state, nil
+	}
+	state.Limited = backlog.Limited
+	return state, err
+}
+
+// KnowsWorkers tells no workers from unknown ones.
+func (s queueState) KnowsWorkers() bool { return s.Workers != nil }
+
+// Silent returns how many of the workers have stopped reporting.
+func (s queueState) Silent() (n int) {
+	for _, worker := range s.Workers {
+		if worker.Silent() {
+			n++
+		}
+	}
+	return n
+}
+
+type queueSummary struct {
+	queueState
+	Chart   chart
+	minutes []inspect.Minute
 }
 
 type overviewPage struct {
@@ -44,60 +75,77 @@ type overviewPage struct {
 	Queues   []reading[queueSummary]
 	Statuses []adapters.Status // the columns
 
-	Totals  adapters.Counts
-	Oldest  time.Duration
-	Workers int
-	Counted bool // some queue has a store, and so workers and charts
+	// The totals lack the queues that could not be listed, and those with problems.
+	Unlisted error
+	Problems []reading[queueSummary]
 
+	Totals  *inspect.Totals
+	Oldest  time.Duration
+	Blocked int64
+
+	Charted           int // how many queues have a history of runs
 	Period            period
 	Periods           []period
 	Succeeded, Failed chart
 }
 
-func (d *dashboard) overview(w http.ResponseWriter, r *http.Request) (err error) {
+// ChartsIncomplete tells whether some queue's runs are missing from the charts.
+func (p overviewPage) ChartsIncomplete() bool {
+	return p.Totals.Workers().Incomplete || len(p.Problems) > 0
+}
+
+func (d *dashboard) overview(w http.ResponseWriter, r *http.Request) error {
 	page := overviewPage{
-		frame: d.frame(r, "overview", "Overview"), Totals: adapters.Counts{}, Period: periods()[0], Periods: periods(),
-		Statuses: []adapters.Status{adapters.Pending, adapters.Waiting, adapters.Running, adapters.Finished, adapters.Failed},
+		frame: d.frame(r, "overview", "Overview"), Totals: &inspect.Totals{}, Statuses: adapters.Statuses(),
+		Period: periods()[0], Periods: periods(),
 	}
 	for _, p := range page.Periods {
 		if p.Name == r.FormValue("period") {
 			page.Period = p
 		}
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), liveTimeout)
-	defer cancel()
-	if page.Queues, err = readAll(ctx, d, page.Period.summarize); err != nil {
-		return err
+	page.Queues, page.Unlisted = readAll(r.Context(), d, page.Period.summarize)
+	if len(page.Queues) == 0 && page.Unlisted != nil {
+		return page.Unlisted
 	}
 	page.sum()
 	return d.render(w, http.StatusOK, "overview.html", page)
 }
 
 func (p period) summarize(ctx context.Context, q *inspect.Queue) (s queueSummary, err error) {
-	if s.Stats, err = q.Stats(ctx); err != nil || !q.Offers().Workers {
+	s.queueState, err = readState(ctx, q)
+	if s.Workers == nil { // there is no store, or it is down
 		return s, err
 	}
-	s.minutes, err = q.Throughput(ctx, p.Length)
-	s.Chart = newChart(s.minutes, p, func(r inspect.Runs) int64 { return r.Succeeded + r.Failed })
-	return s, err
+	minutes, historyErr := q.Throughput(ctx, p.Length)
+	s.minutes, s.Chart = minutes, newChart(minutes, p, func(r inspect.Runs) int64 { return r.Succeeded + r.Failed })
+	if errors.Is(historyErr, adapters.ErrNotFound) { // nobody has used the store yet
+		return s, err
+	}
+	return s, cmp.Or(err, historyErr)
 }
 
 func (p *overviewPage) sum() {
-	workers, minutes := map[string]bool{}, make([]inspect.Minute, p.Period.Length/time.Minute)
+	minutes := make([]inspect.Minute, p.Period.Length/time.Minute)
+	if p.Unlisted != nil {
+		p.Totals.Add(inspect.Stats{})
+	}
 	for _, q := range p.Queues {
-		for status, n := range q.Value.Counts {
-			p.Totals[status] += n
+		if q.Unused() {
+			continue
 		}
-		for _, worker := range q.Value.Workers {
-			workers[worker.ID] = true
+		if q.Err != nil {
+			p.Problems = append(p.Problems, q)
+		}
+		p.Totals.Add(q.Value.Stats)
+		p.Oldest, p.Blocked = max(p.Oldest, q.Value.Oldest), p.Blocked+q.Value.Blocked
+		if len(q.Value.minutes) > 0 {
+			p.Charted++
 		}
 		for i, minute := range q.Value.minutes {
 			minutes[i] = inspect.Minute{Start: minute.Start, Runs: minutes[i].Plus(minute.Runs)}
-			p.Counted = true
 		}
-		p.Oldest = max(p.Oldest, q.Value.Oldest)
 	}
-	p.Workers = len(workers)
 	p.Succeeded = newChart(minutes, p.Period, func(r inspect.Runs) int64 { return r.Succeeded })
 	p.Failed = newChart(minutes, p.Period, func(r inspect.Runs) int64 { return r.Failed })
 }

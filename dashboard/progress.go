@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"net/http"
 	"time"
 
@@ -21,14 +22,17 @@ var errUnknownOperation = errors.New("this dashboard does not know the action. I
 func (d *dashboard) perform(w http.ResponseWriter, r *http.Request, q *inspect.Queue, req request, change adapters.Change) error {
 	key, client := rand.Text(), r.RemoteAddr
 	if r.PostForm.Get("confirmed") != "" {
-		key = elementID("action", r.PostForm.Encode())
+		form := maps.Clone(r.PostForm)
+		form.Del("until") // it appears when the count ends, which may be between two clicks
+		key = elementID("action", form.Encode())
 	}
 	run := func(ctx context.Context, progress func(inspect.Outcome)) (outcome inspect.Outcome, err error) {
 		if req.All {
 			outcome, err = q.ChangeAll(ctx, change, req.Filter, progress)
 		} else {
-			outcome, err = changeSome(ctx, q, change, req.IDs)
+			outcome, err = q.ChangeTasks(ctx, change, req.IDs...)
 		}
+		d.failureCounts.reset()
 		return outcome, d.record(client, req, outcome, err)
 	}
 	o := d.operations.start(r.Context(), key, req, run)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/text/jsonview"
 )
 
 //go:embed assets templates
@@ -32,6 +33,9 @@ func parseTemplates() *template.Template {
 		"relative": relative,
 		"percent":  percent,
 		"title":    title,
+		"comma":    func(n int) string { return humanize.Comma(int64(n)) },
+		"summary":  summary,
+		"attempt":  jsonview.Attempt,
 		"count":    count,
 		"id":       elementID,
 		"assets":   assetNames,
@@ -77,6 +81,9 @@ func (d *dashboard) frame(r *http.Request, section, title string) frame {
 		Reloadable: r.Method != http.MethodPost, Still: "reload to update",
 	}
 }
+
+// isUpdate tells a page that updates itself from a person who opens it.
+func isUpdate(r *http.Request) bool { return r.Header.Get("Slmq-Update") != "" }
 
 // elementID returns an id for a row, by which an update finds the row again. The names may be any text.
 func elementID(kind string, names ...string) string {

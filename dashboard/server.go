@@ -38,6 +38,8 @@ func (s *Server) URL() string { return s.port.URL }
 // Serve answers requests until the context ends, which is no error. It closes the port, and stops the actions that
 // are under way, each of which logs how far it came.
 func (s *Server) Serve(ctx context.Context) error {
+	defer s.handler.failureCounts.reset()
+	defer s.handler.previews.reset()
 	defer s.handler.operations.stopAll()
 	return s.port.Serve(ctx, s.handler, 0)
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -43,6 +45,9 @@ func (s selection) Fields() url.Values {
 	return fields
 }
 
+// Address returns that of the list of the tasks.
+func (s selection) Address() string { return address("tasks", s.Fields()) }
+
 // Narrowed tells whether there is a condition besides the status.
 func (s selection) Narrowed() bool {
 	return s.Job != "" || s.Profile != "" || s.Cause != "" || s.Search != ""
@@ -51,12 +56,31 @@ func (s selection) Narrowed() bool {
 type tasksPage struct {
 	frame
 	selection
-	adapters.Page
+	inspect.Matches
 	Order  inspect.Order
 	Cursor string
 	Queues []string
 	Offers inspect.Offers
-	Stats  inspect.Stats
+	State  queueState
+
+	// First means that no earlier page had a task, although there may be a cursor.
+	First bool
+}
+
+// Live tells whether a look is cheap enough to be repeated.
+func (p tasksPage) Live() bool { return p.Offers.Lists("") && !p.Narrowed() }
+
+// Onward returns the address of the next page. A search that has found nothing yet takes its findings along.
+func (p tasksPage) Onward() string {
+	next := p.With("cursor", p.Next)
+	if len(p.Tasks) > 0 {
+		return next
+	}
+	return next + "&" + url.Values{
+		"first":     {strconv.FormatBool(p.First)},
+		"encrypted": {strconv.Itoa(p.Unsearched.Encrypted)},
+		"offloaded": {strconv.Itoa(p.Unsearched.Offloaded)},
+	}.Encode()
 }
 
 // With returns the address of the first page of this listing, with one field changed.
@@ -72,7 +96,20 @@ func (p tasksPage) With(key, value string) string {
 }
 
 // Actions returns what can be done to the tasks of this listing.
-func (p tasksPage) Actions() []adapters.Action { return p.actions(p.Offers, p.Status) }
+func (p tasksPage) Actions() []adapters.Action { return p.allowed(p.Offers.ActionsFor(p.Status)) }
+
+// ActionsOn returns what may work on one of them.
+func (p tasksPage) ActionsOn(task adapters.Task) []adapters.Action {
+	return p.allowed(p.Offers.ActionsForListed(task))
+}
+
+func (p tasksPage) allowed(actions inspect.Actions) []adapters.Action {
+	all := []adapters.Action{adapters.Retry, adapters.Edit, adapters.Cancel, adapters.Delete}
+	return slices.DeleteFunc(all, func(action adapters.Action) bool { return p.ReadOnly || !actions.Allows(action) })
+}
+
+// Label returns the text of an action's button.
+func (p tasksPage) Label(action adapters.Action) string { return actionLabel(action, p.Status) }
 
 func (f frame) actions(offers inspect.Offers, status adapters.Status) (actions []adapters.Action) {
 	for _, action := range []adapters.Action{adapters.Retry, adapters.Edit, adapters.Cancel, adapters.Delete} {
@@ -92,10 +129,10 @@ func (d *dashboard) tasks(w http.ResponseWriter, r *http.Request) (err error) {
 	if page.selection, err = parseSelection(form); err != nil {
 		return err
 	}
-	if page.Queues, err = d.queueNames(ctx); err != nil {
-		return err
-	}
-	if len(page.Queues) == 0 {
+	if page.Queues, err = d.queueNames(ctx); len(page.Queues) == 0 {
+		if err != nil {
+			return err
+		}
 		return d.render(w, http.StatusOK, "tasks.html", page)
 	}
 	page.Queue = cmp.Or(page.Queue, page.Queues[0])
@@ -112,7 +149,16 @@ func (d *dashboard) tasks(w http.ResponseWriter, r *http.Request) (err error) {
 	if err := page.read(ctx, q); err != nil {
 		return err
 	}
+	page.recall(form)
 	return d.render(w, http.StatusOK, "tasks.html", page)
+}
+
+// recall adds what [tasksPage.Onward] took along.
+func (p *tasksPage) recall(form url.Values) {
+	encrypted, _ := strconv.Atoi(form.Get("encrypted")) // anything else counts as none
+	offloaded, _ := strconv.Atoi(form.Get("offloaded"))
+	p.Unsearched = p.Unsearched.Plus(inspect.Unsearched{Encrypted: encrypted, Offloaded: offloaded})
+	p.First = p.Cursor == "" || form.Get("first") == "true"
 }
 
 func (p *tasksPage) read(ctx context.Context, q *inspect.Queue) (err error) {
@@ -120,11 +166,20 @@ func (p *tasksPage) read(ctx context.Context, q *inspect.Queue) (err error) {
 	if p.Status == "" && !p.Offers.Lists("") && len(p.Offers.Statuses) > 0 {
 		p.Status = p.Offers.Statuses[0]
 	}
-	if p.Stats, err = q.Stats(ctx); errors.Is(err, adapters.ErrNotFound) {
+	p.Still = "a search runs once"
+	if !p.Narrowed() {
+		p.Still = "this broker is costly to list"
+	}
+
+	counting, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
+	p.State, err = readState(counting, q)
+	if errors.Is(err, adapters.ErrNotFound) {
 		return nil // the queue is configured, and nothing has used it yet
-	} else if err != nil {
+	}
+	if p.State.Counts == nil && err != nil {
 		return err
 	}
-	p.Page, err = q.List(ctx, inspect.Query{Filter: p.Filter, Order: p.Order, Cursor: p.Cursor, Patience: searchTimeout})
+	p.Matches, err = q.Search(ctx, inspect.Query{Filter: p.Filter, Order: p.Order, Cursor: p.Cursor, Patience: searchTimeout})
 	return err
 }

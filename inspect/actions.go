@@ -64,6 +64,16 @@ func (o Offers) ownActions(task *adapters.Task) Actions {
 	return actions
 }
 
+// ActionsForListed returns what may work on a task of a list, as far as that can be told without asking the broker.
+func (o Offers) ActionsForListed(task adapters.Task) Actions {
+	actions := o.ownActions(&task)
+	if task.OwnStatus != "" {
+		below := o.ActionsFor(adapters.Failed)
+		actions.Retry, actions.Skip, actions.RunNow = below.Retry, below.Skip, false
+	}
+	return actions
+}
+
 // ActionsFor returns what can work on a task as it was read. A retry can still be refused because another task has
 // taken its unique key.
 //

@@ -21,6 +21,12 @@ type Worker struct {
 	Runs                  // since it started
 }
 
+// silence is long enough for a worker to have missed two of its reports.
+const silence = 12 * time.Second
+
+// Silent tells whether the worker has stopped reporting. It was killed, hangs, or cannot reach the store.
+func (w Worker) Silent() bool { return time.Since(w.Seen) > silence }
+
 // Runs counts runs that came to an end. A task that is handed back is in neither count.
 type Runs struct {
 	Succeeded int64 `json:"succeeded,omitempty"`

@@ -31,11 +31,24 @@ async function keepLooking() {
 }
 
 function showChosen() {
-  const boxes = all('input[form=chosen]'), count = boxes.filter((box) => box.checked).length;
+  const boxes = all('input[form=chosen]'), chosen = boxes.filter((box) => box.checked), count = chosen.length;
   if (!one('#chosen')) return;
   one('#chosen-count').textContent = `${count} selected:`;
-  all('#chosen button').forEach((button) => button.disabled = count === 0);
+  all('#chosen button').forEach((button) => button.disabled = !chosen.some((box) => box.dataset.actions.includes(button.value)));
   if (boxes.length) Object.assign(one('#choose-all'), {checked: count === boxes.length, indeterminate: count > 0 && count < boxes.length});
+}
+
+function saveChosen() {
+  session.set('chosen', {address: document.body.dataset.address, ids: all('input[form=chosen]:checked').map((box) => box.value)});
+}
+
+// restoreChosen ticks the same tasks again on the way back to a list, wherever their rows are now.
+function restoreChosen() {
+  if (one('#notice')) session.set('chosen', null);
+  const saved = session.get('chosen');
+  const cameBack = performance.getEntriesByType('navigation')[0]?.type !== 'navigate' || document.referrer.endsWith('/act');
+  if (!cameBack || saved?.address !== document.body.dataset.address) return;
+  all('input[form=chosen]').forEach((box) => box.checked = saved.ids.includes(box.value));
 }
 
 function currentRow() { return document.activeElement.closest('tbody tr, .tree li'); }
@@ -48,7 +61,7 @@ function step(by) {
 let previousKey = '';
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches('input:not([type=checkbox]), select')) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches('input:not([type=checkbox]), select, textarea')) return;
   const section = previousKey === 'g' && all('[data-key]').find((link) => link.dataset.key === event.key);
   previousKey = event.key;
   if (section) section.click();
@@ -77,11 +90,13 @@ document.addEventListener('click', ({target}) => {
 document.addEventListener('slmq:updated', showChosen);
 document.addEventListener('change', ({target}) => {
   if (target.id === 'choose-all') all('input[form=chosen]').forEach((box) => box.checked = target.checked);
+  if (target.id === 'choose-all' || target.matches('input[form=chosen]')) saveChosen();
   showChosen();
 });
 window.addEventListener('pageshow', showChosen);
 document.addEventListener('DOMContentLoaded', () => {
   if (one('#notice')) history.replaceState(null, '', document.body.dataset.address);
+  restoreChosen();
   keepLooking();
 });
 

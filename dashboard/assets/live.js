@@ -8,7 +8,7 @@ const REFRESH_SECONDS = 2, SLOW_MS = 8000, GIVE_UP_MS = 30000;
 // load resolves against the origin, since fetch refuses an address with a password in it.
 async function load(address) {
   const url = new URL(address, location.origin + location.pathname);
-  const response = await fetch(url, {signal: AbortSignal.timeout(GIVE_UP_MS)});
+  const response = await fetch(url, {headers: {'Slmq-Update': '1'}, signal: AbortSignal.timeout(GIVE_UP_MS)});
   return {response, page: new DOMParser().parseFromString(await response.text(), 'text/html')};
 }
 

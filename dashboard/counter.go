@@ -1,0 +1,109 @@
+package dashboard
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// countPatience is how long a page waits for a count before it shows how far that is.
+	countPatience = 100 * time.Millisecond
+
+	// countIdle is how long a count goes on, or is kept, after a page last asked for it.
+	countIdle = time.Minute
+)
+
+// counter makes counts that may take longer than a page can wait. They run in the background, and all pages that ask
+// for one share it. The zero value is ready for use.
+type counter[T any] struct {
+	mu     sync.Mutex
+	counts map[string]*runningCount[T]
+}
+
+// counted is the state of a count.
+type counted[T any] struct {
+	Value    T // that of the last count that ended or, before there is one, what has been counted so far
+	Err      error
+	Ended    time.Time // zero while the value is partial
+	Took     time.Duration
+	Counting bool
+}
+
+type runningCount[T any] struct {
+	counted[T]
+	ctx  context.Context
+	stop context.CancelFunc
+	idle *time.Timer
+	done chan struct{}
+}
+
+type countFunc[T any] func(ctx context.Context, progress func(T)) (T, error)
+
+// get returns the count with a key. It counts if there is none, if the last failed, or if that is outdated.
+func (c *counter[T]) get(key string, outdated func(counted[T]) bool, run countFunc[T]) counted[T] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	count := c.counts[key]
+	if count == nil {
+		count = c.add(key)
+	}
+	count.idle.Reset(countIdle)
+	if !count.Counting && (count.Ended.IsZero() || count.Err != nil || outdated(count.counted)) {
+		count.Counting, count.done = true, make(chan struct{})
+		go c.run(count, run)
+	}
+
+	done := count.done
+	c.mu.Unlock()
+	select {
+	case <-done:
+	case <-time.After(countPatience):
+	}
+	c.mu.Lock()
+	return count.counted
+}
+
+func (c *counter[T]) add(key string) *runningCount[T] {
+	count := &runningCount[T]{}
+	count.ctx, count.stop = context.WithCancel(context.Background())
+	count.idle = time.AfterFunc(countIdle, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.counts[key] == count {
+			count.stop()
+			delete(c.counts, key)
+		}
+	})
+	if c.counts == nil {
+		c.counts = map[string]*runningCount[T]{}
+	}
+	c.counts[key] = count
+	return count
+}
+
+func (c *counter[T]) run(count *runningCount[T], run countFunc[T]) {
+	start := time.Now()
+	value, err := run(count.ctx, func(partial T) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if count.Ended.IsZero() || count.Err != nil {
+			count.counted = counted[T]{Value: partial, Counting: true}
+		}
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	count.counted = counted[T]{Value: value, Err: err, Ended: time.Now(), Took: time.Since(start)}
+	close(count.done)
+}
+
+// reset stops and forgets every count.
+func (c *counter[T]) reset() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, count := range c.counts {
+		count.idle.Stop()
+		count.stop()
+	}
+	clear(c.counts)
+}
