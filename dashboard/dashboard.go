@@ -56,6 +56,7 @@ type dashboard struct {
 	operations    operations
 	failureCounts counter[inspect.Failures]
 	previews      counter[inspect.Preview]
+	cursors       cursors
 	login         *login // nil without a password
 }
 
@@ -67,6 +68,7 @@ func New(inspector *inspect.Inspector, options Options) http.Handler {
 func newDashboard(inspector *inspect.Inspector, options Options) *dashboard {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	d := &dashboard{Options: options, inspector: inspector, templates: parseTemplates()}
+	d.cursors = newCursors(len(options.Queues) > 0)
 	if options.Password != "" {
 		d.login = newLogin(options.Password)
 	}
@@ -91,6 +93,14 @@ func (d *dashboard) route(name string) (handler, string) {
 		return d.failures, http.MethodGet
 	case "workers":
 		return d.workers, http.MethodGet
+	case "jobs":
+		return d.jobs, http.MethodGet
+	case "new-schedule":
+		return d.newSchedule, http.MethodGet
+	case "add-schedule":
+		return d.addSchedule, http.MethodPost
+	case "change-schedule":
+		return d.changeSchedule, http.MethodPost
 	case "schedules":
 		return d.schedules, http.MethodGet
 	case "confirm":

@@ -55,6 +55,7 @@ func sections() []section {
 		{"overview", "", "o"},
 		{"tasks", "tasks", "t"},
 		{"failures", "failures", "f"},
+		{"jobs", "jobs", "j"},
 		{"workers", "workers", "w"},
 		{"schedules", "schedules", "s"},
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/queuemanager"
-	"github.com/slmq/go-slmq/schedules"
 )
 
 // The deadlines of one call to a broker.
@@ -53,24 +52,6 @@ func (in *Inspector) Queues(ctx context.Context) ([]string, error) {
 	slices.Sort(names)
 	names = slices.Compact(names)
 	return append(names, in.manager.Outboxes(names)...), errors.Join(err, spoolErr)
-}
-
-// Schedules returns each schedule, configured or stored, with its last and its next tick.
-func (in *Inspector) Schedules(ctx context.Context) ([]schedules.State, error) {
-	scheduler, err := in.manager.Schedules()
-	if err != nil {
-		return nil, err
-	}
-	return scheduler.States(ctx)
-}
-
-// ListSchedules returns a page of them.
-func (in *Inspector) ListSchedules(ctx context.Context, query schedules.Query) (schedules.Page, error) {
-	scheduler, err := in.manager.Schedules()
-	if err != nil {
-		return schedules.Page{}, err
-	}
-	return scheduler.List(ctx, query)
 }
 
 // Queue opens a queue. It does not wait for the network.

@@ -27,7 +27,7 @@ type Job struct {
 	Name string
 	Runs
 
-	// RunTime is nil if no task got as far as running, as when the workers lack the job.
+	// RunTime is nil if no task got as far as running, as when its payload cannot be had.
 	RunTime *Percentiles
 
 	// WaitTime is from when a task fell due until a worker took it. It is nil unless the

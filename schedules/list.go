@@ -40,7 +40,7 @@ func (s *Scheduler) Get(ctx context.Context, name string) (State, error) {
 	defer cancel()
 	e, clock, err := s.find(ctx, name)
 	if e != nil && errors.Is(err, adapters.ErrNotFound) { // no worker has made the database yet
-		return s.state(e, time.Now()), nil
+		return s.stateWithoutStore(&e.plan), nil
 	}
 	if err != nil {
 		return State{}, named(name, err)
@@ -127,7 +127,7 @@ func (s *Scheduler) listStore(ctx context.Context, store adapters.Store, query Q
 	for _, p := range own {
 		state := State{Schedule: p.Schedule, Unknown: true}
 		if absent {
-			state = s.state(configuredEntry(p), time.Now())
+			state = s.stateWithoutStore(p)
 		}
 		l.names, l.states = append(l.names, p.Name), append(l.states, state)
 	}

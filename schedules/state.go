@@ -34,7 +34,7 @@ type State struct {
 	// Unknown means that its store could not be read, so that only its definition is known.
 	Unknown bool
 
-	entry *entry // that it was read from; nil if it is unknown
+	entry *entry // that it was read from; nil if its store could not be read
 }
 
 // Scope returns what tells the schedule from others of its name.
@@ -61,6 +61,13 @@ func (s *Scheduler) state(e *entry, now time.Time) State {
 		e.catchUp(now)
 		state.Next = cmp.Or(e.Claim.Tick, e.upcoming(now))
 	}
+	return state
+}
+
+// stateWithoutStore is for a configured schedule whose database has yet to be made, which this process does not do.
+func (s *Scheduler) stateWithoutStore(p *plan) State {
+	state := s.state(configuredEntry(p), time.Now())
+	state.entry = nil
 	return state
 }
 
