@@ -77,10 +77,21 @@ func (d *dashboard) readRequest(r *http.Request, form url.Values) (*inspect.Queu
 	return q, req, err
 }
 
-func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
+// readForm reads the form of an action, unless the dashboard takes none.
+func (d *dashboard) readForm(w http.ResponseWriter, r *http.Request) error {
+	if d.ReadOnly {
+		return errReadOnly
+	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 	if err := r.ParseForm(); err != nil {
 		return badRequest("%v", err)
+	}
+	return nil
+}
+
+func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
+	if err := d.readForm(w, r); err != nil {
+		return err
 	}
 	q, req, err := d.readRequest(r, r.PostForm)
 	if err != nil {

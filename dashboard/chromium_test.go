@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/slmq/go-slmq/internal/test/browser"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 )
@@ -36,28 +37,9 @@ func TestMain(m *testing.M) {
 func startBrowser(t *testing.T) context.Context {
 	t.Helper()
 	program := testserver.Program(t, "chromium")
-	chromium.once.Do(func() { launchChromium(program) })
+	chromium.once.Do(func() { chromium.browser, chromium.stop, chromium.err = browser.Launch(program) })
 	expect.NoError(t, chromium.err)
 	return chromium.browser
-}
-
-func launchChromium(program string) {
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1280, 800),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-sync", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
-		chromedp.WSURLReadTimeout(2*time.Minute))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	browser, closeBrowser := chromedp.NewContext(allocator)
-	chromium.browser, chromium.err = browser, chromedp.Do(browser)
-	chromium.stop = func() {
-		closeBrowser()
-		stop()
-	}
 }
 
 // tab fails its test on a script's exception, or a breach of the content security policy.

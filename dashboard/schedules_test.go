@@ -138,7 +138,7 @@ func TestAScheduleIsAddedPausedRunAndRemovedInABrowser(t *testing.T) {
 	b.doubleClick("#confirm", 0)
 	b.await("#notice", "Pushed the task of the schedule "+name)
 	expect.Equal(t, "the tasks", s.stats("reports").Counts[adapters.Waiting], 1)
-	expect.Equal(t, "the payload", string(s.task("reports", s.schedule(name).TaskID).Payload), `{"tenant":"acme"}`)
+	expect.Equal(t, "the payload", string(s.task("reports", s.schedule(name).TaskID).Payload), `{"tenant": "acme"}`)
 
 	b.follow(scheduleButton(name, "resume"))
 	b.shows("#notice", "Resumed the schedule "+name)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	_ "embed"
 	"encoding/json"
@@ -10,6 +11,9 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -17,6 +21,11 @@ import (
 const (
 	queue     = "images"
 	maxUpload = 20 << 20
+
+	// maxRequest is how much of a larger upload is read and dropped. A browser shows no answer until it has sent all.
+	maxRequest = 2 << 30
+
+	brokerTimeout = 5 * time.Second
 )
 
 //go:embed page.html
@@ -27,14 +36,16 @@ type Controller struct {
 	http.Handler
 	push   *slmq.Pusher
 	images *os.Root
+	log    *zap.Logger
 	page   *template.Template
 }
 
 // NewController is an fx constructor.
-func NewController(push *slmq.Pusher, images *os.Root) *Controller {
+func NewController(push *slmq.Pusher, images *os.Root, log *zap.Logger) *Controller {
 	mux := http.NewServeMux()
-	c := &Controller{http.NewCrossOriginProtection().Handler(mux), push, images, template.Must(template.New("").Parse(pageText))}
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { c.render(w, nil) })
+	page := template.Must(template.New("").Parse(pageText))
+	c := &Controller{http.NewCrossOriginProtection().Handler(mux), push, images, log, page}
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { c.render(w, http.StatusOK, view{}) })
 	mux.HandleFunc("POST /uploads", c.upload)
 	mux.HandleFunc("GET /uploads/{id}", c.show)
 	mux.HandleFunc("GET /thumbnails/{name}", c.thumbnail)
@@ -48,55 +59,102 @@ func thumbnails(upload Upload) (all []Thumbnail) {
 	return all
 }
 
-func (c *Controller) upload(w http.ResponseWriter, r *http.Request) {
-	r.Body = http.MaxBytesReader(w, r.Body, maxUpload)
-	file, _, err := r.FormFile("image")
-	if err != nil {
-		http.Error(w, "Choose an image of at most 20 MiB.", http.StatusBadRequest)
-		return
-	}
-	defer file.Close()
-	upload := Upload{File: rand.Text()}
-	data, err := io.ReadAll(file)
-	if err == nil {
-		err = c.images.WriteFile(upload.File, data, 0o600)
-	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
+// view is what the page shows below the form.
+type view struct {
+	Message    string
+	Refresh    bool // the page asks again by itself
+	Task       *slmq.TaskInfo
+	Thumbnails []Thumbnail
+}
 
-	var sizes []slmq.Task
-	for _, thumbnail := range thumbnails(upload) {
-		sizes = append(sizes, Resize.Task(thumbnail))
-	}
-	id, err := c.push.Queue(queue).PushTask(r.Context(), Examine.Task(upload, slmq.Children(sizes...)))
+var errTooLarge = errors.New("the file is too large")
+
+// readImage returns the form's only field.
+func readImage(r *http.Request) ([]byte, error) {
+	form, err := r.MultipartReader()
 	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return nil, err
+	}
+	file, err := form.NextPart()
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxUpload+1))
+	if len(data) > maxUpload {
+		_, _ = io.CopyN(io.Discard, r.Body, maxRequest) // the answer is the same if this fails
+		return nil, errTooLarge
+	}
+	return data, err
+}
+
+func (c *Controller) upload(w http.ResponseWriter, r *http.Request) {
+	data, err := readImage(r)
+	if errors.Is(err, errTooLarge) {
+		c.render(w, http.StatusRequestEntityTooLarge, view{Message: "That file is too large. Choose one of at most 20 MiB."})
+		return
+	} else if err != nil {
+		c.render(w, http.StatusBadRequest, view{Message: "No file arrived. Choose an image."})
+		return
+	}
+	id, err := c.start(r.Context(), data)
+	if err != nil {
+		c.log.Warn("cannot take an upload", zap.Error(err))
+		c.render(w, http.StatusServiceUnavailable, view{Message: "We cannot take images just now. Please try again in a moment."})
 		return
 	}
 	http.Redirect(w, r, "/uploads/"+id, http.StatusSeeOther)
 }
 
-type view struct {
-	slmq.TaskInfo
-	Thumbnails []Thumbnail
+// start keeps an image and pushes its tasks.
+func (c *Controller) start(ctx context.Context, data []byte) (id string, err error) {
+	upload := Upload{File: rand.Text()}
+	if err := c.images.WriteFile(upload.File, data, 0o600); err != nil {
+		return "", err
+	}
+	var sizes []slmq.Task
+	for _, thumbnail := range thumbnails(upload) {
+		sizes = append(sizes, Resize.Task(thumbnail))
+	}
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	id, err = c.push.Queue(queue).PushTask(ctx, Examine.Task(upload, slmq.Children(sizes...)))
+	if err != nil {
+		return "", errors.Join(err, c.images.Remove(upload.File))
+	}
+	return id, nil
 }
 
 func (c *Controller) show(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), brokerTimeout)
+	defer cancel()
 	var upload Upload
-	task, err := c.push.Queue(queue).Status(r.Context(), r.PathValue("id"))
+	task, err := c.push.Queue(queue).Status(ctx, r.PathValue("id"))
 	if err == nil {
 		err = json.Unmarshal(task.Payload, &upload)
 	}
 	switch {
 	case errors.Is(err, slmq.ErrNotFound):
-		http.NotFound(w, r)
+		c.render(w, http.StatusNotFound, view{Message: "This upload is not known. Please send the image again."})
 	case err != nil:
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		c.log.Warn("cannot read an upload's status", zap.Error(err))
+		c.render(w, http.StatusServiceUnavailable, view{Message: "We cannot tell how far it is. This page keeps trying.", Refresh: true})
+	case task.Status == slmq.StatusFailed:
+		c.render(w, http.StatusOK, view{Message: explain(task.Error)})
+	case task.Status == slmq.StatusFinished:
+		c.render(w, http.StatusOK, view{Task: &task, Thumbnails: thumbnails(upload)})
 	default:
-		c.render(w, &view{task, thumbnails(upload)})
+		c.render(w, http.StatusOK, view{Task: &task, Refresh: true})
 	}
+}
+
+// explain turns a task's error into words for a visitor. The error itself is for the log and the dashboard.
+func explain(failure string) string {
+	for _, known := range []error{errNoImage, errDamaged, errPixels} {
+		if strings.Contains(failure, known.Error()) {
+			return "We cannot use that file: " + known.Error() + ". Choose another."
+		}
+	}
+	return "We could not make the thumbnails. Please try again."
 }
 
 // thumbnail serves only what the job wrote, never an upload itself.
@@ -108,6 +166,7 @@ func (c *Controller) thumbnail(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (c *Controller) render(w http.ResponseWriter, upload *view) {
-	_ = c.page.Execute(w, upload) // it fails only if the browser has gone
+func (c *Controller) render(w http.ResponseWriter, status int, v view) {
+	w.WriteHeader(status)
+	_ = c.page.Execute(w, v) // it fails only if the browser has gone
 }

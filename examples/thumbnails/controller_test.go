@@ -13,13 +13,14 @@ import (
 	"testing"
 
 	"go.uber.org/fx"
+	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/slmqtest"
 )
 
 func TestUploadBecomesThumbnails(t *testing.T) {
 	var controller *Controller
-	h := slmqtest.App(t, App, fx.Provide(func() (*os.Root, error) { return openImages(t.TempDir()) }), fx.Populate(&controller))
+	h := slmqtest.App(t, App, fx.Provide(zap.NewNop, func() (*os.Root, error) { return openImages(t.TempDir()) }), fx.Populate(&controller))
 	do := func(r *http.Request) *httptest.ResponseRecorder {
 		w := httptest.NewRecorder()
 		controller.ServeHTTP(w, r)
