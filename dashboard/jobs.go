@@ -19,14 +19,15 @@ type jobsPeriod struct {
 type jobsPage struct {
 	frame
 	inspect.Jobs
-	Queue   string
-	Queues  []string
-	Offers  inspect.Offers
-	Period  jobsPeriod
-	Periods []jobsPeriod
+	Queue    string
+	Queues   []string
+	Unlisted error // why there may be more queues
+	Offers   inspect.Offers
+	Period   jobsPeriod
+	Periods  []jobsPeriod
 }
 
-func (d *dashboard) jobs(w http.ResponseWriter, r *http.Request) (err error) {
+func (d *dashboard) jobs(w http.ResponseWriter, r *http.Request) error {
 	page := jobsPage{frame: d.frame(r, "jobs", "Jobs"), Period: jobsPeriod{"1h", time.Hour}}
 	page.Periods = []jobsPeriod{{"15m", 15 * time.Minute}, page.Period, {"6h", 6 * time.Hour}, {"24h", 24 * time.Hour}}
 	for _, p := range page.Periods {
@@ -34,17 +35,15 @@ func (d *dashboard) jobs(w http.ResponseWriter, r *http.Request) (err error) {
 			page.Period = p
 		}
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), liveTimeout)
-	defer cancel()
-	page.Queues, err = d.queueNames(ctx)
-	if err != nil {
-		return err
+	page.Queues, page.Unlisted = d.queueNames(r.Context())
+	if len(page.Queues) == 0 && page.Unlisted != nil {
+		return page.Unlisted
 	}
 	if len(page.Queues) > 0 {
 		page.Queue = cmp.Or(r.FormValue("queue"), page.Queues[0])
 		// A queue that appears later must not take this one's place.
 		page.Self = link("jobs", "queue", page.Queue, "period", page.Period.Name)
-		if err := d.readJobs(ctx, &page); err != nil {
+		if err := d.readJobs(r.Context(), &page); err != nil {
 			return err
 		}
 	}
@@ -56,6 +55,8 @@ func (d *dashboard) readJobs(ctx context.Context, page *jobsPage) error {
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
 	page.Offers = q.Offers()
 	if page.Offers.Workers {
 		page.Jobs, err = q.Jobs(ctx, page.Period.Length)

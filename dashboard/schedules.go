@@ -63,8 +63,8 @@ func (d *dashboard) schedules(w http.ResponseWriter, r *http.Request) error {
 	}
 	// Adding a schedule asks every store whether it has the name.
 	if !d.ReadOnly && page.Incomplete == nil {
-		queues, _ := d.schedulableQueues(ctx) // without their names there is nothing to offer
-		page.CanAdd = len(queues) > 0
+		_, err := d.schedulableQueues(ctx)
+		page.CanAdd = err == nil
 	}
 	return d.render(w, http.StatusOK, "schedules.html", page)
 }

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -35,9 +36,14 @@ func (p scheduleFormPage) Field(name string) formField {
 	return formField{name, p.Form.Get(name), p.Errors[name]}
 }
 
+// schedulableQueues fails if it finds none.
 func (d *dashboard) schedulableQueues(ctx context.Context) ([]string, error) {
 	names, err := d.queueNames(ctx)
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !d.inspector.CanSchedule(name) }), err
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !d.inspector.CanSchedule(name) })
+	if len(names) == 0 {
+		return nil, cmp.Or(err, badRequest("a schedule needs a queue that has a store, and the keys of one that is encrypted"))
+	}
+	return names, nil
 }
 
 func (d *dashboard) scheduleForm(r *http.Request) (scheduleFormPage, error) {
@@ -45,9 +51,6 @@ func (d *dashboard) scheduleForm(r *http.Request) (scheduleFormPage, error) {
 	page.Still = "this is a form"
 	var err error
 	page.Queues, err = d.schedulableQueues(r.Context())
-	if err == nil && len(page.Queues) == 0 {
-		err = badRequest("a schedule needs a queue that has a store, and the keys of one that is encrypted")
-	}
 	return page, err
 }
 
