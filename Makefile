@@ -14,6 +14,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 test: tools
 	SLMQ_TEST_SERVERS=required go test -race -p 1 -timeout 30m $$(go list ./... | grep -v /chaos$$)
 	SLMQ_TEST_SERVERS=required go test -race -parallel 1 ./internal/test/chaos
+	cd bench && SLMQ_TEST_SERVERS=required go test ./moving
 	GOEXPERIMENT=jsonv2 go test ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
 
 tools:

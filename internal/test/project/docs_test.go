@@ -40,7 +40,9 @@ func TestGoSamplesAreCompiled(t *testing.T) {
 		code.WriteString(words(text))
 	}
 	sample := regexp.MustCompile("(?s)```go\n(.*?)```")
-	for path, text := range files(t, ".md") {
+	pages := files(t, ".md")
+	delete(pages, filepath.Clean(tutorial)) // its own test builds it
+	for path, text := range pages {
 		for _, match := range sample.FindAllStringSubmatch(text, -1) {
 			for paragraph := range strings.SplitSeq(match[1], "\n\n") {
 				if !strings.Contains(code.String(), words(paragraph)) {
