@@ -36,7 +36,7 @@ func mask(line string) string {
 	for {
 		start := strings.IndexFunc(line, isAlphanumeric)
 		if start < 0 {
-			return maskDates(masked.String() + line)
+			return joinMasks(masked.String() + line)
 		}
 		length := len(line[start:]) - len(strings.TrimLeftFunc(line[start:], isInWord))
 		gap, word := line[:start], strings.TrimRightFunc(line[start:start+length], func(r rune) bool { return !isAlphanumeric(r) })
@@ -146,12 +146,15 @@ func isJumbled(text string) bool {
 
 const month = `(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|tember|ober|ember)?`
 
-var date = regexp.MustCompile(`(?:\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]*day)?,? )?(?:# )?\b` + month + ` #(?:,? #)*(?: [AP]M\b)?`)
+var (
+	date = regexp.MustCompile(`(?:\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]*day)?,? )?(?:# )?\b` + month + ` #(?:,? #)*(?: [AP]M\b)?`)
+	list = regexp.MustCompile(`#(?:, ?#)+`)
+)
 
-// maskDates masks the names of days and months, in a line whose numbers are masked.
-func maskDates(line string) string {
-	if !strings.Contains(line, " #") {
-		return line
+// joinMasks makes one mask of a date with the names of its day and month, and of a list or a number with commas.
+func joinMasks(line string) string {
+	if strings.Contains(line, " #") {
+		line = date.ReplaceAllString(line, "#")
 	}
-	return date.ReplaceAllString(line, "#")
+	return list.ReplaceAllString(line, "#")
 }

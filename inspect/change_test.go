@@ -3,14 +3,17 @@ package inspect_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -83,14 +86,53 @@ func TestChangeAnswersForEachID(t *testing.T) {
 	expect.Equal(t, "outcome", outcome, inspect.Outcome{Changed: 1099, Skipped: 1})
 }
 
-func TestACancelledChangeTellsHowFarItGot(t *testing.T) {
+// The context ends at any moment, also in the middle of a call.
+func TestAStoppedChangeTellsExactlyHowFarItGot(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+		left, stopped := len(r.Push("q", 3000)), 0
+		for patience := 100 * time.Microsecond; left > 0; patience += patience / 4 {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			outcome, err := q.ChangeAll(ctx, deletion, inspect.Filter{}, nil)
+			cancel()
+			if left -= outcome.Changed; err != nil && outcome.Changed > 0 {
+				stopped++
+			}
+			expect.Equal(t, "unconfirmed", outcome.Unconfirmed, 0)
+			expect.Equal(t, "the tasks that are left", count(t, q, adapters.Waiting), left)
+		}
+		t.Logf("%d changes were stopped midway", stopped)
+	})
+}
+
+func TestACancelledChangeOrPreviewSaysThatItIsNotWhole(t *testing.T) {
 	t.Parallel()
 	r, q := open(t, rig.SQLite(t))
 	r.Push("q", 1100)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	outcome, err := q.ChangeAll(ctx, adapters.Change{Action: adapters.Delete}, inspect.Filter{}, func(inspect.Outcome) { cancel() })
-	if err == nil || outcome.Changed == 0 || outcome.Changed+count(t, q, adapters.Waiting) != 1100 {
+	preview, err := q.PreviewAll(ctx, deletion, inspect.Filter{}, func(inspect.Preview) { cancel() })
+	if err == nil || preview.Count() != "at least 500 tasks" || !preview.Until.IsZero() {
+		t.Errorf("got %+v, %v", preview, err)
+	}
+
+	ctx, cancel = context.WithCancel(t.Context())
+	defer cancel()
+	outcome, err := q.ChangeAll(ctx, deletion, inspect.Filter{}, func(inspect.Outcome) { cancel() })
+	if err == nil || outcome.Changed != 500 || count(t, q, adapters.Waiting) != 600 {
 		t.Errorf("got %+v, %v", outcome, err)
 	}
+}
+
+func TestAPurgeOfBeanstalkdDoesNotCountTheTaskThatRuns(t *testing.T) {
+	t.Parallel()
+	r, q := open(t, "beanstalk://"+testserver.Beanstalkd(t).Addr)
+	r.Push("q", 5)
+	_, err := r.Driver("q").Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: time.Hour})
+	expect.NoError(t, err)
+	preview, err := q.PreviewAll(t.Context(), deletion, inspect.Filter{}, nil)
+	expect.NoError(t, err)
+	expect.Equal(t, "preview", fmt.Sprint(preview.Count(), preview.Notes()), "about 5 tasks[1 is running, and may run to its end.]")
+	outcome, err := q.ChangeAll(t.Context(), deletion, inspect.Filter{}, nil)
+	expect.NoError(t, err)
+	expect.Equal(t, "outcome", outcome, inspect.Outcome{Changed: 4, Skipped: 1, Estimated: true})
 }

@@ -12,9 +12,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/adapters/beanstalk"
-	"github.com/slmq/go-slmq/adapters/postgres"
-	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
@@ -24,11 +21,8 @@ import (
 )
 
 func open(t *testing.T, url string) (*rig.Rig, *inspect.Queue) {
-	options := queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, postgres.Adapter{}, beanstalk.Adapter{}}}
-	r := rig.New(t, queuemanager.Config{URL: url}, options)
-	q, err := inspect.New(r.Manager).Queue("q")
-	expect.NoError(t, err)
-	return r, q
+	r := rig.New(t, queuemanager.Config{URL: url}, everyAdapter())
+	return r, queueOf(t, r, "q")
 }
 
 func postgresURL(t *testing.T) string { return testserver.PostgresURL(testserver.Postgres(t).Addr) }

@@ -18,6 +18,7 @@ import (
 	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/internal/text/taskfile"
+	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
 )
 
@@ -68,10 +69,12 @@ type trees struct {
 }
 
 func openTrees(t *testing.T, url string) *trees {
-	r, q := open(t, url)
-	other, err := inspect.New(r.Manager).Queue("other")
-	expect.NoError(t, err)
-	return &trees{T: t, rig: r, q: q, other: other, starts: map[string][]time.Time{}}
+	return treesOf(t, queuemanager.Config{URL: url})
+}
+
+func treesOf(t *testing.T, config queuemanager.Config) *trees {
+	r := rig.New(t, config, everyAdapter())
+	return &trees{T: t, rig: r, q: queueOf(t, r, "q"), other: queueOf(t, r, "other"), starts: map[string][]time.Time{}}
 }
 
 func named(name string, options ...slmq.Option) slmq.Task {
@@ -137,7 +140,7 @@ func sameCounts(a, b adapters.Counts) bool {
 
 func (s *trees) purge(status adapters.Status) inspect.Outcome {
 	s.Helper()
-	outcome, err := s.q.ChangeAll(s.Context(), adapters.Change{Action: adapters.Delete}, inspect.Filter{Status: status}, nil)
+	outcome, err := s.q.ChangeAll(s.Context(), deletion, inspect.Filter{Status: status}, nil)
 	expect.NoError(s.T, err)
 	return outcome
 }
@@ -158,7 +161,7 @@ func purgeStartsNoFollowUp(s *trees) {
 	stop := s.work(succeed)
 	s.awaitCounts(s.q, adapters.Counts{adapters.Success: n, adapters.Pending: 2 * n})
 
-	expect.Equal(s.T, "outcome", s.purge(""), inspect.Outcome{Changed: 4 * n})
+	expect.Equal(s.T, "deleted", s.changeAsPreviewed(deletion, inspect.Filter{}).Tasks, 4*n)
 	s.awaitCounts(s.q, nil)
 	s.awaitCounts(s.other, nil)
 	stop()
