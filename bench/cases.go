@@ -126,6 +126,7 @@ var moreSet = []benchmark{
 		tasks: drainTasks, rows: rateOf("4 worker processes")},
 
 	feature("failing", "10% fail once", drainTasks, load.Features{Failing: true}),
+	feature("encrypted", "Encrypted payloads", drainTasks, load.Features{Encrypted: true}),
 	feature("limit", "A limit of 16 running", counts{"": 20_000}, load.Features{Running: 16, StoredIn: redis}),
 	feature("trees-beanstalkd", "Trees of 10", counts{"": 20_000}, load.Features{Tree: 10, StoredIn: redis}, beanstalkd),
 	feature("keys-beanstalkd", "A limit of 2 running for each of 100 keys", counts{"": 20_000}, load.Features{Running: 2, Keys: 100, StoredIn: redis}, beanstalkd),

@@ -50,6 +50,8 @@ type Features struct {
 	Queues   int
 	Snapshot bool   // a transaction keeps a snapshot of the database open during the drain
 	StoredIn string // the broker that is beanstalkd's store
+
+	Encrypted bool
 }
 
 // DebounceKeys returns how many tasks the debounced pushes leave.

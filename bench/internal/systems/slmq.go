@@ -2,6 +2,7 @@ package systems
 
 import (
 	"context"
+	"encoding/base64"
 	"slices"
 	"strconv"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/bench/internal/load"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
@@ -52,6 +54,9 @@ func OpenSlmq(spec load.Spec) (*Slmq, error) {
 	config := queuemanager.Config{URL: URL(spec.Broker, spec.Address), Store: spec.Store}
 	config.Defaults.Concurrency = spec.Concurrency
 	config.Defaults.Fair = new(spec.FairKeys > 0)
+	if spec.Encrypted {
+		config.Defaults.Encrypt = &queuemanager.EncryptConfig{Keys: []string{base64.StdEncoding.EncodeToString(make([]byte, encryption.KeySize))}}
+	}
 	if spec.Prefetch > 0 {
 		config.Defaults.Prefetch = &spec.Prefetch
 	}
