@@ -156,6 +156,9 @@ type Query struct {
 	Job     string
 	Profile string
 
+	// A broker may ignore these two, and the caller then sifts its pages.
+	Key, Group string
+
 	// With one of these, the filters above and the order do not apply, and the
 	// tasks come with their results.
 	Parent string // the children of this task

@@ -43,6 +43,16 @@ type Table interface {
 	// Stats is [Inspector.Stats], and leaves out dormant and forwarded rows.
 	Stats(ctx context.Context) (Stats, error)
 
+	// Census counts rows by their jobs, keys and groups. It changes nothing.
+	Census(ctx context.Context, query CensusQuery) (Census, error)
+
+	// Room returns, by the name of each scope that counts tasks of some lanes ([Message.Lane]), how many
+	// more may start there now. It changes nothing, and counts no slot whose lease has run out.
+	Room(ctx context.Context, limits *Limits, lanes []string) (map[string]int, error)
+
+	// PausedKeys returns how much longer each of the paused keys is paused.
+	PausedKeys(ctx context.Context) (map[string]time.Duration, error)
+
 	// Pause is [Inspector.Pause].
 	Pause(ctx context.Context, paused bool) error
 

@@ -50,6 +50,8 @@ func filterFlags(cmd *cobra.Command, filter *inspect.Filter) {
 		}))
 	flags.Func("job", "only tasks of job `J`", assign(&filter.Job, filled))
 	flags.Func("profile", "only tasks of profile `P`", assign(&filter.Profile, filled))
+	flags.Func("key", "only tasks with the key `K`", assign(&filter.Key, filled))
+	flags.Func("group", "only tasks of group `G`", assign(&filter.Group, filled))
 	flags.Func("search", "only tasks with `TEXT` in their id, job, name, key, metadata or last error", assign(&filter.Search, filled))
 	flags.BoolVar(&filter.Payloads, "payloads", false, "have --search look in payloads too, which is slower")
 	flags.Func("cause", "only the failed tasks of one group; `ID` is as \"failures\" prints it", func(text string) (err error) {

@@ -55,6 +55,7 @@ type dashboard struct {
 	templates     *template.Template
 	operations    operations
 	failureCounts counter[inspect.Failures]
+	keyCounts     counter[inspect.KeyReport]
 	previews      counter[inspect.Preview]
 	cursors       cursors
 	login         *login // nil without a password
@@ -91,6 +92,10 @@ func (d *dashboard) route(name string) (handler, string) {
 		return d.download, http.MethodGet
 	case "failures":
 		return d.failures, http.MethodGet
+	case "keys":
+		return d.keys, http.MethodGet
+	case "key":
+		return d.pauseKey, http.MethodPost
 	case "workers":
 		return d.workers, http.MethodGet
 	case "jobs":

@@ -56,6 +56,7 @@ func sections() []section {
 		{"tasks", "tasks", "t"},
 		{"failures", "failures", "f"},
 		{"jobs", "jobs", "j"},
+		{"keys", "keys", "k"},
 		{"workers", "workers", "w"},
 		{"schedules", "schedules", "s"},
 	}

@@ -27,6 +27,7 @@ type selection struct {
 func parseSelection(form url.Values) (s selection, err error) {
 	s.Queue, s.Cause, s.Payloads = form.Get("queue"), form.Get("cause"), form.Get("payloads") != ""
 	s.Job, s.Profile, s.Search = form.Get("job"), form.Get("profile"), strings.TrimSpace(form.Get("search"))
+	s.Key, s.Group = form.Get("key"), form.Get("group")
 	s.Status, err = inspect.ParseStatus(form.Get("status"))
 	return s, err
 }
@@ -34,7 +35,10 @@ func parseSelection(form url.Values) (s selection, err error) {
 // Fields is the reverse of parseSelection.
 func (s selection) Fields() url.Values {
 	fields := url.Values{}
-	for key, value := range map[string]string{"queue": s.Queue, "status": string(s.Status), "job": s.Job, "profile": s.Profile, "cause": s.Cause, "search": s.Search} {
+	for key, value := range map[string]string{
+		"queue": s.Queue, "status": string(s.Status), "job": s.Job, "profile": s.Profile, "key": s.Key, "group": s.Group,
+		"cause": s.Cause, "search": s.Search,
+	} {
 		if value != "" {
 			fields.Set(key, value)
 		}
@@ -50,7 +54,7 @@ func (s selection) Address() string { return address("tasks", s.Fields()) }
 
 // Narrowed tells whether there is a condition besides the status.
 func (s selection) Narrowed() bool {
-	return s.Job != "" || s.Profile != "" || s.Cause != "" || s.Search != ""
+	return s.Job != "" || s.Profile != "" || s.Key != "" || s.Group != "" || s.Cause != "" || s.Search != ""
 }
 
 type tasksPage struct {

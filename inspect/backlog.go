@@ -52,17 +52,27 @@ func (q *Queue) Backlog(ctx context.Context) (Backlog, error) {
 	if err != nil {
 		return Backlog{}, q.named(err)
 	}
-	due, countsWaiting := stats.Counts[adapters.Waiting]
+	_, countsWaiting := stats.Counts[adapters.Waiting]
 	pending, countsPending := stats.Counts[adapters.Pending]
 	if !countsWaiting || !countsPending {
 		return Backlog{}, q.named(adapters.Unsupported("this broker cannot count the tasks that wait"))
 	}
-	due += stats.Lapsed
 	backlog := Backlog{InGroup: stats.InGroup, Blocked: stats.Blocked, Delayed: pending - stats.InGroup - stats.Blocked}
-	if stats.Paused {
+	switch due := dueIn(stats); {
+	case stats.Paused || due == 0:
 		backlog.Paused = due
-	} else {
+	case q.backend.Driver.Capabilities().Ordered:
+		// The broker does not tell which tasks are behind others of their groups. While none runs, some group is free.
+		if stats.Counts[adapters.Running] == 0 {
+			backlog.Ready = 1
+		}
+		backlog.Unknown = due - backlog.Ready
+	case q.table == nil:
 		backlog.Ready = due
+	default:
+		if err := q.sortDue(ctx, &backlog, stats); err != nil {
+			return Backlog{}, q.named(err)
+		}
 	}
 	return backlog, nil
 }

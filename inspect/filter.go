@@ -17,6 +17,8 @@ type Filter struct {
 	Status  adapters.Status
 	Job     string
 	Profile string
+	Key     string
+	Group   string
 
 	// Cause selects the tasks with the [FailureGroup.Cause], or the one group with the [FailureGroup.ID].
 	// A retry or a skip of tasks that failed through descendants takes only the descendants with that error.
@@ -49,7 +51,8 @@ func (f Filter) Describe() string {
 		search = "that mention, payloads included,"
 	}
 	conditions := [][2]string{
-		{"of job", f.Job}, {"with profile", f.Profile}, {"with the cause", f.Cause}, {search, f.Search},
+		{"of job", f.Job}, {"with profile", f.Profile}, {"with key", f.Key}, {"in group", f.Group},
+		{"with the cause", f.Cause}, {search, f.Search},
 	}
 	for _, condition := range conditions {
 		if condition[1] != "" {
@@ -94,7 +97,9 @@ func (q *Queue) check(filter Filter) error {
 }
 
 // sifts tells whether the filter has conditions that the broker does not apply.
-func (f Filter) sifts() bool { return f.Cause != "" || f.Search != "" || !f.Until.IsZero() }
+func (f Filter) sifts() bool {
+	return f.Key != "" || f.Group != "" || f.Cause != "" || f.Search != "" || !f.Until.IsZero()
+}
 
 // joined returns the time that [Filter.Until] is compared with.
 func (f Filter) joined(task *adapters.Task) time.Time {
@@ -117,7 +122,7 @@ type sieve struct {
 }
 
 func (s *sieve) matches(ctx context.Context, task *adapters.Task) (bool, error) {
-	if s.isLate(task) {
+	if s.isLate(task) || s.Key != "" && task.Key != s.Key || s.Group != "" && task.Group != s.Group {
 		return false, nil
 	}
 	if s.Cause != "" {

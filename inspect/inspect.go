@@ -15,6 +15,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/queuemanager"
+	"github.com/slmq/go-slmq/slmq"
 )
 
 // The deadlines of one call to a broker.
@@ -66,7 +67,11 @@ func (in *Inspector) Queue(name string) (*Queue, error) {
 	offers.Statuses = slices.DeleteFunc(adapters.Statuses(), func(s adapters.Status) bool { return !slices.Contains(can.Lists, s) })
 	offers.Actions = slices.DeleteFunc(slices.Clone(can.Actions), func(a adapters.Action) bool { return a == adapters.Await })
 	broker := decrypting{adapters.Inspect(backend.Driver), name, in.keyring}
-	return &Queue{name: name, broker: broker, store: backend.Store, spool: in.manager.Spool(name), offers: offers, trees: can.Tracking, fair: can.Limits}, nil
+	q := &Queue{name: name, broker: broker, store: backend.Store, spool: in.manager.Spool(name), offers: offers, trees: can.Tracking, fair: can.Limits}
+	q.backend = backend
+	q.table, q.tableHasAll, err = in.manager.Table(name)
+	q.offers.Keys = q.table != nil && !can.Ordered
+	return q, err
 }
 
 // Queue is one queue under inspection. It is safe for concurrent use.
@@ -78,6 +83,10 @@ type Queue struct {
 	offers Offers
 	trees  bool
 	fair   bool // workers can make fair claims
+
+	backend     *slmq.Backend
+	table       adapters.Table // in the store, if there is one
+	tableHasAll bool           // no task is in another broker
 }
 
 // Name returns the queue's name.
@@ -95,6 +104,9 @@ type Offers struct {
 
 	// Workers means that live workers and throughput are known.
 	Workers bool
+
+	// Keys means that [Queue.Keys] works.
+	Keys bool
 }
 
 // Lists tells whether tasks of a status can be listed. No status stands for all.

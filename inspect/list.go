@@ -70,6 +70,7 @@ func (q *Queue) Search(ctx context.Context, query Query) (page Matches, err erro
 // step reads one of the broker's pages, and returns at most room matches.
 func (q *Queue) step(ctx context.Context, query Query, room int) (Matches, error) {
 	ask := adapters.Query{Status: query.Status, Job: query.Job, Profile: query.Profile, Cursor: query.Cursor, Limit: room}
+	ask.Key, ask.Group = query.Key, query.Group
 	if query.Order == Newest {
 		ask.Order = adapters.Newest
 	}

@@ -101,6 +101,19 @@ func (m *Manager) storeOf(q *queue) (store adapters.Store, isBroker bool, err er
 	return nil, false, nil
 }
 
+// Table returns the table in a queue's store from which its workers claim, or nil if it has no store.
+// It also tells whether that has all of the queue's tasks, as it does if the store is the queue's broker.
+func (m *Manager) Table(queue string) (table adapters.Table, hasAll bool, err error) {
+	q, err := m.queue(queue)
+	switch {
+	case err != nil || q.Store == nil:
+		return nil, false, err
+	case q.mirror != nil:
+		return q.Store.Table(q.name, adapters.History{}), false, nil
+	}
+	return q.Store.Table(q.inStore.Table, adapters.History{}), true, nil
+}
+
 // sibling returns where another queue of a tree has its rows.
 func (m *Manager) sibling(q *queue, name string) (tasks.Sibling, error) {
 	other, err := m.queue(name)

@@ -58,6 +58,9 @@ func NewWorker(config WorkerConfig) (*Worker, error) {
 			return nil, fmt.Errorf("queue %q: %w", name, err)
 		}
 		inner.Queues = append(inner.Queues, queue)
+		if r.Store != nil {
+			inner.Strategies = append(slices.Clip(inner.Strategies), r.recordPolicy(queue.Limits, config.Jobs))
+		}
 	}
 	return &Worker{worker.New(inner)}, nil
 }

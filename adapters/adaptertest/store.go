@@ -34,7 +34,7 @@ func RunStore(t *testing.T, open func(t *testing.T) adapters.Store) {
 	}
 	for group, tests := range map[string]map[string]func(*twoQueues){
 		"Tree": storeTreeTests(), "Unique": storeUniqueTests(), "Signal": storeSignalTests(), "Group": storeGroupTests(),
-		"Fair": storeFairTests(),
+		"Fair": storeFairTests(), "Census": storeCensusTests(),
 	} {
 		for name, test := range tests {
 			subtests[group+"/"+name] = func(t *testing.T) { test(openTwoQueues(checker{t}, open(t))) }

@@ -64,14 +64,7 @@ func (c *limitedClaim) run(reply *adapters.Reply) (again instant) {
 	var digest string
 	c.scan("api_begin_limited", args{c.queue, len(c.claim.Limits.Jobs) > 0},
 		&locked, &c.now, &reply.Paused, &opens, &digest, &reopened, &hasKeyLines)
-	var running []limits.Task
-	var task limits.Task
-	var lane []byte
-	c.each("api_slots", nil, []any{&task.Queue, &task.Profile, &lane}, func() {
-		task.Lane = string(lane)
-		running = append(running, task)
-	})
-	c.flush()
+	running := c.runningUnderLimits()
 	switch {
 	case c.err != nil || reply.Paused:
 		return never
@@ -180,15 +173,27 @@ func (c *limitedClaim) start(verdicts []limits.Verdict) (started []int64, held r
 	return started, held
 }
 
-func (c *limitedClaim) usage(scopes []string) map[string]limits.Usage {
+// runningUnderLimits flushes the session, and returns the tasks that have slots, on every queue.
+func (s *session) runningUnderLimits() (running []limits.Task) {
+	var task limits.Task
+	var lane []byte
+	s.each("api_slots", nil, []any{&task.Queue, &task.Profile, &lane}, func() {
+		task.Lane = string(lane)
+		running = append(running, task)
+	})
+	s.flush()
+	return running
+}
+
+func (s *session) usage(scopes []string) map[string]limits.Usage {
 	stored := map[string][]byte{}
 	var scope, encoded []byte
-	c.each("api_usage", args{column(scopes, toBytes)}, []any{&scope, &encoded}, func() { stored[string(scope)] = encoded })
-	c.flush()
+	s.each("api_usage", args{column(scopes, toBytes)}, []any{&scope, &encoded}, func() { stored[string(scope)] = encoded })
+	s.flush()
 	found := map[string]limits.Usage{}
 	for scope, encoded := range stored {
 		var u limits.Usage
-		c.err = errors.Join(c.err, json.Unmarshal(encoded, &u))
+		s.err = errors.Join(s.err, json.Unmarshal(encoded, &u))
 		found[scope] = u
 	}
 	return found

@@ -68,7 +68,7 @@ func (t *table) Read(ctx context.Context, ids []string, whole bool) ([]adapters.
 
 // List implements [adapters.Table].
 func (t *table) List(ctx context.Context, query adapters.Query) ([]adapters.Row, string, error) {
-	if !isText(query.Tree) || !isText(query.Profile) {
+	if !isText(query.Tree) || !isText(query.Profile) || !isText(query.Group) {
 		return nil, "", nil
 	}
 	if query.Tree != "" {
@@ -89,7 +89,7 @@ func (t *table) List(ctx context.Context, query adapters.Query) ([]adapters.Row,
 		}
 	}
 	var last *int64
-	filter := args{t.name, orNull(string(query.Status)), orNull(query.Profile), bytesOrNull(query.Job)}
+	filter := args{t.name, orNull(string(query.Status)), orNull(query.Profile), bytesOrNull(query.Job), bytesOrNull(query.Key), orNull(query.Group)}
 	rows, err := t.readRows(ctx, "api_list", append(filter, low, high, newest, int32(query.Limit)), false, &last)
 	switch {
 	case err != nil:

@@ -24,7 +24,7 @@ var sqlFiles embed.FS
 // objectFiles are in the order in which their types need each other.
 var objectFiles = []string{
 	"tables", "states", "counts", "keys", "signals", "groups", "group_locks", "records", "insert", "debounce", "settle",
-	"completion", "claim", "key_lines", "fair", "limits", "fair_limits", "upkeep", "update", "read", "push",
+	"completion", "claim", "key_lines", "fair", "limits", "fair_limits", "upkeep", "update", "read", "census", "push",
 }
 
 // Schema implements [adapters.SchemaPrinter].
@@ -33,10 +33,12 @@ func (b *broker) Schema() string {
 		Schema, Objects, MixedDigest, IDPrefix string
 		Version, MaxCause, MaxFailures         int
 		MaxPayload, MostToSort                 int
+		MaxCensusLanes                         int
 		Never                                  instant
 	}{
 		Schema: b.schema, IDPrefix: adapters.RoutedIDPrefix, MixedDigest: limits.MixedDigest, Version: version, MaxCause: adapters.MaxCause,
 		MaxFailures: adapters.MaxFailures, MaxPayload: adapters.MaxPayload, MostToSort: mostToSort, Never: never,
+		MaxCensusLanes: adapters.MaxCensusLanes,
 	}
 	templates := template.Must(template.ParseFS(sqlFiles, "sql/*.sql"))
 	render := func(name string) string {

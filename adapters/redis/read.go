@@ -65,7 +65,8 @@ func (t *table) List(ctx context.Context, query adapters.Query) (rows []adapters
 	if _, err := strconv.ParseUint(query.Cursor, 10, 52); err != nil && query.Cursor != "" {
 		return nil, "", fmt.Errorf("the cursor %.40q is not from a page of this queue", query.Cursor)
 	}
-	args := append(t.scope.args(7), string(query.Status), query.Job, query.Profile, query.Order == adapters.Newest, query.Limit, query.Cursor, query.Tree)
+	args := append(t.scope.args(9), string(query.Status), query.Job, query.Profile, query.Order == adapters.Newest, query.Limit, query.Cursor, query.Tree)
+	args = append(args, query.Key, query.Group)
 	reply, err := t.broker.run(ctx, &t.broker.list, args)
 	if err != nil {
 		return nil, "", err

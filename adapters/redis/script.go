@@ -35,6 +35,7 @@ type scripts struct {
 	exchangeOffer, clusterAdmit, clusterAccept           script
 	outboxRead, outboxDeliver, watch                     script
 	read, list, stats, values                            script
+	census, room, pausedKeys                             script
 	get, commit, due, catalog                            script
 }
 
@@ -76,6 +77,10 @@ func loadScripts() scripts {
 		list:   newReader(reader + join("pages", "list")),
 		stats:  newReader(reader + join("stats")),
 		values: newReader(join("values")),
+
+		census:     newReader(reader + join("pages", "census")),
+		room:       newReader(join("queue") + limiter + join("room")),
+		pausedKeys: newReader(join("queue", "paused_keys")),
 
 		get:     newReader(join("store", "store_get")),
 		commit:  newScript(always + join("store", "records", "store_commit")),

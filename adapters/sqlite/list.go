@@ -70,6 +70,8 @@ const (
 // source is some of the tasks that have a status: those in an index that meet a condition.
 type source struct{ index, condition string }
 
+var heldTasks = source{byTime, `state = 'held' AND NOT failing`}
+
 // sources returns where the tasks of a status are. No task is in two of them.
 func sources(status adapters.Status) []source {
 	switch status {
@@ -79,7 +81,7 @@ func sources(status adapters.Status) []source {
 		return []source{{byTime, `state IN ('blocked', 'in group') AND NOT failing`}, {byTime, `state = 'delayed' AND at > ?2 AND NOT failing`}}
 	case adapters.Waiting:
 		return []source{
-			{inLine, `state = 'waiting' AND NOT failing`}, {byTime, `state = 'held' AND NOT failing`},
+			{inLine, `state = 'waiting' AND NOT failing`}, heldTasks,
 			{byTime, `state IN ('delayed', 'running') AND at <= ?2 AND NOT failing`},
 		}
 	case adapters.Running:
@@ -105,7 +107,8 @@ func (l listing) search(tx *txn) (seqs []int64, last int64) {
 		}
 		return seqs, 0
 	}
-	const filter = ` AND (?3 = '' OR profile = ?3) AND (?4 = '' OR lane = ?4 OR lane > ?4 || char(10) AND lane < ?4 || char(11))`
+	const filter = ` AND (?3 = '' OR profile = ?3) AND (?4 = '' OR lane = ?4 OR lane > ?4 || char(10) AND lane < ?4 || char(11))
+		AND (?8 = '' OR substr(lane, -length(?8) - 1) = char(10) || ?8) AND (?9 = '' OR group_key = ?9)`
 	var selects, conditions []string
 	for _, s := range sources(l.Status) {
 		selects = append(selects, `SELECT seq FROM `+s.index+` AND `+s.condition+` AND +seq BETWEEN ?5 AND ?6`+filter)
@@ -121,7 +124,7 @@ func (l listing) search(tx *txn) (seqs []int64, last int64) {
 	if l.Order == adapters.Newest {
 		sql += ` DESC`
 	}
-	for r := range tx.query(sql+` LIMIT ?7 + 0`, l.queue, tx.now, l.Profile, l.Job, l.low, l.high, l.Limit+1) {
+	for r := range tx.query(sql+` LIMIT ?7 + 0`, l.queue, tx.now, l.Profile, l.Job, l.low, l.high, l.Limit+1, l.Key, l.Group) {
 		seqs = append(seqs, r.int())
 	}
 	if len(seqs) > l.Limit {

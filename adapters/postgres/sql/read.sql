@@ -137,7 +137,8 @@ RETURN _t.state <> 'dormant' AND coalesce(_t.profile = _profile, true)
 -- No index has the order of a listing, since it would slow every claim. Few tasks are sorted out of
 -- the indexes that there are; many are found by reading a stretch of the table.
 CREATE FUNCTION api_list(
-    _queue text, _status text, _profile text, _job bytea, _low bigint, _high bigint, _newest boolean, _limit int
+    _queue text, _status text, _profile text, _job bytea, _task_key bytea, _group text,
+    _low bigint, _high bigint, _newest boolean, _limit int
 ) RETURNS TABLE (_last bigint, _state json, _id text, _key text, _header bytea, _payload bytea) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _most_sorted constant int := 20000;
@@ -159,7 +160,11 @@ BEGIN
     END IF;
     _seqs := ARRAY(
         SELECT number FROM unnest(_seqs) AS number
-        WHERE (SELECT queue = _queue AND is_listed(t, _status, _profile, _job, _now) FROM task_states t WHERE seq = number)
+        WHERE (
+            SELECT queue = _queue AND (_task_key IS NULL OR key_of(lane) = _task_key) AND (_group IS NULL OR group_key = _group)
+                AND is_listed(t, _status, _profile, _job, _now)
+            FROM task_states t WHERE seq = number
+        )
         LIMIT _limit + 1
     );
     IF cardinality(_seqs) > _limit THEN

@@ -2,10 +2,11 @@
 -- push, each as its id, state and body.
 --
 -- ARGV: status, job, profile, whether the newest come first, limit, the number of the last
--- task that an earlier page covered, and the start of the ids for the listing of progress.
+-- task that an earlier page covered, the start of the ids for the listing of progress, key and group.
 
 local status, job, profile = ARGV[1], ARGV[2], ARGV[3]
 local newest, limit, cursor, prefix = ARGV[4] == '1', tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[7]
+local key, groupKey = ARGV[8], ARGV[9]
 
 local MAX_PAGES = 64 -- that one call reads
 local REPLY_BYTES = 8 * 2 ^ 20
@@ -30,9 +31,11 @@ local function collect(ids, found, firstNumber)
   for _, batch in ipairs(group(ids, states, #ids)) do
     statuses[statusOf(batch)] = true
     for i, body in ipairs(matches(batch) and bodiesOf(q, batch.ids) or {}) do
-      local seq, _, _, taskJob = unpackFrom('>ddI4c0I4c0', body)
+      local seq, _, keys, taskJob, taskKey = unpackFrom('>ddI4c0I4c0I4c0', body)
       local pushedAgain = firstNumber and seq ~= firstNumber + batch.first + i - 2
-      if not pushedAgain and (job == '' or taskJob == job) and (not cursor or inOrder(cursor, seq)) then
+      local selected = (job == '' or taskJob == job) and (key == '' or taskKey == key) and
+        (groupKey == '' or keys ~= '' and select(2, unpackFrom(BODY_KEYS, keys)) == groupKey)
+      if not pushedAgain and selected and (not cursor or inOrder(cursor, seq)) then
         found[#found + 1] = {seq, batch.ids[i], states[batch.first], body}
       end
     end

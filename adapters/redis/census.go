@@ -1,0 +1,73 @@
+package redis
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/store/packed"
+)
+
+// censusStep is how many tasks one script reads of a census that reads them all.
+const censusStep = 4 * chunkEntries
+
+// censusStates has the places that lua/census.lua reports.
+var censusStates = map[place]adapters.State{
+	blocked: adapters.StateBlocked, inGroup: adapters.StateInGroup, delayed: adapters.StateDelayed,
+	listed: adapters.StateReady, running: adapters.StateLeased,
+}
+
+// Census implements [adapters.Table].
+func (t *table) Census(ctx context.Context, query adapters.CensusQuery) (census adapters.Census, err error) {
+	if query.Kind == adapters.CensusAll {
+		query.Most = censusStep
+	}
+	for page := int64(0); page >= 0; {
+		args := append(t.scope.args(4), string(query.Kind), query.Most, adapters.MaxCensusLanes, page)
+		reply, err := t.broker.run(ctx, &t.broker.census, args)
+		if err != nil {
+			return adapters.Census{}, err
+		}
+		fields := array(reply)
+		census.Partial, page = number(fields[0]) == 1, number(fields[1])
+		for r := (packed.Reader{Rest: text(fields[2])}); r.Rest != ""; {
+			task := adapters.Message{Job: r.Text(), Key: r.Text()}
+			census.Buckets = append(census.Buckets, adapters.Bucket{
+				Lane: task.Lane(), Group: r.Text(), State: censusStates[place(r.Byte())], Count: int64(r.Float()), Waited: r.Duration(),
+			})
+		}
+	}
+	return census, nil
+}
+
+// Room implements [adapters.Table].
+func (t *table) Room(ctx context.Context, limits *adapters.Limits, lanes []string) (map[string]int, error) {
+	room := map[string]int{}
+	for some := range slices.Chunk(lanes, censusStep) {
+		args := append(t.broker.limitsScope().args(1+3*len(some)), t.encodeLimits(limits))
+		for _, lane := range some {
+			job, key, _ := strings.Cut(lane, "\n")
+			args = append(args, "", job, key)
+		}
+		reply, err := t.broker.run(ctx, &t.broker.room, args)
+		if err != nil {
+			return nil, err
+		}
+		for pair := range slices.Chunk(array(reply), 2) {
+			room[text(pair[0])] = int(number(pair[1]))
+		}
+	}
+	return room, nil
+}
+
+// PausedKeys implements [adapters.Table].
+func (t *table) PausedKeys(ctx context.Context) (map[string]time.Duration, error) {
+	reply, err := t.broker.run(ctx, &t.broker.pausedKeys, t.scope.args(0))
+	paused := map[string]time.Duration{}
+	for pair := range slices.Chunk(array(reply), 2) {
+		paused[text(pair[0])] = time.Duration(number(pair[1])) * time.Microsecond
+	}
+	return paused, err
+}
