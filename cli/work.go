@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,9 +39,14 @@ A command gets the payload on its standard input. It exits with 0 for success, 6
 to bury the task, and anything else for a retry. An HTTP job gets the payload as a
 POST. Either runs every job; slmq.yaml can give each job its own, under "jobs".
 
+With --warm, the command's processes stay alive between tasks. Each writes the line
+{"ready": true} to the descriptor that SLMQ_FD names, reads tasks from it as lines
+of JSON, and answers each with {"result": ...} or {"error": "..."}.
+
 SIGTERM and Ctrl-C give running jobs the grace period, and then hand them back; a
 second one skips the wait. SIGHUP waits for them however long they take.`,
 		Example: `  slmq work images --concurrency 4 -- ./resize --quality 85
+  slmq work texts --warm -- python3 worker.py
   slmq work mail hooks --http http://127.0.0.1:8080/jobs
   slmq work files --until-empty -- sha256sum`,
 		Args:              w.readArguments,
@@ -54,7 +60,7 @@ second one skips the wait. SIGHUP waits for them however long they take.`,
 func (w *workCommand) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Func("http", "POST each task to `URL`", assign(&w.external.URL, filled))
+	w.externalFlags(flags)
 	w.settingFlag(flags, "concurrency", "run `N` jobs of each queue at once (default 10)")
 	w.settingFlag(flags, "prefetch", "hold `N` tasks beyond the free slots (default 0)")
 	flags.Func("profile", "take only tasks of the profiles `P,...` (default all)", func(text string) error {
@@ -105,7 +111,7 @@ func (w *workCommand) readArguments(cmd *cobra.Command, args []string) error {
 	} else if dash >= 0 {
 		w.queues, w.external.Command = args[:dash], args[dash:]
 	}
-	return arguments(1, -1)(cmd, w.queues)
+	return cmp.Or(arguments(1, -1)(cmd, w.queues), w.external.Check())
 }
 
 // run listens for signals from its first moment to its last, so that none kills

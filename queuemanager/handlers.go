@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/slmq/go-slmq/internal/support/externaljob"
 	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -18,8 +17,8 @@ import (
 func (m *Manager) withConfiguredJobs(own []slmq.Handler) (all []slmq.Handler, err error) {
 	all, taken := slices.Clone(own), namesOf(own)
 	for _, name := range slices.Sorted(maps.Keys(m.config.Jobs)) {
-		config := m.config.Jobs[name]
-		spec := externaljob.Spec{Command: config.Command, URL: config.HTTP, Stdout: m.options.Stdout, Stderr: m.options.Stderr}
+		spec := m.config.Jobs[name].external()
+		spec.Stdout, spec.Stderr = m.options.Stdout, m.options.Stderr
 		if !spec.Given() {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slmq/go-slmq/internal/support/externaljob"
 	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -15,6 +16,14 @@ type JobConfig struct {
 	// With one of these, a worker runs the job as a program or a POST.
 	Command []string `yaml:"command"`
 	HTTP    string   `yaml:"http"`
+
+	// Warm keeps the command's processes alive between tasks. The next two replace them after a while.
+	Warm          bool `yaml:"warm"`
+	RecycleRuns   int  `yaml:"recycle-runs,positive"`
+	RecycleMemory Size `yaml:"recycle-memory"`
+
+	WholeTask    bool          `yaml:"whole-task"`             // POST the task as a warm process gets it, and not its payload alone
+	StartTimeout time.Duration `yaml:"start-timeout,positive"` // for a warm process, or the server of an HTTP job
 
 	Attempts int           `yaml:"attempts,positive"`
 	RetryFor time.Duration `yaml:"retry-for,positive"` // in place of Attempts
@@ -61,7 +70,17 @@ func (l LimitConfig) limit() (limit slmq.Limit, err error) {
 	return limit, nil
 }
 
+func (j JobConfig) external() externaljob.Spec {
+	return externaljob.Spec{
+		Command: j.Command, URL: j.HTTP, WholeTask: j.WholeTask, StartTimeout: j.StartTimeout,
+		Warm: j.Warm, RecycleRuns: j.RecycleRuns, RecycleMemory: int64(j.RecycleMemory),
+	}
+}
+
 func (j JobConfig) options() (options []slmq.Option, err error) {
+	if err := j.external().Check(); err != nil {
+		return nil, err
+	}
 	if j.Attempts != 0 && j.RetryFor != 0 {
 		return nil, errors.New(`give "attempts" or "retry-for", not both`)
 	}

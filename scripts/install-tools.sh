@@ -1,8 +1,9 @@
 #!/bin/sh
 # Installs what the tests and the linter need and this machine lacks.
 #
-# Servers, PHP and a browser come from apt or Homebrew. moto and golangci-lint are
-# pinned, so they go into .tools/, with their executables linked in .tools/bin.
+# Servers, PHP, Python, Node and a browser come from apt or Homebrew. moto and
+# golangci-lint are pinned, so they go into .tools/, with their executables
+# linked in .tools/bin.
 # The exit status is 1 if something is still missing at the end.
 set -u
 
@@ -83,6 +84,8 @@ system pgbouncer pgbouncer pgbouncer
 link_postgres || { system_package postgresql postgresql@17 && link_postgres; }
 need postgres "install PostgreSQL 15 or later, and put its programs on the PATH (Debian: postgresql, Homebrew: postgresql@17)"
 system php php-cli php
+system python3 python3 python3
+system node nodejs node
 system chromium chromium chromium
 
 # If a pinned version cannot be had, one on the PATH serves.

@@ -78,6 +78,7 @@ func (p *Pusher) bindJob(r *route, handler Handler, s *settings) *worker.Job {
 	if job.Backoff == nil {
 		job.Backoff = worker.Backoff(cmp.Or(s.backoff, worker.FirstBackoff))
 	}
+	job.Pool = handler.pool
 	withRun := p.withRun(r)
 	job.Execute = func(ctx context.Context, run *worker.Run, payload []byte) error {
 		return handler.execute(withRun(ctx, run, job), payload, r.codec)

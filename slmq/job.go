@@ -82,11 +82,13 @@ type Handler struct {
 	declaration
 	execute func(ctx context.Context, data []byte, c adapters.Codec) error
 	batch   *batchHandler // nil for a plain job
+	pool    Pool          // nil unless the job is one
 }
 
 // Handle pairs a job with its definition.
 func Handle[P any](definition Definition[P], job Job[P]) Handler {
-	return Handler{declaration: definition.declaration, execute: func(ctx context.Context, data []byte, c adapters.Codec) error {
+	pool, _ := job.(Pool)
+	return Handler{declaration: definition.declaration, pool: pool, execute: func(ctx context.Context, data []byte, c adapters.Codec) error {
 		payload, err := decode[P](data, c)
 		if err != nil {
 			return Current(ctx).buryUnreadable(err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -79,6 +80,20 @@ func (r *Run) Dependencies(ctx context.Context) ([]TaskInfo, error) {
 	return r.listAll(ctx, adapters.Query{Relation: adapters.DependenciesOf, Of: r.run.ID})
 }
 
+// WaitedFor returns all the tasks that [Result] knows, by name.
+func (r *Run) WaitedFor(ctx context.Context) (map[string]TaskInfo, error) {
+	w := &r.waited
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.begin(r)
+	for w.next.Of != "" {
+		if err := w.readMore(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	return maps.Clone(w.byName), nil
+}
+
 // ChildrenOf returns the children, with their results, of a task that this one has waited for.
 // It knows the same names as [Result].
 func (r *Run) ChildrenOf(ctx context.Context, name string) ([]TaskInfo, error) {
@@ -105,14 +120,18 @@ type waitedFor struct {
 	next   adapters.Query // the page to read next; it has no Of after the last
 }
 
+func (w *waitedFor) begin(r *Run) {
+	if w.byName == nil {
+		w.byName, w.next = map[string]TaskInfo{}, adapters.Query{Relation: adapters.DependenciesOf, Of: r.run.ID}
+	}
+}
+
 // dependency reads the tasks that this one has waited for until it meets a name.
 func (r *Run) dependency(ctx context.Context, name string) (TaskInfo, error) {
 	w := &r.waited
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.byName == nil {
-		w.byName, w.next = map[string]TaskInfo{}, adapters.Query{Relation: adapters.DependenciesOf, Of: r.run.ID}
-	}
+	w.begin(r)
 	for {
 		if task, found := w.byName[name]; found {
 			return task, nil

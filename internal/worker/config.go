@@ -72,6 +72,9 @@ type Job struct {
 	// Batch is set if the job can also take many tasks in one call.
 	Batch *Batch
 
+	// Pool is set if each run borrows something that is slow to start.
+	Pool Pool
+
 	// burial, if set, is why the task is buried without a run.
 	burial error
 }

@@ -44,6 +44,16 @@ func (l *loop) process(run *Run, job *Job) bool {
 	if unfit == nil {
 		unfit = l.load(run)
 	}
+	ctx := run.ctx
+	if unfit == nil && job.Pool != nil {
+		var release func()
+		ctx, release, unfit = l.reserve(run, job.Pool)
+		defer release()
+		if errors.Is(unfit, errShutdown) || run.ctx.Err() != nil {
+			l.leases.end(run, run.handBack(0))
+			return true
+		}
+	}
 	payload := run.payload
 	execute := l.wrap(run, job, false, unfit, func(ctx context.Context) error { return run.call(ctx, job, payload) })
 	if execute == nil {
@@ -53,7 +63,6 @@ func (l *loop) process(run *Run, job *Job) bool {
 	run.started = time.Now()
 	run.job.Store(job)
 	defer l.abandon(run, errGoexit) // has no effect once there is an outcome
-	ctx := run.ctx
 	if timeout := run.TimeLimit(job); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = withTimeout(ctx, timeout)

@@ -164,6 +164,14 @@ func (t *inlineTree) execute(ctx context.Context, task *inlineTask) (adapters.Se
 	run.ListInline = t.list
 	defer run.cancel(nil)
 	ctx = run.ctx
+	if job.Pool != nil {
+		var release func()
+		ctx, release, err = run.reserve(ctx, job.Pool)
+		if err != nil {
+			return adapters.Settle{}, fmt.Errorf("job %q: %w", node.Job, withoutVerdict(err))
+		}
+		defer release()
+	}
 	if timeout := run.TimeLimit(job); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = withTimeout(ctx, timeout)

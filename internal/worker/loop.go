@@ -74,6 +74,8 @@ func (l *loop) run() {
 	if !l.check() {
 		return
 	}
+	awaitPoolsClosed := l.openPools()
+	defer awaitPoolsClosed()
 	for range l.Concurrency {
 		go l.execute()
 	}

@@ -20,3 +20,10 @@ func Example() {
 	)
 	fx.New(slmqfx.Module, jobs)
 }
+
+func ExampleNewWarm() {
+	job := slmqfx.Job(slmq.Define[slmq.RawPayload]("count"), func() (*command.Warm, error) {
+		return command.NewWarm(command.WarmConfig{Command: []string{"python3", "worker.py"}, RecycleRuns: 1000})
+	})
+	fx.New(slmqfx.Module, job, slmqfx.Worker("texts"))
+}

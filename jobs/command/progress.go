@@ -29,7 +29,7 @@ func watchProgress(ctx context.Context, cmd *exec.Cmd) (stop func(), err error) 
 	if err != nil {
 		return nil, err
 	}
-	cmd.ExtraFiles, cmd.Env = []*os.File{writer}, append(cmd.Env, "SLMQ_PROGRESS_FD=3")
+	passFile(cmd, "SLMQ_PROGRESS_FD", writer)
 
 	var reading sync.WaitGroup
 	reading.Go(func() { readProgress(reader, run) })

@@ -33,12 +33,17 @@ func connectStdout(cmd *exec.Cmd, stream io.Writer) (flush func(context.Context)
 		cmd.Stdout = lossy{stream}
 		return func(context.Context) {}, nil
 	}
+	cmd.Stdout, flush, err = pipeTo(stream)
+	return flush, err
+}
+
+// pipeTo returns a pipe for a command to write to. Once the command has ended, flush
+// closes it, and waits until all that the command wrote is in the stream.
+func pipeTo(stream io.Writer) (writer *os.File, flush func(context.Context), err error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	cmd.Stdout = writer
-
 	flushed := make(chan struct{})
 	go func() {
 		defer reader.Close()
@@ -49,7 +54,7 @@ func connectStdout(cmd *exec.Cmd, stream io.Writer) (flush func(context.Context)
 		close(flushed)
 		forward(stream, reader, buffer) // for any process that the command has left running
 	}()
-	return func(ctx context.Context) {
+	return writer, func(ctx context.Context) {
 		_ = reader.SetReadDeadline(time.Now())
 		writer.Close()
 		select {

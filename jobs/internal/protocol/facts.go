@@ -1,5 +1,4 @@
-// Package facts lists what a job outside the process is told of its task.
-package facts
+package protocol
 
 import (
 	"context"
@@ -13,8 +12,8 @@ import (
 // Fact is a named text. Its name is spelled as the end of a header's.
 type Fact struct{ Name, Value string }
 
-// Of returns the facts of a job's context, and none outside a job.
-func Of(ctx context.Context) []Fact {
+// Facts returns the facts of a job's context, and none outside a job.
+func Facts(ctx context.Context) []Fact {
 	run := slmq.Current(ctx)
 	if run == nil {
 		return nil
