@@ -122,7 +122,7 @@ type Task struct {
 	// It is the status that the task would have otherwise.
 	OwnStatus Status
 
-	// FailedDescendant is then the id of the descendant that the error names, if it names one.
+	// FailedDescendant is then the id of the failed descendant that the error names, if it names one.
 	FailedDescendant string
 
 	Dependencies int  // how many siblings it was to wait for; [DependenciesOf] lists them

@@ -29,6 +29,7 @@ func TestOperator(t *testing.T) {
 	tests := map[string]func(*trees){
 		"AGroupsFilterSelectsOnlyIt":           aGroupsFilterSelectsOnlyIt,
 		"RetryOfRootsTakesOnlyTheirError":      retryOfRootsTakesOnlyTheirError,
+		"ARootNamesAFailureThatIsStillThere":   aRootNamesAFailureThatIsStillThere,
 		"DeletionOfATreeIsCountedBeforehand":   deletionOfATreeIsCountedBeforehand,
 		"DeletionOfALeafTellsOfItsRoot":        deletionOfALeafTellsOfItsRoot,
 		"ActionsAreThoseThatWork":              actionsAreThoseThatWork,
@@ -160,6 +161,23 @@ func retryOfRootsTakesOnlyTheirError(s *trees) {
 		failAll()
 	}
 	expect.Equal(s.T, "by its id, a root stands for all", s.changeAsPreviewed(retry, inspect.Filter{Search: root + " "}).Tasks, 2)
+}
+
+func aRootNamesAFailureThatIsStillThere(s *trees) {
+	root := s.push(named("root", slmq.Children(named("inner", slmq.Children(named("!one"), named("!two"), named("!three"))))))[0]
+	stop := s.work(failAsNamed)
+	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 5})
+	stop()
+	for _, change := range []adapters.Change{retry, deletion, retry} {
+		leaf := s.task(s.task(root).FailedDescendant)
+		expect.Equal(s.T, "the status of the leaf", leaf.Status, adapters.Failed)
+		expect.Equal(s.T, "the root's error", s.task(root).Error, "descendant "+leaf.ID+" failed: "+leaf.Error)
+		preview, err := s.q.PreviewAll(s.Context(), retry, s.groups()["descendant # failed: "+leaf.Error].Filter(), nil)
+		expect.NoError(s.T, err)
+		expect.Equal(s.T, "what a retry of its group takes", preview.Tasks, 1)
+		expect.NoError(s.T, s.q.Change(s.Context(), change, leaf.ID)...)
+	}
+	expect.Equal(s.T, "the leaf that is named in the end", s.task(root).FailedDescendant, "")
 }
 
 func deletionOfATreeIsCountedBeforehand(s *trees) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -122,29 +121,7 @@ func (d *Driver) Describe(ctx context.Context, rows []adapters.Row) ([]adapters.
 		tasks[i] = d.describe(&rows[i])
 		tasks[i].Progress = progress[i]
 	}
-	return tasks, d.completeErrors(ctx, rows, tasks)
-}
-
-// completeErrors gives the ancestors of a failed task its whole error. Their rows keep only the start,
-// and a traceback says what went wrong at its end.
-func (d *Driver) completeErrors(ctx context.Context, rows []adapters.Row, tasks []adapters.Task) error {
-	var ids []string
-	var ancestors []*adapters.Task
-	for i := range rows {
-		if tasks[i].OwnStatus != "" && len(rows[i].Cause.Error) > adapters.MaxCause-utf8.UTFMax {
-			ids, ancestors = append(ids, rows[i].Cause.ID), append(ancestors, &tasks[i])
-		}
-	}
-	if len(ids) == 0 {
-		return nil
-	}
-	failed, err := d.Lookup(ctx, ids, false)
-	for i := 0; i < len(failed) && err == nil; i++ {
-		if failed[i].State == adapters.StateBuried {
-			ancestors[i].Error = explain(adapters.Cause{ID: ids[i], Error: failed[i].Error})
-		}
-	}
-	return err
+	return tasks, d.explainAncestors(ctx, rows, tasks)
 }
 
 func (d *Driver) describe(row *adapters.Row) adapters.Task {
@@ -156,7 +133,8 @@ func (d *Driver) describe(row *adapters.Row) adapters.Task {
 	}
 	task.Tree, task.Delay, task.Tracked = "", 0, row.State == adapters.StateForwarded
 	if own := row.OwnStatus(); own != task.Status {
-		task.OwnStatus, task.Error, task.FailedDescendant = own, explain(row.Cause), row.Cause.ID
+		task.OwnStatus = own
+		explain(&task, row.Cause)
 	}
 	if task.Tracked && task.Status == adapters.Waiting && row.DueAt.After(time.Now()) {
 		task.Status = adapters.Pending // the broker serves the delay
@@ -192,15 +170,4 @@ func (d *Driver) queueOf(row *adapters.Row) string {
 		return d.config.Queue
 	}
 	return row.Queue // a plain task that became a root knows no other
-}
-
-// explain tells why an ancestor of a failed task has failed.
-func explain(cause adapters.Cause) string {
-	switch {
-	case cause.ID == "":
-		return "a descendant failed"
-	case cause.Error == "":
-		return fmt.Sprintf("descendant %s was deleted", cause.ID)
-	}
-	return fmt.Sprintf("descendant %s failed: %s", cause.ID, cause.Error)
 }
