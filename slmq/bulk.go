@@ -43,10 +43,11 @@ type chunk struct {
 func (b *bulkPush) add(entry int, r *route, m adapters.Message) {
 	c := b.open[r]
 	if c == nil {
-		if b.open == nil {
-			b.open = map[*route]*chunk{}
-		}
 		c = &chunk{route: r}
+		if b.open == nil { // most calls go to one queue
+			size := min(len(b.ids)-entry, chunkTasks)
+			b.open, c.messages, c.entries = map[*route]*chunk{}, make([]adapters.Message, 0, size), make([]int, 0, size)
+		}
 		b.open[r], b.routes = c, append(b.routes, r)
 	}
 	c.messages, c.entries, c.bytes = append(c.messages, m), append(c.entries, entry), c.bytes+len(m.Payload)

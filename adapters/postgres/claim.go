@@ -1,8 +1,12 @@
 package postgres
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -39,19 +43,10 @@ type upkeep struct {
 	hasLanes     bool
 }
 
-func (t *table) upkeep(s *session, timers bool, most int) *upkeep {
-	u, h := new(upkeep), t.history
-	s.scan("api_upkeep", args{t.name, timers, int32(most), int64(h.Count), h.Bytes, micros(h.Age), micros(h.AwaitedAge())},
-		&u.next, &u.hasLanes, &u.search)
+func (t *table) upkeep(s *session, most int) *upkeep {
+	u := new(upkeep)
+	s.scan("api_upkeep", args{t.name, int32(most)}, &u.next, &u.hasLanes, &u.search)
 	return u
-}
-
-// trimIfDue returns nil if it is not.
-func (t *table) trimIfDue(s *session) *upkeep {
-	if most := t.pace.beginTrim(); most > 0 {
-		return t.upkeep(s, false, most)
-	}
-	return nil
 }
 
 // settleAndClaim takes one round trip. It leaves a claim under limits to the caller, and
@@ -62,16 +57,21 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	plan := t.pace.beginClaim(c)
 	apart := plan.busy && len(settles) > 0 && !slices.ContainsFunc(settles, mayAffectClaim) &&
 		(plan.long || !slices.ContainsFunc(settles, mayAdvanceGroup))
-	if apart { // the server then works on both at once
-		settled := make(chan []error, 1)
-		go func(settles []adapters.Settle) { settled <- t.settleOnly(ctx, settles, c) }(settles)
-		defer func() { reply.Errors = <-settled }()
+	// A plain claim from a cursor waits for no lock, so the settles can wait for it, and one sync serves both.
+	async := apart && plan.from.places != nil && !c.Fair
+	token := newToken()
+	var beside *sideSettle
+	if apart {
+		beside = t.settleBeside(ctx, settles, c, token, async)
 		settles = nil
+	}
+	if plan.long {
+		t.trimInBackground()
 	}
 
 	var u *upkeep
 	var fronts cursor
-	var search int64
+	var search, trimSearch int64
 	var dealt []int64
 	var again *int64
 	var seen bool
@@ -80,24 +80,33 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		t.settleAll(s, settles, c, &reply)
 		from := plan.from
 		if !from.isSet() {
-			u, from.profiles = t.upkeep(s, true, plan.most), profilesOf(c)
+			u, from.profiles = t.upkeep(s, plan.most), profilesOf(c)
+		}
+		if plan.trims {
+			t.trim(s, plan.most, &trimSearch)
 		}
 		if c.Limits != nil {
 			return
 		}
-		token := newToken()
 		most := int32(min(c.Max, math.MaxInt32))
-		s.scan("api_claim", args{t.name, most, token, micros(c.Lease), c.Fair, from.profiles, from.places, from.turn},
+		s.scan("api_claim", args{t.name, most, token, micros(c.Lease), c.Fair, async, from.profiles, from.places, from.turn},
 			&fronts.profiles, &fronts.places, &fronts.turn, &reply.Paused, &search, &seen, &dealt, &again)
 		s.commitAndContinue()
 		t.fetch(s, token, c, &reply)
 	})
+	if apart {
+		<-beside.done
+		reply.Errors = beside.errs
+	}
+	if err == nil && async && len(reply.Deliveries) > 0 && !beside.secured {
+		err = t.secureClaim(ctx, token)
+	}
 	if err != nil {
 		return reply, 0, false, err
 	}
 	next = plan.rest
 	if u != nil {
-		u.search += search
+		u.search += search + trimSearch
 		next, limited = duration(u.next), c.Limits != nil || u.hasLanes
 	}
 	if seen {
@@ -111,7 +120,7 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		fronts = cursor{}
 	}
 	fronts.advance(reply.Deliveries)
-	t.pace.claimed(c, len(reply.Deliveries), fronts, u)
+	t.pace.claimed(c, len(reply.Deliveries), fronts, u, plan)
 	return reply, next, limited, nil
 }
 
@@ -125,23 +134,53 @@ func mayAdvanceGroup(s adapters.Settle) bool {
 	return s.Verb == adapters.Done && s.Delivery.Group != ""
 }
 
-// settleOnly returns nil, or an error for each settle.
-func (t *table) settleOnly(ctx context.Context, settles []adapters.Settle, c adapters.Claim) []error {
-	reply, err := t.settleAndTrim(ctx, settles, c)
-	if err != nil {
-		return batch.Fail(len(settles), err)
+// sideSettle is settles that commit on a second connection, so that the server works on them and a claim at once.
+type sideSettle struct {
+	done    chan struct{}
+	errs    []error // nil, or one for each settle
+	secured bool    // their commit has made the claim durable
+}
+
+// settleBeside starts some settles. If the claim with that token is asynchronous, they try to secure it.
+func (t *table) settleBeside(ctx context.Context, settles []adapters.Settle, c adapters.Claim, token int64, async bool) *sideSettle {
+	side := &sideSettle{done: make(chan struct{})}
+	go func() {
+		defer close(side.done)
+		var reply adapters.Reply
+		err := t.broker.transactOn(ctx, t.broker.pool, func(s *session) {
+			t.settleAll(s, settles, c, &reply)
+			if async {
+				s.scan("api_secure_claim", args{t.name, token}, &side.secured)
+			}
+		})
+		side.errs = reply.Errors
+		if err != nil {
+			side.errs, side.secured = batch.Fail(len(settles), err), false
+		}
+	}()
+	return side
+}
+
+var errClaimLost = errors.New("a claim was gone before it had reached the disk")
+
+// secureClaim makes an asynchronous claim durable that the settles beside it have not.
+func (t *table) secureClaim(ctx context.Context, token int64) error {
+	var found bool
+	err := t.broker.transactOn(ctx, t.broker.pool, func(s *session) { s.scan("api_secure_claim", args{t.name, token}, &found) })
+	if err == nil && !found {
+		return t.broker.explain(errClaimLost, false)
 	}
-	return reply.Errors
+	return err
 }
 
 func (t *table) settleAndTrim(ctx context.Context, settles []adapters.Settle, c adapters.Claim) (reply adapters.Reply, err error) {
-	var trim *upkeep
+	var search *int64
 	err = t.broker.transactOn(ctx, t.broker.pool, func(s *session) {
 		t.settleAll(s, settles, c, &reply)
-		trim = t.trimIfDue(s)
+		search = t.trimIfDue(s)
 	})
 	if err == nil {
-		t.pace.trimmed(trim)
+		t.pace.trimmed(search)
 	}
 	return reply, err
 }
@@ -181,31 +220,43 @@ func profilesOf(c adapters.Claim) []string {
 // fetch adds the tasks of a claim that has committed to the reply, in the order of the line.
 func (t *table) fetch(s *session, token int64, c adapters.Claim, reply *adapters.Reply) {
 	s.query("api_deliveries", args{t.name, token}, func(rows pgx.Rows) error {
-		var (
-			state            taskState
-			b                body
-			seq, waited      int64
-			attempts, lost   int32
-			recovered, plain bool
-			lastError        []byte
-			deliveries       []*adapters.Delivery
-		)
-		_, err := pgx.ForEachRow(rows, []any{
-			&seq, &state.Due, &waited, &state.Priority, &state.Profile, &recovered, &state.Awaited,
-			&attempts, &lost, (*int64)(&state.Unknown), (*int64)(&state.Retrying), &lastError, &plain,
-			&b.id, &b.header, &b.payload,
-		}, func() error {
-			r := &receipt{seq: seq, token: token, due: state.Due, plain: plain}
-			d := &adapters.Delivery{Recovered: recovered, Lease: c.Lease, Waited: duration(waited), Receipt: r}
-			state.Attempts, state.Lost, state.Error = int(attempts), int(lost), lastError
-			d.Message, d.Err = state.message(b)
-			deliveries = append(deliveries, d)
-			return nil
-		})
-		slices.SortFunc(deliveries, inLineOrder)
-		reply.Deliveries = append(reply.Deliveries, deliveries...)
-		return err
+		defer rows.Close()
+		first := len(reply.Deliveries)
+		for rows.Next() {
+			d, err := readDelivery(rows.RawValues(), token)
+			if err != nil {
+				return err
+			}
+			d.Lease = c.Lease
+			reply.Deliveries = append(reply.Deliveries, d)
+		}
+		slices.SortFunc(reply.Deliveries[first:], inLineOrder)
+		return rows.Err()
 	})
+}
+
+// readDelivery decodes a row of api_deliveries. It runs for every task, and takes a fraction of the time of a scan.
+func readDelivery(row [][]byte, token int64) (*adapters.Delivery, error) {
+	seq, due, waited, priority, profile, awaited, plain := row[0], row[1], row[2], row[3], row[4], row[5], row[6]
+	earlier, id, header, payload := row[7], row[8], row[9], row[10]
+	bigint := func(value []byte) int64 { return int64(binary.BigEndian.Uint64(value)) }
+
+	state := taskState{Priority: int32(binary.BigEndian.Uint32(priority)), Profile: string(profile), Awaited: awaited[0] != 0}
+	r := &receipt{seq: bigint(seq), token: token, due: bigint(due), plain: plain[0] != 0}
+	d := &adapters.Delivery{Waited: duration(bigint(waited)), Receipt: r}
+	if earlier != nil {
+		var left struct {
+			tally
+			Recovered bool
+			Error     []byte
+		}
+		if err := json.Unmarshal(earlier, &left); err != nil {
+			return nil, err
+		}
+		state.tally, state.Error, d.Recovered = left.tally, left.Error, left.Recovered
+	}
+	d.Message, d.Err = state.message(body{id: string(id), header: bytes.Clone(header), payload: bytes.Clone(payload)})
+	return d, nil
 }
 
 func inLineOrder(a, b *adapters.Delivery) int {

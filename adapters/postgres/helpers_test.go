@@ -81,3 +81,10 @@ func (q queue) send(messages ...adapters.Message) {
 	q.t.Helper()
 	expect.NoError(q.t, batch.First(q.Send(q.t.Context(), messages)))
 }
+
+func (q queue) checkWithin(timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(q.t.Context(), timeout)
+	defer cancel()
+	_, err := q.Check(ctx)
+	return err
+}

@@ -24,6 +24,9 @@ const (
 	maxTreeBytes = 256 << 20
 )
 
+// manyRows is how many plain tasks make a subtransaction cheaper than a search for each id.
+const manyRows = 32
+
 // newRows is the type new_rows.
 type newRows struct {
 	states                   []taskState
@@ -132,6 +135,19 @@ type insertCall struct {
 	guardedIDs, records map[string]bool
 }
 
+// newInsertCall returns a call with memory for so many tasks of the usual kind.
+func newInsertCall(tasks int) *insertCall {
+	const usualText = 64 // the bytes of a header and a lane
+	return &insertCall{
+		newRows: newRows{
+			ids: make([]string, 0, tasks), texts: make([]byte, 0, tasks*usualText),
+			lanes: make([][]byte, 0, tasks), headers: make([][]byte, 0, tasks), payloads: make([][]byte, 0, tasks),
+		},
+		entries: make([]int, 0, tasks), firsts: make([]int, 0, tasks),
+		guardedIDs: map[string]bool{}, records: map[string]bool{},
+	}
+}
+
 func (c *insertCall) hasRoomFor(in *adapters.Insertion) bool {
 	return c.bytes < maxCallBytes && !c.guardedIDs[in.Rows[0].ID] && (in.Record == nil || !c.records[in.Record.Name])
 }
@@ -166,8 +182,10 @@ func (t *table) planInsert(insertions []adapters.Insertion, entries []int, errs 
 		if errs[entry] = checkRows(in.Rows); errs[entry] != nil {
 			continue
 		}
-		if len(calls) == 0 || !calls[len(calls)-1].hasRoomFor(in) {
-			calls = append(calls, &insertCall{guardedIDs: map[string]bool{}, records: map[string]bool{}})
+		if len(calls) == 0 {
+			calls = append(calls, newInsertCall(len(entries)))
+		} else if !calls[len(calls)-1].hasRoomFor(in) {
+			calls = append(calls, newInsertCall(1))
 		}
 		calls[len(calls)-1].addInsertion(t.name, entry, in)
 	}
@@ -204,6 +222,7 @@ func (c *insertCall) function(queue string, mayWait bool) (string, args) {
 	if len(c.states) == 1 && c.guards == nil && r.SharesState(&plain) && !slices.ContainsFunc(c.lanes, otherLane) {
 		return "api_insert_plain", args{
 			queue, r.Profile, r.Priority, micros(max(r.Delay, 0)), r.Awaited, c.lanes[0], c.ids, c.headers, c.payloads,
+			len(c.ids) >= manyRows && !mayWait, // an application's transaction must not fill up with subtransactions
 		}
 	}
 	var guards json.RawMessage
@@ -289,7 +308,7 @@ func (t *table) insert(ctx context.Context, insertions []adapters.Insertion, ent
 		from = t.broker.borrowed
 	}
 	results := make([][]byte, len(calls))
-	var trim *upkeep
+	var search *int64
 	err := t.broker.transactOn(ctx, from, func(s *session) {
 		for i, c := range calls {
 			s.impatient = s.impatient || c.groups != nil
@@ -298,14 +317,14 @@ func (t *table) insert(ctx context.Context, insertions []adapters.Insertion, ent
 		}
 		if outcomes {
 			t.pace.count(len(entries))
-			trim = t.trimIfDue(s)
+			search = t.trimIfDue(s)
 		}
 	})
 	if sqlState(err) == lockNotAvailable {
 		err = nowait.ErrWouldWait
 	}
 	if err == nil {
-		t.pace.trimmed(trim)
+		t.pace.trimmed(search)
 		t.broker.sweeper.arm()
 	}
 	if err == nil && !outcomes {

@@ -24,6 +24,9 @@ const (
 	// After so many claims in a row have got all that they asked for, the line is taken to be long.
 	fullClaims = 32
 
+	// While it is, searches and trims are at least so far apart, since each also has a cost that does not show in its length.
+	longLineRest = 10 * time.Millisecond
+
 	// chunk is the most tasks that one step moves, besides those that have been settled since the last.
 	chunk = 1000
 )
@@ -38,18 +41,27 @@ type pace struct {
 	full     int  // how many claims in a row got all that they asked for
 
 	nextSearch, nextTrim time.Time
-	settled, untrimmed   int
+
+	settled, sinceUpkeep, sinceTrim int // tasks
 }
 
-func restAfter(search time.Duration) time.Time {
-	return time.Now().Add(max(min(searchShare*search, maxRest), leastShare*search))
+func (p *pace) isLong() bool { return p.full >= fullClaims && p.settled >= fewTasks }
+
+func (p *pace) restAfter(search time.Duration) time.Time {
+	rest := max(min(searchShare*search, maxRest), leastShare*search)
+	if p.isLong() {
+		rest = max(rest, longLineRest)
+	}
+	return time.Now().Add(rest)
 }
 
 // count notes that so many tasks are about to be settled.
 func (p *pace) count(settles int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.settled, p.untrimmed = p.settled+settles, p.untrimmed+settles
+	p.settled += settles
+	p.sinceUpkeep += settles
+	p.sinceTrim += settles
 }
 
 // claimPlan is how a claim is to go about its work.
@@ -62,6 +74,8 @@ type claimPlan struct {
 	from cursor
 	rest time.Duration
 	most int
+
+	trims bool // the upkeep includes the history. That of a long line is trimmed in the background
 }
 
 func (p *pace) beginClaim(claim adapters.Claim) claimPlan {
@@ -70,21 +84,25 @@ func (p *pace) beginClaim(claim adapters.Claim) claimPlan {
 	busy := p.cursor.isSet() && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
 	rest := time.Until(p.nextSearch)
 	p.used = busy && rest > 0
-	long := p.full >= fullClaims
 	if p.used {
-		return claimPlan{busy: true, long: long, from: p.cursor, rest: rest}
+		return claimPlan{busy: true, long: p.isLong(), from: p.cursor, rest: rest}
 	}
-	return claimPlan{busy: busy, long: long, most: p.takeBudget()}
+	plan := claimPlan{busy: busy, long: p.isLong(), most: takeBudget(&p.sinceUpkeep), trims: !p.isLong()}
+	if plan.trims {
+		plan.most = max(plan.most, takeBudget(&p.sinceTrim))
+	}
+	return plan
 }
 
-func (p *pace) takeBudget() int {
-	most := chunk + 2*p.untrimmed
-	p.untrimmed = 0
+// takeBudget returns how many tasks a step may move, given how many have been settled since the last.
+func takeBudget(settled *int) int {
+	most := chunk + 2**settled
+	*settled = 0
 	return most
 }
 
 // claimed takes how many tasks a claim got, the cursor that it left, and the upkeep that went with it if it searched.
-func (p *pace) claimed(claim adapters.Claim, got int, next cursor, u *upkeep) {
+func (p *pace) claimed(claim adapters.Claim, got int, next cursor, u *upkeep, plan claimPlan) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cursor, p.profiles = next, claim.Profiles
@@ -93,7 +111,9 @@ func (p *pace) claimed(claim adapters.Claim, got int, next cursor, u *upkeep) {
 		p.full = 0
 	}
 	if u != nil {
-		p.nextSearch = restAfter(duration(u.search))
+		p.nextSearch = p.restAfter(duration(u.search))
+	}
+	if plan.trims {
 		p.nextTrim = p.nextSearch
 	}
 }
@@ -108,20 +128,28 @@ func (p *pace) rewind() bool {
 	return p.used
 }
 
-// beginTrim is for a call that claims nothing. It returns how many tasks to trim at most, if any.
+// beginTrim is for a trim that goes with no claim. It returns how many tasks to trim at most, if any.
 func (p *pace) beginTrim() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.settled >= fewTasks && time.Now().Before(p.nextTrim) {
 		return 0
 	}
-	return p.takeBudget()
+	return takeBudget(&p.sinceTrim)
 }
 
-func (p *pace) trimmed(u *upkeep) {
+// trimmed takes the length of a trim's search, or nil if there was no trim.
+func (p *pace) trimmed(search *int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if u != nil {
-		p.nextTrim = restAfter(duration(u.search))
+	if search != nil {
+		p.nextTrim = p.restAfter(duration(*search))
 	}
+}
+
+// trimFailed has the next claim search and trim, so that an error which lasts reaches the worker.
+func (p *pace) trimFailed() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.full, p.nextSearch = 0, time.Time{}
 }

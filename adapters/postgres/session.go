@@ -200,13 +200,23 @@ func encode(types *pgtype.Map, format int16, argument any) ([]byte, error) {
 		return nil, fmt.Errorf("pgx has no type for %T", argument)
 	}
 	size := 0
-	if list, ok := argument.([][]byte); ok && list != nil {
-		for _, item := range list {
-			size += 4 + len(item)
-		}
+	switch list := argument.(type) {
+	case []int64:
+		size = (4 + 8) * len(list)
+	case []string:
+		size = encodedSize(list)
+	case [][]byte:
+		size = encodedSize(list)
 		argument = pgtype.FlatArray[[]byte](list) // spares pgx the reflection
 	}
 	return types.Encode(t.OID, format, argument, make([]byte, 0, 32+size))
+}
+
+func encodedSize[T string | []byte](list []T) (size int) {
+	for _, item := range list {
+		size += 4 + len(item)
+	}
+	return size
 }
 
 // flush sends the calls that have been gathered, and reads their results.

@@ -152,6 +152,7 @@ func hasManyChildren(s settle) bool {
 
 // sortSettles tells which function takes each settle.
 func sortSettles(settles []settle) (renewals, successes, others []settle) {
+	successes = make([]settle, 0, len(settles))
 	for _, s := range settles {
 		completing := s.completing.Load()
 		switch {

@@ -3,7 +3,6 @@
 package postgres_test
 
 import (
-	"context"
 	"syscall"
 	"testing"
 	"time"
@@ -15,13 +14,6 @@ import (
 
 // sooner is well below the 15 seconds for which pgx waits on a connection that it has given up.
 const sooner = 10 * time.Second
-
-func (q queue) checkWithin(timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(q.t.Context(), timeout)
-	defer cancel()
-	_, err := q.Check(ctx)
-	return err
-}
 
 func TestAConnectionThatStopsAnsweringFreesItsPlaceInThePool(t *testing.T) {
 	t.Parallel()

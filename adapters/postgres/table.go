@@ -15,8 +15,9 @@ type table struct {
 	history adapters.History
 	pace    pace
 
-	worked atomic.Bool              // a claim has got tasks since the last wait
-	idle   atomic.Pointer[idleness] // of the last wait, if its time ran out
+	trimming atomic.Bool              // in the background
+	worked   atomic.Bool              // a claim has got tasks since the last wait
+	idle     atomic.Pointer[idleness] // of the last wait, if its time ran out
 }
 
 // Check implements [adapters.Table].

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -24,6 +25,10 @@ var (
 // execute is one slot. It keeps its goroutine, and so its grown stack, from one
 // task to the next, unless a job gets stuck on it.
 func (l *loop) execute() {
+	// A garbage collection halves a stack that is less than a quarter in use, and the next job has to grow it again.
+	var reserve [1536]byte
+	defer runtime.KeepAlive(&reserve)
+
 	for next := range l.work {
 		if next.batch != nil {
 			l.runBatch(next.batch)

@@ -72,15 +72,19 @@ END $$;
 
 -- Leases the best tasks at or behind some fronts, or those of the key lines from a turn on. Given neither, it
 -- searches for them, and tells how long that took and whether it saw a task in line. It returns one of the two for
--- the next claim. _dealt and _next are those of claim_in_turn.
+-- the next claim. _dealt and _next are those of claim_in_turn. With _async its commit does not wait for the disk,
+-- and the caller starts no job before api_secure_claim has committed.
 CREATE FUNCTION api_claim(
-    _queue text, _most int, _token bigint, _lease bigint, _fair boolean,
+    _queue text, _most int, _token bigint, _lease bigint, _fair boolean, _async boolean,
     INOUT _profiles text[], INOUT _fronts bigint[], INOUT _turn bigint[],
     OUT _paused boolean, OUT _search bigint, OUT _seen boolean, OUT _dealt bigint[], OUT _next bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
 BEGIN
+    IF _async THEN
+        PERFORM pg_advisory_xact_lock(_token), set_config('synchronous_commit', 'off', true);
+    END IF;
     _paused := is_paused(_queue);
     _search := 0;
     _seen := false;
@@ -103,21 +107,43 @@ BEGIN
     END IF;
 END $$;
 
+-- Waits for an asynchronous claim that is under way, and tells whether one has committed. If so, this transaction's
+-- commit makes that one durable too, since the log is written and replicated in order. To lock the row is a write,
+-- without which this commit would not wait for the disk either.
+CREATE FUNCTION api_secure_claim(_queue text, _token bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(_token);
+    PERFORM FROM leases WHERE queue = _queue AND token = _token FOR KEY SHARE;
+    RETURN FOUND;
+END $$;
+
 -- Returns the tasks of a claim. It runs after their commit, so that a worker which stops reading holds no lock.
+-- _earlier is what earlier deliveries have left, and NULL for most tasks. Only a full join is sure to read both
+-- tables once, side by side.
 CREATE FUNCTION api_deliveries(_queue text, _token bigint) RETURNS TABLE (
-    _seq bigint, _due bigint, _waited bigint, _priority int, _profile text, _recovered boolean, _awaited boolean,
-    _attempts int, _lost int, _unknown bigint, _retrying bigint, _error bytea, _plain boolean, _id text, _header bytea,
-    _payload bytea
-) LANGUAGE plpgsql STABLE AS $$
+    _seq bigint, _due bigint, _waited bigint, _priority int, _profile text, _awaited boolean, _plain boolean,
+    _earlier json, _id text, _header bytea, _payload bytea
+) LANGUAGE plpgsql STABLE SET enable_hashjoin = off AS $$
 DECLARE
     _now bigint := now_micros();
 BEGIN
     RETURN QUERY
-    SELECT seq, due, _now - due, priority, profile, recovered, awaited, attempts, lost, unknown, retrying, error,
-        links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL, id, header, payload
-    FROM task_states s, LATERAL (SELECT id, header, payload FROM task_bodies WHERE seq = s.seq OFFSET 0) b
-    WHERE seq = ANY ((SELECT seqs FROM leases WHERE queue = _queue AND token = _token)::bigint[]) AND lease = _token
-        AND expires IS NOT NULL;
+    SELECT seq, due, _now - due, priority, profile, awaited, plain, earlier, id, header, payload
+    FROM ranges_of((SELECT seqs FROM leases WHERE queue = _queue AND token = _token)), LATERAL (
+        SELECT * FROM (
+            SELECT seq, due, priority, profile, awaited,
+                links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL AS plain,
+                CASE WHEN recovered OR (attempts | lost | unknown | retrying) <> 0 OR error IS NOT NULL
+                    THEN json_build_object(
+                        'recovered', recovered, 'attempts', attempts, 'lost', lost, 'unknown', unknown,
+                        'retrying', retrying, 'error', encode(error, 'base64')
+                    )
+                END AS earlier
+            FROM task_states WHERE seq BETWEEN _first AND _last AND lease = _token AND expires IS NOT NULL ORDER BY seq
+        ) s FULL JOIN (
+            SELECT seq, id, header, payload FROM task_bodies WHERE seq BETWEEN _first AND _last ORDER BY seq
+        ) b USING (seq) OFFSET 0
+    ) t WHERE due IS NOT NULL;
 END $$;
 
 -- Enters a queue in the catalog, so that its worker shows before any push. It returns the settings that should not be off.

@@ -76,11 +76,11 @@ BEGIN
     FOR _queue IN
         WITH added AS (
             INSERT INTO task_states
-            SELECT _seqs[i], pushed, due, at, NULL, NULL, delay, unknown, retrying, run_bytes,
-                CASE WHEN state = 'in_group' THEN _seqs[i] END, progress, state, priority,
+            SELECT _seqs[i], due, state, priority, failed,
                 length(_headers[i]) + coalesce(length(_payloads[i]), 0) + coalesce(length(result), 0),
-                attempts, lost, waits, open, failed, holds, stuck_open, stuck_waits, tree_size, runs, last_number,
-                false, awaited, member, no_job, has_key, queue, profile, _lanes[i], NULL, nullif(_groups[i], ''),
+                queue, profile, at, CASE WHEN state = 'in_group' THEN _seqs[i] END, pushed, NULL, NULL, delay, unknown,
+                retrying, run_bytes, progress, attempts, lost, waits, open, holds, stuck_open, stuck_waits, tree_size,
+                runs, last_number, false, awaited, member, no_job, has_key, _lanes[i], NULL, nullif(_groups[i], ''),
                 nullif(_debounces[i], ''), error, result, failures, links, cause_id, cause_error
             FROM (
                 SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i
@@ -98,27 +98,39 @@ BEGIN
     END LOOP;
 END $$;
 
+{{define "add plain tasks" -}}
+WITH bodies AS (
+            INSERT INTO task_bodies (seq, id, queue, header, payload)
+            SELECT nextval('task_numbers'), unnest(_ids), _queue, unnest(_headers), unnest(_payloads)
+            {{.}} RETURNING seq, length(header) + coalesce(length(payload), 0) AS size
+        )
+        INSERT INTO task_states (seq, size, pushed, due, at, state, priority, awaited, queue, profile, lane)
+        SELECT seq, size, _now, _now + _delay, _at, _state, _priority, _awaited, _queue, _profile, _lane FROM bodies;
+        GET DIAGNOSTICS _added = ROW_COUNT;
+{{- end -}}
+
 -- The short way for plain tasks that share a state, which is most pushes. It returns what api_insert does.
+-- For _many it first takes all ids to be new, which spares it a search for each and costs a subtransaction.
 CREATE FUNCTION api_insert_plain(
     _queue text, _profile text, _priority int, _delay bigint, _awaited boolean, _lane bytea, _ids text[],
-    _headers bytea[], _payloads bytea[]
+    _headers bytea[], _payloads bytea[], _many boolean
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
     _state state := CASE WHEN _delay > 0 THEN 'delayed' ELSE 'ready' END;
+    _at bigint := _now + nullif(_delay, 0);
     _added int;
 BEGIN
-    WITH bodies AS (
-        INSERT INTO task_bodies (seq, id, queue, header, payload)
-        SELECT nextval('task_numbers'), unnest(_ids), _queue, unnest(_headers), unnest(_payloads)
-        ON CONFLICT (id, queue) DO NOTHING
-        RETURNING seq, length(header) + coalesce(length(payload), 0) AS size
-    )
-    INSERT INTO task_states (seq, size, pushed, due, at, state, priority, awaited, queue, profile, lane)
-    SELECT seq, size, _now, _now + _delay, CASE WHEN _delay > 0
-        THEN _now + _delay END, _state, _priority, _awaited, _queue, _profile, _lane
-    FROM bodies;
-    GET DIAGNOSTICS _added = ROW_COUNT;
+    IF _many THEN
+        BEGIN
+            {{template "add plain tasks" ""}}
+        EXCEPTION WHEN unique_violation THEN
+            _added := NULL;
+        END;
+    END IF;
+    IF _added IS NULL THEN
+        {{template "add plain tasks" "ON CONFLICT (id, queue) DO NOTHING"}}
+    END IF;
     INSERT INTO task_counts (queue, profile, state, tasks, bytes) VALUES (_queue, _profile, _state, _added, 0);
     PERFORM wake_workers(_queue);
     RETURN '[]';

@@ -107,8 +107,9 @@ BEGIN
     WITH ran AS (
         UPDATE task_states SET state = 'finished', at = _now, expires = NULL, progress = 1, attempts = _attempts,
             lost = 0, unknown = 0, retrying = 0, held_in = NULL
-        WHERE seq = ANY (_seqs) AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL AND profile = _profile
-            AND links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL
+        FROM ranges_of(_seqs)
+        WHERE seq BETWEEN _first AND _last AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL
+            AND profile = _profile AND links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL
         RETURNING lease, size
     )
     SELECT array_agg(lease), sum(size) INTO _done, _bytes FROM ran;

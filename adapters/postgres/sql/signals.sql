@@ -156,7 +156,7 @@ BEGIN
     ) || array_agg(group_notice(queue, group_key, true, expires)) FILTER (WHERE group_place = 0)
     INTO _seqs, _open, _notices FROM gone;
 
-    DELETE FROM task_bodies WHERE seq = ANY (_seqs);
+    DELETE FROM task_bodies USING ranges_of(_seqs) WHERE seq BETWEEN _first AND _last;
     IF _open IS NOT NULL THEN
         DELETE FROM unique_keys WHERE seq = ANY (_open) AND expires IS NULL;
         DELETE FROM completions WHERE seq = ANY (_open);

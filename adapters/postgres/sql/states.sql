@@ -7,6 +7,24 @@ RETURN (date_part('epoch', clock_timestamp()) * 1e6)::bigint;
 CREATE FUNCTION lock_key(_name text) RETURNS bigint STABLE
 RETURN hashtextextended(_name, 'task_states'::regclass::oid::bigint);
 
+-- Returns the ranges that the consecutive ones of some numbers form. Tasks that travel together mostly have such
+-- numbers, and to scan an index for a range costs far less than to search it for each.
+CREATE FUNCTION ranges_of(_seqs bigint[]) RETURNS TABLE (_first bigint, _last bigint)
+LANGUAGE plpgsql IMMUTABLE STRICT ROWS 1 AS $$
+DECLARE
+    _seq bigint;
+BEGIN
+    _first := _seqs[1];
+    FOREACH _seq IN ARRAY _seqs LOOP
+        IF _seq <> _last + 1 THEN
+            RETURN NEXT;
+            _first := _seq;
+        END IF;
+        _last := _seq;
+    END LOOP;
+    RETURN NEXT;
+END $$;
+
 -- The lock under which a queue's fair claims, and those under limits, run one at a time.
 CREATE FUNCTION claim_lock(_queue text) RETURNS bigint STABLE RETURN lock_key('claims ' || _queue);
 

@@ -35,28 +35,30 @@ CREATE TABLE task_bodies (
 ) WITH (vacuum_truncate = false);
 
 -- A claim and a renewal change no indexed column, and find room on the row's own page,
--- so they write to no index.
+-- so they write to no index. Every update compares the indexed columns, and finds the first ones fastest.
 CREATE TABLE task_states (
     seq         bigint PRIMARY KEY, -- as in task_bodies
-    pushed      bigint NOT NULL,
     due         bigint NOT NULL,    -- zero until it is known
+    state       state NOT NULL,
+    priority    int NOT NULL,
+    failed      int NOT NULL DEFAULT 0, -- see adapters.Counters
+    size        int NOT NULL,       -- in bytes: its header, payload and result
+    queue       text COLLATE "C" NOT NULL,
+    profile     text COLLATE "C" NOT NULL,
     at          bigint,             -- when it falls due or ended; NULL while it is ready
+    group_place bigint,             -- set while it is in its group; zero once it is the first
+    pushed      bigint NOT NULL,
     lease       bigint,             -- the last holder's token; negated by a cancellation
     expires     bigint,             -- set while it is leased
     delay       bigint,             -- from the last signal that it waits for, until it is due
     unknown     bigint NOT NULL DEFAULT 0, -- nanoseconds
     retrying    bigint NOT NULL DEFAULT 0, -- nanoseconds
     run_bytes   bigint NOT NULL DEFAULT 0,
-    group_place bigint,             -- set while it is in its group; zero once it is the first
     progress    float8 NOT NULL DEFAULT 0,
-    state       state NOT NULL,
-    priority    int NOT NULL,
-    size        int NOT NULL,       -- in bytes: its header, payload and result
     attempts    int NOT NULL DEFAULT 0,
     lost        int NOT NULL DEFAULT 0,
     waits       int NOT NULL DEFAULT 0, -- from here on, see adapters.Row and adapters.Counters
     open        int NOT NULL DEFAULT 0,
-    failed      int NOT NULL DEFAULT 0,
     holds       int NOT NULL DEFAULT 0,
     stuck_open  int NOT NULL DEFAULT 0,
     stuck_waits int NOT NULL DEFAULT 0,
@@ -68,8 +70,6 @@ CREATE TABLE task_states (
     member      boolean NOT NULL DEFAULT false,
     no_job      boolean NOT NULL DEFAULT false,
     has_key     boolean NOT NULL DEFAULT false, -- it holds its body's unique key until it ends
-    queue       text COLLATE "C" NOT NULL,
-    profile     text COLLATE "C" NOT NULL,
     lane        bytea NOT NULL,     -- the job, then a newline and the key if there is one
     held_in     bytea,              -- the lane in which a limit holds it back, or its key line
     group_key   text COLLATE "C",

@@ -82,42 +82,51 @@ BEGIN
     PERFORM propagate(remove(_rows, _state), _now);
 END $$;
 
--- Does for a queue what time calls for, to _most tasks of each kind: it ends delays and leases and
--- advances groups, if _timers, and trims the history. It returns how long it is until a timer runs out,
--- whether limits hold tasks back, and how long it took to find out what there is to do.
-CREATE FUNCTION api_upkeep(
-    _queue text, _timers boolean, _most int, _count bigint, _bytes bigint, _age bigint, _awaited_age bigint,
-    OUT _next bigint, OUT _has_lanes boolean, OUT _search bigint
+-- Ends delays and leases that have run out and advances groups, for _most tasks of each kind. It returns how long it
+-- is until a timer runs out, whether limits hold tasks back, and how long it took to find out what there is to do.
+CREATE FUNCTION api_upkeep(_queue text, _most int, OUT _next bigint, OUT _has_lanes boolean, OUT _search bigint)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _now bigint := now_micros();
+    _delay_end bigint := earliest(_queue, 'delayed');
+    _lease_end bigint;
+    _has_noted_groups boolean;
+BEGIN
+    SELECT (SELECT min(expires) FROM leases WHERE queue = _queue), EXISTS (SELECT FROM lanes WHERE queue = _queue),
+        EXISTS (SELECT FROM group_changes WHERE queue = _queue)
+    INTO _lease_end, _has_lanes, _has_noted_groups;
+    _search := now_micros() - _now;
+
+    IF _delay_end <= _now THEN
+        _delay_end := promote(_queue, _delay_end, _most, _now);
+    END IF;
+    IF _has_noted_groups THEN
+        _next := advance_noted_groups(_queue, _most, _now);
+        _delay_end := least(_delay_end, next_delay_end(_queue, _now));
+    END IF;
+    _next := least(_next, least(_delay_end, _lease_end, _now + 3600000000) - _now);
+    IF _lease_end <= _now THEN
+        PERFORM recover(_queue, _most, _now);
+    END IF;
+END $$;
+
+-- Drops up to _most tasks of each kind from a queue's history, and folds its counts, unless another transaction
+-- is doing so. It returns how long it took to find out what there is to do.
+CREATE FUNCTION api_trim(
+    _queue text, _most int, _count bigint, _bytes bigint, _age bigint, _awaited_age bigint, OUT _search bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
     _trims boolean := pg_try_advisory_xact_lock(lock_key('history ' || _queue));
-    _delay_end bigint := earliest(_queue, 'delayed');
-    _lease_end bigint := (SELECT min(expires) FROM leases WHERE queue = _queue);
     _oldest bigint := earliest(_queue, 'finished');
     _oldest_awaited bigint := earliest(_queue, 'awaited');
-    _has_noted_groups boolean;
     _changes bigint;
     _history_tasks bigint;
     _history_bytes bigint;
 BEGIN
     SELECT count(*), sum(tasks) FILTER (WHERE state = 'finished'), sum(bytes) FILTER (WHERE state = 'finished')
     INTO _changes, _history_tasks, _history_bytes FROM task_counts WHERE queue = _queue;
-    SELECT EXISTS (SELECT FROM lanes WHERE queue = _queue), EXISTS (SELECT FROM group_changes WHERE queue = _queue)
-    INTO _has_lanes, _has_noted_groups;
     _search := now_micros() - _now;
-
-    IF _timers AND _delay_end <= _now THEN
-        _delay_end := promote(_queue, _delay_end, _most, _now);
-    END IF;
-    IF _timers AND _has_noted_groups THEN
-        _next := advance_noted_groups(_queue, _most, _now);
-        _delay_end := least(_delay_end, next_delay_end(_queue, _now));
-    END IF;
-    _next := least(_next, least(_delay_end, _lease_end, _now + 3600000000) - _now);
-    IF _timers AND _lease_end <= _now THEN
-        PERFORM recover(_queue, _most, _now);
-    END IF;
     IF NOT _trims THEN
         RETURN;
     END IF;

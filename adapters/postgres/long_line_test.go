@@ -1,0 +1,94 @@
+package postgres_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/test/attempt"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
+)
+
+const slots = 16
+
+// finishAndClaim is one exchange of a worker whose jobs all succeed.
+func (q queue) finishAndClaim(done []*adapters.Delivery) []*adapters.Delivery {
+	q.t.Helper()
+	var settles []adapters.Settle
+	for _, d := range done {
+		settles = append(settles, attempt.End(d, adapters.Done))
+	}
+	reply, err := q.Exchange(q.t.Context(), settles, adapters.Claim{Max: slots, Lease: time.Hour})
+	expect.NoError(q.t, err, batch.First(reply.Errors))
+	return reply.Deliveries
+}
+
+func (q queue) counts() adapters.Counts {
+	q.t.Helper()
+	stats, err := q.Stats(q.t.Context())
+	expect.NoError(q.t, err)
+	return stats.Counts
+}
+
+func TestTheHistoryIsTrimmedWhileTheLineIsLong(t *testing.T) {
+	t.Parallel()
+	const kept = 100
+	spec := adapters.QueueSpec{Name: "q", History: adapters.History{Age: time.Hour, Count: kept}}
+	driver, err := connect(t, newURL(testserver.Postgres(t))).Open(spec)
+	expect.NoError(t, err)
+	q := queue{driver, adapters.Inspect(driver), t}
+	q.send(benchMessages(20_000, "plain", false)...)
+
+	var held []*adapters.Delivery
+	for range 200 {
+		held = q.finishAndClaim(held)
+	}
+	for q.counts()[adapters.Finished] > kept+4*slots {
+		held = q.finishAndClaim(held)
+		if len(held) < slots {
+			t.Fatal("the line has ended, and the history was never short")
+		}
+	}
+}
+
+func TestALargePushLeavesOutTheTasksThatTheQueueHas(t *testing.T) {
+	t.Parallel()
+	q := open(t, connect(t, newURL(testserver.Postgres(t))), "q")
+	messages := benchMessages(200, "plain", false)
+	q.send(messages[50:100]...)
+	q.send(messages[:150]...)
+	q.send(slices.Concat(messages[150:], messages[150:])...)
+	expect.Equal(t, "waiting", q.counts()[adapters.Waiting], 200)
+}
+
+// A busy queue's claim leaves it to the settles beside it to wait for the disk.
+func TestTheClaimsOfABusyQueueSurviveACrash(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t, "wal_writer_delay=10s") // so that only commits write the log
+	for _, connections := range []int{4, 1} {
+		for _, repeats := range []bool{false, true} { // a settle that is repeated changes nothing
+			q := open(t, connect(t, newURL(server)+"&pool_max_conns="+strconv.Itoa(connections)), "q")
+			q.send(benchMessages(2000, "plain", false)...)
+			var done, held []*adapters.Delivery
+			for range 80 {
+				done, held = held, q.finishAndClaim(held)
+			}
+			running := len(held)
+			if repeats {
+				held, running = done, 2*running
+			}
+			q.finishAndClaim(held)
+
+			server.Kill()
+			server.Restart()
+			expect.Eventually(t, "a new connection", func() bool { return q.checkWithin(time.Minute) == nil })
+			what := fmt.Sprintf("running, with %d connections and repeats %t", connections, repeats)
+			expect.Equal(t, what, q.counts()[adapters.Running], int64(running))
+		}
+	}
+}
