@@ -28,7 +28,7 @@ func (q queue) finishAndClaim(done []*adapters.Delivery) []*adapters.Delivery {
 	return reply.Deliveries
 }
 
-func (q queue) counts() adapters.Counts {
+func (q queue) countsNow() adapters.Counts {
 	q.t.Helper()
 	stats, err := q.Stats(q.t.Context())
 	expect.NoError(q.t, err)
@@ -48,7 +48,7 @@ func TestTheHistoryIsTrimmedWhileTheLineIsLong(t *testing.T) {
 	for range 200 {
 		held = q.finishAndClaim(held)
 	}
-	for q.counts()[adapters.Finished] > kept+4*slots {
+	for q.countsNow()[adapters.Finished] > kept+4*slots {
 		held = q.finishAndClaim(held)
 		if len(held) < slots {
 			t.Fatal("the line has ended, and the history was never short")
@@ -63,7 +63,7 @@ func TestALargePushLeavesOutTheTasksThatTheQueueHas(t *testing.T) {
 	q.send(messages[50:100]...)
 	q.send(messages[:150]...)
 	q.send(slices.Concat(messages[150:], messages[150:])...)
-	expect.Equal(t, "waiting", q.counts()[adapters.Waiting], 200)
+	expect.Equal(t, "waiting", q.countsNow()[adapters.Waiting], 200)
 }
 
 // A busy queue's claim leaves it to the settles beside it to wait for the disk.
@@ -88,7 +88,7 @@ func TestTheClaimsOfABusyQueueSurviveACrash(t *testing.T) {
 			server.Restart()
 			expect.Eventually(t, "a new connection", func() bool { return q.checkWithin(time.Minute) == nil })
 			what := fmt.Sprintf("running, with %d connections and repeats %t", connections, repeats)
-			expect.Equal(t, what, q.counts()[adapters.Running], int64(running))
+			expect.Equal(t, what, q.countsNow()[adapters.Running], int64(running))
 		}
 	}
 }
