@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -80,11 +79,8 @@ func (p *program) printKeys(report inspect.KeyReport) error {
 func (p *program) backlogTable(noun string, report inspect.KeyReport, backlogs []inspect.KeyBacklog, more int) *table {
 	table := p.out.table(strings.ToUpper(noun), "BACKLOG", "READY", "LIMITED", "PAUSED", "IN GROUP", "BLOCKED", "DELAYED", "RUNNING", "WAITS FOR")
 	for _, b := range backlogs {
-		var counts []string
-		for _, n := range []int64{b.Total(), b.Ready, b.Limited, b.Paused, b.InGroup, b.Blocked, b.Delayed} {
-			counts = append(counts, report.FormatCount(b, n))
-		}
-		table.add(slices.Concat([]string{keyName(b.Name)}, counts, []string{report.FormatRunning(b), cmp.Or(b.WaitsFor, "-")})...)
+		c := report.Format(b)
+		table.add(keyName(b.Name), c.Total, c.Ready, c.Limited, c.Paused, c.InGroup, c.Blocked, c.Delayed, c.Running, cmp.Or(b.WaitsFor, "-"))
 	}
 	addMore(table, more, noun)
 	return table

@@ -40,7 +40,7 @@ func benchmarkPages(b *testing.B, url string) {
 		{"Overview", "?period=24h"}, {"Tasks", "tasks"}, {"OldestWaiting", "tasks?status=waiting&order=oldest"},
 		{"Failed", "tasks?status=failed"}, {"Running", "tasks?status=running"}, {"AbsentJob", "tasks?job=absent"},
 		{"Search", "tasks?search=absent"}, {"SearchPayloads", "tasks?search=absent&payloads=on"},
-		{"Task", taskPage("mail", id)}, {"Failures", "failures"}, {"Workers", "workers"},
+		{"Task", taskPage("mail", id)}, {"Failures", "failures"}, {"Workers", "workers"}, {"Keys", "keys"},
 	} {
 		b.Run(page[0], func(b *testing.B) {
 			var slowest time.Duration

@@ -95,7 +95,7 @@ func TestKeysOfALongQueueAreCountedOnRequest(t *testing.T) {
 	b := newTab(t, startBrowser(t))
 	b.open(s.URL + "keys?queue=hooks")
 	b.shows("#caveat", "of 11,015 tasks, picked at random")
-	b.shows("#key-backlogs", "~1", "?")
+	b.shows("#key-backlogs", "~1")
 	b.fits("keys-partial")
 	b.follow("#count-all")
 	b.await("#counted", "Counted")

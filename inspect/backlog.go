@@ -53,11 +53,11 @@ func (q *Queue) Backlog(ctx context.Context) (Backlog, error) {
 		return Backlog{}, q.named(err)
 	}
 	_, countsWaiting := stats.Counts[adapters.Waiting]
-	pending, countsPending := stats.Counts[adapters.Pending]
+	_, countsPending := stats.Counts[adapters.Pending]
 	if !countsWaiting || !countsPending {
 		return Backlog{}, q.named(adapters.Unsupported("this broker cannot count the tasks that wait"))
 	}
-	backlog := Backlog{InGroup: stats.InGroup, Blocked: stats.Blocked, Delayed: pending - stats.InGroup - stats.Blocked}
+	backlog := notDueIn(stats)
 	switch due := dueIn(stats); {
 	case stats.Paused || due == 0:
 		backlog.Paused = due
@@ -75,4 +75,11 @@ func (q *Queue) Backlog(ctx context.Context) (Backlog, error) {
 		}
 	}
 	return backlog, nil
+}
+
+func dueIn(stats adapters.Stats) int64 { return stats.Counts[adapters.Waiting] + stats.Lapsed }
+
+func notDueIn(stats adapters.Stats) Backlog {
+	delayed := stats.Counts[adapters.Pending] - stats.InGroup - stats.Blocked
+	return Backlog{InGroup: stats.InGroup, Blocked: stats.Blocked, Delayed: delayed}
 }

@@ -50,7 +50,7 @@ func orEmpty(err error) error {
 
 // loadRoom reads what room the limits have for some buckets, and for the queue as a whole.
 func (q *Queue) loadRoom(ctx context.Context, r *restraints, buckets []adapters.Bucket) (err error) {
-	if r.policy.Queue == nil && len(r.policy.Jobs) == 0 {
+	if !r.hasLimits() {
 		return nil
 	}
 	lanes := []string{""}
@@ -65,6 +65,8 @@ func (q *Queue) loadRoom(ctx context.Context, r *restraints, buckets []adapters.
 	}
 	return err
 }
+
+func (r *restraints) hasLimits() bool { return r.policy.Queue != nil || len(r.policy.Jobs) > 0 }
 
 func (r *restraints) forecast() limits.Forecast { return limits.NewForecast(r.policy.Limits(), r.room) }
 
@@ -162,8 +164,6 @@ func (q *Queue) countDue(ctx context.Context, stats adapters.Stats) (census adap
 	census, err = q.table.Census(ctx, query)
 	return census, due, err
 }
-
-func dueIn(stats adapters.Stats) int64 { return stats.Counts[adapters.Waiting] + stats.Lapsed }
 
 // tableStats takes the stats of the queue, and returns those of its table.
 func (q *Queue) tableStats(ctx context.Context, stats adapters.Stats) (adapters.Stats, error) {

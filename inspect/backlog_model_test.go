@@ -10,9 +10,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
+	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
@@ -54,7 +56,8 @@ type claimer struct {
 func newClaimer(tb testing.TB, t expect.T, config queuemanager.Config, queue string) *claimer {
 	c := &claimer{tb: tb, t: t}
 	var errs [4]error
-	c.manager, errs[0] = queuemanager.New(config, queuemanager.Options{Adapters: []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, postgres.Adapter{}}})
+	all := []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, postgres.Adapter{}, beanstalk.Adapter{}, sqs.Adapter{}}
+	c.manager, errs[0] = queuemanager.New(config, queuemanager.Options{Adapters: all})
 	expect.NoError(t, errs[0])
 	c.backend, errs[1] = c.manager.Resolve(queue)
 	c.Queue, errs[2] = inspect.New(c.manager).Queue(queue)

@@ -51,6 +51,8 @@ type KeyReport struct {
 	// Partial means that some tasks were not read: counts are lower bounds unless they are
 	// estimated, and keys may be missing. Sampled means that the others were picked at random.
 	Partial, Sampled bool
+
+	atMost Backlog // of the whole queue
 }
 
 // KeyBacklog is the backlog of one key, or of one group.
@@ -107,7 +109,7 @@ func (q *Queue) keys(ctx context.Context, query KeysQuery) (report KeyReport, er
 		return report, err
 	}
 	r.queuePaused = stats.Paused
-	report.Fair, report.Tasks = r.policy.Fair, unfinishedIn(stats)
+	report.Fair, report.Tasks, report.atMost = r.policy.Fair, unfinishedIn(stats), r.upperBounds(stats)
 	report.Paused, report.MorePaused = longestPauses(r.pausedKeys, query.Limit)
 
 	inTable, err := q.tableStats(ctx, stats)

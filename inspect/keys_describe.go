@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/slmq/go-slmq/adapters"
 )
 
@@ -90,24 +88,46 @@ func (r *restraints) mainObstacle(b Backlog, limitedJob string) string {
 	return obstacle
 }
 
-// FormatCount writes a count of a key's or a group's backlog for people: "1,200" if it is exact,
-// "~1,200" if it is estimated, "12+" for a lower bound, and "?" if nothing is known.
-func (r KeyReport) FormatCount(of KeyBacklog, n int64) string {
-	switch {
-	case !r.Partial:
-		return humanize.Comma(n)
-	case n == 0:
-		return "?"
-	case of.Estimated:
-		return "~" + humanize.Comma(n)
+// KeyCounts is the counts of a [KeyBacklog] as people read them: "1,200" if one is exact, "~1,200" if it
+// is estimated, "12+" for a lower bound, and "?" if nothing is known.
+type KeyCounts struct{ Total, Ready, Limited, Paused, InGroup, Blocked, Delayed, Running string }
+
+// Format returns the counts of one of the report's keys or groups.
+func (r KeyReport) Format(k KeyBacklog) KeyCounts {
+	format := func(n int64, known, estimated bool) string {
+		switch {
+		case known:
+			return comma(int(n))
+		case n == 0:
+			return "?"
+		case estimated:
+			return "~" + comma(int(n))
+		}
+		return comma(int(n)) + "+"
 	}
-	return humanize.Comma(n) + "+"
+	// A count is known to be zero if the whole queue has no such task.
+	part := func(n, inQueue int64) string { return format(n, !r.Partial || n == 0 && inQueue == 0, k.Estimated) }
+	return KeyCounts{
+		Total: part(k.Total(), r.atMost.Total()), Ready: part(k.Ready, r.atMost.Ready), Limited: part(k.Limited, r.atMost.Limited),
+		Paused: part(k.Paused, r.atMost.Paused), InGroup: part(k.InGroup, r.atMost.InGroup),
+		Blocked: part(k.Blocked, r.atMost.Blocked), Delayed: part(k.Delayed, r.atMost.Delayed),
+		Running: format(k.Running, r.InBroker == 0, false), // a census reads all that run
+	}
 }
 
-// FormatRunning is [KeyReport.FormatCount] for the tasks that run, all of which are read unless a broker has them.
-func (r KeyReport) FormatRunning(of KeyBacklog) string {
-	r.Partial, of.Estimated = r.InBroker > 0, false
-	return r.FormatCount(of, of.Running)
+// upperBounds returns how many of a queue's tasks each part of a backlog has at most.
+func (r *restraints) upperBounds(stats adapters.Stats) Backlog {
+	bounds, due := notDueIn(stats), dueIn(stats)
+	if r.queuePaused || len(r.pausedKeys) > 0 {
+		bounds.Paused = due
+	}
+	if !r.queuePaused {
+		bounds.Ready = due
+	}
+	if !r.queuePaused && r.hasLimits() {
+		bounds.Limited = due
+	}
+	return bounds
 }
 
 // Caveat says what a partial report lacks. It is empty for one that is whole.
@@ -115,12 +135,12 @@ func (r KeyReport) Caveat() string {
 	if !r.Partial {
 		return ""
 	}
-	caveat := fmt.Sprintf("Read %s of %s tasks", humanize.Comma(r.Read), humanize.Comma(r.Tasks))
+	caveat := fmt.Sprintf("Read %s of %s tasks", comma(int(r.Read)), comma(int(r.Tasks)))
 	if r.Sampled {
 		caveat += ", picked at random"
 	}
 	if r.InBroker > 0 {
-		caveat += fmt.Sprintf("; %s are in the broker, which does not show their keys", humanize.Comma(r.InBroker))
+		caveat += fmt.Sprintf("; %s are in the broker, which does not show their keys", comma(int(r.InBroker)))
 	}
 	return caveat + `. Keys and groups may be missing: "~" marks an estimate, "+" a lower bound, and "?" a count of which no task was read.`
 }
