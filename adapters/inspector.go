@@ -132,6 +132,15 @@ type Task struct {
 	Skipped      bool // it failed, and a person has counted it as done
 
 	FollowUps []FollowUp // those that it was pushed with; some may be gone
+
+	// Only a listing by [Query.IDs] has these. Some of the tasks may be gone.
+	ChildIDs, DependencyIDs []IDRange
+}
+
+// IDRange is the ids Prefix.First to Prefix.Last.
+type IDRange struct {
+	Prefix      string
+	First, Last int
 }
 
 // FollowUp names a follow-up of a task.
@@ -165,6 +174,11 @@ type Query struct {
 	Tree   string // this task and all its descendants
 	Of     string // the tasks that have the Relation to this one; the progress of their trees is left out
 
+	// IDs selects at most Limit tasks that have rows in the store, and leaves out those that are gone.
+	// Nothing below them is read, so a task with open children has only its own progress.
+	IDs   []string
+	Whole bool // with IDs: the tasks come with their payloads, results and failures
+
 	Relation  Relation
 	FollowUps bool // with Tree: also the follow-ups of each task that is listed, before its children
 
@@ -174,7 +188,9 @@ type Query struct {
 }
 
 // IsOfTree tells whether the query selects tasks by their places in a tree.
-func (q Query) IsOfTree() bool { return q.Parent != "" || q.Tree != "" || q.Of != "" }
+func (q Query) IsOfTree() bool {
+	return q.Parent != "" || q.Tree != "" || q.Of != "" || len(q.IDs) > 0
+}
 
 // Relation is what some tasks are to another of their tree.
 type Relation string

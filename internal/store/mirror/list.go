@@ -79,7 +79,7 @@ func (d *Driver) listTree(ctx context.Context, query adapters.Query) (adapters.P
 	if err == nil {
 		return page, d.overlayCopies(ctx, page.Tasks)
 	}
-	if !errors.Is(err, adapters.ErrNotFound) || query.Of != "" {
+	if !errors.Is(err, adapters.ErrNotFound) || query.Of != "" || len(query.IDs) > 0 {
 		return page, err
 	}
 	task, err := d.find(ctx, query.Tree+query.Parent, false) // a plain task is a tree of one

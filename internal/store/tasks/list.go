@@ -32,6 +32,8 @@ func (d *Driver) List(ctx context.Context, query adapters.Query) (page adapters.
 	switch {
 	case query.Limit < 1 || query.Limit > adapters.MaxPage:
 		err = fmt.Errorf("a page holds from 1 to %d tasks, not %d", adapters.MaxPage, query.Limit)
+	case len(query.IDs) > 0:
+		return d.listByID(ctx, query)
 	case query.Of != "":
 		return d.listRelated(ctx, query)
 	case query.IsOfTree():
