@@ -1,19 +1,15 @@
 package dashboard
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
-	"github.com/slmq/go-slmq/internal/text/parse"
 )
 
 const maxForm = 1 << 20
@@ -117,31 +113,6 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 		return d.confirm(w, r, q, req, err)
 	}
 	return d.perform(w, r, q, req, change)
-}
-
-func parseChange(action adapters.Action, form url.Values) (adapters.Change, error) {
-	change := adapters.Change{Action: action}
-	if text := strings.TrimSpace(form.Get("new-priority")); text != "" {
-		priority, err := parse.Integer(text)
-		if err != nil || priority < math.MinInt32 || priority > math.MaxInt32 {
-			return change, errors.New("the priority must be a whole number from -2147483648 to 2147483647")
-		}
-		change.Priority = new(int32(priority))
-	}
-	if text := strings.TrimSpace(form.Get("new-profile")); text != "" {
-		change.Profile = &text
-	}
-	if text := strings.TrimSpace(form.Get("new-delay")); text != "" {
-		delay, err := parse.Duration(text)
-		if err != nil {
-			return change, err
-		}
-		change.Delay = &delay
-	}
-	if action == adapters.Edit && change == (adapters.Change{Action: action}) {
-		return change, errors.New("fill in at least one field")
-	}
-	return change, nil
 }
 
 // record logs an action. To an error it adds what was done before it.

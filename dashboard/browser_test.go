@@ -76,7 +76,7 @@ func testFullPages(t *testing.T, s *site, b tab) {
 		"schedules": {"yearly", "report\t", "0 3 1 7 * in Europe/Amsterdam"},
 		"failed":    {"Attempt 3", "Attempt 1", "connection refused", `"invoice": 20417`},
 		"binary":    {"binary, 16 B", "89 50 4e 47", `"width": 640`},
-		"tree":      {"publish", "in mail", "20%", "100%"},
+		"tree":      {"publish", "in mail", "40%", "attempt 1"},
 	}
 	for name, page := range s.fill() {
 		b.open(s.URL + page)

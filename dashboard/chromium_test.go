@@ -27,6 +27,7 @@ var chromium struct {
 }
 
 func TestMain(m *testing.M) {
+	testserver.IsolateAWS()
 	m.Run()
 	if chromium.stop != nil {
 		chromium.stop()

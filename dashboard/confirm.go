@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -16,11 +15,10 @@ import (
 type confirmPage struct {
 	frame
 	request
-	Offers   inspect.Offers
 	Preview  inspect.Preview
 	Counting bool
 	Token    string // tells this confirmation from another of the same action
-	Form     url.Values
+	Edit     []editField
 	Err      error
 }
 
@@ -48,7 +46,7 @@ func (d *dashboard) confirmation(w http.ResponseWriter, r *http.Request) error {
 
 // confirm asks before an action, and takes the values of an edit. A long count goes on while the page is open.
 func (d *dashboard) confirm(w http.ResponseWriter, r *http.Request, q *inspect.Queue, req request, problem error) error {
-	page := confirmPage{request: req, Offers: q.Offers(), Form: r.PostForm, Err: problem}
+	page := confirmPage{request: req, Err: problem}
 	page.Token = cmp.Or(r.FormValue("confirmed"), rand.Text())
 	fields := req.form()
 	fields.Set("confirmed", page.Token)
@@ -66,6 +64,13 @@ func (d *dashboard) confirm(w http.ResponseWriter, r *http.Request, q *inspect.Q
 	}
 	page.Preview, page.Counting = count.Value, count.Counting
 	page.Preview.Partial = page.Preview.Partial || count.Counting
+
+	if req.Action == adapters.Edit {
+		var err error
+		if page.Edit, err = editFields(r.Context(), q, req, r.PostForm, problem); err != nil {
+			return err
+		}
+	}
 
 	heading := req.verb(page.Preview.Count())
 	if page.Nothing() {

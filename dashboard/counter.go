@@ -2,6 +2,8 @@ package dashboard
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
@@ -17,6 +19,8 @@ const (
 // counter makes counts that may take longer than a page can wait. They run in the background, and all pages that ask
 // for one share it. The zero value is ready for use.
 type counter[T any] struct {
+	limit int // if set, a further count takes the place of the one that has been idle longest
+
 	mu     sync.Mutex
 	counts map[string]*runningCount[T]
 }
@@ -32,10 +36,11 @@ type counted[T any] struct {
 
 type runningCount[T any] struct {
 	counted[T]
-	ctx  context.Context
-	stop context.CancelFunc
-	idle *time.Timer
-	done chan struct{}
+	ctx     context.Context
+	stop    context.CancelFunc
+	idle    *time.Timer
+	askedAt time.Time
+	done    chan struct{}
 }
 
 type countFunc[T any] func(ctx context.Context, progress func(T)) (T, error)
@@ -49,6 +54,7 @@ func (c *counter[T]) get(key string, outdated func(counted[T]) bool, run countFu
 		count = c.add(key)
 	}
 	count.idle.Reset(countIdle)
+	count.askedAt = time.Now()
 	if !count.Counting && (count.Ended.IsZero() || count.Err != nil || outdated(count.counted)) {
 		count.Counting, count.done = true, make(chan struct{})
 		go c.run(count, run)
@@ -64,15 +70,32 @@ func (c *counter[T]) get(key string, outdated func(counted[T]) bool, run countFu
 	return count.counted
 }
 
+// has tells whether a count is kept, or under way.
+func (c *counter[T]) has(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.counts[key] != nil
+}
+
+func (c *counter[T]) remove(key string) {
+	c.counts[key].idle.Stop()
+	c.counts[key].stop()
+	delete(c.counts, key)
+}
+
 func (c *counter[T]) add(key string) *runningCount[T] {
+	if c.limit > 0 && len(c.counts) == c.limit {
+		c.remove(slices.MinFunc(slices.Collect(maps.Keys(c.counts)), func(a, b string) int {
+			return c.counts[a].askedAt.Compare(c.counts[b].askedAt)
+		}))
+	}
 	count := &runningCount[T]{}
 	count.ctx, count.stop = context.WithCancel(context.Background())
 	count.idle = time.AfterFunc(countIdle, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.counts[key] == count {
-			count.stop()
-			delete(c.counts, key)
+			c.remove(key)
 		}
 	})
 	if c.counts == nil {
@@ -101,9 +124,7 @@ func (c *counter[T]) run(count *runningCount[T], run countFunc[T]) {
 func (c *counter[T]) reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, count := range c.counts {
-		count.idle.Stop()
-		count.stop()
+	for key := range c.counts {
+		c.remove(key)
 	}
-	clear(c.counts)
 }

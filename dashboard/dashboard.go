@@ -58,6 +58,7 @@ type dashboard struct {
 	keyCounts     counter[inspect.KeyReport]
 	previews      counter[inspect.Preview]
 	cursors       cursors
+	trees         counter[*tree]
 	login         *login // nil without a password
 }
 
@@ -70,6 +71,7 @@ func newDashboard(inspector *inspect.Inspector, options Options) *dashboard {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	d := &dashboard{Options: options, inspector: inspector, templates: parseTemplates()}
 	d.cursors = newCursors(len(options.Queues) > 0)
+	d.trees.limit = maxLargeTrees
 	if options.Password != "" {
 		d.login = newLogin(options.Password)
 	}

@@ -40,6 +40,7 @@ func (s *Server) URL() string { return s.port.URL }
 func (s *Server) Serve(ctx context.Context) error {
 	defer s.handler.failureCounts.reset()
 	defer s.handler.previews.reset()
+	defer s.handler.trees.reset()
 	defer s.handler.operations.stopAll()
 	return s.port.Serve(ctx, s.handler, 0)
 }

@@ -14,8 +14,11 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/beanstalk"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/adapters/redis"
+	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/dashboard"
+	"github.com/slmq/go-slmq/formats/slmqueue"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
@@ -34,7 +37,14 @@ type site struct {
 
 func newSite(t *testing.T, config queuemanager.Config, options dashboard.Options) *site {
 	t.Helper()
-	r := rig.New(t, config, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}}})
+	r := rig.New(t, config, queuemanager.Options{
+		Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}, postgres.Adapter{}, sqs.Adapter{}},
+		Formats:  []queuemanager.FormatPlugin{slmqueue.Plugin()},
+	})
+	return serveRig(t, r, options)
+}
+
+func serveRig(t *testing.T, r *rig.Rig, options dashboard.Options) *site {
 	in, mux := inspect.New(r.Manager), http.NewServeMux()
 	mux.Handle("/admin/jobs/", dashboard.New(in, options))
 	server := httptest.NewServer(mux)

@@ -2,59 +2,139 @@ package dashboard
 
 import (
 	"bytes"
-	"encoding/hex"
-	"encoding/json"
+	"cmp"
+	"context"
 	"mime"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/internal/text/jsonview"
 )
 
-// What a task's page shows at most.
 const (
-	maxNodes   = 200
-	maxIndent  = 10 // as far as the style sheet goes
-	maxText    = 64 << 10
-	maxHex     = 256
-	maxNesting = 32 // indented JSON grows with the square of its depth
+	shownWaits        = 10
+	slowUpdateSeconds = 10
 )
+
+// taskView is a task on the page of itself, or of another of its tree.
+type taskView struct {
+	adapters.Task
+	Link  string
+	Mends []adapters.Action // Retry and Skip, if it has failed itself and they can work
+
+	PageQueue, Back string // for its buttons
+}
+
+// Label returns its name, or else its job.
+func (t taskView) Label() string { return cmp.Or(t.Name, t.Job, "Unreadable task") }
+
+// Number returns the end of its id, which tells it from the others of its tree. A root has none.
+func (t taskView) Number() string {
+	if dot := strings.LastIndexByte(t.ID, '.'); dot >= 0 {
+		return t.ID[dot:]
+	}
+	return ""
+}
+
+// FailedItself is false for a task that has failed only through a descendant.
+func (t taskView) FailedItself() bool { return t.Status == adapters.Failed && t.OwnStatus == "" }
+
+// Attempt returns the number of the run that is under way, or else of the last.
+func (t taskView) Attempt() int { return jsonview.Attempt(t.Task) }
 
 type taskPage struct {
 	frame
 	Queue   string
-	Task    adapters.Task
-	Actions []adapters.Action
 	Offers  inspect.Offers
+	Task    taskView
+	Actions []adapters.Action
 
 	Payload, Result content
 
-	Tree []inspect.Node
-	More string // the address of further children
+	Tree      *treeView // nil without children
+	Cause     *taskView // the descendant through which it has failed
+	Waits     inspect.Waits
+	FollowUps []followUp
 }
 
-// Live tells whether the page should keep itself up to date. Each look loads the
-// payload and, for a failed task, may read a whole dead-letter queue.
-func (p taskPage) Live() bool {
-	cheap := p.Offers.Lists("") || p.Task.Status != adapters.Failed
-	return p.Task.Status != adapters.Finished && cheap
+type followUp struct {
+	Kind string
+	Task *taskView // nil if it has not been queued, or is gone
 }
 
-// Indent returns a node's level, as far as there is room for it.
-func (taskPage) Indent(node inspect.Node) int { return min(node.Depth, maxIndent) }
+func (p *taskPage) view(task adapters.Task) taskView {
+	v := taskView{Task: task, Link: link("task", "queue", p.Queue, "id", task.ID), PageQueue: p.Queue, Back: p.Self}
+	if v.FailedItself() {
+		v.Mends = p.offer(p.Offers.OwnActions(&task), adapters.Retry, adapters.Skip)
+	}
+	return v
+}
+
+// offer returns those of the actions that can work.
+func (p *taskPage) offer(can inspect.Actions, actions ...adapters.Action) []adapters.Action {
+	return slices.DeleteFunc(actions, func(a adapters.Action) bool { return p.ReadOnly || !can.Allows(a) })
+}
+
+// readActions does not search a tree for what has failed in it, since the page has found that already.
+func (p *taskPage) readActions(ctx context.Context, q *inspect.Queue) (err error) {
+	can := p.Offers.OwnActions(&p.Task.Task)
+	if p.Task.OwnStatus == "" {
+		can, err = q.ActionsFor(ctx, p.Task.Task)
+	} else {
+		can.RunNow = false
+	}
+	if p.Cause != nil {
+		below := p.Offers.OwnActions(&p.Cause.Task)
+		can.Retry, can.Skip = below.Retry, below.Skip
+	}
+	p.Actions = p.offer(can, adapters.Retry, adapters.Skip, adapters.Edit, adapters.Cancel, adapters.Delete)
+	return err
+}
+
+// Label names an action as its button does.
+func (p *taskPage) Label(action adapters.Action) string { return actionLabel(action, p.Task.Status) }
+
+// Root returns the id of the top of the task's tree, if that is neither the task nor its parent.
+func (p *taskPage) Root() string {
+	root := strings.TrimSuffix(p.Task.ID, p.Task.Number())
+	if p.Task.Parent == "" || p.Task.Parent == root {
+		return ""
+	}
+	return root
+}
+
+// Seconds returns the time between two updates, or zero for the usual. Each loads the payload.
+func (p *taskPage) Seconds() int {
+	if p.Task.Blob != "" || len(p.Task.Payload) > largePayload {
+		return slowUpdateSeconds
+	}
+	return 0
+}
+
+// whyStill returns why the page is not live, or "" if it is.
+func (p *taskPage) whyStill() string {
+	followUpsGoOn := slices.ContainsFunc(p.FollowUps, func(f followUp) bool {
+		return f.Task != nil && f.Task.Status != adapters.Finished
+	})
+	switch {
+	case p.Task.Status == adapters.Failed && !p.Offers.Lists("") && p.Task.Queue == "":
+		return "each look may read all failed tasks"
+	case p.Task.Status != adapters.Finished, followUpsGoOn, p.Tree != nil && !p.Tree.isFinal():
+		return ""
+	}
+	return "the task has finished"
+}
 
 func (d *dashboard) findTask(r *http.Request) (*inspect.Queue, adapters.Task, error) {
 	q, err := d.queue(r.Context(), r.FormValue("queue"))
 	if err != nil {
 		return nil, adapters.Task{}, err
 	}
-	task, err := q.Task(r.Context(), r.FormValue("id"))
+	task, err := q.TaskAlone(r.Context(), r.FormValue("id"))
 	return q, task, err
 }
 
@@ -64,36 +144,60 @@ func (d *dashboard) task(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	slices.Reverse(task.Failures)
-	page := taskPage{frame: d.frame(r, "tasks", task.Job+" "+task.ID), Queue: q.Name(), Task: task, Offers: q.Offers()}
-	page.Actions = page.actions(page.Offers, task.Status)
-	page.Payload = describe(task.Payload, link("download", "queue", q.Name(), "id", task.ID))
+	page := &taskPage{frame: d.frame(r, "tasks", task.Job+" "+task.ID), Queue: q.Name(), Offers: q.Offers()}
+	page.Task = page.view(task)
+
+	format := d.inspector.Format(cmp.Or(task.Queue, q.Name()))
+	page.Payload = describePayload(format, task.Payload, link("download", "queue", q.Name(), "id", task.ID))
 	page.Result = describe(task.Result, link("download", "queue", q.Name(), "id", task.ID, "part", "result"))
+
 	if task.Children > 0 {
-		if err := page.readTree(r, q); err != nil {
+		if page.Tree, err = d.viewTree(r, q, page); err != nil {
 			return err
 		}
 	}
+	if err := page.readRelatives(r.Context(), q); err != nil {
+		return err
+	}
+	if err := page.readActions(r.Context(), q); err != nil {
+		return err
+	}
+	page.Still = page.whyStill()
 	return d.render(w, http.StatusOK, "task.html", page)
 }
 
-// readTree shows a small tree whole, and of a large one the children, page by page.
-func (p *taskPage) readTree(r *http.Request, q *inspect.Queue) error {
-	cursor := r.FormValue("cursor")
-	if cursor == "" && p.Task.Children <= maxNodes {
-		nodes, more, err := q.Descendants(r.Context(), p.Task.ID, maxNodes)
-		if err != nil || !more {
-			p.Tree = nodes
-			return err
-		}
+// readRelatives reads what the task waits for, its follow-ups, and the descendant through which it has failed.
+func (p *taskPage) readRelatives(ctx context.Context, q *inspect.Queue) (err error) {
+	if p.Task.Dependencies > adapters.MaxPage {
+		p.Waits.More = p.Task.Waits // finding them could take a read of them all
+	} else if p.Waits, err = q.WaitsFor(ctx, p.Task.Task, shownWaits); err != nil {
+		return err
 	}
-	children, err := q.Children(r.Context(), p.Task.ID, cursor)
-	for _, child := range children.Tasks {
-		p.Tree = append(p.Tree, inspect.Node{Task: child, Depth: 1})
+
+	var ids []string
+	for _, f := range p.Task.FollowUps {
+		ids = append(ids, f.ID)
 	}
-	if children.Next != "" {
-		p.More = link("task", "queue", p.Queue, "id", p.Task.ID, "cursor", children.Next)
+	if p.Task.FailedDescendant != "" {
+		ids = append(ids, p.Task.FailedDescendant)
 	}
-	return err
+	tasks, err := q.Peek(ctx, ids...)
+	if err != nil {
+		return err
+	}
+	found := map[string]*taskView{}
+	for _, task := range tasks {
+		found[task.ID] = new(p.view(task))
+	}
+	for _, f := range p.Task.FollowUps {
+		p.FollowUps = append(p.FollowUps, followUp{f.Kind, found[f.ID]})
+	}
+	if named := found[p.Task.FailedDescendant]; named != nil && named.FailedItself() {
+		p.Cause = named
+	} else if p.Tree != nil && p.Task.OwnStatus != "" {
+		p.Cause = p.Tree.firstFailure()
+	}
+	return nil
 }
 
 // download gives the exact bytes, in a way that no browser displays.
@@ -101,6 +205,9 @@ func (d *dashboard) download(w http.ResponseWriter, r *http.Request) error {
 	_, task, err := d.findTask(r)
 	if err != nil {
 		return err
+	}
+	if task.Sealed {
+		return badRequest("the task is encrypted, and this dashboard does not have its key")
 	}
 	part, data := "payload", task.Payload
 	if r.FormValue("part") == "result" {
@@ -110,41 +217,4 @@ func (d *dashboard) download(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": task.ID + "." + part}))
 	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
 	return nil
-}
-
-// content is a payload or a result, fit to be shown.
-type content struct {
-	Kind, Size, Text string
-	Cut              bool
-	Download         string
-}
-
-func describe(data []byte, download string) content {
-	c := content{Size: humanize.IBytes(uint64(len(data))), Download: download}
-	var indented bytes.Buffer
-	switch {
-	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
-		c.Kind, c.Text, c.Cut = "binary", hex.Dump(data[:min(len(data), maxHex)]), len(data) > maxHex
-	case len(data) <= maxText && isShallow(data) && json.Indent(&indented, data, "", "  ") == nil:
-		c.Kind, c.Text = "JSON", indented.String() // only white space changes, so numbers keep their digits
-	default:
-		c.Kind, c.Text, c.Cut = "text", strings.ToValidUTF8(string(data[:min(len(data), maxText)]), ""), len(data) > maxText
-	}
-	return c
-}
-
-func isShallow(data []byte) bool {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	for depth := 0; depth <= maxNesting; {
-		switch token, err := decoder.Token(); {
-		case err != nil:
-			return true
-		case token == json.Delim('['), token == json.Delim('{'):
-			depth++
-		case token == json.Delim(']'), token == json.Delim('}'):
-			depth--
-		}
-	}
-	return false
 }

@@ -49,8 +49,8 @@ func (o Offers) ActionsFor(status adapters.Status) Actions {
 	}
 }
 
-// ownActions returns what can work on a task itself, as far as its fields tell.
-func (o Offers) ownActions(task *adapters.Task) Actions {
+// OwnActions returns what can work on a task itself, as far as its fields tell. [Queue.ActionsFor] knows more, and may read.
+func (o Offers) OwnActions(task *adapters.Task) Actions {
 	status := task.Status
 	if task.OwnStatus != "" {
 		status = task.OwnStatus
@@ -66,7 +66,7 @@ func (o Offers) ownActions(task *adapters.Task) Actions {
 
 // ActionsForListed returns what may work on a task of a list, as far as that can be told without asking the broker.
 func (o Offers) ActionsForListed(task adapters.Task) Actions {
-	actions := o.ownActions(&task)
+	actions := o.OwnActions(&task)
 	if task.OwnStatus != "" {
 		below := o.ActionsFor(adapters.Failed)
 		actions.Retry, actions.Skip, actions.RunNow = below.Retry, below.Skip, false
@@ -80,7 +80,7 @@ func (o Offers) ActionsForListed(task adapters.Task) Actions {
 //	actions, err := q.ActionsFor(ctx, task)
 //	if actions.RunNow { … }
 func (q *Queue) ActionsFor(ctx context.Context, task adapters.Task) (Actions, error) {
-	actions := q.offers.ownActions(&task)
+	actions := q.offers.OwnActions(&task)
 	if !q.trees {
 		return actions, nil
 	}
@@ -112,7 +112,7 @@ func (q *Queue) withDescendants(ctx context.Context, task *adapters.Task, action
 	actions.RunNow = false
 	if task.FailedDescendant != "" {
 		failed, err := q.brief(ctx, task.FailedDescendant)
-		if own := q.offers.ownActions(&failed); err == nil && own.Retry && own.Skip {
+		if own := q.offers.OwnActions(&failed); err == nil && own.Retry && own.Skip {
 			actions.Retry, actions.Skip = true, true
 			return actions, nil
 		}
@@ -121,7 +121,7 @@ func (q *Queue) withDescendants(ctx context.Context, task *adapters.Task, action
 		if err != nil {
 			return Actions{}, err
 		}
-		own := q.offers.ownActions(below)
+		own := q.offers.OwnActions(below)
 		actions.Retry, actions.Skip = actions.Retry || own.Retry, actions.Skip || own.Skip
 		if actions.Retry && actions.Skip {
 			break

@@ -63,7 +63,7 @@ func newBulk(q *Queue, change adapters.Change, executor executor) *bulk {
 func (b *bulk) newTarget(task *adapters.Task) target {
 	t := target{
 		id: task.ID, queue: task.Queue, status: task.Status, hasChildren: task.Children > 0, inherited: task.OwnStatus != "",
-		admitted: b.queue.offers.ownActions(task).admits(b.change) && cmp.Or(b.change.Status, task.Status) == task.Status,
+		admitted: b.queue.offers.OwnActions(task).admits(b.change) && cmp.Or(b.change.Status, task.Status) == task.Status,
 	}
 	if task.Parent != "" {
 		t.root = rootOf(task.ID)

@@ -59,11 +59,19 @@ func (q *Queue) checkChange(change adapters.Change) error {
 	case change.Action != adapters.Edit && edits:
 		return invalid("only an edit takes a priority, a profile or a time")
 	case change.Profile != nil && !isProfile(*change.Profile):
-		return invalid("%.40q cannot be a profile: write from 1 to 200 bytes of text, without commas", *change.Profile)
+		return CheckProfile(*change.Profile)
 	case change.Delay != nil && *change.Delay < 0:
 		return invalid("the delay %v is negative", *change.Delay)
 	}
 	return nil
+}
+
+// CheckProfile tells why an edit would refuse a profile, or returns nil.
+func CheckProfile(name string) error {
+	if isProfile(name) {
+		return nil
+	}
+	return invalid("%.40q cannot be a profile: write from 1 to 200 bytes of text, without commas", name)
 }
 
 func isProfile(name string) bool {

@@ -30,6 +30,7 @@ func TestTrees(t *testing.T) {
 		"RetryAllRetriesEachTaskOnce":    retryAllRetriesEachTaskOnce,
 		"PurgeOfWaitingSparesWhatStarts": purgeOfWaitingSparesWhatStarts,
 		"SkipAllSkipsEachBuriedTask":     skipAllSkipsEachBuriedTask,
+		"AnOutlineHasTheShapeOfItsTree":  anOutlineHasTheShapeOfItsTree,
 		"AtIsKeptBelowAParent":           atIsKeptBelowAParent,
 		"CountsAndProgressAreExact":      countsAndProgressAreExact,
 	}

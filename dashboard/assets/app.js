@@ -51,7 +51,7 @@ function restoreChosen() {
   all('input[form=chosen]').forEach((box) => box.checked = saved.ids.includes(box.value));
 }
 
-function currentRow() { return document.activeElement.closest('tbody tr, .tree li'); }
+function currentRow() { return document.activeElement.closest('tbody tr'); }
 
 function step(by) {
   const links = all('[data-row]'), at = links.indexOf(currentRow()?.querySelector('[data-row]'));

@@ -14,6 +14,9 @@ const (
 	MaxAcross = 6
 )
 
+// maxArrowsPerBox is the mean beyond which a picture is a tangle, and fewer boxes say more.
+const maxArrowsPerBox = 2
+
 // boxSet has a bit for each box.
 type boxSet = uint64
 
@@ -36,12 +39,21 @@ type Box struct {
 // Arrow means that a task of one box runs after a task of another.
 type Arrow struct {
 	From, To int
-	Failed   bool // it lies on a path to a failed task
+	Failed   bool // it is part of the path to a failed task
 }
 
 // Collapse returns a picture with 2 to [MaxAcross] boxes in a row at most. Failed tasks get boxes of their
 // own, and a graph that fits has a box for each task.
 func (g *Graph) Collapse(across int) Picture {
+	p := g.collapse(across)
+	for across > 2 && len(p.Boxes) < len(g.Tasks) && len(p.Arrows) > maxArrowsPerBox*len(p.Boxes) {
+		across--
+		p = g.collapse(across)
+	}
+	return p
+}
+
+func (g *Graph) collapse(across int) Picture {
 	c := collapser{Graph: g, boxOf: make([]int, len(g.Tasks))}
 	for row, steps := range g.rows() {
 		tasks := slices.Concat(g.Steps[steps.FirstStep : steps.LastStep+1]...)
@@ -54,6 +66,7 @@ func (g *Graph) Collapse(across int) Picture {
 		}
 	}
 	c.addArrows()
+	c.markFailedPaths()
 	return c.Picture
 }
 
@@ -142,8 +155,7 @@ func groupBy[K comparable](tasks []int, key func(task int) K) (groups [][]int) {
 func (c *collapser) addArrows() {
 	sources := c.sources()
 	upstream := make([]boxSet, len(c.Boxes))
-	var toFailure boxSet
-	for to, box := range c.Boxes {
+	for to := range c.Boxes {
 		var implied boxSet
 		for _, from := range members(sources[to]) {
 			implied |= upstream[from]
@@ -152,12 +164,22 @@ func (c *collapser) addArrows() {
 		for _, from := range members(sources[to] &^ implied) {
 			c.Arrows = append(c.Arrows, Arrow{From: from, To: to})
 		}
-		if box.Counts[adapters.Failed] > 0 {
-			toFailure |= upstream[to] | 1<<to
+	}
+}
+
+// markFailedPaths marks one path from the root to each box with a failed task, through other such boxes if it can.
+func (c *collapser) markFailedPaths() {
+	hasFailed := func(box int) bool { return c.Boxes[box].Counts[adapters.Failed] > 0 }
+	best := make([]*Arrow, len(c.Boxes)) // by the box that it leads to
+	for i, arrow := range c.Arrows {
+		if best[arrow.To] == nil || hasFailed(arrow.From) || !hasFailed(best[arrow.To].From) {
+			best[arrow.To] = &c.Arrows[i]
 		}
 	}
-	for i, arrow := range c.Arrows {
-		c.Arrows[i].Failed = toFailure&(1<<arrow.To) != 0
+	for box := range c.Boxes {
+		for arrow := best[box]; arrow != nil && hasFailed(box); arrow = best[arrow.From] {
+			arrow.Failed = true
+		}
 	}
 }
 

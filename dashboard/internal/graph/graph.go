@@ -6,6 +6,8 @@
 package graph
 
 import (
+	"cmp"
+
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
 )
@@ -79,18 +81,19 @@ func (g *Graph) Progress() float64 {
 	return sum / float64(len(g.Tasks))
 }
 
-// Selection is some tasks of a graph.
+// Selection is some tasks of a graph. A field that is zero selects all.
 type Selection struct {
 	FirstStep, LastStep int
-	Job                 string          // all, if empty
-	Status              adapters.Status // likewise
+	Job                 string
+	Status              adapters.Status
 }
 
 // Select returns the selected descendants of the root: first those that have failed themselves, then those
 // that have failed through a descendant, and then the others. Each part is in the order of the steps.
 func (g *Graph) Select(s Selection) []int {
 	var failed, above, others []int
-	for step := max(s.FirstStep, 1); step <= min(s.LastStep, len(g.Steps)-1); step++ {
+	lastStep := min(cmp.Or(s.LastStep, len(g.Steps)), len(g.Steps)-1)
+	for step := max(s.FirstStep, 1); step <= lastStep; step++ {
 		for _, i := range g.Steps[step] {
 			switch task := &g.Tasks[i]; {
 			case s.Job != "" && task.Job != s.Job, s.Status != "" && task.Status != s.Status:

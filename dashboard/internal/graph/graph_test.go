@@ -1,6 +1,7 @@
 package graph_test
 
 import (
+	"flag"
 	"fmt"
 	"image"
 	"slices"
@@ -13,6 +14,11 @@ import (
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line may give another
+	m.Run()
+}
 
 type outline []inspect.OutlineTask
 
@@ -142,13 +148,26 @@ func TestArrowsTellWhatRunsAfterWhat(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+func TestOneMarkedPathLeadsFromTheRootToEachFailure(t *testing.T) {
+	eachPicture(t, func(t *rapid.T, _ outline, _ int, p graph.Picture) {
+		marked := map[int]int{} // from which box, by the box that the arrow leads to
 		for _, arrow := range p.Arrows {
-			leads := false
-			for i, box := range p.Boxes {
-				leads = leads || box.Counts[adapters.Failed] > 0 && (i == arrow.To || paths[i][arrow.To])
+			if arrow.Failed {
+				_, twice := marked[arrow.To]
+				expect.Equal(t, "a second marked arrow", twice, false)
+				marked[arrow.To] = arrow.From
 			}
-			expect.Equal(t, "the arrow is marked", arrow.Failed, leads)
 		}
+		needed := map[int]int{}
+		for i, box := range p.Boxes {
+			for at := i; at != 0 && box.Counts[adapters.Failed] > 0; at = marked[at] {
+				needed[at] = marked[at]
+			}
+		}
+		expect.Equal(t, "the marked arrows", marked, needed)
 	})
 }
 
@@ -167,7 +186,7 @@ func TestALoneFailureHasItsOwnBoxAndComesFirst(t *testing.T) {
 		alone := slices.ContainsFunc(boxes, func(box graph.Box) bool { return slices.Equal(box.Tasks, []int{failed}) })
 		expect.Equal(t, "it is alone in a box", alone, true)
 
-		all := g.Select(graph.Selection{LastStep: len(o)})
+		all := g.Select(graph.Selection{})
 		expect.Equal(t, "descendants", len(all), len(o)-1)
 		expect.Equal(t, "it comes first", failed == 0 || all[0] == failed, true)
 	})

@@ -8,7 +8,7 @@ import (
 // The spaces in a drawing, in pixels.
 const (
 	margin = 4  // around it, for outlines
-	rowGap = 40 // between two rows, for the arrows
+	rowGap = 48 // between two rows, for the arrows
 	boxGap = 12 // between two boxes of a row
 	lane   = 4  // the width of a place where arrows pass through a row
 )
