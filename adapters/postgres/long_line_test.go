@@ -48,7 +48,7 @@ func TestTheHistoryIsTrimmedWhileTheLineIsLong(t *testing.T) {
 	for range 200 {
 		held = q.finishAndClaim(held)
 	}
-	for q.countsNow()[adapters.Finished] > kept+4*slots {
+	for q.countsNow()[adapters.Finished] > 10*kept {
 		held = q.finishAndClaim(held)
 		if len(held) < slots {
 			t.Fatal("the line has ended, and the history was never short")

@@ -117,33 +117,45 @@ BEGIN
     RETURN FOUND;
 END $$;
 
+{{/* Only a full join is sure to read each table once. */ -}}
+{{define "deliveries" -}}
+SELECT seq, due, _now - due, priority, profile, awaited, plain, earlier, id, header, payload FROM (
+            SELECT * FROM (
+                SELECT seq, due, priority, profile, awaited,
+                    links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL AS plain,
+                    CASE WHEN recovered OR (attempts | lost | unknown | retrying) <> 0 OR error IS NOT NULL
+                        THEN json_build_object(
+                            'recovered', recovered, 'attempts', attempts, 'lost', lost, 'unknown', unknown,
+                            'retrying', retrying, 'error', encode(error, 'base64')
+                        )
+                    END AS earlier
+                FROM task_states WHERE {{.}} AND lease = _token AND expires IS NOT NULL ORDER BY seq
+            ) s FULL JOIN (
+                SELECT seq, id, header, payload FROM task_bodies WHERE {{.}} ORDER BY seq
+            ) b USING (seq) OFFSET 0
+        ) t WHERE due IS NOT NULL
+{{- end -}}
+
 -- Returns the tasks of a claim. It runs after their commit, so that a worker which stops reading holds no lock.
--- _earlier is what earlier deliveries have left, and NULL for most tasks. Only a full join is sure to read both
--- tables once, side by side.
+-- _earlier is what earlier deliveries have left, and NULL for most tasks. Tasks that lie close are read as a range.
 CREATE FUNCTION api_deliveries(_queue text, _token bigint) RETURNS TABLE (
     _seq bigint, _due bigint, _waited bigint, _priority int, _profile text, _awaited boolean, _plain boolean,
     _earlier json, _id text, _header bytea, _payload bytea
 ) LANGUAGE plpgsql STABLE SET enable_hashjoin = off AS $$
 DECLARE
     _now bigint := now_micros();
+    _seqs bigint[];
+    _first bigint;
+    _last bigint;
 BEGIN
-    RETURN QUERY
-    SELECT seq, due, _now - due, priority, profile, awaited, plain, earlier, id, header, payload
-    FROM ranges_of((SELECT seqs FROM leases WHERE queue = _queue AND token = _token)), LATERAL (
-        SELECT * FROM (
-            SELECT seq, due, priority, profile, awaited,
-                links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL AS plain,
-                CASE WHEN recovered OR (attempts | lost | unknown | retrying) <> 0 OR error IS NOT NULL
-                    THEN json_build_object(
-                        'recovered', recovered, 'attempts', attempts, 'lost', lost, 'unknown', unknown,
-                        'retrying', retrying, 'error', encode(error, 'base64')
-                    )
-                END AS earlier
-            FROM task_states WHERE seq BETWEEN _first AND _last AND lease = _token AND expires IS NOT NULL ORDER BY seq
-        ) s FULL JOIN (
-            SELECT seq, id, header, payload FROM task_bodies WHERE seq BETWEEN _first AND _last ORDER BY seq
-        ) b USING (seq) OFFSET 0
-    ) t WHERE due IS NOT NULL;
+    SELECT seqs, bounds.* INTO _seqs, _first, _last
+    FROM leases, LATERAL (SELECT min(seq), max(seq) FROM unnest(seqs) AS seq) bounds
+    WHERE queue = _queue AND token = _token;
+    IF _last - _first < 3 * cardinality(_seqs) THEN
+        RETURN QUERY {{template "deliveries" "seq BETWEEN _first AND _last"}};
+    ELSIF FOUND THEN
+        RETURN QUERY {{template "deliveries" "seq = ANY (_seqs)"}};
+    END IF;
 END $$;
 
 -- Enters a queue in the catalog, so that its worker shows before any push. It returns the settings that should not be off.

@@ -203,31 +203,38 @@ BEGIN
     );
 END $$;
 
--- Releases those of some tasks that wait for one signal and nothing else, and returns the others.
-CREATE FUNCTION release_at_once(_seqs bigint[], _now bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
+-- The short way for inboxes that only unblock, given their tasks in ascending order and the number of signals for
+-- each. It takes the tasks that go on waiting or straight into line, and returns inboxes for the others, or NULL.
+CREATE FUNCTION unblock(_seqs bigint[], _signals int[], _now bigint) RETURNS inbox[] LANGUAGE plpgsql AS $$
 DECLARE
     _blocked state := 'blocked'; -- a constant would let the planner choose an index of states
-    _released bigint[];
+    _done bigint[];
     _queues text[];
 BEGIN
-    WITH released AS (
-        UPDATE task_states SET state = 'ready', waits = 0, due = _now, at = NULL
-        WHERE seq = ANY (_seqs) AND state = _blocked AND waits = 1 AND delay IS NULL AND due <= _now AND failed = 0
-            AND NOT no_job AND group_key IS NULL
-        RETURNING seq, queue, profile
+    WITH changed AS (
+        UPDATE task_states SET waits = waits - _signals[width_bucket(seq, _seqs)],
+            state = CASE waits WHEN _signals[width_bucket(seq, _seqs)] THEN 'ready' ELSE state END,
+            due = CASE waits WHEN _signals[width_bucket(seq, _seqs)] THEN _now ELSE due END,
+            at = CASE WHEN waits > _signals[width_bucket(seq, _seqs)] THEN at END
+        WHERE seq = ANY (_seqs) AND state = _blocked AND waits >= _signals[width_bucket(seq, _seqs)]
+            AND delay IS NULL AND due <= _now AND failed = 0 AND NOT no_job AND group_key IS NULL
+        RETURNING seq, queue, profile, waits
     ), counts AS (
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)
         SELECT queue, profile, move.state, n * move.sign, 0
-        FROM (SELECT queue, profile, count(*) AS n FROM released GROUP BY queue, profile) sums,
+        FROM (SELECT queue, profile, count(*) AS n FROM changed WHERE waits = 0 GROUP BY queue, profile) sums,
             (VALUES ('blocked'::state, -1), ('ready', 1)) AS move(state, sign)
         RETURNING queue
     )
-    SELECT ARRAY(SELECT seq FROM released), ARRAY(SELECT DISTINCT queue FROM counts) INTO _released, _queues;
+    SELECT ARRAY(SELECT seq FROM changed), ARRAY(SELECT DISTINCT queue FROM counts) INTO _done, _queues;
     PERFORM wake_workers(queue) FROM unnest(_queues) AS queue;
-    IF cardinality(_released) = cardinality(_seqs) THEN
+    IF cardinality(_done) = cardinality(_seqs) THEN
         RETURN NULL;
     END IF;
-    RETURN ARRAY(SELECT unnest(_seqs) EXCEPT SELECT unnest(_released) ORDER BY 1);
+    RETURN ARRAY(
+        SELECT (seq, _signals[width_bucket(seq, _seqs)], 0, 0, 0, 0, 0, NULL, false, false, 0, 0)::inbox
+        FROM unnest(missing(_seqs, _done)) AS seq ORDER BY seq
+    );
 END $$;
 
 -- Applies each inbox to its task. _notices are those that the inboxes came from.
@@ -277,29 +284,27 @@ CREATE FUNCTION propagate(_notices notice[], _now bigint) RETURNS void LANGUAGE 
 DECLARE
     _removed bigint[];
     _unblocked bigint[];
+    _signals int[];
     _others inbox[];
     _next notice[];
     _changes group_change[];
 BEGIN
     WHILE cardinality(_notices) > 0 LOOP
         SELECT array_agg(seq) FILTER (WHERE remove),
-            array_agg(seq) FILTER (WHERE only_unblocks),
+            array_agg(seq) FILTER (WHERE only_unblocks), array_agg(unblocks) FILTER (WHERE only_unblocks),
             array_agg(i) FILTER (WHERE NOT remove AND NOT only_unblocks),
             _changes || ARRAY(SELECT change FROM unnest(_notices) WHERE (change).key IS NOT NULL)
-        INTO _removed, _unblocked, _others, _changes
+        INTO _removed, _unblocked, _signals, _others, _changes
         FROM unnest(inboxes_of(_notices)) i,
-            LATERAL (SELECT unblocks = 1 AND open = 0 AND holds = 0 AND runs = 0 AND cause IS NULL
+            LATERAL (SELECT unblocks > 0 AND open = 0 AND holds = 0 AND runs = 0 AND cause IS NULL
                 AND stuck_open = 0 AND stuck_waits = 0 AND NOT remove AND NOT remove_dormant AS only_unblocks) kind;
 
         _next := NULL;
         IF _others IS NOT NULL THEN
             _next := deliver(_others, _notices, _now);
         END IF;
-        IF _unblocked IS NOT NULL THEN
-            _unblocked := release_at_once(_unblocked, _now);
-        END IF;
-        IF _unblocked IS NOT NULL THEN
-            _others := ARRAY(SELECT (seq, 1, 0, 0, 0, 0, 0, NULL, false, false, 0, 0)::inbox FROM unnest(_unblocked) AS seq);
+        _others := CASE WHEN _unblocked IS NOT NULL THEN unblock(_unblocked, _signals, _now) END;
+        IF _others IS NOT NULL THEN
             _next := _next || deliver(_others, NULL, _now);
         END IF;
         IF _removed IS NOT NULL THEN
