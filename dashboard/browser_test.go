@@ -114,8 +114,8 @@ func testActionsOnOneTask(t *testing.T, s *site, b tab) {
 	b.follow(".filters button")
 
 	b.follow("[value=edit]")
-	b.fill("[name=new-priority]", "7")
-	b.fill("[name=new-profile]", "gpu")
+	b.replace("[name=new-priority]", "7")
+	b.replace("[name=new-profile]", "gpu")
 	b.fill("[name=new-delay]", "10")
 	b.load(http.StatusBadRequest, chromedp.Click(chromedp.CSS("#confirm")))
 	b.shows("[role=alert]", "is not a duration")
