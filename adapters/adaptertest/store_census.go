@@ -172,9 +172,9 @@ func listsByKeyAndByGroup(s *twoQueues) {
 	q.fill(2, key("aé"), group("gg"))
 	q.fill(1, lane("é", ""))
 	ofKey, inGroup := q.fill(2, key("é")), q.fill(2, group("g"))
-	for query, want := range map[adapters.Query][]string{{Key: "é"}: ofKey, {Group: "g"}: inGroup, {Key: "é", Group: "g"}: nil} {
+	for query, want := range map[*adapters.Query][]string{{Key: "é"}: ofKey, {Group: "g"}: inGroup, {Key: "é", Group: "g"}: nil} {
 		query.Limit = 10
-		rows, _, err := s.table().List(s.ctx(), query)
+		rows, _, err := s.table().List(s.ctx(), *query)
 		s.ok("List", err)
 		var ids []string
 		for _, row := range rows {
