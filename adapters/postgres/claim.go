@@ -54,7 +54,7 @@ func (t *table) upkeep(s *session, most int) *upkeep {
 func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c adapters.Claim) (
 	reply adapters.Reply, next time.Duration, limited bool, err error,
 ) {
-	plan := t.pace.beginClaim(c)
+	plan := t.pace.beginClaim(c, c.Wait > 0 && len(settles) == 0)
 	apart := plan.busy && len(settles) > 0 && !slices.ContainsFunc(settles, mayAffectClaim) &&
 		(plan.long || !slices.ContainsFunc(settles, mayAdvanceGroup))
 	// A plain claim from a cursor waits for no lock, so the settles can wait for it, and one sync serves both.

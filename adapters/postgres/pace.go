@@ -75,10 +75,11 @@ type claimPlan struct {
 	rest time.Duration
 	most int
 
-	trims bool // the upkeep includes the history. That of a long line is trimmed in the background
+	trims bool // the upkeep includes the history, which is otherwise trimmed in the background
 }
 
-func (p *pace) beginClaim(claim adapters.Claim) claimPlan {
+// beginClaim plans a claim. An idle worker's does not trim, so that its task starts sooner.
+func (p *pace) beginClaim(claim adapters.Claim, idle bool) claimPlan {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	busy := p.cursor.isSet() && p.settled >= fewTasks && claim.Limits == nil && slices.Equal(claim.Profiles, p.profiles)
@@ -87,7 +88,7 @@ func (p *pace) beginClaim(claim adapters.Claim) claimPlan {
 	if p.used {
 		return claimPlan{busy: true, long: p.isLong(), from: p.cursor, rest: rest}
 	}
-	plan := claimPlan{busy: busy, long: p.isLong(), most: takeBudget(&p.sinceUpkeep), trims: !p.isLong()}
+	plan := claimPlan{busy: busy, long: p.isLong(), most: takeBudget(&p.sinceUpkeep), trims: !p.isLong() && !idle}
 	if plan.trims {
 		plan.most = max(plan.most, takeBudget(&p.sinceTrim))
 	}

@@ -26,6 +26,7 @@ func (t *table) wait(ctx context.Context, claim adapters.Claim) (last adapters.R
 			if err != nil || len(reply.Deliveries) > 0 {
 				return reply, err
 			}
+			t.trimInBackground() // a claim that gets tasks leaves that to their settles
 			now := time.Now()
 			idle = &idleness{reply: reply, claim: claim, woken: woken, since: now, until: now.Add(next)}
 		}
