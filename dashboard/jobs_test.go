@@ -9,8 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/dashboard"
+	"github.com/slmq/go-slmq/events"
+	"github.com/slmq/go-slmq/internal/store/presence"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
@@ -61,13 +65,31 @@ func TestTheJobsPageSaysWhatItDoesNotKnow(t *testing.T) {
 	s := sqliteSite(t, dashboard.Options{Queues: []string{"mail"}})
 	backend, err := s.Resolve("mail")
 	expect.NoError(t, err)
-	hour := time.Now().Unix() / 3600
-	const jobs = `{"fast":{"succeeded":9999,"failed":1,"run_time":{"first":194,"counts":[10000]},"wait_time":{"first":220,"counts":[50]}},` +
-		`"":{"failed":2}}`
-	expect.NoError(t, backend.Store.Commit(t.Context(), []adapters.Txn{{Part: "presence:mail", Writes: []adapters.Write{
-		{Name: fmt.Sprint("hour:", hour), Value: []byte("\x01" + `[{"succeeded":10004,"failed":4}]`)},
-		{Name: fmt.Sprint("jobs:3600:", hour*3600), Value: []byte("\x01" + jobs)},
-	}}})...)
+	// A worker of the first release has counted some runs.
+	older := adapters.Write{Name: fmt.Sprint("hour:", time.Now().Unix()/3600), Value: []byte("\x01" + `[{"succeeded":5,"failed":1}]`)}
+	expect.NoError(t, backend.Store.Commit(t.Context(), []adapters.Txn{{Part: "presence:mail", Writes: []adapters.Write{older}}})...)
+
+	bus, onPanic := &events.Bus{}, func(value any) { t.Error(value) }
+	presence.Strategy(map[string]presence.Queue{"mail": {Store: backend.Store}}, zap.NewNop()).Attach(bus)
+	for i := range 10_000 {
+		task := events.Task{Job: "fast", Queue: "mail"}
+		start := &events.ProcessJob{Task: task, Execute: func(context.Context) error { return nil }}
+		end := &events.JobProcessed{Task: task, Status: events.JobStatusSuccess, Duration: 100 * time.Millisecond}
+		if i == 0 { // the broker tells of one wait only
+			start.Waited, end.Status = time.Minute, events.JobStatusFailure
+		}
+		bus.ProcessJob.Emit(t.Context(), start, onPanic)
+		expect.NoError(t, start.Execute(t.Context()))
+		bus.JobProcessed.Emit(t.Context(), end, onPanic)
+	}
+	unfit := events.Task{Job: strings.Repeat("x", 1000), Queue: "mail"}
+	bus.JobProcessed.Emit(t.Context(), &events.JobProcessed{Task: unfit, Status: events.JobStatusFailure}, onPanic)
+	ctx, stop := context.WithCancel(t.Context())
+	bus.Bootstrap.Emit(ctx, &events.Bootstrap{}, onPanic)
+	expect.Eventually(t, "the worker has reported", func() bool { return len(s.stats("mail").Workers) > 0 })
+	stop()
+	bus.Finish.Emit(t.Context(), &events.Finish{}, onPanic)
+
 	page := s.request("jobs?period=6h", nil)
 	page.expect(t, http.StatusOK, "5 that succeeded and 1 that failed", ">10,000<", "&lt;0.1%", ">102 ms<", "Other jobs", ">100%<")
 	expect.Equal(t, "the unknown times", strings.Count(page.Text, ">unknown<"), 3)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/beanstalk"
 	"github.com/slmq/go-slmq/adapters/redis"
 	"github.com/slmq/go-slmq/adapters/sqlite"
 	"github.com/slmq/go-slmq/dashboard"
@@ -172,6 +173,28 @@ func TestAFormThatIsSentTwiceChangesAScheduleOnce(t *testing.T) {
 	s.request("add-schedule", add).expect(t, http.StatusBadRequest, `id="task-error"`, "the limit is")
 }
 
+// The dashboard command's manager only inspects, and so forwards nothing from the store to the broker later.
+func TestTheDashboardCommandRunsAScheduleOnBeanstalkd(t *testing.T) {
+	t.Parallel()
+	config := queuemanager.Config{URL: "beanstalk://" + testserver.Beanstalkd(t).Addr, Store: redisURL(t)}
+	s := inspectingSite(t, config)
+	s.visit("add-schedule", url.Values{"name": {"s"}, "when": {"@yearly"}, "queue": {"mail"}, "job": {"j"}}).expect(t, http.StatusOK, "Added")
+	run := url.Values{"action": {"run"}, "name": {"s"}, "queue": {"mail"}, "stored": {""}, "confirmed": {"1"}}
+	s.visit("change-schedule", run).expect(t, http.StatusOK, "Pushed the task")
+	newSite(t, config, dashboard.Options{}).work("mail")
+	id := s.schedule("s").TaskID
+	expect.Eventually(t, "the task has run", func() bool { return s.task("mail", id).Status == adapters.Finished })
+}
+
+// inspectingSite shows the queue mail, with a manager like that of the dashboard command.
+func inspectingSite(t *testing.T, config queuemanager.Config) *site {
+	r := rig.New(t, config, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}}, Inspecting: true})
+	in := inspect.New(r.Manager)
+	server := httptest.NewServer(dashboard.New(in, dashboard.Options{Queues: []string{"mail"}}))
+	t.Cleanup(server.Close)
+	return &site{Rig: r, t: t, in: in, URL: server.URL + "/"}
+}
+
 func TestAReadOnlyDashboardChangesNoSchedule(t *testing.T) {
 	t.Parallel()
 	s := sqliteSite(t, dashboard.Options{Queues: []string{"mail"}, ReadOnly: true})
@@ -190,13 +213,9 @@ func TestAScheduleOfAnEncryptedQueueStaysSealed(t *testing.T) {
 	open := func(url string, keys ...string) *site {
 		config := queuemanager.Config{URL: url}
 		config.Defaults.Encrypt = &queuemanager.EncryptConfig{Keys: keys}
-		r := rig.New(t, config, queuemanager.Options{Inspecting: len(keys) == 0})
-		in := inspect.New(r.Manager)
-		server := httptest.NewServer(dashboard.New(in, dashboard.Options{Queues: []string{"mail"}}))
-		t.Cleanup(server.Close)
-		return &site{Rig: r, t: t, in: in, URL: server.URL + "/"}
+		return inspectingSite(t, config)
 	}
-	database := rig.SQLite(t)
+	database := redisURL(t)
 	s, keyless := open(database, base64.StdEncoding.EncodeToString(make([]byte, 32))), open(database)
 	const secret = "hunter2-hunter2"
 	add := url.Values{"name": {"s"}, "when": {"@daily"}, "queue": {"mail"}, "job": {"j"}, "payload": {`"` + secret + `"`}}

@@ -6,10 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/internal/test/testserver"
@@ -192,4 +197,58 @@ func TestAddReplacesNothingAndNamesTheFieldOfAnError(t *testing.T) {
 		}
 	}
 	expect.Equal(t, "the stored one", p.state("s").String(), "every 1h0m0s")
+}
+
+// publicationStore keeps only publications, on the clock of a synctest bubble.
+type publicationStore struct {
+	adapters.Store
+	mu     sync.Mutex
+	value  []byte
+	writes int
+}
+
+func (s *publicationStore) Resolve(string) (*slmq.Backend, error) {
+	return &slmq.Backend{Store: s, Driver: noDriver{}}, nil
+}
+
+type noDriver struct{ adapters.Driver }
+
+func (noDriver) Capabilities() adapters.Capabilities { return adapters.Capabilities{} }
+
+func (s *publicationStore) Get(_ context.Context, keys []adapters.Key) ([]adapters.Record, time.Time, error) {
+	if !strings.HasPrefix(keys[0].Name, "publication:") {
+		return nil, time.Time{}, adapters.ErrUnreachable
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return []adapters.Record{{Value: s.value}}, time.Now(), nil
+}
+
+func (s *publicationStore) Commit(_ context.Context, txns []adapters.Txn) []error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.value, s.writes = txns[0].Writes[0].Value, s.writes+1
+	return nil
+}
+
+func TestWorkersRenewAPublicationOnceAMinuteBetweenThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &publicationStore{}
+		scheduler, err := schedules.New(schedules.Config{
+			Schedules: []schedules.Schedule{hourly("s")}, Queues: store, Logger: zap.NewNop(),
+			Pusher: slmq.NewPusher(slmq.PusherConfig{Queues: store}),
+		})
+		expect.NoError(t, err)
+		const workers = 5
+		for range workers {
+			bus := &events.Bus{}
+			scheduler.Strategy(nil).Attach(bus)
+			bus.Bootstrap.Emit(t.Context(), &events.Bootstrap{}, nil)
+			time.Sleep(7 * time.Second)
+		}
+		time.Sleep(time.Hour)
+		store.mu.Lock()
+		defer store.mu.Unlock()
+		expect.Equal(t, "the writes", store.writes, workers+60)
+	})
 }

@@ -19,8 +19,8 @@ var logGrowth = math.Log(growth)
 // Histogram counts durations in buckets that grow exponentially, as a DDSketch does. So its size is bounded,
 // its error is relative, and a merge adds no error. Bucket i has the nanoseconds above growth^(i-1), up to growth^i.
 type Histogram struct {
-	First  int     `json:"first,omitempty"` // the bucket of Counts[0]
-	Counts []int64 `json:"counts,omitempty"`
+	First  int // the bucket of Counts[0]
+	Counts []int64
 }
 
 func (h *Histogram) add(d time.Duration) {
@@ -55,8 +55,6 @@ func (h *Histogram) cover(first, end int) {
 	copy(counts[h.First-first:], h.Counts)
 	h.First, h.Counts = first, counts
 }
-
-func (h Histogram) isValid() bool { return h.First >= 0 && h.First <= buckets-len(h.Counts) }
 
 // Count returns how many durations it has.
 func (h Histogram) Count() (total int64) {

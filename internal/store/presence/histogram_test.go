@@ -48,7 +48,7 @@ func TestEveryPercentileIsWithin5PercentHoweverWorkersShareTheRuns(t *testing.T)
 		}
 		merged := Jobs{}
 		for _, job := range workers {
-			stored, err := decodeJobs(encode(Jobs{"job": &job}))
+			stored, err := decodeJobs(encodeJobs(Jobs{"job": &job}))
 			expect.NoError(t, err)
 			merged.merge(stored)
 		}
@@ -64,23 +64,36 @@ func TestEveryPercentileIsWithin5PercentHoweverWorkersShareTheRuns(t *testing.T)
 	}
 }
 
-func FuzzARecordOfJobs(f *testing.F) {
-	for _, text := range []string{
-		`{"a":{"failed":1,"run_time":{"first":200,"counts":[1,0,2]}}}`, `null`, `{"a":null}`,
-		`{"a":{"run_time":{"first":-1,"counts":[1]}}}`, `{"a":{"wait_time":{"first":9223372036854775807,"counts":[1]}}}`,
-	} {
-		f.Add(append([]byte{format}, text...))
+func sampleRecord() []byte {
+	job := &Job{Runs: Runs{Succeeded: 300, Failed: 1}}
+	job.RunTime.add(time.Second)
+	job.WaitTime.add(math.MaxInt64)
+	return encodeJobs(Jobs{"job": job})
+}
+
+func TestARecordThatIsCutShortIsDamaged(t *testing.T) {
+	record := sampleRecord()
+	for length := 2; length < len(record); length++ {
+		_, err := decodeJobs(record[:length])
+		expect.ErrorContains(t, err, "damaged")
 	}
+}
+
+func FuzzARecordOfJobs(f *testing.F) {
+	f.Add(sampleRecord())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		jobs, err := decodeJobs(data)
 		if err != nil {
 			return
 		}
-		job := jobs.at("a")
-		job.RunTime.add(time.Second)
-		job.WaitTime.merge(job.RunTime)
-		if !job.WaitTime.isValid() || job.WaitTime.Percentile(95) < 0 {
-			t.Errorf("it became %+v", job)
+		again, err := decodeJobs(encodeJobs(jobs))
+		expect.NoError(t, err)
+		expect.Equal(t, "the jobs, written and read again", again, jobs)
+		for _, job := range jobs {
+			job.WaitTime.merge(job.RunTime)
+			if job.WaitTime.end() > buckets || job.WaitTime.Percentile(95) < 0 {
+				t.Errorf("a merge gave %+v", job.WaitTime)
+			}
 		}
 	})
 }

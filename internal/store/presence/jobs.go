@@ -3,7 +3,6 @@ package presence
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,8 +28,8 @@ const (
 // Job is what the runs of one job add up to.
 type Job struct {
 	Runs
-	RunTime  Histogram `json:"run_time,omitzero"`
-	WaitTime Histogram `json:"wait_time,omitzero"` // of the runs for which the broker told it
+	RunTime  Histogram
+	WaitTime Histogram // of the runs for which the broker told it
 }
 
 // Jobs has jobs by their names.
@@ -82,22 +81,6 @@ func (jobs Jobs) trim() {
 	}
 }
 
-func decodeJobs(data []byte) (Jobs, error) {
-	var stored Jobs
-	if err := decode(data, &stored); err != nil {
-		return nil, err
-	}
-	for _, job := range stored {
-		if job == nil || !job.RunTime.isValid() || !job.WaitTime.isValid() {
-			return nil, errors.New("a record of jobs' runs is damaged")
-		}
-	}
-	if stored == nil {
-		return Jobs{}, nil
-	}
-	return stored, nil
-}
-
 // series is a sequence of records, each with the runs that were reported during one step.
 type series struct{ step, history time.Duration }
 
@@ -126,7 +109,7 @@ func addJobs(tx *txn.Tx, added Jobs) {
 		}
 		jobs.merge(added)
 		jobs.trim()
-		tx.Put(adapters.Write{Name: name, Value: encode(jobs), TTL: allSeries[i].history + allSeries[i].step})
+		tx.Put(adapters.Write{Name: name, Value: encodeJobs(jobs), TTL: allSeries[i].history + allSeries[i].step})
 	}
 }
 

@@ -100,13 +100,13 @@ func TestAnyNamesFitInABoundedRecordThatKeepsTheBusiest(t *testing.T) {
 	}
 	expect.Equal(t, "the names in memory", len(own.ended), maxUnreportedJobs+1)
 	s.report(t, own)
-	for _, name := range []string{"late", "late", "a\xff", "a\xfe", strings.Repeat("x", 1<<20), strings.Repeat("x", 1<<20)} {
+	for _, name := range []string{"late", "late", "a\xff", "a\xff", strings.Repeat("x", 1<<20), strings.Repeat("x", 1<<20)} {
 		own.run(name, time.Second, 0, events.JobStatusFailure)
 	}
 	s.report(t, own)
 
 	period := s.jobs(t, time.Hour)
-	expect.Equal(t, "the busiest", period.Jobs.BusiestFirst()[:2], []string{"a\uFFFD", "late"})
+	expect.Equal(t, "the busiest", period.Jobs.BusiestFirst()[:2], []string{"a\xff", "late"})
 	expect.Equal(t, "the jobs", len(period.Jobs), maxJobs+1)
 	expect.Equal(t, "the runs", period.Jobs.runs(), Runs{Failed: names + 6})
 	for _, record := range s.records(t, jobsNames(period.To)) {
@@ -147,4 +147,24 @@ func BenchmarkCountingARun(b *testing.B) {
 	for i := time.Duration(0); b.Loop(); i++ {
 		own.run("job", time.Millisecond+i%time.Millisecond, time.Second, events.JobStatusSuccess)
 	}
+}
+
+// BenchmarkMergingAFullRecord measures what a report does twice, and a reading of a day 25 times.
+// The record has the most jobs, each with times from a millisecond to an hour.
+func BenchmarkMergingAFullRecord(b *testing.B) {
+	own := newTally("q", Worker{})
+	for job := range maxJobs {
+		for d := time.Millisecond; d < time.Hour; d += d / 500 {
+			own.run(fmt.Sprint("job-", job), d, d, events.JobStatusSuccess)
+		}
+	}
+	record := encodeJobs(own.ended)
+	for b.Loop() {
+		jobs, err := decodeJobs(record)
+		expect.NoError(b, err)
+		jobs.merge(own.ended)
+		jobs.trim()
+		encodeJobs(jobs)
+	}
+	b.ReportMetric(float64(len(record)), "record-bytes")
 }

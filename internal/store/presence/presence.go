@@ -128,18 +128,25 @@ func decodeMinutes(records []adapters.Record, first time.Time, n int) ([]Minute,
 	return minutes, nil
 }
 
-func encode[T Worker | hour | Jobs](value T) []byte {
-	data, _ := json.Marshal(value) // these types always encode
+func encode[T Worker | hour](value T) []byte {
+	data, _ := json.Marshal(value) // both types always encode
 	return append([]byte{format}, data...)
 }
 
 // decode leaves the value as it is if the record is absent.
-func decode[T Worker | hour | Jobs](data []byte, value *T) error {
+func decode[T Worker | hour](data []byte, value *T) error {
 	if len(data) == 0 {
 		return nil
 	}
-	if data[0] != format {
-		return fmt.Errorf("a record of workers has format %d, and this program reads %d; upgrade it", data[0], format)
+	if err := checkFormat(data); err != nil {
+		return err
 	}
 	return json.Unmarshal(data[1:], value)
+}
+
+func checkFormat(record []byte) error {
+	if record[0] != format {
+		return fmt.Errorf("a record of workers has format %d, and this program reads %d; upgrade it", record[0], format)
+	}
+	return nil
 }

@@ -72,8 +72,7 @@ func (t *tally) job(name string) *Job {
 	if len(t.ended) >= maxUnreportedJobs || len(name) > maxJobName {
 		return t.ended.at(OtherJobs)
 	}
-	// The name may share memory with a whole message, and JSON keeps only valid UTF-8.
-	return t.ended.at(strings.Clone(strings.ToValidUTF8(name, "\uFFFD")))
+	return t.ended.at(strings.Clone(name)) // it may share memory with a whole message
 }
 
 // prepare takes the runs for the next report, unless the last has not been confirmed.
