@@ -187,12 +187,11 @@ func TestGoingBackKeepsTheSelection(t *testing.T) {
 	s, b := sqliteSite(t, dashboard.Options{}), openTab(t)
 	ids := s.Push("mail", 4)
 	b.open(s.URL + "tasks?queue=mail")
-	choose := func(id string) { b.do(chromedp.Click(chromedp.CSS(`[value="` + id + `"]`))) }
 	chosen := func() string {
 		return evaluate[string](b, `[...document.querySelectorAll("[name=id]:checked")].map(box => box.value).join()`)
 	}
-	choose(ids[1])
-	choose(ids[2])
+	b.choose(ids[1])
+	b.choose(ids[2])
 	b.follow("#chosen [value=edit]")
 	s.Push("mail", 1) // which moves the rows
 	b.follow("#back")
@@ -201,7 +200,7 @@ func TestGoingBackKeepsTheSelection(t *testing.T) {
 	b.follow("#confirm")
 	expect.Equal(t, "the selection after an action", chosen(), "")
 
-	choose(ids[3])
+	b.choose(ids[3])
 	b.follow("#chosen [value=edit]")
 	s.Push("mail", 1)
 	evaluate[bool](b, "history.back(), true")

@@ -116,7 +116,9 @@ func (c *counter[T]) run(count *runningCount[T], run countFunc[T]) {
 	})
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	count.counted = counted[T]{Value: value, Err: err, Ended: time.Now(), Took: time.Since(start)}
+	if count.ctx.Err() == nil { // for a page that still waits, a count that was reset is under way and has not failed
+		count.counted = counted[T]{Value: value, Err: err, Ended: time.Now(), Took: time.Since(start)}
+	}
 	close(count.done)
 }
 

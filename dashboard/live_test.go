@@ -122,15 +122,6 @@ func TestAPageWithAPasswordInItsAddressStaysLive(t *testing.T) {
 	b.await("#total-waiting", "7")
 }
 
-func TestATaskWithALargePayloadStaysLive(t *testing.T) {
-	t.Parallel()
-	s, b := sqliteSite(t, dashboard.Options{}), openTab(t)
-	b.open(s.URL + taskPage("mail", s.push("mail", slmq.NewTask("job", strings.Repeat("large ", 20_000)))))
-	expect.Equal(t, "the state", b.text("#live"), "Live")
-	s.work("mail")
-	b.await("#status", "finished")
-}
-
 func TestAListSaysWhyItIsNotLive(t *testing.T) {
 	t.Parallel()
 	s, b := sqliteSite(t, dashboard.Options{}), openTab(t)

@@ -1,0 +1,105 @@
+package dashboard_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/dashboard"
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/slmq"
+)
+
+func (b tab) choose(id string) {
+	b.t.Helper()
+	b.do(chromedp.Click(chromedp.CSS(`[type=checkbox][value="` + id + `"]`)))
+}
+
+func TestAConfirmationCountsAWholeTree(t *testing.T) {
+	t.Parallel()
+	for name, button := range map[string]string{"Selected": "#chosen [value=delete]", "Matching": "#matching [value=delete]", "Purge": "#purge"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, b := sqliteSite(t, dashboard.Options{}), openTab(t)
+			held := slmq.NewTask("encode", nil, slmq.Metadata("hold", "yes"), slmq.Children(slmq.NewTask("publish", nil)))
+			notify := slmq.NewTask("notify", nil, slmq.InQueue("mail"))
+			root := s.push("video", slmq.NewTask("import", nil, slmq.Children(held, notify, notify)))
+			s.work("video")
+			expect.Eventually(t, "a child runs", func() bool { return s.task("video", root+".1").Status == adapters.Running })
+
+			b.open(s.URL + "tasks?queue=video&status=success&job=import&profile=default&search=import&payloads=on")
+			b.choose(root)
+			b.follow(button)
+			b.await("h1", "Delete 5 tasks?")
+			b.shows("#preview", "descendants", `2 are in queue "mail"`, "1 is running")
+			if name == "Matching" {
+				b.shows("dl", "video", "Status\nsuccess", "Job\nimport", "Profile\ndefault", "Search\nimport in payloads too")
+				b.fits("confirm-tree")
+			}
+			b.confirm("Delete 5 tasks?", "Deleted 5 tasks in video")
+		})
+	}
+}
+
+func TestALongCountGoesOnAndBoundsItsAction(t *testing.T) {
+	t.Parallel()
+	s, proxy := proxiedSite(t)
+	b := openTab(t)
+	s.Push("mail", 10_000)
+	b.open(s.URL + "tasks?queue=mail")
+	proxy.SetLatency(time.Second)
+	b.follow("#purge")
+	b.shows("#preview", "Still counting")
+	b.fits("confirm-counting")
+	proxy.SetLatency(0)
+	b.await("h1", "Delete 10,000 tasks?")
+	s.Push("mail", 7)
+	b.confirm("Delete 10,000 tasks?", "Deleted 10,000 tasks in mail")
+	expect.Equal(t, "tasks that came after the count", s.stats("mail").Counts[adapters.Waiting], 7)
+}
+
+func TestDeletingAFailedLeafTellsWhatBecomesOfItsRoot(t *testing.T) {
+	t.Parallel()
+	s, b := sqliteSite(t, dashboard.Options{}), openTab(t)
+	s.work("video")
+	root := s.push("video", slmq.NewTask("import", nil, slmq.Children(failing("encode", nil, "no codec"))))
+	s.awaitCount("video", adapters.Failed, 2)
+
+	b.open(s.URL + taskPage("video", root+".1"))
+	b.follow("[value=delete]")
+	b.await("#preview", "its root, "+root+", counts as failed and can never finish")
+	b.fits("confirm-leaf")
+	b.confirm("Delete 1 task?", "Deleted 1 task in video: "+root+".1")
+
+	b.open(s.URL + "failures")
+	b.follow(b.row("import") + " [value=retry]")
+	b.await("h1", "No task to retry")
+	expect.Equal(t, "buttons that go ahead", b.count("#confirm"), 0)
+}
+
+func TestAListOffersOnlyWhatCanWork(t *testing.T) {
+	t.Parallel()
+	s, b := sqliteSite(t, dashboard.Options{}), openTab(t)
+	s.bury("mail", failing("send", nil, "no"))
+	root := s.push("mail", slmq.NewTask("parent", nil, slmq.Delay(time.Hour), slmq.Children(slmq.NewTask("child", nil))))
+	offered := func() string { return strings.ReplaceAll(b.text("#chosen button:enabled"), "\n", ", ") }
+
+	b.open(s.URL + "tasks?queue=mail&status=pending")
+	expect.Equal(t, "for no task", offered(), "")
+	b.choose(root + ".1")
+	expect.Equal(t, "for a child that waits", offered(), "Edit, Cancel, Delete")
+	b.choose(root)
+	expect.Equal(t, "with a delayed task", offered(), "Run now, Edit, Cancel, Delete")
+	b.follow("#chosen [value=retry]")
+	b.await("#preview", "1 selected task is left as it is")
+	b.confirm("Run 1 task now?", "1 task in mail")
+
+	b.open(s.URL + "tasks?queue=mail&status=failed")
+	b.do(chromedp.Click(chromedp.CSS("#choose-all")))
+	expect.Equal(t, "for a failed task", offered(), "Retry, Edit, Delete")
+	b.follow("#chosen [value=edit]")
+	expect.Equal(t, "fields for the time of a failed task", b.count("[name=new-delay], [name=new-time]"), 0)
+}
