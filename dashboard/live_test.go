@@ -16,7 +16,6 @@ import (
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
-	"github.com/slmq/go-slmq/slmq"
 )
 
 func openTab(t *testing.T) tab {
