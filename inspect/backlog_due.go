@@ -12,8 +12,8 @@ import (
 	"github.com/slmq/go-slmq/internal/store/limits"
 )
 
-// censusSize is how many tasks a quick answer reads.
-const censusSize = 10_000
+// mostDue is how many of the due tasks a backlog reads. Metrics and the dashboard ask for it every few seconds.
+const mostDue = 5000
 
 // restraints is what may hold back a task that is due.
 type restraints struct {
@@ -157,8 +157,8 @@ func (q *Queue) countDue(ctx context.Context, stats adapters.Stats) (census adap
 	if due = dueIn(stats); err != nil || due == 0 {
 		return census, 0, err
 	}
-	query := adapters.CensusQuery{Kind: adapters.CensusDue, Most: censusSize}
-	if due >= censusSize {
+	query := adapters.CensusQuery{Kind: adapters.CensusDue, Most: mostDue}
+	if due >= mostDue {
 		query.Kind = adapters.CensusLanes
 	}
 	census, err = q.table.Census(ctx, query)

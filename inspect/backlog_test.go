@@ -93,7 +93,7 @@ func TestBacklogOfALongQueue(t *testing.T) {
 		c.push(repeated(10_500, slmq.Key("acme"))...)
 		c.push(slices.Concat(repeated(1000, slmq.Key("initech")), ofKeys(tenants), ofKeys(tenants))...)
 		const total = 10_500 + 1000 + 2*tenants
-		expect.Equal(t, "the backlog of a line that no worker has sorted", c.backlog(), inspect.Backlog{Ready: 1, Limited: 9999, Unknown: total - 10_000})
+		expect.Equal(t, "the backlog of a line that no worker has sorted", c.backlog(), inspect.Backlog{Ready: 1, Limited: 4999, Unknown: total - 5000})
 
 		started := c.claimAll(tenants + 2)
 		const held = total - tenants - 2

@@ -12,6 +12,9 @@ import (
 )
 
 const (
+	// censusSize is how many tasks a quick answer reads.
+	censusSize = 10_000
+
 	// leastSample is the smallest sample that is of use. A store that has mostly other tasks gives fewer.
 	leastSample = censusSize / 20
 

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -10,8 +11,8 @@ import (
 	"github.com/slmq/go-slmq/internal/store/packed"
 )
 
-// censusStep is how many tasks one script reads of a census that reads them all.
-const censusStep = 4 * chunkEntries
+// censusStep is how many tasks one script reads of a census that can be taken in steps.
+const censusStep = 2 * chunkEntries
 
 // censusStates has the places that lua/census.lua reports.
 var censusStates = map[place]adapters.State{
@@ -21,17 +22,21 @@ var censusStates = map[place]adapters.State{
 
 // Census implements [adapters.Table].
 func (t *table) Census(ctx context.Context, query adapters.CensusQuery) (census adapters.Census, err error) {
-	if query.Kind == adapters.CensusAll {
-		query.Most = censusStep
+	left, step := query.Most, query.Most
+	switch query.Kind {
+	case adapters.CensusAll:
+		left, step = math.MaxInt, censusStep
+	case adapters.CensusSample:
+		step = min(step, censusStep)
 	}
-	for page := int64(0); page >= 0; {
-		args := append(t.scope.args(4), string(query.Kind), query.Most, adapters.MaxCensusLanes, page)
+	for cursor := int64(0); cursor >= 0 && left > 0; left -= step {
+		args := append(t.scope.args(4), string(query.Kind), step, adapters.MaxCensusLanes, cursor)
 		reply, err := t.broker.run(ctx, &t.broker.census, args)
 		if err != nil {
 			return adapters.Census{}, err
 		}
 		fields := array(reply)
-		census.Partial, page = number(fields[0]) == 1, number(fields[1])
+		census.Partial, cursor = number(fields[0]) == 1, number(fields[1])
 		for r := (packed.Reader{Rest: text(fields[2])}); r.Rest != ""; {
 			task := adapters.Message{Job: r.Text(), Key: r.Text()}
 			census.Buckets = append(census.Buckets, adapters.Bucket{

@@ -35,24 +35,31 @@ func (q *table) Stats(ctx context.Context) (adapters.Stats, error) {
 // countOverdue counts as waiting the tasks whose delay or lease has run out since a
 // worker last looked, and tells when the first did.
 func (q *table) countOverdue(tx *txn, stats *adapters.Stats, s state) instant {
-	const overdue = ` FROM task_states INDEXED BY states_by_time
-		WHERE state <> 'waiting' AND queue = ?1 AND state = +?2 AND at <= ?3 AND NOT failing`
-	r, _ := tx.first(`SELECT count(*), coalesce(min(at), ?3)`+overdue+` AND profile = 'default'`, q.name, s, tx.now)
-	n, oldest := r.int(), r.instant()
+	const due = ` AND queue = ?1 AND state = +?2 AND at <= ?3`
+	const overdue = ` FROM task_states INDEXED BY states_by_time WHERE state <> 'waiting'` + due
+	first, found := tx.first(`SELECT at`+overdue+` AND NOT failing ORDER BY at LIMIT 1`, q.name, s, tx.now)
+	if !found {
+		return tx.now
+	}
+	oldest := first.instant()
 	move := func(profile string, n int64) {
-		stats.Add(profile, s.status(), -n)
-		stats.Add(profile, adapters.Waiting, n)
+		if n > 0 {
+			stats.Add(profile, s.status(), -n)
+			stats.Add(profile, adapters.Waiting, n)
+		}
 	}
-	if n > 0 {
-		move(adapters.DefaultProfile, n)
+
+	// Counting a range of the index is several times as quick as testing its entries, so the few exceptions are subtracted.
+	n := tx.number(`SELECT count(*)`+overdue, q.name, s, tx.now) -
+		tx.number(`SELECT count(*) FROM task_states INDEXED BY states_failing WHERE failing`+due, q.name, s, tx.now)
+	if _, hasDefault := stats.Profiles[adapters.DefaultProfile]; !hasDefault || len(stats.Profiles) > 1 {
+		for r := range tx.query(`SELECT profile, count(*)`+overdue+` AND NOT failing AND profile <> 'default' GROUP BY profile`, q.name, s, tx.now) {
+			profile, ofProfile := r.text(), r.int()
+			move(profile, ofProfile)
+			n -= ofProfile
+		}
 	}
-	if _, onlyDefault := stats.Profiles[adapters.DefaultProfile]; onlyDefault && len(stats.Profiles) == 1 {
-		return oldest // grouping is slow
-	}
-	for r := range tx.query(`SELECT profile, count(*), min(at)`+overdue+` AND profile <> 'default' GROUP BY profile`, q.name, s, tx.now) {
-		move(r.text(), r.int())
-		oldest = min(oldest, r.instant())
-	}
+	move(adapters.DefaultProfile, n)
 	return oldest
 }
 

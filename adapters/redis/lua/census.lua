@@ -1,15 +1,15 @@
 -- Counts tasks by their jobs, keys, groups and places; see adapters.CensusQuery.
 --
--- ARGV: the kind of census; the most tasks to read; the most lanes to count; and for the kind "all",
--- which takes many calls, the page to start at.
--- Returns whether tasks were left out; the next page, or -1; and the buckets, packed: the job, the key,
+-- ARGV: the kind of census; the most tasks to read; the most lanes to count; and for the kinds "all"
+-- and "sample", which take many calls, a cursor that starts at zero: a page, or that of a scan.
+-- Returns whether tasks were left out; the next cursor, or -1; and the buckets, packed: the job, the key,
 -- the group, the place, how many tasks, and how long they have waited.
 
-local kind, most, mostLanes, firstPage = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+local kind, most, mostLanes, cursor = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 
 local q = openOwn()
 local meta, onlyDue = q.meta, kind == 'due' or kind == 'lanes'
-local ids, weights, partial, nextPage = {}, {}, kind == 'sample', -1
+local ids, weights, partial, nextCursor = {}, {}, kind == 'sample', -1
 
 -- gather notes ids, or tickets whose ids start at a position. Each stands for so many tasks, or for one.
 local function gather(entries, at, weight)
@@ -80,11 +80,21 @@ local function gatherPages(index, from)
   return tonumber(pages[n + 1])
 end
 
+-- gatherSample relies on a hash's order having nothing to do with the tasks. Its first call adds those that run.
+local function gatherSample()
+  local scan, picked = call('HSCAN', q.states, cursor, 'COUNT', most), {}
+  for i = 1, #scan[2], 2 do
+    picked[#picked + 1] = placeOf(scan[2][i + 1]) ~= RUNNING and scan[2][i] or nil
+  end
+  gather(picked)
+  gather(cursor == '0' and call('SMEMBERS', q.base .. 'running') or {})
+  nextCursor = scan[1] == '0' and -1 or tonumber(scan[1])
+end
+
 if kind == 'all' then
-  nextPage = gatherPages('pages', firstPage) or -1
+  nextCursor = gatherPages('pages', cursor) or -1
 elseif kind == 'sample' then
-  gather(call('HRANDFIELD', q.states, most))
-  gather(call('SMEMBERS', q.base .. 'running'))
+  gatherSample()
 else
   gatherDue()
   if kind == 'first' and gatherPages('pages:pending', '-inf') then
@@ -108,7 +118,7 @@ end
 local buckets, named = {}, {}
 local function countTask(batch, place, id, body)
   local seq, pushed, keys, job, key = unpackFrom('>ddI4c0I4c0I4c0', body)
-  if kind == 'all' and (seq < firstPage * PAGE or nextPage >= 0 and seq >= nextPage * PAGE) then
+  if kind == 'all' and (seq < cursor * PAGE or nextCursor >= 0 and seq >= nextCursor * PAGE) then
     return
   end
   local group = keys ~= '' and select(2, unpackFrom(BODY_KEYS, keys)) or ''
@@ -138,4 +148,4 @@ end
 for i, bucket in ipairs(buckets) do
   buckets[i] = pack('>c0dd', bucket[1], bucket[2], bucket[3])
 end
-return {partial and 1 or 0, nextPage, table.concat(buckets)}
+return {partial and 1 or 0, nextCursor, table.concat(buckets)}
