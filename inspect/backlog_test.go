@@ -122,6 +122,32 @@ func TestBacklogOfALongQueue(t *testing.T) {
 	})
 }
 
+func TestBacklogCountsManyTasksThatHaveFallenDue(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+		const many = 20_100 // more than Postgres counts one by one
+		var want inspect.Backlog
+		add := func(due, later int, options ...slmq.Option) {
+			r.Push("q", due, append(options, slmq.Delay(time.Millisecond))...)
+			r.Push("q", later, append(options, slmq.Delay(time.Hour))...)
+			want.Ready, want.Delayed = want.Ready+int64(due), want.Delayed+int64(later)
+			time.Sleep(2 * time.Millisecond)
+			got, err := q.Backlog(t.Context())
+			expect.NoError(t, err)
+			expect.Equal(t, "the backlog", got, want)
+		}
+
+		// A task that fails through its child is in no part.
+		parent := r.Push("q", 1, slmq.Delay(time.Millisecond), slmq.Children(slmq.NewTask("child", nil)))[0]
+		children, err := q.Children(t.Context(), parent, "")
+		expect.NoError(t, err)
+		expect.NoError(t, q.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, children.Tasks[0].ID)...)
+
+		add(many, 3)
+		add(1, many)
+		add(2, 4, slmq.Profile("large"))
+	})
+}
+
 func TestKeysOfAQueueThatIsASmallPartOfItsStore(t *testing.T) {
 	t.Parallel()
 	config := queuemanager.Config{URL: "redis://" + testserver.Redis(t).Addr}

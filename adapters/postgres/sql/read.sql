@@ -70,6 +70,36 @@ BEGIN
     ));
 END $$;
 
+-- Counts, by profile, the delayed tasks that have fallen due. While no worker runs they may be very many,
+-- so it then counts the others if those are few, or else in the index alone if all have one profile.
+CREATE FUNCTION count_overdue(_queue text, _now bigint) RETURNS TABLE (_profile text, _tasks bigint) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _few constant int := 20000;
+    _many_due boolean := EXISTS (SELECT FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now OFFSET _few);
+    _profiles text[];
+BEGIN
+    IF _many_due THEN
+        IF NOT EXISTS (SELECT FROM task_states WHERE state = 'delayed' AND queue = _queue AND at > _now OFFSET _few) THEN
+            RETURN QUERY
+            SELECT profile, sum(tasks)::bigint FROM (
+                SELECT profile, tasks FROM task_counts WHERE queue = _queue AND state = 'delayed'
+                UNION ALL
+                SELECT profile, -1 FROM task_states WHERE state = 'delayed' AND queue = _queue AND at > _now AND failed = 0
+            ) changes GROUP BY profile;
+            RETURN;
+        END IF;
+        _profiles := ARRAY(SELECT profile FROM task_counts WHERE queue = _queue AND state = 'delayed' GROUP BY profile HAVING sum(tasks) > 0);
+    END IF;
+    IF cardinality(_profiles) = 1 THEN
+        RETURN QUERY
+        SELECT _profiles[1], (SELECT count(*) FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now)
+            - (SELECT count(*) FILTER (WHERE state = 'delayed' AND at <= _now) FROM task_states WHERE failed > 0 AND queue = _queue);
+    ELSE
+        RETURN QUERY
+        SELECT profile, count(*) FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now AND failed = 0 GROUP BY profile;
+    END IF;
+END $$;
+
 -- Returns rows to add up. Tasks whose delay or lease has run out since a worker last looked count as
 -- waiting, and so do those that have become the first of their groups. A pending task that is not
 -- delayed has its state in place of its status.
@@ -88,8 +118,8 @@ BEGIN
 
     RETURN QUERY
     SELECT profile, move.status, n * sign, coalesce(_now - since, 0), false FROM (
-        SELECT profile, 'pending' AS source, 'waiting' AS target, count(*) AS n, min(at) AS since FROM task_states
-        WHERE state = 'delayed' AND queue = _queue AND at <= _now AND failed = 0 GROUP BY profile
+        SELECT profile, 'pending' AS source, 'waiting' AS target, n, earliest(_queue, 'delayed') AS since
+        FROM count_overdue(_queue, _now) AS overdue(profile, n) WHERE n > 0
         UNION ALL
         SELECT profile, 'in_group', 'waiting', count(*), min(due) FROM due_in_noted_groups(_queue, _now) GROUP BY profile
         UNION ALL
