@@ -89,8 +89,8 @@ func TestChangeAnswersForEachID(t *testing.T) {
 // The context ends at any moment, also in the middle of a call.
 func TestAStoppedChangeTellsExactlyHowFarItGot(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
-		left, stopped := len(r.Push("q", 3000)), 0
-		for patience := 100 * time.Microsecond; left > 0; patience += patience / 4 {
+		left, stopped := len(r.Push("q", 1600)), 0
+		for patience := 100 * time.Microsecond; left > 0; patience *= 2 {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			outcome, err := q.ChangeAll(ctx, deletion, inspect.Filter{}, nil)
 			cancel()

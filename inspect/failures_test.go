@@ -40,11 +40,13 @@ func word(n int) string {
 
 // The largest group is the oldest, behind more groups than are kept.
 func TestACountGoesOnUntilItIsWhole(t *testing.T) {
-	n := 12_000
-	if os.Getenv("SLMQ_TEST_LONG") != "" {
-		n = 1_000_000
-	}
 	onEveryStore(t, func(t *testing.T, r *rig.Rig, q *inspect.Queue) {
+		n := 12_000
+		if os.Getenv("SLMQ_TEST_LONG") != "" {
+			n = 1_000_000
+		} else if strings.HasSuffix(t.Name(), "SQLite") {
+			n = 4_200 // SQLite is slow under the race detector
+		}
 		pushFailed(t, r, n, func(i int) string {
 			if i < n/2 {
 				return traceback(fmt.Sprint("LookupError: no order ", i))

@@ -48,18 +48,21 @@ func essence(message string) string {
 	return oneLine(prefix + flattenBody(text))
 }
 
-// bodyStart matches the start of a JSON, HTML or XML document that begins a text or follows a colon.
-var bodyStart = regexp.MustCompile(`(?:^|:\s+)(\{\s*"|\[\s*[{"]|<[!?]\w|<(?i:html|error)\w*[ >])`)
+// bodyStart matches the start of a JSON, HTML or XML document.
+var bodyStart = regexp.MustCompile(`^(?:\{\s*"|\[\s*[{"]|<[!?]\w|<(?i:html|error)\w*[ >])`)
 
+// findBody looks for a document that begins a text or follows a colon.
 func findBody(text string) (start int, found bool) {
-	if !strings.ContainsAny(text, "{[<") {
-		return 0, false
+	for i := range len(text) {
+		if text[i] != '{' && text[i] != '[' && text[i] != '<' {
+			continue
+		}
+		before := strings.TrimRightFunc(text[:i], unicode.IsSpace)
+		if (i == 0 || len(before) < i && strings.HasSuffix(before, ":")) && bodyStart.MatchString(text[i:]) {
+			return i, true
+		}
 	}
-	match := bodyStart.FindStringSubmatchIndex(text)
-	if match == nil {
-		return 0, false
-	}
-	return match[2], true
+	return 0, false
 }
 
 // hasBody tells whether a text of several lines is a document, after at most a line of introduction.
@@ -146,9 +149,6 @@ func walkJSON(decoder *json.Decoder, key string, visit func(key string, value an
 }
 
 var (
-	pythonFrame  = regexp.MustCompile(`^\s+File ".*", line \d+`)
-	pythonMargin = regexp.MustCompile(`^\s*[|+][ +-]`) // of an exception group
-
 	// stackLine matches a frame, or the heading of the frames, in JavaScript, Java, .NET, PHP, Ruby and Go.
 	stackLine = regexp.MustCompile(`^(?:\s+(?:at|from) \S|#\d+ |Stack trace:|goroutine \d+ )`)
 	errorWord = regexp.MustCompile(`(?i)error|exception|fatal|panic|fail|denied|refused|cannot|can't|invalid|not found`)
@@ -179,11 +179,14 @@ func mainLine(lines []string, isOutput bool) string {
 func pythonException(lines []string) (exception string) {
 	inFrames := false
 	for _, line := range lines {
-		line = pythonMargin.ReplaceAllString(line, "")
+		text := strings.TrimSpace(line)
+		if strings.HasPrefix(text, "| ") { // the margin of an exception group
+			line, text = text[2:], strings.TrimSpace(text[2:])
+		}
 		switch {
-		case pythonFrame.MatchString(line):
+		case strings.HasPrefix(text, `File "`) && strings.Contains(text, `", line `):
 			inFrames = true
-		case inFrames && strings.TrimSpace(line) != "" && line[0] != ' ':
+		case inFrames && text != "" && line[0] != ' ':
 			exception, inFrames = line, false
 		}
 	}
