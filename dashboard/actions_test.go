@@ -106,6 +106,7 @@ func TestAConfirmationThatIsSentTwiceActsOnce(t *testing.T) {
 	send := func() {
 		got := s.visit("act", form)
 		for strings.Contains(got.Text, `id="progress"`) {
+			time.Sleep(100 * time.Millisecond)
 			got = s.visit(strings.TrimPrefix(got.Request.URL.RequestURI(), "/admin/jobs/"), nil)
 		}
 		got.expect(t, http.StatusOK, "Deleted 2,200 tasks in mail")

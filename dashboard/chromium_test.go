@@ -77,8 +77,17 @@ func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	expect.NoError(b.t, chromedp.Do(b.ctx, steps...))
 }
 
-// load does something that loads a page, and checks its status.
+// load does something that loads a page, and checks its status. It waits out a count that the page is still making.
 func (b tab) load(status int, step chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	b.loadOnce(status, step)
+	expect.Eventually(b.t, "the count is whole", func() bool {
+		counting, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`!!document.querySelector("body:has(#live) [data-counting]")`))
+		return err == nil && !counting
+	})
+}
+
+func (b tab) loadOnce(status int, step chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	response, err := chromedp.RunResponse(b.ctx, step)
 	expect.NoError(b.t, err)

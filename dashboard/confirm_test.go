@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -51,7 +52,7 @@ func TestALongCountGoesOnAndBoundsItsAction(t *testing.T) {
 	s.Push("mail", 10_000)
 	b.open(s.URL + "tasks?queue=mail")
 	proxy.SetLatency(time.Second)
-	b.follow("#purge")
+	b.loadOnce(http.StatusOK, chromedp.Click(chromedp.CSS("#purge")))
 	b.shows("#preview", "Still counting")
 	b.fits("confirm-counting")
 	proxy.SetLatency(0)
@@ -95,7 +96,7 @@ func TestAListOffersOnlyWhatCanWork(t *testing.T) {
 	expect.Equal(t, "with a delayed task", offered(), "Run now, Edit, Cancel, Delete")
 	b.follow("#chosen [value=retry]")
 	b.await("#preview", "1 selected task is left as it is")
-	b.confirm("Run 1 task now?", "1 task in mail")
+	b.confirm("Run 1 task now?", "Ended the delay of 1 task in mail")
 
 	b.open(s.URL + "tasks?queue=mail&status=failed")
 	b.do(chromedp.Click(chromedp.CSS("#choose-all")))

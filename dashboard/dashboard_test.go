@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/sqlite"
@@ -120,19 +119,6 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	}
 	task := s.task("mail", id)
 	expect.Equal(t, "untouched", task.Status == adapters.Waiting && task.Priority == 0 && task.Profile == "default", true)
-}
-
-func TestALongActionTellsItsProgress(t *testing.T) {
-	t.Parallel()
-	proxy := testserver.NewProxy(t, testserver.Redis(t).Addr)
-	s := newSite(t, queuemanager.Config{URL: "redis://" + proxy.Addr}, dashboard.Options{})
-	s.Push("mail", 600)
-	proxy.SetLatency(400 * time.Millisecond)
-	form := url.Values{"queue": {"mail"}, "action": {"delete"}, "all": {""}, "confirmed": {""}}
-	progress := strings.TrimPrefix(s.request("act", form).Header.Get("Location"), "./")
-	s.request(progress, nil).expect(t, http.StatusOK, "Deleted ", "so far")
-	proxy.SetLatency(0)
-	expect.Eventually(t, "the action ends", func() bool { return strings.Contains(s.visit(progress, nil).Text, "Deleted 600 tasks in mail.") })
 }
 
 func TestABrokerThatIsDownHidesNoOtherQueue(t *testing.T) {

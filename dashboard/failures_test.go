@@ -78,7 +78,7 @@ func TestTheCountOfFailuresGoesOnUntilItIsWhole(t *testing.T) {
 		s.cancelled("mail", fmt.Sprint("newer-", i), 1000)
 	}
 	proxy.SetLatency(200 * time.Millisecond)
-	s.request("failures", nil).expect(t, http.StatusOK, "Still counting")
+	s.requestOnce("failures", nil).expect(t, http.StatusOK, "Still counting")
 	b.open(s.URL + "failures")
 	b.await("main", "12,000 failed tasks, in 6 groups")
 	b.shows("tbody tr:first-child", "oldest", "7,000")

@@ -28,6 +28,8 @@ func (req request) notice(outcome inspect.Outcome) string {
 	switch {
 	case req.Action == pause || req.Action == resume:
 		return did + " the queue " + req.Queue + "."
+	case req.Action == adapters.Retry && req.Status == adapters.Pending:
+		did = "Ended the delay of"
 	case outcome.Estimated:
 		did += " about"
 	}

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"html"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -170,7 +173,20 @@ type response struct {
 }
 
 // request follows no redirect. With a form it is a POST.
+// It waits out a count that the page is still making, as on a busy machine it may be.
 func (s *site) request(page string, form url.Values, change ...func(*http.Request)) response {
+	s.t.Helper()
+	got := s.requestOnce(page, form, change...)
+	for got.StatusCode == http.StatusOK && strings.Contains(got.Text, "data-counting") {
+		address := html.UnescapeString(ownAddress.FindStringSubmatch(got.Text)[1])
+		got = s.requestOnce(address, nil, append(slices.Clip(change), header("Slmq-Update", "1"))...)
+	}
+	return got
+}
+
+var ownAddress = regexp.MustCompile(`<body data-address="\./([^"]*)"`)
+
+func (s *site) requestOnce(page string, form url.Values, change ...func(*http.Request)) response {
 	s.t.Helper()
 	method := http.MethodGet
 	if form != nil {

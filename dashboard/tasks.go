@@ -177,7 +177,11 @@ func (p *tasksPage) read(ctx context.Context, q *inspect.Queue) (err error) {
 
 	counting, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
-	p.State, err = readState(counting, q)
+	if p.Narrowed() { // a search may take many requests, and has no use for the backlog
+		p.State.Stats, err = q.Stats(counting)
+	} else {
+		p.State, err = readState(counting, q)
+	}
 	if errors.Is(err, adapters.ErrNotFound) {
 		return nil // the queue is configured, and nothing has used it yet
 	}
