@@ -23,12 +23,11 @@ import (
 	"github.com/slmq/go-slmq/slmq"
 )
 
-// publish starts and stops a worker with some configured schedules, and returns its process.
-func (w *world) publish(configured ...schedules.Schedule) *process {
+// publish starts and stops a worker with some configured schedules.
+func (w *world) publish(configured ...schedules.Schedule) {
 	p := w.open(configured...)
 	expect.NoError(w.t, p.Start(rig.Job(succeed), "a").Shutdown(w.t.Context()))
 	p.tick()
-	return p
 }
 
 func on(queue string, schedule schedules.Schedule) schedules.Schedule {
