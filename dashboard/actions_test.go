@@ -168,14 +168,14 @@ func TestAStoppedDashboardLeavesTheCountOfItsAction(t *testing.T) {
 	t.Parallel()
 	s, proxy := proxiedSite(t)
 	b, port := openTab(t), testserver.FreePort(t)
-	stop := s.listen(port, dashboard.Options{})
+	stop := s.listen(port)
 	shown := startLongPurge(s, proxy, b)
 	stop()
 	proxy.SetLatency(0)
 	left := s.stats("mail").Counts[adapters.Waiting]
 	b.await("#outage", "so has the action")
 	b.fits("progress-lost")
-	s.listen(port, dashboard.Options{})
+	s.listen(port)
 	b.await("#outage", "what was done stays done")
 	if done := b.done(); done < shown || left == 0 || int64(done) > longQueue-left {
 		t.Errorf("the page shows %d deleted, after %d, and %d are left", done, shown, left)

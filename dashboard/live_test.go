@@ -31,9 +31,9 @@ func proxiedSite(t *testing.T) (*site, *testserver.Proxy) {
 }
 
 // listen serves the site's queues on a port of its own, until stop is called.
-func (s *site) listen(port string, options dashboard.Options) (stop func()) {
+func (s *site) listen(port string) (stop func()) {
 	s.t.Helper()
-	server, err := dashboard.Listen("127.0.0.1:"+port, s.in, options)
+	server, err := dashboard.Listen("127.0.0.1:"+port, s.in, dashboard.Options{})
 	expect.NoError(s.t, err)
 	s.URL = server.URL()
 	ctx, cancel := context.WithCancel(s.t.Context())
@@ -100,12 +100,12 @@ func TestAPageOutlivesARestartOfTheDashboard(t *testing.T) {
 	t.Parallel()
 	s, b, port := sqliteSite(t, dashboard.Options{}), openTab(t), testserver.FreePort(t)
 	s.Push("mail", 3)
-	stop := s.listen(port, dashboard.Options{})
+	stop := s.listen(port)
 	b.open(s.URL)
 	stop()
 	b.await("#outage", "The dashboard does not answer")
 	s.Push("mail", 4)
-	s.listen(port, dashboard.Options{})
+	s.listen(port)
 	b.await("#total-waiting", "7")
 	expect.Equal(t, "the state", b.text("#live"), "Live")
 }

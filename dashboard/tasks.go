@@ -115,15 +115,6 @@ func (p tasksPage) allowed(actions inspect.Actions) []adapters.Action {
 // Label returns the text of an action's button.
 func (p tasksPage) Label(action adapters.Action) string { return actionLabel(action, p.Status) }
 
-func (f frame) actions(offers inspect.Offers, status adapters.Status) (actions []adapters.Action) {
-	for _, action := range []adapters.Action{adapters.Retry, adapters.Edit, adapters.Cancel, adapters.Delete} {
-		if !f.ReadOnly && offers.Allows(action, status) {
-			actions = append(actions, action)
-		}
-	}
-	return actions
-}
-
 func (d *dashboard) tasks(w http.ResponseWriter, r *http.Request) (err error) {
 	ctx, form := r.Context(), r.URL.Query()
 	page := tasksPage{frame: d.frame(r, "tasks", "Tasks"), Order: inspect.Newest, Cursor: form.Get("cursor")}
