@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -35,6 +34,9 @@ type receipt struct {
 // changes nothing, no poll can tell.
 const lockedRetry = 200 * time.Millisecond
 
+// manySettles take long enough to be worth a second connection and a second sync.
+const manySettles = 48
+
 func newToken() int64 { return 1 + rand.Int64N(math.MaxInt64) }
 
 // upkeep is the result of api_upkeep.
@@ -55,14 +57,12 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	reply adapters.Reply, next time.Duration, limited bool, err error,
 ) {
 	plan := t.pace.beginClaim(c, c.Wait > 0 && len(settles) == 0)
-	apart := plan.busy && len(settles) > 0 && !slices.ContainsFunc(settles, mayAffectClaim) &&
+	apart := plan.busy && len(settles) >= manySettles && !slices.ContainsFunc(settles, mayAffectClaim) &&
 		(plan.long || !slices.ContainsFunc(settles, mayAdvanceGroup))
-	// A plain claim from a cursor waits for no lock, so the settles can wait for it, and one sync serves both.
-	async := apart && plan.from.places != nil && !c.Fair
-	token := newToken()
-	var beside *sideSettle
-	if apart {
-		beside = t.settleBeside(ctx, settles, c, token, async)
+	if apart { // the server then works on both at once
+		settled := make(chan []error, 1)
+		go func(settles []adapters.Settle) { settled <- t.settleOnly(ctx, settles, c) }(settles)
+		defer func() { reply.Errors = <-settled }()
 		settles = nil
 	}
 	if plan.long {
@@ -88,19 +88,13 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		if c.Limits != nil {
 			return
 		}
+		token := newToken()
 		most := int32(min(c.Max, math.MaxInt32))
-		s.scan("api_claim", args{t.name, most, token, micros(c.Lease), c.Fair, async, from.profiles, from.places, from.turn},
+		s.scan("api_claim", args{t.name, most, token, micros(c.Lease), c.Fair, from.profiles, from.places, from.turn},
 			&fronts.profiles, &fronts.places, &fronts.turn, &reply.Paused, &search, &seen, &dealt, &again)
 		s.commitAndContinue()
 		t.fetch(s, token, c, &reply)
 	})
-	if apart {
-		<-beside.done
-		reply.Errors = beside.errs
-	}
-	if err == nil && async && len(reply.Deliveries) > 0 && !beside.secured {
-		err = t.secureClaim(ctx, token)
-	}
 	if err != nil {
 		return reply, 0, false, err
 	}
@@ -134,43 +128,13 @@ func mayAdvanceGroup(s adapters.Settle) bool {
 	return s.Verb == adapters.Done && s.Delivery.Group != ""
 }
 
-// sideSettle is settles that commit on a second connection, so that the server works on them and a claim at once.
-type sideSettle struct {
-	done    chan struct{}
-	errs    []error // nil, or one for each settle
-	secured bool    // their commit has made the claim durable
-}
-
-// settleBeside starts some settles. If the claim with that token is asynchronous, they try to secure it.
-func (t *table) settleBeside(ctx context.Context, settles []adapters.Settle, c adapters.Claim, token int64, async bool) *sideSettle {
-	side := &sideSettle{done: make(chan struct{})}
-	go func() {
-		defer close(side.done)
-		var reply adapters.Reply
-		err := t.broker.transactOn(ctx, t.broker.pool, func(s *session) {
-			t.settleAll(s, settles, c, &reply)
-			if async {
-				s.scan("api_secure_claim", args{t.name, token}, &side.secured)
-			}
-		})
-		side.errs = reply.Errors
-		if err != nil {
-			side.errs, side.secured = batch.Fail(len(settles), err), false
-		}
-	}()
-	return side
-}
-
-var errClaimLost = errors.New("a claim was gone before it had reached the disk")
-
-// secureClaim makes an asynchronous claim durable that the settles beside it have not.
-func (t *table) secureClaim(ctx context.Context, token int64) error {
-	var found bool
-	err := t.broker.transactOn(ctx, t.broker.pool, func(s *session) { s.scan("api_secure_claim", args{t.name, token}, &found) })
-	if err == nil && !found {
-		return t.broker.explain(errClaimLost, false)
+// settleOnly returns nil, or an error for each settle.
+func (t *table) settleOnly(ctx context.Context, settles []adapters.Settle, c adapters.Claim) []error {
+	var reply adapters.Reply
+	if err := t.broker.transactOn(ctx, t.broker.pool, func(s *session) { t.settleAll(s, settles, c, &reply) }); err != nil {
+		return batch.Fail(len(settles), err)
 	}
-	return err
+	return reply.Errors
 }
 
 func (t *table) settleAndTrim(ctx context.Context, settles []adapters.Settle, c adapters.Claim) (reply adapters.Reply, err error) {

@@ -112,7 +112,7 @@ func holdsUpNoLine(t *testing.T, url string, fair bool) {
 func losesARaceWithAClaim(t *testing.T, url string) {
 	m := newManual(t, url)
 	first := m.push(1, atOnce)
-	claim := m.lock("SELECT api_claim('mail', 1, 7, 3600000000, false, false, NULL, NULL, NULL)")
+	claim := m.lock("SELECT api_claim('mail', 1, 7, 3600000000, false, NULL, NULL, NULL)")
 	tx, pushed := m.begin(), make(chan string, 1)
 	go func() {
 		id, err := m.pushIn(tx, 2, atOnce)

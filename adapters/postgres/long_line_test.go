@@ -1,9 +1,7 @@
 package postgres_test
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -14,7 +12,7 @@ import (
 	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
-const slots = 16
+const slots = 64
 
 // finishAndClaim is one exchange of a worker whose jobs all succeed.
 func (q queue) finishAndClaim(done []*adapters.Delivery) []*adapters.Delivery {
@@ -45,7 +43,7 @@ func TestTheHistoryIsTrimmedWhileTheLineIsLong(t *testing.T) {
 	q.send(benchMessages(20_000, "plain", false)...)
 
 	var held []*adapters.Delivery
-	for range 200 {
+	for range 50 {
 		held = q.finishAndClaim(held)
 	}
 	for q.countsNow()[adapters.Finished] > 10*kept {
@@ -66,29 +64,19 @@ func TestALargePushLeavesOutTheTasksThatTheQueueHas(t *testing.T) {
 	expect.Equal(t, "waiting", q.countsNow()[adapters.Waiting], 200)
 }
 
-// A busy queue's claim leaves it to the settles beside it to wait for the disk.
 func TestTheClaimsOfABusyQueueSurviveACrash(t *testing.T) {
 	t.Parallel()
 	server := testserver.Postgres(t, "wal_writer_delay=10s") // so that only commits write the log
-	for _, connections := range []int{4, 1} {
-		for _, repeats := range []bool{false, true} { // a settle that is repeated changes nothing
-			q := open(t, connect(t, newURL(server)+"&pool_max_conns="+strconv.Itoa(connections)), "q")
-			q.send(benchMessages(2000, "plain", false)...)
-			var done, held []*adapters.Delivery
-			for range 80 {
-				done, held = held, q.finishAndClaim(held)
-			}
-			running := len(held)
-			if repeats {
-				held, running = done, 2*running
-			}
-			q.finishAndClaim(held)
-
-			server.Kill()
-			server.Restart()
-			expect.Eventually(t, "a new connection", func() bool { return q.checkWithin(time.Minute) == nil })
-			what := fmt.Sprintf("running, with %d connections and repeats %t", connections, repeats)
-			expect.Equal(t, what, q.countsNow()[adapters.Running], int64(running))
-		}
+	q := open(t, connect(t, newURL(server)), "q")
+	q.send(benchMessages(4000, "plain", false)...)
+	var held []*adapters.Delivery
+	for range 40 {
+		held = q.finishAndClaim(held)
 	}
+
+	server.Kill()
+	server.Restart()
+	expect.Eventually(t, "a new connection", func() bool { return q.checkWithin(time.Minute) == nil })
+	expect.Equal(t, "running", q.countsNow()[adapters.Running], slots)
+	expect.Equal(t, "waiting", q.countsNow()[adapters.Waiting], 4000-40*slots)
 }

@@ -72,19 +72,15 @@ END $$;
 
 -- Leases the best tasks at or behind some fronts, or those of the key lines from a turn on. Given neither, it
 -- searches for them, and tells how long that took and whether it saw a task in line. It returns one of the two for
--- the next claim. _dealt and _next are those of claim_in_turn. With _async its commit does not wait for the disk,
--- and the caller starts no job before api_secure_claim has committed.
+-- the next claim. _dealt and _next are those of claim_in_turn.
 CREATE FUNCTION api_claim(
-    _queue text, _most int, _token bigint, _lease bigint, _fair boolean, _async boolean,
+    _queue text, _most int, _token bigint, _lease bigint, _fair boolean,
     INOUT _profiles text[], INOUT _fronts bigint[], INOUT _turn bigint[],
     OUT _paused boolean, OUT _search bigint, OUT _seen boolean, OUT _dealt bigint[], OUT _next bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
 BEGIN
-    IF _async THEN
-        PERFORM pg_advisory_xact_lock(_token), set_config('synchronous_commit', 'off', true);
-    END IF;
     _paused := is_paused(_queue);
     _search := 0;
     _seen := false;
@@ -105,16 +101,6 @@ BEGIN
         FROM claim_in_turn(_queue, _profiles, _fronts, _most, _token, _lease, _turn) c;
         _fronts := NULL;
     END IF;
-END $$;
-
--- Waits for an asynchronous claim that is under way, and tells whether one has committed. If so, this transaction's
--- commit makes that one durable too, since the log is written and replicated in order. To lock the row is a write,
--- without which this commit would not wait for the disk either.
-CREATE FUNCTION api_secure_claim(_queue text, _token bigint) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM pg_advisory_xact_lock_shared(_token);
-    PERFORM FROM leases WHERE queue = _queue AND token = _token FOR KEY SHARE;
-    RETURN FOUND;
 END $$;
 
 {{/* Only a full join is sure to read each table once. */ -}}
