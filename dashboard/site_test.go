@@ -178,7 +178,10 @@ func (s *site) request(page string, form url.Values, change ...func(*http.Reques
 	s.t.Helper()
 	got := s.requestOnce(page, form, change...)
 	for got.StatusCode == http.StatusOK && strings.Contains(got.Text, "data-counting") {
-		address := html.UnescapeString(ownAddress.FindStringSubmatch(got.Text)[1])
+		address := page // which may name a notice
+		if form != nil {
+			address = html.UnescapeString(ownAddress.FindStringSubmatch(got.Text)[1])
+		}
 		got = s.requestOnce(address, nil, append(slices.Clip(change), header("Slmq-Update", "1"))...)
 	}
 	return got
