@@ -115,7 +115,7 @@ queue lives in the file slmq.db of the current directory.`,
 	root.SetFlagErrorFunc(suggestFlag)
 	p.commonFlags(root)
 
-	addGroup(root, "Run tasks:", p.push(), p.work())
+	addGroup(root, "Run tasks:", p.push(), p.work(), p.serve())
 	addGroup(root, "Look at queues:", p.stats(), p.list(), p.failures(), p.show(), p.keys(), p.schedules(), p.dashboard())
 	addGroup(root, "Mend them:", p.retry(), p.skip(), p.cancel(), p.edit(), p.delete(), p.purge(), p.pause(), p.resume(), p.sweep(), p.migrate())
 	root.AddCommand(p.version())

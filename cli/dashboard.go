@@ -53,8 +53,13 @@ func (p *program) serveDashboard(ctx context.Context, inspector *inspect.Inspect
 	} else if err != nil {
 		return err
 	}
-	if err := errors.Join(p.out.result(map[string]string{"url": server.URL()}, server.URL()), p.out.Flush()); err != nil {
+	if err := p.announce(server.URL()); err != nil {
 		return err
 	}
 	return server.Serve(ctx)
+}
+
+// announce prints the URL of a server at once, for whoever waits to connect.
+func (p *program) announce(url string) error {
+	return errors.Join(p.out.result(map[string]string{"url": url}, url), p.out.Flush())
 }

@@ -83,15 +83,7 @@ func readQueue(ctx context.Context, inspector *inspect.Inspector, name string) (
 	if report.queue, report.err = inspector.Queue(name); report.err != nil {
 		return report
 	}
-	if report.Stats, report.err = report.queue.Stats(ctx); report.err != nil {
-		return report
-	}
-	backlog, err := report.queue.Backlog(ctx)
-	if err == nil {
-		report.backlog = &backlog
-	} else if !errors.Is(err, errors.ErrUnsupported) {
-		report.err = err
-	}
+	report.Stats, report.backlog, report.err = jsonview.ReadStats(ctx, report.queue)
 	return report
 }
 

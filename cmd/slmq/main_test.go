@@ -50,8 +50,9 @@ func TestScripts(t *testing.T) {
 			server, _ := servers.Load(ts)
 			server.(*testserver.Server).Kill()
 		},
-		"hook":      hook,
-		"all-bytes": allBytes,
+		"hook":          hook,
+		"all-bytes":     allBytes,
+		"python-sample": pythonSample,
 	})
 }
 
@@ -72,6 +73,16 @@ func hook(ts *testscript.TestScript, _ bool, _ []string) {
 	}))
 	ts.Defer(server.Close)
 	ts.Setenv("HOOK", server.URL)
+}
+
+// pythonSample PAGE FILE writes the first Python sample of a page of the docs to a file.
+func pythonSample(ts *testscript.TestScript, _ bool, args []string) {
+	testserver.Program(scripttest.T(ts), "python3")
+	page, err := os.ReadFile("../../docs/" + args[0])
+	ts.Check(err)
+	_, sample, _ := bytes.Cut(page, []byte("```python"))
+	sample, _, _ = bytes.Cut(sample, []byte("```"))
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), sample, 0o600))
 }
 
 // allBytes writes a file with every byte value, 1,024 times over.

@@ -1,6 +1,8 @@
 package jsonview
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -28,6 +30,22 @@ type Stats struct {
 	// The caller sets these.
 	Backlog *inspect.Backlog `json:"backlog,omitempty"`
 	Error   string           `json:"error,omitempty"`
+}
+
+// ReadStats reads what [Stats] is made of, as far as it can. The backlog is nil if it is unknown.
+func ReadStats(ctx context.Context, q *inspect.Queue) (inspect.Stats, *inspect.Backlog, error) {
+	stats, err := q.Stats(ctx)
+	if err != nil {
+		return stats, nil, err
+	}
+	backlog, err := q.Backlog(ctx)
+	switch {
+	case errors.Is(err, errors.ErrUnsupported):
+		return stats, nil, nil
+	case err != nil:
+		return stats, nil, err
+	}
+	return stats, &backlog, nil
 }
 
 // NewStats returns the object of a queue's stats.

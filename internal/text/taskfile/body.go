@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ReadBody is [Read] for the body of a request, which may also be a single task that spans several lines.
 func ReadBody(body []byte) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		body := bytes.TrimPrefix(body, []byte("\ufeff"))
+		body := toUTF8(body)
 		text := bytes.TrimSpace(body)
 		if !isOneTask(text) {
 			Read(bytes.NewReader(body))(yield)
@@ -30,11 +34,23 @@ func ReadBody(body []byte) iter.Seq2[Entry, error] {
 	}
 }
 
+// toUTF8 decodes a body as its byte order mark says, if it has one.
+func toUTF8(body []byte) []byte {
+	if len(body) == 0 || body[0] < utf8.RuneSelf {
+		return body
+	}
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
+	if err != nil {
+		return body // the parser says what is wrong with it
+	}
+	return decoded
+}
+
 // isOneTask tells a single task from JSON lines. One with a mistake in it shows by the brace that
 // stands alone on its first line.
 func isOneTask(text []byte) bool {
 	first, _, more := bytes.Cut(text, []byte("\n"))
-	if !bytes.HasPrefix(first, []byte("{")) || len(text) > MaxLine || bytes.IndexByte(first, 0) >= 0 { // UTF-16 has zeros
+	if !bytes.HasPrefix(first, []byte("{")) || len(text) > MaxLine {
 		return false
 	}
 	return !more || len(bytes.TrimSpace(first)) == 1 || json.Valid(text)

@@ -30,6 +30,9 @@ var keys, keyNames = func() (byKey map[string]Option, names []string) {
 	return byKey, names
 }()
 
+// Keys lists the keys that a task may have.
+func Keys() []string { return slices.Clone(keyNames) }
+
 // parser turns a line into a task.
 type parser struct {
 	cursor
@@ -58,7 +61,7 @@ func syntaxError(line []byte) error {
 		}
 		err = fmt.Errorf("%w at column %d", err, column(line, syntax))
 	}
-	if bytes.Contains(line, []byte("}\r")) {
+	if bytes.Contains(line, []byte("}\r")) && !bytes.Contains(line, []byte("\n")) {
 		return errors.New("the lines end in a bare CR; save the file with LF or CRLF")
 	}
 	return fmt.Errorf("%w; each line is one whole JSON object, such as %s", err, example)
