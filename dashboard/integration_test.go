@@ -258,30 +258,53 @@ func (s *site) crawl() (pages map[string]bool) {
 	const limit = 2000
 	pages = map[string]bool{}
 	foundOn := map[string]string{"": "the start"}
-	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
-		address := queue[0]
-		got := s.visit(address, nil)
-		if got.StatusCode != http.StatusOK {
-			_, main, _ := strings.Cut(got.Text, "<main")
-			s.t.Errorf("%q, a link on %q: status %d\n%.1000s", address, foundOn[address], got.StatusCode, main)
-			continue
-		}
-		pages[path.Base(got.Request.URL.Path)] = true
-		if !strings.HasPrefix(got.Header.Get("Content-Type"), "text/html") {
-			continue
-		}
-		for _, match := range linkPattern.FindAllStringSubmatch(got.Text, -1) {
-			target, _, _ := strings.Cut(html.UnescapeString(match[1]), "#")
-			next, relative := strings.CutPrefix(target, "./")
-			if !relative {
-				s.t.Errorf("%q has the link %q, which is not relative", address, target)
-			} else if _, known := foundOn[next]; !known {
-				foundOn[next], queue = address, append(queue, next)
+	for queue := []string{""}; len(queue) > 0; {
+		addresses := queue[:min(len(queue), 8)] // at once, since a list on SQS waits out a poll
+		queue = queue[len(addresses):]
+		for i, got := range s.visitAll(addresses) {
+			address := addresses[i]
+			if got.StatusCode != http.StatusOK {
+				_, main, _ := strings.Cut(got.Text, "<main")
+				s.t.Errorf("%q, a link on %q: status %d\n%.1000s", address, foundOn[address], got.StatusCode, main)
+			}
+			pages[path.Base(got.Request.URL.Path)] = true
+			for _, next := range s.linksOf(got) {
+				if _, known := foundOn[next]; !known {
+					foundOn[next], queue = address, append(queue, next)
+				}
 			}
 		}
 		if len(foundOn) > limit {
-			s.t.Fatalf("there are more than %d links, the last on %q", limit, address)
+			s.t.Fatalf("there are more than %d links, such as %q", limit, queue[len(queue)-1])
 		}
 	}
 	return pages
+}
+
+func (s *site) visitAll(addresses []string) []response {
+	responses := make([]response, len(addresses))
+	var visitors sync.WaitGroup
+	for i, address := range addresses {
+		visitors.Go(func() { responses[i] = s.visit(address, nil) })
+	}
+	visitors.Wait()
+	if slices.Contains(responses, response{}) {
+		s.t.FailNow() // a request has failed, and said why
+	}
+	return responses
+}
+
+func (s *site) linksOf(page response) (addresses []string) {
+	if !strings.HasPrefix(page.Header.Get("Content-Type"), "text/html") {
+		return nil
+	}
+	for _, match := range linkPattern.FindAllStringSubmatch(page.Text, -1) {
+		target, _, _ := strings.Cut(html.UnescapeString(match[1]), "#")
+		if address, relative := strings.CutPrefix(target, "./"); relative {
+			addresses = append(addresses, address)
+		} else {
+			s.t.Errorf("%s has the link %q, which is not relative", page.Request.URL, target)
+		}
+	}
+	return addresses
 }
