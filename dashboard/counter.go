@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,7 +20,8 @@ const (
 // counter makes counts that may take longer than a page can wait. They run in the background, and all pages that ask
 // for one share it. The zero value is ready for use.
 type counter[T any] struct {
-	limit int // if set, a further count takes the place of the one that has been idle longest
+	patience time.Duration // if set, in place of countPatience
+	limit    int           // if set, a further count takes the place of the one that has been idle longest
 
 	mu     sync.Mutex
 	counts map[string]*runningCount[T]
@@ -64,7 +66,7 @@ func (c *counter[T]) get(key string, outdated func(counted[T]) bool, run countFu
 	c.mu.Unlock()
 	select {
 	case <-done:
-	case <-time.After(countPatience):
+	case <-time.After(cmp.Or(c.patience, countPatience)):
 	}
 	c.mu.Lock()
 	return count.counted

@@ -71,7 +71,7 @@ func newDashboard(inspector *inspect.Inspector, options Options) *dashboard {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	d := &dashboard{Options: options, inspector: inspector, templates: parseTemplates()}
 	d.cursors = newCursors(len(options.Queues) > 0)
-	d.trees.limit = maxLargeTrees
+	d.trees.limit, d.trees.patience = maxLargeTrees, largeTreePatience
 	if options.Password != "" {
 		d.login = newLogin(options.Password)
 	}

@@ -225,3 +225,17 @@ func TestAReadOnlyGraphHasNoButtons(t *testing.T) {
 	page.expect(t, http.StatusOK, "box failed cause")
 	expect.Equal(t, "actions", strings.Count(page.Text, `name="action"`), 0)
 }
+
+func TestAnOpenGraphOutlastsAnOutage(t *testing.T) {
+	t.Parallel()
+	s, proxy := proxiedSite(t)
+	b, root := openTab(t), s.push("work", slmq.Graph(fan("map", 1500)...))
+	b.open(s.URL + taskPage("work", root))
+	b.await("#graph .totals", "1,500 waiting")
+	proxy.Refuse()
+	b.await("#outage", "The broker does not answer")
+	proxy.Resume()
+	s.work("work")
+	b.await("#graph .totals", "1,500 finished")
+	b.await("#live", "the task has finished")
+}

@@ -15,6 +15,9 @@ const (
 	smallTree      = 1000 // as many tasks as a page reads by itself
 	maxLargeTrees  = 8    // how many are kept in memory
 	largeTreePause = 3    // between two reads, in lengths of the last one
+
+	// largeTreePatience is short, since the page has other reads to make.
+	largeTreePatience = 30 * time.Millisecond
 )
 
 // tree is one read of a task and its descendants. It never changes.
@@ -65,10 +68,14 @@ func (d *dashboard) latestTree(ctx context.Context, q *inspect.Queue, id string)
 		}
 	}
 	outdated := func(last counted[*tree]) bool { return time.Since(last.Ended) > largeTreePause*last.Took }
-	count := d.trees.get(key, outdated, func(ctx context.Context, _ func(*tree)) (*tree, error) {
+	start := state.tree
+	count := d.trees.get(key, outdated, func(ctx context.Context, progress func(*tree)) (*tree, error) {
+		if start != nil {
+			progress(start)
+		}
 		return readTree(ctx, q, id, math.MaxInt)
 	})
-	state = treeState{tree: cmp.Or(count.Value, state.tree), Large: true, Err: count.Err}
+	state = treeState{tree: cmp.Or(count.Value, start), Large: true, Err: count.Err}
 	if state.tree == nil {
 		state.tree, err = readTree(ctx, q, id, smallTree)
 	}
