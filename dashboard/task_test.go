@@ -167,6 +167,7 @@ func TestAPHPPayloadIsDecoded(t *testing.T) {
 	config.Defaults.Format = "slmqueue"
 	s, b := newSite(t, config, dashboard.Options{}), openTab(t)
 	id := s.push("mail", slmq.NewTask(`App\Job\SendEmail`, map[string]any{"to": "ann@example.com"}))
+	s.awaitPage(taskPage("mail", id), "SendEmail") // a push waits only briefly for the task's record
 	b.open(s.URL + taskPage("mail", id))
 	b.shows("#payload", "decoded to JSON", `"to": "ann@example.com"`)
 	download := s.request("download?queue=mail&id="+id, nil)
