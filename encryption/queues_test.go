@@ -174,7 +174,7 @@ func TestAnOperatorWithoutTheKeyMendsTasksAndReadsNoPayload(t *testing.T) {
 
 	task, err := q.Task(t.Context(), id)
 	expect.NoError(t, err)
-	expect.Equal(t, "what the operator reads", fmt.Sprint(task.Sealed, task.Payload, task.Result), "true [] []")
+	expect.Equal(t, "what the operator reads", fmt.Sprint(task.Sealed, len(task.Payload), len(task.Result)), "true 0 0")
 	info, err := keyless.Pusher().Queue("q").Status(t.Context(), id)
 	expect.ErrorIs(t, err, encryption.ErrNoKey)
 	expect.Equal(t, "the status", info.Status, adapters.Finished)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -65,14 +66,38 @@ func RecordedPolicy(ctx context.Context, store adapters.Store, queue string) (Po
 	return decodePolicy(records[0].Value)
 }
 
-func decodePolicy(value []byte) (p Policy, err error) {
+const policyVersion = 1
+
+// policyRecord is a policy as it is stored.
+type policyRecord struct {
+	Version int `json:"version"`
+	Policy
+}
+
+var errNewerPolicy = errors.New("a newer slmq has recorded the queue's limits; upgrade this one")
+
+func decodePolicy(value []byte) (Policy, error) {
 	if len(value) == 0 {
-		return p, nil
+		return Policy{}, nil
 	}
-	if err := json.Unmarshal(value, &p); err != nil {
+	var record policyRecord
+	err := json.Unmarshal(value, &record)
+	switch {
+	case record.Version > policyVersion:
+		return Policy{}, errNewerPolicy
+	case err != nil:
 		return Policy{}, fmt.Errorf("the record of the queue's limits is damaged; start a worker to replace it: %w", err)
 	}
-	return p, nil
+	return record.Policy, nil
+}
+
+// encode returns nil for a policy that holds nothing back.
+func (p Policy) encode() []byte {
+	if p.Queue == nil && len(p.Jobs) == 0 && !p.Fair {
+		return nil
+	}
+	value, _ := json.Marshal(policyRecord{policyVersion, p}) // numbers and strings always encode
+	return value
 }
 
 // Record stores a worker's policy. It keeps the recorded limits of the jobs that this worker
@@ -81,13 +106,13 @@ func (p Policy) Record(ctx context.Context, store adapters.Store, queue string, 
 	key := policyKey(queue)
 	return batch.First(txn.Run(ctx, store, txn.Job{Part: key.Part, Reads: []string{key.Name}, Do: func(tx *txn.Tx) error {
 		stored := tx.Get(key.Name)
-		others, _ := decodePolicy(stored) // a damaged record is replaced
+		others, err := decodePolicy(stored)
+		if errors.Is(err, errNewerPolicy) { // a damaged record, though, is replaced
+			return nil
+		}
 		maps.DeleteFunc(others.Jobs, func(job string, _ *adapters.Rule) bool { return runs(job) })
 
-		value, _ := json.Marshal(p.Over(Policy{Jobs: others.Jobs})) // numbers and strings always encode
-		if string(value) == "{}" {
-			value = nil
-		}
+		value := p.Over(Policy{Jobs: others.Jobs}).encode()
 		if !bytes.Equal(value, stored) {
 			tx.Put(adapters.Write{Name: key.Name, Value: value, Delete: value == nil})
 		}
