@@ -94,7 +94,7 @@ func (k *Keyring) newDataKey(ctx context.Context, _ []byte) (*DataKey, error) {
 	case len(k.keys) > 0:
 		return newDataKey(key, k.keys[0].seal(nil, key))
 	}
-	return nil, fmt.Errorf("%w: the queue is encrypted, and this process has none of its keys", ErrNoKey)
+	return nil, fmt.Errorf(`%w: the queue's "encrypt" has no "keys" and no "kms" here`, ErrNoKey)
 }
 
 func (k *Keyring) decryptDataKey(ctx context.Context, encrypted []byte) (*DataKey, error) {

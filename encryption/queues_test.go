@@ -157,14 +157,15 @@ func TestAnOperatorWithoutTheKeyMendsTasksAndReadsNoPayload(t *testing.T) {
 	f, encrypt := fleet{t: t, url: rig.SQLite(t)}, encryptWith(newKey())
 	r := f.process(encrypt)
 	id := f.push(r, 7, slmq.Delay(time.Hour), slmq.KeepResult())
-	f.options.Inspecting = true
-	keyless := f.process(encryptWith())
+	keyless := f.process(encryptWith(""))
 	q, err := inspect.New(keyless.Manager).Queue("q")
 	expect.NoError(t, err)
 
 	expect.NoError(t, q.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, id)...)
 	expect.NoError(t, q.Change(t.Context(), adapters.Change{Action: adapters.Retry}, id)...)
 	_, err = keyless.Pusher().Queue("q").Push(t.Context(), "job", 8)
+	expect.ErrorIs(t, err, encryption.ErrNoKey)
+	_, err = keyless.Worker([]slmq.Handler{rig.Job(nil)}, "q")
 	expect.ErrorIs(t, err, encryption.ErrNoKey)
 
 	r.Start(rig.Job(func(ctx context.Context, n int) error { return slmq.Current(ctx).SetResult(n * n) }), "q")
@@ -207,7 +208,6 @@ func TestMistakesInTheSettingAreRefusedAndQuoteNoKey(t *testing.T) {
 	for want, queue := range map[string]queuemanager.QueueConfig{
 		"key 2 is not base64":  {Encrypt: encryptWith(good, "!"+good)},
 		"key 1 has 24 bytes":   {Encrypt: encryptWith(good[:32])},
-		`no "keys"`:            {Encrypt: encryptWith("")},
 		"registers its KMS":    {Encrypt: &queuemanager.EncryptConfig{KMS: "vault", Keys: []string{good}}},
 		`"encrypt" or "format`: {Encrypt: encryptWith(good), Format: "slmqueue"},
 	} {

@@ -2,7 +2,6 @@ package queuemanager
 
 import (
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -21,7 +20,7 @@ type EncryptConfig struct {
 
 const howToMakeAKey = `make one with "openssl rand -base64 32"`
 
-// addKeyring lets a program that only inspects do without the keys. It then opens nothing, and can push nothing.
+// addKeyring lets a program do without the keys. It then opens nothing, and can neither push nor work.
 func (m *Manager) addKeyring(q *queue) error {
 	config := q.config.Encrypt
 	if config == nil {
@@ -43,8 +42,6 @@ func (m *Manager) addKeyring(q *queue) error {
 		return fmt.Errorf("encrypt: %w (an application registers its KMS)", err)
 	case err != nil:
 		keys = nil // one of them would seal, where the KMS should
-	case kms == nil && len(keys) == 0 && !m.options.Inspecting:
-		return errors.New(`encrypt: there are no "keys" and no "kms"; ` + howToMakeAKey)
 	}
 	q.Keyring, err = encryption.NewKeyring(kms, keys...)
 	return err

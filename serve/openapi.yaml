@@ -188,6 +188,7 @@ components:
       properties:
         job: {type: string, description: "Required, unless the task only groups its children."}
         payload: {nullable: true, description: "Any JSON, which is sent as it is written."}
+        payload-base64: {type: string, format: byte, description: "In its place, bytes that are not JSON."}
         metadata: {type: object, additionalProperties: {type: string}}
         queue: {type: string, description: "Another queue than the path's, or than the parent's."}
         delay: {type: string}

@@ -11,8 +11,9 @@ import (
 //
 // A job that wraps such a job embeds it, or else passes these calls on.
 type Pool interface {
-	// OpenPool is called before a worker's first claim, which waits for it. The context ends if the worker
-	// stops. The worker calls closePool when its last job has ended. A pool may be open several times at once.
+	// OpenPool is called as a worker starts. The job's tasks wait for it, and so does the first claim if all the
+	// worker's jobs are pools. The context ends if the worker stops.
+	// The worker calls closePool when its last job has ended. A pool may be open several times at once.
 	OpenPool(ctx context.Context, log *zap.Logger) (closePool func())
 
 	// Reserve is called before each run, and before the timeout starts. The job gets a context derived from

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/worker"
 )
@@ -93,6 +94,8 @@ func (config WorkerConfig) workedQueue(r *route) (queue worker.Queue, err error)
 		return queue, fmt.Errorf("concurrency must be from 1, and prefetch from 0, to %d", maxSlots)
 	case queue.Lease < minLease || queue.Lease > maxLease:
 		return queue, fmt.Errorf("the lease is %v; it must be from %v to %v", queue.Lease, minLease, maxLease)
+	case r.Keyring != nil && !r.Keyring.HasKeys():
+		return queue, fmt.Errorf(`%w: the queue's "encrypt" has no "keys" and no "kms" here`, encryption.ErrNoKey)
 	case len(r.Profiles) > 0 && !r.can.Profiles:
 		return queue, adapters.Unsupported("this broker has no profiles; use separate queues")
 	case r.Fair && r.can.Ordered:

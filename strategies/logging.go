@@ -54,7 +54,7 @@ func describeOutcome(e *events.JobProcessed) (zapcore.Level, string) {
 	case !e.Released:
 		return zap.WarnLevel, "task failed, and will be retried"
 	case e.Err != nil:
-		return zap.InfoLevel, "task given up, with no attempt used"
+		return zap.InfoLevel, "task handed back, with no attempt used"
 	default:
 		return zap.DebugLevel, "task released"
 	}

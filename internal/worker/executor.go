@@ -52,7 +52,7 @@ func (l *loop) process(run *Run, job *Job) bool {
 	ctx := run.ctx
 	if unfit == nil && job.Pool != nil {
 		var release func()
-		ctx, release, unfit = l.reserve(run, job.Pool)
+		ctx, release, unfit = l.reserve(run, job)
 		defer release()
 		if errors.Is(unfit, errShutdown) || run.ctx.Err() != nil {
 			l.leases.end(run, run.handBack(0))

@@ -38,6 +38,8 @@ type loop struct {
 	unknown warnings
 
 	draining bool // see [Drain]
+
+	poolOpened map[*Job]chan struct{} // each is closed once that job's pool is open
 }
 
 // work is what takes one slot: a task or a batch.

@@ -13,32 +13,45 @@ type Pool interface {
 	Reserve(ctx context.Context) (reserved context.Context, release func(), err error)
 }
 
-// openPools opens the pools of the queue's jobs, all at once. They close when the loop has ended,
-// and awaitClosed waits for that.
+// openPools opens the pools of the queue's jobs, all at once. It waits for that only if every job has
+// one, so that no other is held up. They close when the loop has ended, and awaitClosed waits for that.
 func (l *loop) openPools() (awaitClosed func()) {
-	var opened, closed sync.WaitGroup
+	var closed sync.WaitGroup
+	hasOthers := false
+	l.poolOpened = map[*Job]chan struct{}{}
 	for _, job := range l.Jobs {
-		if job.Pool == nil {
+		hasOthers = hasOthers || job.Pool == nil
+		if job.Pool == nil || l.poolOpened[job] != nil {
 			continue
 		}
-		opened.Add(1)
+		opened := make(chan struct{})
+		l.poolOpened[job] = opened
 		closed.Go(func() {
 			closePool := job.Pool.OpenPool(l.worker.stopping, l.worker.log)
-			opened.Done()
+			close(opened)
 			<-l.calls.Done()
 			closePool()
 		})
 	}
-	opened.Wait()
+	if !hasOthers {
+		for _, opened := range l.poolOpened {
+			<-opened
+		}
+	}
 	return closed.Wait
 }
 
 // reserve waits for what a run needs from its job's pool, and returns the context to run it with.
 // A worker that stops ends the wait, and the error is then errShutdown.
-func (l *loop) reserve(run *Run, pool Pool) (ctx context.Context, release func(), err error) {
+func (l *loop) reserve(run *Run, job *Job) (ctx context.Context, release func(), err error) {
 	waiting, cancel := context.WithCancel(run.ctx)
 	detach := context.AfterFunc(l.worker.stopping, cancel)
-	ctx, release, err = run.reserve(waiting, pool)
+	select {
+	case <-l.poolOpened[job]:
+		ctx, release, err = run.reserve(waiting, job.Pool)
+	case <-waiting.Done():
+		ctx, release, err = waiting, func() {}, waiting.Err()
+	}
 	if !detach() {
 		err = errShutdown
 	}

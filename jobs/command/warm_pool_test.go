@@ -3,6 +3,7 @@
 package command_test
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"slices"
@@ -273,4 +274,22 @@ func TestEachTaskGetsItsOwnAnswerAmongWorkersCrashesAndRecycling(t *testing.T) {
 		expect.Equal(t, "the result", string(outcome.Result), `"`+outcome.ID+`"`)
 	}
 	expect.Equal(t, "one is running", slices.ContainsFunc(s.noted("started"), isRunning), false)
+}
+
+func TestAProcessThatIsNotReadyHoldsUpNoOtherJob(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, setup{prelude: `gate("ready")`, config: concurrency(2)})
+	warmID := s.push("")
+	otherID, err := s.queue().Push(t.Context(), "other", 1)
+	expect.NoError(t, err)
+	other := slmq.Handle(slmq.Define[int]("other"), slmq.JobFunc[int](func(context.Context, int) error { return nil }))
+	worker, err := s.Worker([]slmq.Handler{slmq.HandleAny(s.job), other}, "q")
+	expect.NoError(t, err)
+	expect.NoError(t, worker.Start(t.Context()))
+	defer func() { expect.NoError(t, worker.Shutdown(t.Context())) }()
+
+	expect.NoError(t, s.outcome(otherID).Err)
+	s.open("ready")
+	expect.NoError(t, s.outcome(warmID).Err)
+	expect.Equal(t, "processes", len(s.noted("started")), 1)
 }

@@ -24,7 +24,7 @@ const (
 	exitTimeout = 2 * time.Second
 
 	// slowStart is when the log says what a start is waiting for.
-	slowStart = 10 * time.Second
+	slowStart = 3 * time.Second
 
 	// smallTask is the length of a line that is too short to kill the process that reads it.
 	smallTask = 64 << 10

@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,9 @@ const example = `{"job": "resize", "payload": {"width": 200}}`
 // keys has the keys of a task by their parse.Key, and keyNames has their names. Only an option has a set.
 var keys, keyNames = func() (byKey map[string]Option, names []string) {
 	all := Known()
-	for _, name := range []string{"job", "payload", "metadata", "queue", "name", "after", "children", "on-finished", "on-failed", "on-ended"} {
+	for _, name := range []string{
+		"job", "payload", "payload-base64", "metadata", "queue", "name", "after", "children", "on-finished", "on-failed", "on-ended",
+	} {
 		all = append(all, Option{Name: name})
 	}
 	byKey = map[string]Option{}
@@ -78,7 +81,8 @@ func column(line []byte, syntax *json.SyntaxError) int {
 // draft is a task whose keys are being read.
 type draft struct {
 	job, queue string
-	payload    any
+	payload    json.RawMessage
+	binary     []byte // in its place
 	options    Options
 
 	hasJob, hasChildren bool // it has the key, even if with an empty value
@@ -113,12 +117,19 @@ func (p *parser) task() (task slmq.Task, queue string, err error) {
 
 func (d *draft) task() (slmq.Task, error) {
 	options, err := d.options.List()
+	hasJSON := d.payload != nil && string(d.payload) != "null"
 	switch {
-	case d.job != "":
+	case hasJSON && d.binary != nil:
+		return slmq.Task{}, errors.New(`give "payload" or "payload-base64", not both`)
+	case d.job != "" && d.binary != nil:
+		return slmq.NewTask(d.job, d.binary, options...), err
+	case d.job != "" && d.payload != nil:
 		return slmq.NewTask(d.job, d.payload, options...), err
+	case d.job != "":
+		return slmq.NewTask(d.job, nil, options...), err
 	case d.hasJob || !d.hasChildren:
 		return slmq.Task{}, errors.New(`a task needs a "job"`)
-	case d.payload != nil && string(d.payload.(json.RawMessage)) != "null":
+	case hasJSON || d.binary != nil:
 		return slmq.Task{}, errors.New(`a task with a "payload" needs a "job"`)
 	}
 	return slmq.Graph().With(options...), err
@@ -127,7 +138,7 @@ func (d *draft) task() (slmq.Task, error) {
 func (p *parser) value(d *draft, key Option) error {
 	switch {
 	case key.Name == "payload":
-		d.payload = json.RawMessage(bytes.Clone(p.raw()))
+		d.payload = bytes.Clone(p.raw())
 		return nil
 	case p.null():
 		return nil
@@ -152,6 +163,8 @@ func (p *parser) value(d *draft, key Option) error {
 		err = fmt.Errorf("%.200q starts or ends with a space, so no worker would take the task", text)
 	case key.Name == "job":
 		d.job, d.hasJob = text, true
+	case key.Name == "payload-base64":
+		d.binary, err = base64.StdEncoding.DecodeString(text)
 	case key.Name == "name":
 		d.options.Add(slmq.Name(text))
 	case key.Name == "queue":
@@ -167,9 +180,17 @@ func (p *parser) value(d *draft, key Option) error {
 }
 
 func (p *parser) metadata(d *draft) error {
-	if !p.enter('{') {
-		return errors.New(`metadata: it must be an object, such as {"user": "ann"}`)
+	if p.enter('[') {
+		if p.enter(']') { // as PHP writes an empty array
+			return nil
+		}
+	} else if p.enter('{') {
+		return p.metadataEntries(d)
 	}
+	return errors.New(`metadata: it must be an object, such as {"user": "ann"}`)
+}
+
+func (p *parser) metadataEntries(d *draft) error {
 	for p.more() {
 		key, _ := p.text() // a key is a string
 		if p.null() {

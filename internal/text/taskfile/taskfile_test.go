@@ -103,28 +103,31 @@ func TestEveryWayOfSavingGivesTheSameTasks(t *testing.T) {
 
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 	for line, cause := range map[string]string{
-		`{"job": "a",}`:                      "at column 13",
-		`{"job": "a"`:                        "one whole JSON object",
-		`[{"job": "a"}]`:                     "a task is a JSON object",
-		`7`:                                  "a task is a JSON object",
-		"{\"job\": \"a\"}\r{\"job\": \"b\"}": "bare CR",
-		"{\"job\": \"caf\xe9\"}":             "not UTF-8",
-		`{"job": "a "}`:                      "ends with a space",
-		`{"payload": 1}`:                     `needs a "job"`,
-		`{"job": "", "children": []}`:        `needs a "job"`,
-		`{"payload": 1, "children": []}`:     `with a "payload" needs a "job"`,
-		`{"job": "a", "after": "b"}`:         "a list of names",
-		`{"job": "a", "after": [["b"]]}`:     "a string or a number",
+		`{"job": "a",}`:                       "at column 13",
+		`{"job": "a"`:                         "one whole JSON object",
+		`[{"job": "a"}]`:                      "a task is a JSON object",
+		`7`:                                   "a task is a JSON object",
+		"{\"job\": \"a\"}\r{\"job\": \"b\"}":  "bare CR",
+		"{\"job\": \"caf\xe9\"}":              "not UTF-8",
+		`{"job": "a "}`:                       "ends with a space",
+		`{"payload": 1}`:                      `needs a "job"`,
+		`{"job": "", "children": []}`:         `needs a "job"`,
+		`{"payload": 1, "children": []}`:      `with a "payload" needs a "job"`,
+		`{"job": "a", "payload-base64": "!"}`: "illegal base64",
+		`{"job": "a", "payload": 1, "payload-base64": ""}`:                                 "not both",
+		`{"job": "a", "metadata": [{}]}`:                                                   "must be an object",
+		`{"job": "a", "after": "b"}`:                                                       "a list of names",
+		`{"job": "a", "after": [["b"]]}`:                                                   "a string or a number",
 		`{"job": "a", "after": [` + strings.Repeat(`1,`, adapters.MaxDependencies) + `1]}`: "more than 1000000 names",
-		`{"job": "a", "Job": "b"}`:                          "given twice",
-		`{"job": "a", "chidren": []}`:                       `did you mean "children"`,
-		`{"job": "a", "children": {}}`:                      "a list of tasks",
-		`{"job": "a", "delay": 30}`:                         "delay: ",
-		`{"job": "a", "priority": 1.5}`:                     "not a whole number",
-		`{"job": "a", "at": "01/02/2027"}`:                  "ambiguous",
-		`{"job": "a", "metadata": {"k": {}}}`:               "a string or a number",
-		`{"job": "a", "delay": "1s", "at": "2027-01-02"}`:   "not both",
-		`{"job": "a", "on-failed": {"job": "b", "x": "y"}}`: `unknown key "x"`,
+		`{"job": "a", "Job": "b"}`:                                                         "given twice",
+		`{"job": "a", "chidren": []}`:                                                      `did you mean "children"`,
+		`{"job": "a", "children": {}}`:                                                     "a list of tasks",
+		`{"job": "a", "delay": 30}`:                                                        "delay: ",
+		`{"job": "a", "priority": 1.5}`:                                                    "not a whole number",
+		`{"job": "a", "at": "01/02/2027"}`:                                                 "ambiguous",
+		`{"job": "a", "metadata": {"k": {}}}`:                                              "a string or a number",
+		`{"job": "a", "delay": "1s", "at": "2027-01-02"}`:                                  "not both",
+		`{"job": "a", "on-failed": {"job": "b", "x": "y"}}`:                                `unknown key "x"`,
 		`{"job": "a", "children": [` + strings.Repeat(`{"job":"b"},`, adapters.MaxTreeSize) + `{}]}`: "more than 100000",
 		strings.Repeat(`{"job":"b","children":[`, 10*adapters.MaxTreeDepth):                          "a tree may have 1000 levels",
 	} {
@@ -158,6 +161,13 @@ func TestPayloadsStayAsWritten(t *testing.T) {
 			t.Fatalf("%s became %+v, %v", payload, got, err)
 		}
 	})
+}
+
+func TestABinaryPayloadComesInBase64(t *testing.T) {
+	got, err := push(strings.NewReader(`{"job": "a", "payload_base64": "AP8=", "metadata": []}`))
+	if err != nil || !bytes.Equal(got[0].Payload, []byte{0, 255}) {
+		t.Fatalf("got %+v, %v", got, err)
+	}
 }
 
 // expectRunnable fails the test unless every sibling gets its turn.
