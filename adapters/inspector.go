@@ -200,6 +200,10 @@ const (
 	ParentOf       Relation = "parent"
 	RootOf         Relation = "root"         // the task that was pushed, also for a follow-up
 	DependenciesOf Relation = "dependencies" // the siblings that it waits for, or has waited for
+
+	// KeyHolderOf is the other task that holds the unique key of this one or of its tree, so that this
+	// one can be neither retried nor skipped. It comes with its id alone, since it may be gone.
+	KeyHolderOf Relation = "key holder"
 )
 
 // Order is the order of a listing.

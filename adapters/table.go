@@ -53,6 +53,9 @@ type Table interface {
 	// PausedKeys returns how much longer each of the paused keys is paused.
 	PausedKeys(ctx context.Context) (map[string]time.Duration, error)
 
+	// KeyHolder returns the id of the task that holds a unique key, or "" if the key is free.
+	KeyHolder(ctx context.Context, key string) (string, error)
+
 	// Pause is [Inspector.Pause].
 	Pause(ctx context.Context, paused bool) error
 

@@ -17,6 +17,10 @@ type Actions struct {
 
 	// What [adapters.Edit] can set.
 	Priority, Profile, Delay bool
+
+	// KeyHolder is the task that has taken the unique key of this one or of its tree, if that is why it can be
+	// neither retried nor skipped. Only [Queue.ActionsFor] sets it.
+	KeyHolder string
 }
 
 // Edit tells whether anything can be edited.
@@ -74,13 +78,25 @@ func (o Offers) ActionsForListed(task adapters.Task) Actions {
 	return actions
 }
 
-// ActionsFor returns what can work on a task as it was read. A retry can still be refused because another task has
-// taken its unique key.
+// ActionsFor returns what can work on a task as it was read.
 //
 //	actions, err := q.ActionsFor(ctx, task)
 //	if actions.RunNow { … }
 func (q *Queue) ActionsFor(ctx context.Context, task adapters.Task) (Actions, error) {
-	actions := q.offers.OwnActions(&task)
+	actions, err := q.actionsByState(ctx, &task)
+	if err != nil || !q.trees || !actions.Retry && !actions.Skip {
+		return actions, err
+	}
+	holders, err := q.read(ctx, adapters.Query{Relation: adapters.KeyHolderOf, Of: task.ID, Limit: 1})
+	if len(holders.Tasks) > 0 {
+		actions.Retry, actions.Skip, actions.KeyHolder = false, false, holders.Tasks[0].ID
+	}
+	return actions, orEmpty(err) // a task without a row has no unique key
+}
+
+// actionsByState is [Queue.ActionsFor] without regard to unique keys.
+func (q *Queue) actionsByState(ctx context.Context, task *adapters.Task) (Actions, error) {
+	actions := q.offers.OwnActions(task)
 	if !q.trees {
 		return actions, nil
 	}
@@ -88,7 +104,7 @@ func (q *Queue) ActionsFor(ctx context.Context, task adapters.Task) (Actions, er
 		return Actions{}, nil // a follow-up is no task until it is called for
 	}
 	if task.OwnStatus != "" {
-		return q.withDescendants(ctx, &task, actions)
+		return q.withDescendants(ctx, task, actions)
 	}
 	if task.Queue != "" || !actions.Edit() && !actions.RunNow {
 		return actions, nil

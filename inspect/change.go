@@ -100,7 +100,8 @@ func (q *Queue) apply(ctx context.Context, change adapters.Change, ids []string)
 type Outcome struct {
 	Changed int // descendants included
 
-	// Unconfirmed counts the tasks that may have changed too: the broker was lost before it answered for them.
+	// Unconfirmed counts the tasks that may have changed too, descendants included: the broker was lost before
+	// it answered for them.
 	Unconfirmed int
 
 	// Skipped counts the tasks that had gone, or to which the action did not apply.
@@ -121,12 +122,17 @@ func (o *Outcome) Add(ids []string, errs []error) (failure error) {
 			o.Skipped++
 		default:
 			failure = cmp.Or(failure, fmt.Errorf("task %.200q: %w", id, err))
-			if errors.Is(err, adapters.ErrUnreachable) && !errors.Is(err, adapters.ErrNotSent) {
+			if isUnconfirmed(err) {
 				o.Unconfirmed++
 			}
 		}
 	}
 	return failure
+}
+
+// isUnconfirmed tells whether a call that failed may have had its effect.
+func isUnconfirmed(err error) bool {
+	return errors.Is(err, adapters.ErrUnreachable) && !errors.Is(err, adapters.ErrNotSent)
 }
 
 // ChangeAll applies a change to every task that the filter selects: a purge is a
@@ -193,6 +199,8 @@ func (c *changer) execute(ctx context.Context, targets []target) (done []bool, e
 	for i, t := range targets {
 		if done[i] = batch.At(errs, i) == nil; done[i] {
 			c.Changed += len(t.below)
+		} else if isUnconfirmed(batch.At(errs, i)) {
+			c.Unconfirmed += len(t.below)
 		}
 	}
 	c.refusal = cmp.Or(c.refusal, batch.First(errs))

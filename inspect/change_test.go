@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
@@ -135,4 +136,45 @@ func TestAPurgeOfBeanstalkdDoesNotCountTheTaskThatRuns(t *testing.T) {
 	outcome, err := q.ChangeAll(t.Context(), deletion, inspect.Filter{}, nil)
 	expect.NoError(t, err)
 	expect.Equal(t, "outcome", outcome, inspect.Outcome{Changed: 4, Skipped: 1, Estimated: true})
+}
+
+// lostBroker answers every change but the first with an error.
+type lostBroker struct {
+	adapters.Inspector
+	err   error
+	calls int
+}
+
+func (b *lostBroker) Change(ctx context.Context, change adapters.Change, ids []string) []error {
+	b.calls++
+	if b.calls == 1 {
+		return b.Inspector.Change(ctx, change, ids)
+	}
+	return batch.Fail(len(ids), b.err)
+}
+
+func TestTasksWithoutAnAnswerAreUnconfirmed(t *testing.T) {
+	t.Parallel()
+	tree := named("root", slmq.Children(named("a"), named("b")))
+	for name, c := range map[string]struct {
+		tasks []slmq.Task
+		err   error
+		want  inspect.Outcome
+	}{
+		"plain":    {slices.Repeat([]slmq.Task{named("a")}, 1100), adapters.ErrUnreachable, inspect.Outcome{Changed: 500, Unconfirmed: 500}},
+		"not sent": {slices.Repeat([]slmq.Task{named("a")}, 600), adapters.ErrNotSent, inspect.Outcome{Changed: 500}},
+		"a tree": {
+			append([]slmq.Task{tree}, slices.Repeat([]slmq.Task{named("a")}, 10)...), adapters.ErrUnreachable,
+			inspect.Outcome{Changed: 10, Unconfirmed: 3},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := openTrees(t, rig.SQLite(t))
+			s.push(c.tasks...)
+			s.q.WrapBroker(func(broker adapters.Inspector) adapters.Inspector { return &lostBroker{Inspector: broker, err: c.err} })
+			outcome, err := s.q.ChangeAll(t.Context(), deletion, inspect.Filter{}, nil)
+			expect.Equal(t, "the error is the broker's", errors.Is(err, c.err), true)
+			expect.Equal(t, "outcome", outcome, c.want)
+		})
+	}
 }

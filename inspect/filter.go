@@ -30,8 +30,8 @@ type Filter struct {
 	Search   string
 	Payloads bool
 
-	// Until leaves out the tasks that were pushed later or, if the status is failed or finished, that ended later.
-	// It is on the broker's clock; see [Preview.Until].
+	// Until leaves out the tasks that were pushed later. With the status failed or finished it also leaves out those
+	// that ended later, and with waiting those that fell due later. It is on the broker's clock; see [Preview.Until].
 	Until time.Time
 }
 
@@ -103,8 +103,11 @@ func (f Filter) sifts() bool {
 
 // joined returns the time that [Filter.Until] is compared with.
 func (f Filter) joined(task *adapters.Task) time.Time {
-	if (f.Status == adapters.Failed || f.Status == adapters.Finished) && task.EndedAt.After(task.PushedAt) {
+	switch {
+	case (f.Status == adapters.Failed || f.Status == adapters.Finished) && task.EndedAt.After(task.PushedAt):
 		return task.EndedAt
+	case f.Status == adapters.Waiting && task.DueAt.After(task.PushedAt):
+		return task.DueAt
 	}
 	return task.PushedAt
 }

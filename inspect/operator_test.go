@@ -33,6 +33,8 @@ func TestOperator(t *testing.T) {
 		"DeletionOfATreeIsCountedBeforehand":   deletionOfATreeIsCountedBeforehand,
 		"DeletionOfALeafTellsOfItsRoot":        deletionOfALeafTellsOfItsRoot,
 		"ActionsAreThoseThatWork":              actionsAreThoseThatWork,
+		"ATakenKeyRulesOutARetry":              aTakenKeyRulesOutARetry,
+		"APurgeSparesWhatFellDueSince":         aPurgeSparesWhatFellDueSince,
 		"ADrainedPausedQueueIsListed":          aDrainedPausedQueueIsListed,
 		"AChangeSparesWhatCameAfterItsPreview": aChangeSparesWhatCameAfterItsPreview,
 	}
@@ -275,6 +277,30 @@ func actionsAreThoseThatWork(s *trees) {
 	expect.Equal(s.T, "a delay for all failed tasks is refused", errors.Is(err, inspect.ErrInvalid), true)
 }
 
+func aTakenKeyRulesOutARetry(s *trees) {
+	ids := s.push(named("!boom", slmq.Unique("plain")), named("root", slmq.Unique("tree"), slmq.Children(named("!boom", elsewhere))))
+	stop := s.work(failAsNamed)
+	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 2})
+	stop()
+	for id, key := range map[string]string{ids[0]: "plain", ids[1]: "tree", ids[1] + ".1": "tree"} {
+		free := s.actions(id)
+		expect.Equal(s.T, "while the key is free", free.Retry && free.Skip && free.KeyHolder == "", true)
+
+		holder := s.push(named("fine", slmq.Unique(key), slmq.Delay(time.Hour)))[0]
+		want := free
+		want.Retry, want.Skip, want.KeyHolder = false, false, holder
+		expect.Equal(s.T, "while it is taken", s.actions(id), want)
+		for _, action := range []adapters.Action{adapters.Retry, adapters.Skip} {
+			_, err := s.q.ChangeTasks(s.Context(), adapters.Change{Action: action}, id)
+			expect.Equal(s.T, string(action)+" is refused", errors.Is(err, adapters.ErrDuplicate), true)
+		}
+		expect.Equal(s.T, "the holder can run now", s.actions(holder).RunNow, true)
+
+		expect.NoError(s.T, s.q.Change(s.Context(), deletion, holder)...)
+		expect.Equal(s.T, "once it is free again", s.actions(id), free)
+	}
+}
+
 func aDrainedPausedQueueIsListed(s *trees) {
 	s.push(named("fine"), named("fine"))
 	stop := s.work(succeed)
@@ -312,4 +338,24 @@ func aChangeSparesWhatCameAfterItsPreview(s *trees) {
 	outcome, err := s.q.ChangeAll(s.Context(), deletion, filter, nil)
 	expect.NoError(s.T, err)
 	expect.Equal(s.T, "the counts before and after", fmt.Sprint(preview.Tasks, outcome.Changed), "1 1")
+}
+
+func aPurgeSparesWhatFellDueSince(s *trees) {
+	if !s.q.Offers().Lists("") {
+		s.Skip("the broker cannot list waiting tasks")
+	}
+	ids := s.push(named("delayed", slmq.Delay(time.Hour)), named("cancelled"), named("waiting"))
+	expect.NoError(s.T, s.q.Change(s.Context(), adapters.Change{Action: adapters.Cancel}, ids[1])...)
+	filter := inspect.Filter{Status: adapters.Waiting}
+	preview, err := s.q.PreviewAll(s.Context(), deletion, filter, nil)
+	expect.NoError(s.T, err)
+
+	expect.Eventually(s.T, "the clock has moved on", func() bool { return time.Since(preview.Until) > 2*time.Millisecond })
+	expect.NoError(s.T, s.q.Change(s.Context(), retry, ids[:2]...)...)
+	s.awaitCounts(s.q, adapters.Counts{adapters.Waiting: 3})
+	filter.Until = preview.Until
+	outcome, err := s.q.ChangeAll(s.Context(), deletion, filter, nil)
+	expect.NoError(s.T, err)
+	expect.Equal(s.T, "the counts before and after", fmt.Sprint(preview.Tasks, outcome.Changed), "1 1")
+	expect.Equal(s.T, "the tasks that are left", slices.Equal(all(s.T, s.q, inspect.Filter{}, inspect.Oldest), ids[:2]), true)
 }

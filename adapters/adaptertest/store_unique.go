@@ -13,6 +13,7 @@ func storeUniqueTests() map[string]func(*twoQueues) {
 		"FreesAKeyHoweverItsTaskEnds":  freesAKeyHoweverItsTaskEnds,
 		"HoldsAKeyForItsPeriod":        holdsAKeyForItsPeriod,
 		"HoldsAKeyUntilItsTreeEnds":    holdsAKeyUntilItsTreeEnds,
+		"TellsWhoHoldsAKey":            tellsWhoHoldsAKey,
 		"TakesARepeatedPush":           takesARepeatedPush,
 		"RefusesAKeyTwiceInOneBatch":   refusesAKeyTwiceInOneBatch,
 		"StoresNothingOfARefusedTree":  storesNothingOfARefusedTree,
@@ -38,6 +39,20 @@ func (q *queue) keyIsHeldBy(id string) {
 	q.Helper()
 	_, err := q.tryPushNode(q.unique(0))
 	q.heldBy(err, id)
+}
+
+func tellsWhoHoldsAKey(s *twoQueues) {
+	holder := func() string {
+		id, err := s.table().KeyHolder(s.ctx(), "key")
+		s.ok("KeyHolder", err)
+		return id
+	}
+	s.b.pushNode(s.b.unique(0))
+	s.equal("the holder of a key that only another queue has", holder(), "")
+	s.a.pushNode(s.a.unique(time.Millisecond))
+	s.eventually("the end of a short period", func() bool { return holder() == "" })
+	id := s.a.pushNode(s.a.unique(0))
+	s.equal("the holder", holder(), id)
 }
 
 func freesAKeyHoweverItsTaskEnds(s *twoQueues) {

@@ -97,7 +97,7 @@ func (p *pace) beginClaim(claim adapters.Claim, idle bool) claimPlan {
 
 // takeBudget returns how many tasks a step may move, given how many have been settled since the last.
 func takeBudget(settled *int) int {
-	most := chunk + 2**settled
+	most := chunk + 2*(*settled)
 	*settled = 0
 	return most
 }

@@ -145,3 +145,12 @@ func (b *broker) Locate(ctx context.Context, ids []string) (queues []string, err
 	})
 	return queues, err
 }
+
+// KeyHolder implements [adapters.Table].
+func (t *table) KeyHolder(ctx context.Context, key string) (id string, err error) {
+	if !isText(key) {
+		return "", nil
+	}
+	err = t.broker.transact(ctx, func(s *session) { s.scan("api_key_holder", args{t.name, key}, &id) })
+	return id, err
+}

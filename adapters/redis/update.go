@@ -71,17 +71,30 @@ func (t *table) checkDistantKeys(ctx context.Context, updates []adapters.Update)
 		in := t.broker.queueScope(u.NeedsKey.Queue)
 		name := in.uniqueKey(u.NeedsKey.Key)
 		if holders[name] == "" {
-			reply, err := t.broker.run(ctx, &t.broker.values, append(in.args(1), name))
+			holder, err := t.broker.keyHolder(ctx, in, u.NeedsKey.Key)
 			if err != nil {
 				return nil, err
 			}
-			holders[name] = cmp.Or(text(array(reply)[0]), u.NeedsKey.ID) // a free key goes to the first that asks
+			holders[name] = cmp.Or(holder, u.NeedsKey.ID) // a free key goes to the first that asks
 		}
 		if holder := holders[name]; holder != u.NeedsKey.ID {
 			errs = batch.Set(errs, len(updates), i, error(&adapters.DuplicateError{Key: u.NeedsKey.Key, ID: holder}))
 		}
 	}
 	return errs, nil
+}
+
+// KeyHolder implements [adapters.Table].
+func (t *table) KeyHolder(ctx context.Context, key string) (string, error) {
+	return t.broker.keyHolder(ctx, t.scope, key)
+}
+
+func (b *broker) keyHolder(ctx context.Context, in scope, key string) (string, error) {
+	reply, err := b.run(ctx, &b.values, append(in.args(1), in.uniqueKey(key)))
+	if err != nil {
+		return "", err
+	}
+	return text(array(reply)[0]), nil
 }
 
 // encodeUpdate writes what lua/update.lua reads.

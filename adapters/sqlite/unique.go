@@ -1,6 +1,15 @@
 package sqlite
 
-import "github.com/slmq/go-slmq/adapters"
+import (
+	"context"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+func (q *table) KeyHolder(ctx context.Context, key string) (id string, err error) {
+	err = q.db.read(ctx, func(tx *txn) { id = tx.holder(q.name, key) })
+	return id, err
+}
 
 // holder returns the id of the task that holds a key, or "".
 func (tx *txn) holder(queue, key string) string {

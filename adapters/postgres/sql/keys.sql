@@ -30,3 +30,11 @@ BEGIN
 EXCEPTION WHEN lock_not_available THEN
     RETURN NULL;
 END $$;
+
+-- Returns the id of the task that holds a unique key, or an empty text.
+CREATE FUNCTION api_key_holder(_queue text, _key text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT id FROM unique_keys WHERE queue = _queue AND key = _key AND coalesce(expires > now_micros(), true)
+    ), '');
+END $$;

@@ -23,6 +23,8 @@ func (d *Driver) listRelated(ctx context.Context, query adapters.Query) (page ad
 		rows, err = d.readParent(ctx, row)
 	case query.Relation == adapters.RootOf:
 		rows[0], err = d.readRoot(ctx, row)
+	case query.Relation == adapters.KeyHolderOf:
+		return d.listKeyHolder(ctx, row)
 	case query.Relation == adapters.DependenciesOf:
 		rows, page.Next, err = d.readDependencies(ctx, row, query)
 	default:
@@ -42,6 +44,19 @@ func (d *Driver) listRelated(ctx context.Context, query adapters.Query) (page ad
 		page.Tasks = append(page.Tasks, task)
 	}
 	return page, nil
+}
+
+func (d *Driver) listKeyHolder(ctx context.Context, row *adapters.Row) (adapters.Page, error) {
+	tops, err := d.readTops(ctx, []adapters.Row{*row})
+	if err != nil || tops[0].Unique == "" {
+		return adapters.Page{}, err
+	}
+	top := &tops[0]
+	holder, err := d.tableOf(top.Queue).KeyHolder(ctx, top.Unique)
+	if err != nil || holder == "" || holder == top.ID {
+		return adapters.Page{}, err
+	}
+	return adapters.Page{Tasks: []adapters.Task{{Message: adapters.Message{ID: holder}}}}, nil
 }
 
 func (d *Driver) readParent(ctx context.Context, row *adapters.Row) ([]adapters.Row, error) {
