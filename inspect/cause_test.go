@@ -31,7 +31,7 @@ func summaries() [][2]string {
 	return [][2]string{
 		{traceback("KeyError: 'email'"), "exit status 1: KeyError: 'email'"},
 		{strings.ReplaceAll(traceback("KeyError: 'name'"), "\n", "\r\n"), "exit status 1: KeyError: 'name'"},
-		{traceback("OSError: a\nmore about it"), "exit status 1: OSError: a"},
+		{traceback("OSError: a\nmore about it"), "exit status 1: OSError: a more about it"},
 		{"exit status 1: ...ne 3, in f\n  File \"a.py\", line 4, in g\n    1/0\nZeroDivisionError: division by zero", "exit status 1: ZeroDivisionError: division by zero"},
 		{
 			traceback("KeyError: 'a'\n\nDuring handling of the above exception, another exception occurred:\n\n" +
@@ -161,5 +161,19 @@ func BenchmarkCause(b *testing.B) {
 				inspect.Cause(message)
 			}
 		})
+	}
+}
+
+func TestExceptionsThatShareTheirFirstLineAreToldApart(t *testing.T) {
+	traceback := func(code, exception string) string {
+		return "exit status 1: Traceback (most recent call last):\n  File \"job.py\", line 7, in <module>\n    " + code + "\n    ^^^^\n" + exception
+	}
+	for message, want := range map[string]string{
+		traceback("User(**p)", "ValueError: 1 error for User\nemail\n  field required"): "ValueError: # error for User email field required",
+		traceback("User(**p)", "ValueError: 1 error for User\nage\n  not an integer"):   "ValueError: # error for User age not an integer",
+		traceback("assert user.email", "AssertionError"):                                "AssertionError at: assert user.email",
+		traceback("assert user.age", "AssertionError"):                                  "AssertionError at: assert user.age",
+	} {
+		expect.Equal(t, "the cause", inspect.Cause(message), "exit status 1: "+want)
 	}
 }

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -175,19 +176,30 @@ func mainLine(lines []string, isOutput bool) string {
 	return line
 }
 
-// pythonException returns the first line that is not indented after the last frame of a traceback.
+// pythonException returns what follows the last frame of a traceback: the first line that is not indented,
+// with the next few of its message. An exception without a message gets the code that raised it instead.
 func pythonException(lines []string) (exception string) {
-	inFrames := false
+	const maxFurtherLines = 4
+	inFrames, code, further := false, "", 0
 	for _, line := range lines {
 		text := strings.TrimSpace(line)
-		if strings.HasPrefix(text, "| ") { // the margin of an exception group
+		inGroup := strings.HasPrefix(text, "| ") // the margin of an exception group
+		if inGroup {
 			line, text = text[2:], strings.TrimSpace(text[2:])
 		}
 		switch {
 		case strings.HasPrefix(text, `File "`) && strings.Contains(text, `", line `):
-			inFrames = true
-		case inFrames && text != "" && line[0] != ' ':
-			exception, inFrames = line, false
+			inFrames, code, further = true, "", 0
+		case text == "", strings.HasPrefix(text, "+-"), strings.HasPrefix(text, "Traceback "):
+			further = 0
+		case inFrames && line[0] == ' ':
+			code = cmp.Or(code, text)
+		case inFrames && !strings.Contains(text, ":") && code != "":
+			exception, inFrames = text+" at: "+code, false
+		case inFrames:
+			exception, inFrames, further = line, false, maxFurtherLines
+		case further > 0:
+			exception, further = exception+" "+text, further-1
 		}
 	}
 	return exception

@@ -233,7 +233,9 @@ func keepsASlotAsLongAsTheLease(q *queue) {
 			q.notBefore("the end of the lease", renewed.Add(shortLease))
 		case !errors.Is(err, adapters.ErrUnreachable):
 			q.ok("the renewal", err)
-			renewed = attempted
+			if time.Since(renewed) < shortLease { // a late one may keep the task, but a worker has stopped its job by then
+				renewed = attempted
+			}
 		}
 		if len(q.claim(adapters.Claim{Max: 1})) > 0 {
 			q.notBefore("the second start", renewed.Add(shortLease))
