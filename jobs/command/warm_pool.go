@@ -128,6 +128,9 @@ func (p *pool) keep() {
 		select {
 		case p.idle <- proc:
 			<-returned
+			if proc.lost != nil {
+				p.lostIdle(proc, proc.lost)
+			}
 			if !p.reusable(proc) {
 				return
 			}

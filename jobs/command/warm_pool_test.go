@@ -116,6 +116,21 @@ func TestAProcessThatExitsOnceReadyIsAFailedStart(t *testing.T) {
 	expect.Eventually(t, "two starts have failed", func() bool { return s.Logs.FilterMessageSnippet("failed to start").Len() >= 2 })
 }
 
+func TestAProcessThatExitsBeforeItReadsItsFirstTaskIsAFailedStart(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells that a task was not read")
+	}
+	const fault = `send({"ready": True}); connection.recv(1, socket.MSG_PEEK); sys.exit()`
+	s := startSite(t, setup{prelude: `if not os.path.exists("mended"): ` + fault})
+	id := s.push("", slmq.Attempts(1))
+	expect.Equal(t, "released", s.outcome(id).Released, true)
+	expect.Eventually(t, "a start has failed", func() bool { return s.Logs.FilterMessageSnippet("failed to start").Len() > 0 })
+	s.open("mended")
+	_, err := s.queue().Wait(t.Context(), id)
+	expect.NoError(t, err)
+}
+
 func TestAProcessThatExitsBetweenTasksCostsNoAttempt(t *testing.T) {
 	t.Parallel()
 	if runtime.GOOS != "linux" {

@@ -45,7 +45,8 @@ type process struct {
 	giveBack func() // returns it to its pool
 	runs     int    // tasks that it has answered
 	broken   bool
-	warned   bool // of progress that was ignored
+	lost     error // why it ended, if that was before it read its task
+	warned   bool  // of progress that was ignored
 }
 
 // line is what was read from a process.
@@ -193,8 +194,9 @@ func (proc *process) exchange(ctx context.Context, task []byte) (protocol.Reply,
 		case ctx.Err() != nil:
 			proc.kill()
 			return protocol.Reply{}, proc.stderr.explain(proc.status)
-		case proc.runs > 0 && next.ended && isUnread(task, sent, next.err):
-			return protocol.Reply{}, &events.ReleaseError{Err: proc.fail(next, "before it read the task")}
+		case next.ended && isUnread(task, sent, next.err):
+			proc.lost = proc.fail(next, "before it read the task")
+			return protocol.Reply{}, &events.ReleaseError{Err: proc.lost}
 		default:
 			return protocol.Reply{}, proc.fail(next, "during the task")
 		}
