@@ -10,6 +10,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/text/codec"
+	"github.com/slmq/go-slmq/internal/worker"
 )
 
 var (
@@ -80,7 +81,7 @@ func (r *Run) Dependencies(ctx context.Context) ([]TaskInfo, error) {
 	return r.listAll(ctx, adapters.Query{Relation: adapters.DependenciesOf, Of: r.run.ID})
 }
 
-// WaitedFor returns all the tasks that [Result] knows, by name.
+// WaitedFor returns all the tasks that [Result] knows, by name, without their payloads.
 func (r *Run) WaitedFor(ctx context.Context) (map[string]TaskInfo, error) {
 	w := &r.waited
 	w.mu.Lock()
@@ -167,6 +168,7 @@ func (w *waitedFor) readMore(ctx context.Context, r *Run) error {
 	}
 	for _, task := range page.Tasks {
 		if _, nearer := w.byName[task.Name]; !nearer {
+			task.Payload = nil // the run keeps these until it ends
 			w.byName[task.Name] = newTaskInfo(task)
 		}
 	}
@@ -201,7 +203,8 @@ func (r *Run) list(ctx context.Context, query adapters.Query) (adapters.Page, er
 		return adapters.Page{}, nil
 	}
 	if r.run.ListInline != nil {
-		return adapters.Page{Tasks: r.run.ListInline(query)}, nil
+		tasks := r.run.ListInline(query)
+		return adapters.Page{Tasks: tasks}, worker.ApplyReadLimit(ctx, tasks)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
@@ -209,6 +212,9 @@ func (r *Run) list(ctx context.Context, query adapters.Query) (adapters.Page, er
 	page, err := adapters.Inspect(r.route.Driver).List(ctx, query)
 	if err == nil {
 		err = r.openTasks(ctx, page.Tasks)
+	}
+	if err == nil {
+		err = worker.ApplyReadLimit(ctx, page.Tasks)
 	}
 	if err != nil {
 		return page, fmt.Errorf("reading the tree of task %s: %w", cmp.Or(query.Tree, query.Parent, query.Of), err)

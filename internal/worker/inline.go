@@ -89,6 +89,7 @@ func (t *inlineTree) runChildren(ctx context.Context, parent *inlineTask, depth 
 			order = append(order, siblings[i])
 		}
 		parent.children = append(parent.children, siblings...)
+		parent.Children = len(parent.children)
 	}
 
 	var errs []error

@@ -84,7 +84,7 @@ func (j *Job) Execute(ctx context.Context, payload slmq.RawPayload) error {
 	if err != nil {
 		return err
 	}
-	defer stopGraph()
+	defer func() { _ = stopGraph() }() // for a command that never runs
 
 	flush, err := connectStdout(cmd, j.Stdout)
 	if err != nil {
@@ -93,6 +93,9 @@ func (j *Job) Execute(ctx context.Context, payload slmq.RawPayload) error {
 	err = run(ctx, cmd, func() {})
 	flush(ctx)
 	stderr.endLine()
+	if err := stopGraph(); err != nil {
+		return err
+	}
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // it succeeded, and left a process that holds its pipes
 		return protocol.SetResult(ctx, collectResult())
 	}

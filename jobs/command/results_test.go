@@ -3,11 +3,14 @@
 package command_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
@@ -86,4 +89,29 @@ func TestACommandNeedNotReadResultsThatOverfillThePipe(t *testing.T) {
 	expect.NoError(t, err)
 	_, err = s.queue().Wait(t.Context(), root)
 	expect.NoError(t, err)
+}
+
+// The queue is offline because a store would take long over so many bytes.
+func TestResultsOverTheLimitBuryOnlyTheTasksThatWouldGetThem(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, setup{config: queuemanager.Config{URL: "offline:"}})
+	shell := command.Shell(t, `eval "$(cat)"`)
+	var warm, reads, ignores error
+	s.RunOffline([]slmq.Handler{
+		rig.Job(func(ctx context.Context, _ int) error { return slmq.Current(ctx).SetResult(make([]byte, 64<<10)) }),
+		slmq.HandleAny(slmq.JobFunc[slmq.RawPayload](func(ctx context.Context, _ slmq.RawPayload) error {
+			warm = s.job.Execute(ctx, nil)
+			reads = shell.Execute(ctx, []byte(`cat <&"$SLMQ_GRAPH_FD" > /dev/null`))
+			ignores = shell.Execute(ctx, []byte("true"))
+			return nil
+		})),
+	})
+	parts := slmq.Graph(slices.Repeat([]slmq.Task{slmq.NewTask("job", 0)}, 1025)...).With(slmq.Name("parts"))
+	_, err := s.queue().PushTask(t.Context(), slmq.Graph(parts, slmq.NewTask("last", nil, slmq.After("parts"))))
+	expect.NoError(t, err, ignores)
+	for _, err := range []error{warm, reads} {
+		expect.ErrorContains(t, err, "over the limit of 64 MiB")
+		_, buried := errors.AsType[*events.BuryError](err)
+		expect.Equal(t, "buried", buried, true)
+	}
 }

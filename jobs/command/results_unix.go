@@ -4,6 +4,8 @@ package command
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"sync"
@@ -15,8 +17,12 @@ import (
 // Results travel through pipes and never through files, since those of an encrypted queue must stay off the disk.
 
 // passGraph lets the command read the results that its graph gives it, until stop is called.
-func passGraph(ctx context.Context, cmd *exec.Cmd) (stop func(), err error) {
-	graph, err := protocol.ReadGraph(ctx)
+// An error from stop is the task's, however the command has ended.
+func passGraph(ctx context.Context, cmd *exec.Cmd) (stop func() error, err error) {
+	graph, err := protocol.ReadGraph(ctx, protocol.MaxGraph)
+	if errors.Is(err, protocol.ErrGraphTooLarge) {
+		return passRefusal(cmd, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -33,10 +39,30 @@ func passGraph(ctx context.Context, cmd *exec.Cmd) (stop func(), err error) {
 		defer writer.Close()
 		_, _ = writer.Write(append(encoded, '\n')) // the command need not read it
 	}()
-	return func() {
+	return func() error {
 		reader.Close()
 		writer.Close()
+		return nil
 	}, nil
+}
+
+// passRefusal gives the command an error's text in place of the results, and stop returns the error if the
+// command has read any of it. So a command that has no use for the results does not fail for their size.
+func passRefusal(cmd *exec.Cmd, refusal error) (stop func() error, err error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	passFile(cmd, "SLMQ_GRAPH_FD", reader)
+	written, _ := writer.WriteString(refusal.Error() + "\n") // an empty pipe has room for it
+	writer.Close()
+	return sync.OnceValue(func() error {
+		defer reader.Close()
+		if unread, _ := io.ReadAll(reader); len(unread) < written {
+			return refusal
+		}
+		return nil
+	}), nil
 }
 
 // watchResult gives the command a pipe for its result. Once the command has ended, collect returns what it wrote.

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -29,8 +30,9 @@ func (j *Job) addJSONHeaders(ctx context.Context, header http.Header) error {
 	if run == nil {
 		return nil
 	}
-	graph, err := protocol.ReadGraph(ctx)
-	if err != nil {
+	graph, err := protocol.ReadGraph(ctx, maxJSONHeaders)
+	graphTooLarge := errors.Is(err, protocol.ErrGraphTooLarge)
+	if err != nil && !graphTooLarge {
 		return err
 	}
 	metadata := run.Metadata()
@@ -56,6 +58,9 @@ func (j *Job) addJSONHeaders(ctx context.Context, header http.Header) error {
 		}
 		header.Set(headerPrefix+field.name, text)
 		room -= len(text)
+	}
+	if graphTooLarge {
+		omitted = append(omitted, "graph")
 	}
 	if omitted != nil {
 		header.Set(headerPrefix+"Omitted", strings.Join(omitted, ", "))

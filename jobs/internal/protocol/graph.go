@@ -4,10 +4,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/slmq/go-slmq/internal/worker"
 	"github.com/slmq/go-slmq/slmq"
 )
+
+// MaxGraph is the most bytes of results that a job is given.
+const MaxGraph = 64 << 20
+
+// ErrGraphTooLarge buries a task, since the results do not change from one attempt to the next.
+var ErrGraphTooLarge = slmq.Bury(fmt.Errorf("the results that the task's graph gives it are over the limit of %d MiB "+
+	"in all; store them elsewhere and save references, or split the graph", MaxGraph>>20))
 
 // Graph holds the results that a task's place in a tree gives it.
 type Graph struct {
@@ -36,15 +44,20 @@ func newFinished(result []byte, skipped bool) Finished {
 func (g Graph) IsEmpty() bool { return len(g.After) == 0 && g.Parent == nil }
 
 // ReadGraph reads the results for the task of a job's context. If the store or a key cannot be had,
-// the error uses no attempt, since the job has not begun.
-func ReadGraph(ctx context.Context) (graph Graph, err error) {
+// the error uses no attempt, since the job has not begun. It stops with [ErrGraphTooLarge] once the
+// results pass the limit, which is [MaxGraph] or less.
+func ReadGraph(ctx context.Context, limit int) (graph Graph, err error) {
 	run := slmq.Current(ctx)
 	if run == nil {
 		return graph, nil
 	}
+	ctx = worker.WithReadLimit(ctx, limit)
 	graph.After, err = readAfter(ctx, run)
 	if err == nil {
 		graph.Parent, err = readParent(ctx)
+	}
+	if errors.Is(err, worker.ErrReadLimit) {
+		return Graph{}, ErrGraphTooLarge
 	}
 	outage := errors.Is(err, slmq.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded)
 	if outage && ctx.Err() == nil {

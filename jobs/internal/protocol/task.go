@@ -42,7 +42,7 @@ func EncodeTask(ctx context.Context, payload []byte) (line []byte, err error) {
 			t.Metadata = metadata
 		}
 	}
-	if t.Graph, err = ReadGraph(ctx); err != nil {
+	if t.Graph, err = ReadGraph(ctx, MaxGraph); err != nil {
 		return nil, err
 	}
 	line, err = codec.JSON{}.Marshal(t)
