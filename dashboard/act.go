@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -70,7 +71,10 @@ func (d *dashboard) readRequest(r *http.Request, form url.Values) (*inspect.Queu
 		return nil, req, err
 	}
 	q, err := d.queue(r.Context(), req.Queue)
-	return q, req, err
+	if err != nil {
+		return nil, req, err
+	}
+	return q, req, d.checkShown(r.Context(), q, req.IDs...)
 }
 
 // readForm reads the form of an action, unless the dashboard takes none.
@@ -104,8 +108,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 		redirectWithNotice(w, req.Back, req.notice(inspect.Outcome{}))
 		return nil
 	}
-	// A retry of one task is the only action that needs no second look.
-	if !r.PostForm.Has("confirmed") && (len(req.IDs) != 1 || req.Action != adapters.Retry) {
+	if !r.PostForm.Has("confirmed") && needsConfirmation(r.Context(), q, req) {
 		return d.confirm(w, r, q, req, nil)
 	}
 	change, err := parseChange(req.Action, r.PostForm)
@@ -113,6 +116,17 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 		return d.confirm(w, r, q, req, err)
 	}
 	return d.perform(w, r, q, req, change)
+}
+
+// needsConfirmation is false only for the retry of one task. One id may stand for many: all that has failed below it.
+func needsConfirmation(ctx context.Context, q *inspect.Queue, req request) bool {
+	if len(req.IDs) != 1 || req.Action != adapters.Retry {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
+	preview, err := q.PreviewTasks(ctx, adapters.Change{Action: req.Action}, req.IDs...)
+	return err != nil || preview.Tasks > 1
 }
 
 // record logs an action. To an error it adds what was done before it.

@@ -2,6 +2,7 @@ package dashboard_test
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -76,9 +77,30 @@ func TestDeletingAFailedLeafTellsWhatBecomesOfItsRoot(t *testing.T) {
 	b.confirm("Delete 1 task?", "Deleted 1 task in video: "+root+".1")
 
 	b.open(s.URL + "failures")
-	b.follow(b.row("import") + " [value=retry]")
+	expect.Equal(t, "the buttons of the root's group", b.text(b.row("import")+" button"), "Delete")
+
+	b.open(s.URL + "tasks?queue=video&status=failed")
+	b.choose(root)
+	expect.Equal(t, "a retry of the root", b.count("#chosen [value=retry]:enabled"), 0)
+	b.follow("#matching [value=retry]")
 	b.await("h1", "No task to retry")
 	expect.Equal(t, "buttons that go ahead", b.count("#confirm"), 0)
+}
+
+func TestARetryOfOneRootAsksIfItTakesSeveralTasks(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{})
+	worker, leaf := s.work("video"), failing("encode", nil, "no codec")
+	root := s.push("video", slmq.NewTask("import", nil, slmq.Children(leaf, leaf, leaf)))
+	s.awaitCount("video", adapters.Failed, 4)
+	expect.NoError(t, worker.Shutdown(t.Context()))
+	retry := func(id string) response {
+		return s.visit("act", url.Values{"queue": {"video"}, "action": {"retry"}, "id": {id}})
+	}
+
+	retry(root+".1").expect(t, http.StatusOK, "Retried 1 task")
+	retry(root).expect(t, http.StatusOK, "Retry 2 tasks?")
+	expect.Equal(t, "tasks that wait", s.stats("video").Counts[adapters.Waiting], 1)
 }
 
 func TestAListOffersOnlyWhatCanWork(t *testing.T) {

@@ -52,6 +52,11 @@ func (failuresPage) Select(queue string, group inspect.FailureGroup) selection {
 	return selection{queue, group.Filter()}
 }
 
+// Actions returns what can work on a group. Its tasks have failed alike, so the latest stands for them all.
+func (failuresPage) Actions(offers inspect.Offers, group inspect.FailureGroup) inspect.Actions {
+	return actionsForListed(offers, group.Latest)
+}
+
 func (d *dashboard) failures(w http.ResponseWriter, r *http.Request) error {
 	page := failuresPage{frame: d.frame(r, "failures", "Failures")}
 	page.Queues, page.Unlisted = readAll(r.Context(), d, func(_ context.Context, q *inspect.Queue) (queueFailures, error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/slmq/go-slmq/dashboard"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
+	"github.com/slmq/go-slmq/slmq"
 )
 
 func pauseForm() url.Values { return url.Values{"queue": {"mail"}, "action": {"pause"}} }
@@ -201,6 +202,24 @@ func TestOnlyTheNamedQueuesAreShown(t *testing.T) {
 	expect.Equal(t, "mail is shown", strings.Contains(s.request("", nil).Text, "mail"), false)
 	s.request(taskPage("mail", id), nil).expect(t, http.StatusNotFound)
 	s.request("act", pauseForm()).expect(t, http.StatusNotFound)
+}
+
+func TestAShownQueueDoesNotReachTheTasksOfAnother(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{Queues: []string{"reports"}})
+	inMail := slmq.NewTask("notify", "text", slmq.InQueue("mail"))
+	plain, tree := s.Push("mail", 1)[0], s.push("mail", slmq.NewTask("import", "text", slmq.Children(inMail)))
+	for _, id := range []string{plain, tree, tree + ".1"} {
+		s.request(taskPage("reports", id), nil).expect(t, http.StatusNotFound)
+		s.request("download?queue=reports&id="+id, nil).expect(t, http.StatusNotFound)
+		s.request("tasks?queue=reports&search="+id, nil).expect(t, http.StatusOK, "tasks match")
+		form := url.Values{"queue": {"reports"}, "action": {"delete"}, "id": {id}, "confirmed": {"1"}}
+		s.request("act", form).expect(t, http.StatusNotFound)
+		s.task("mail", id)
+	}
+
+	own := s.push("reports", slmq.NewTask("report", nil, slmq.Children(inMail)))
+	s.request(taskPage("reports", own+".1"), nil).expect(t, http.StatusOK, "notify")
 }
 
 func TestAnActionLeadsBackOnlyToTheDashboard(t *testing.T) {

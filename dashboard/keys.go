@@ -93,12 +93,8 @@ func (d *dashboard) readKeys(r *http.Request, page *keysPage) error {
 
 // pauseKey pauses a key for the form's length or, without one, resumes it.
 func (d *dashboard) pauseKey(w http.ResponseWriter, r *http.Request) error {
-	if d.ReadOnly {
-		return errReadOnly
-	}
-	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
-	if err := r.ParseForm(); err != nil {
-		return badRequest("%v", err)
+	if err := d.readForm(w, r); err != nil {
+		return err
 	}
 	form := r.PostForm
 	if !form.Has("key") {

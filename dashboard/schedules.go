@@ -63,14 +63,10 @@ func (d *dashboard) schedules(w http.ResponseWriter, r *http.Request) error {
 	}
 	// Adding a schedule asks every store whether it has the name.
 	if !d.ReadOnly && page.Incomplete == nil {
-		_, err := d.schedulableQueues(ctx)
-		page.CanAdd = err == nil
+		names, _ := d.queueNames(ctx) // any one queue is enough
+		page.CanAdd = slices.ContainsFunc(names, func(name string) bool { return d.canSchedule(ctx, name) })
 	}
 	return d.render(w, http.StatusOK, "schedules.html", page)
-}
-
-func (d *dashboard) showsSchedulesOf(queue string) bool {
-	return len(d.Queues) == 0 || slices.Contains(d.Queues, queue)
 }
 
 // visibleSchedules goes on until it has a page of the queues that are shown, or its time is up.
@@ -78,7 +74,7 @@ func (d *dashboard) visibleSchedules(ctx context.Context, scheduler *schedules.S
 	var visible schedules.Page
 	for start := time.Now(); ; query.After = visible.Next {
 		page, err := scheduler.List(ctx, query)
-		shown := slices.DeleteFunc(page.States, func(state schedules.State) bool { return !d.showsSchedulesOf(state.Queue) })
+		shown := slices.DeleteFunc(page.States, func(state schedules.State) bool { return !d.shows(state.Queue) })
 		visible = schedules.Page{States: append(visible.States, shown...), Next: page.Next}
 		if err != nil || page.Next == "" || len(visible.States) >= query.Limit || time.Since(start) > scheduleSearch {
 			return visible, err

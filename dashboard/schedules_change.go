@@ -52,7 +52,7 @@ func (d *dashboard) changeSchedule(w http.ResponseWriter, r *http.Request) error
 		return badRequest("there is no action %.40q", verb)
 	}
 	scope := schedules.Scope{Queue: form.Get("queue"), Stored: form.Has("stored")}
-	if !d.showsSchedulesOf(scope.Queue) {
+	if !d.shows(scope.Queue) {
 		return fmt.Errorf("queue %.200q %w", scope.Queue, adapters.ErrNotFound)
 	}
 	scheduler, err := d.inspector.Scheduler()

@@ -11,7 +11,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/text/parse"
 	"github.com/slmq/go-slmq/schedules"
 	"github.com/slmq/go-slmq/slmq"
@@ -36,12 +38,25 @@ func (p scheduleFormPage) Field(name string) formField {
 	return formField{name, p.Form.Get(name), p.Errors[name]}
 }
 
+// canSchedule also asks whether the queue's store exists, since a manager that only inspects creates none.
+func (d *dashboard) canSchedule(ctx context.Context, queue string) bool {
+	q, err := d.inspector.Queue(queue)
+	if err != nil || !d.inspector.CanSchedule(queue) {
+		return false
+	}
+	_, err = q.Throughput(ctx, time.Minute) // a small read from the store alone
+	return !errors.Is(err, adapters.ErrNotFound)
+}
+
 // schedulableQueues fails if it finds none.
 func (d *dashboard) schedulableQueues(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
 	names, err := d.queueNames(ctx)
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !d.inspector.CanSchedule(name) })
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !d.canSchedule(ctx, name) })
 	if len(names) == 0 {
-		return nil, cmp.Or(err, badRequest("a schedule needs a queue that has a store, and the keys of one that is encrypted"))
+		return nil, cmp.Or(err, badRequest("a schedule needs a queue whose store a push or a worker has created, "+
+			"and the keys of one that is encrypted"))
 	}
 	return names, nil
 }

@@ -195,6 +195,19 @@ func inspectingSite(t *testing.T, config queuemanager.Config) *site {
 	return &site{Rig: r, t: t, in: in, URL: server.URL + "/"}
 }
 
+func TestAScheduleCanBeAddedOnceTheDatabaseExists(t *testing.T) {
+	t.Parallel()
+	config := queuemanager.Config{URL: "sqlite:" + filepath.Join(t.TempDir(), "slmq.db")}
+	s := inspectingSite(t, config)
+	expect.Equal(t, "it is offered", strings.Contains(s.request("schedules", nil).Text, "new-schedule"), false)
+	s.request("new-schedule", nil).expect(t, http.StatusBadRequest, "a push or a worker has created")
+
+	newSite(t, config, dashboard.Options{}).Push("mail", 1)
+	s.request("schedules", nil).expect(t, http.StatusOK, "new-schedule")
+	add := url.Values{"name": {"s"}, "when": {"@daily"}, "queue": {"mail"}, "job": {"j"}}
+	s.visit("add-schedule", add).expect(t, http.StatusOK, "Added")
+}
+
 func TestAReadOnlyDashboardChangesNoSchedule(t *testing.T) {
 	t.Parallel()
 	s := sqliteSite(t, dashboard.Options{Queues: []string{"mail"}, ReadOnly: true})

@@ -39,6 +39,7 @@ func (s *Server) URL() string { return s.port.URL }
 // are under way, each of which logs how far it came.
 func (s *Server) Serve(ctx context.Context) error {
 	defer s.handler.failureCounts.reset()
+	defer s.handler.keyCounts.reset()
 	defer s.handler.previews.reset()
 	defer s.handler.trees.reset()
 	defer s.handler.operations.stopAll()

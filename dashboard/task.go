@@ -135,7 +135,10 @@ func (d *dashboard) findTask(r *http.Request) (*inspect.Queue, adapters.Task, er
 		return nil, adapters.Task{}, err
 	}
 	task, err := q.TaskAlone(r.Context(), r.FormValue("id"))
-	return q, task, err
+	if err != nil {
+		return nil, adapters.Task{}, err
+	}
+	return q, task, d.checkShown(r.Context(), q, task.ID)
 }
 
 func (d *dashboard) task(w http.ResponseWriter, r *http.Request) error {

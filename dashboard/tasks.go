@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -104,7 +103,16 @@ func (p tasksPage) Actions() []adapters.Action { return p.allowed(p.Offers.Actio
 
 // ActionsOn returns what may work on one of them.
 func (p tasksPage) ActionsOn(task adapters.Task) []adapters.Action {
-	return p.allowed(p.Offers.ActionsForListed(task))
+	return p.allowed(actionsForListed(p.Offers, task))
+}
+
+// actionsForListed takes away the retry and the skip of a task that has failed only because a descendant was deleted.
+func actionsForListed(offers inspect.Offers, task adapters.Task) inspect.Actions {
+	actions := offers.ActionsForListed(task)
+	if task.OwnStatus != "" && task.FailedDescendant == "" && strings.HasSuffix(task.Error, " was deleted") {
+		actions.Retry, actions.Skip = false, false
+	}
+	return actions
 }
 
 func (p tasksPage) allowed(actions inspect.Actions) []adapters.Action {
@@ -130,13 +138,17 @@ func (d *dashboard) tasks(w http.ResponseWriter, r *http.Request) (err error) {
 		}
 		return d.render(w, http.StatusOK, "tasks.html", page)
 	}
-	page.Queue = cmp.Or(page.Queue, page.Queues[0])
+	if page.Queue == "" {
+		page.Queue = page.Queues[0]
+		// A queue that appears later must not take this one's place, under the same Pause and Purge.
+		page.Self = backTo(page.Self, url.Values{"queue": {page.Queue}})
+	}
 	q, err := d.queue(ctx, page.Queue)
 	if err != nil {
 		return err
 	}
 	if page.Search != "" && page.Cursor == "" {
-		if task, err := q.Task(ctx, page.Search); err == nil {
+		if task, err := q.Task(ctx, page.Search); err == nil && d.checkShown(ctx, q, task.ID) == nil {
 			redirect(w, link("task", "queue", page.Queue, "id", task.ID))
 			return nil
 		}

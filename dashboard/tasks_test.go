@@ -66,3 +66,15 @@ func TestAPhoneShowsExactTimesAndLongNames(t *testing.T) {
 	shown := evaluate[string](b, `getComputedStyle(document.querySelector("[data-label=Pushed] time"), "::after").content`)
 	expect.Equal(t, "the time of the push", strings.Trim(shown, `"`), pushed.UTC().Format(time.DateTime)+" UTC")
 }
+
+func TestAListKeepsItsQueueWhenAnotherAppears(t *testing.T) {
+	t.Parallel()
+	s, b := sqliteSite(t, dashboard.Options{}), openTab(t)
+	b.open(s.URL + "tasks")
+	s.Push("mail", 1)
+	b.await("h1", "mail")
+	s.Push("alerts", 1)
+	b.await("#queue-menu", "Queues")
+	b.follow("#whole-queue [value=pause]")
+	b.await("#notice", "Paused the queue mail.")
+}

@@ -24,6 +24,7 @@ function morph(page) {
   }});
   if (buttonUnderPointer() !== before) ignoreClicksHere();
   document.title = page.title;
+  document.body.dataset.address = page.body.dataset.address; // a page that had no queue to show may have one now
   document.dispatchEvent(new Event('slmq:updated'));
 }
 
