@@ -38,6 +38,16 @@ type entry struct {
 
 type fetcher func(ctx context.Context, encrypted []byte) (*DataKey, error)
 
+// guarded keeps the panic of a KMS from ending the process, since no caller's recover reaches the cache's goroutine.
+func (fetch fetcher) guarded(ctx context.Context, encrypted []byte) (key *DataKey, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("%w: the KMS has panicked: %v", ErrNoKey, value)
+		}
+	}()
+	return fetch(ctx, encrypted)
+}
+
 func (c *cache) get(ctx context.Context, encrypted []byte, fetch fetcher) (*DataKey, error) {
 	e := c.entry(encrypted, fetch)
 	select {
@@ -76,7 +86,7 @@ func (c *cache) entry(encrypted []byte, fetch fetcher) *entry {
 func (c *cache) fill(e *entry, encrypted []byte, fetch fetcher) {
 	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
 	defer cancel()
-	e.key, e.err = fetch(ctx, encrypted)
+	e.key, e.err = fetch.guarded(ctx, encrypted)
 	lifetime := keyLifetime
 	if e.err != nil {
 		lifetime = failureLifetime

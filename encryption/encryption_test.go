@@ -135,6 +135,12 @@ func (k *countingKMS) Decrypt(ctx context.Context, encrypted []byte) ([]byte, er
 	return k.Encrypt(ctx, encrypted)
 }
 
+func TestAPanicOfTheKMSIsAnError(t *testing.T) {
+	_, err := keyring(t, (*countingKMS)(nil)).DataKey(t.Context())
+	expect.ErrorIs(t, err, encryption.ErrNoKey)
+	expect.ErrorContains(t, err, "panicked")
+}
+
 func TestAKMSIsCalledOnceForEachDataKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		kms := &countingKMS{}
