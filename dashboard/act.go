@@ -95,7 +95,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 	}
 	q, req, err := d.readRequest(r, r.PostForm)
 	if err != nil {
-		return err
+		return req.failed(err, noEffect)
 	}
 	if req.Action == pause || req.Action == resume {
 		set := q.Pause
@@ -109,11 +109,11 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	if !r.PostForm.Has("confirmed") && needsConfirmation(r.Context(), q, req) {
-		return d.confirm(w, r, q, req, nil)
+		return req.failed(d.confirm(w, r, q, req, nil), noEffect)
 	}
 	change, err := parseChange(req.Action, r.PostForm)
 	if err != nil {
-		return d.confirm(w, r, q, req, err)
+		return req.failed(d.confirm(w, r, q, req, err), noEffect)
 	}
 	return d.perform(w, r, q, req, change)
 }

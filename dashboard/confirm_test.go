@@ -126,3 +126,21 @@ func TestAListOffersOnlyWhatCanWork(t *testing.T) {
 	b.follow("#chosen [value=edit]")
 	expect.Equal(t, "fields for the time of a failed task", b.count("[name=new-delay], [name=new-time]"), 0)
 }
+
+func TestFailedDescendantsAreNamedAsSuch(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{})
+	worker := s.work("video")
+	root := s.push("video", slmq.NewTask("import", nil, slmq.Children(
+		failing("encode", nil, "exit status 1: KeyError: 'email'"), failing("encode", nil, "exit status 1: KeyError: 'name'"))))
+	s.awaitCount("video", adapters.Failed, 3)
+	expect.NoError(t, worker.Shutdown(t.Context()))
+
+	s.request(taskPage("video", root), nil).expect(t, http.StatusOK, ">KeyError: &#39;email&#39;</p>", ">KeyError: &#39;name&#39;</p>")
+	s.visit("act", url.Values{"queue": {"video"}, "action": {"skip"}, "id": {root}}).expect(t, http.StatusOK, "Skip 2 tasks?")
+
+	form := url.Values{"queue": {"video"}, "action": {"retry"}, "all": {""}, "job": {"import"}, "confirmed": {"1"}}
+	s.visit("act", form).expect(t, http.StatusOK, "Retried 2 tasks in video: descendants of failed tasks of job &#34;import&#34;.")
+	form.Set("action", "delete")
+	s.visit("act", form).expect(t, http.StatusOK, "Deleted 3 tasks in video: all tasks of job &#34;import&#34;, and 2 descendants of such tasks.")
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
+	"github.com/slmq/go-slmq/schedules"
 )
 
 // visible spells out the characters that would hide, or reorder the text around
@@ -68,6 +69,15 @@ func span(d time.Duration) string {
 		return fmt.Sprintf("%d h", d.Round(time.Hour)/time.Hour)
 	}
 	return plural(int(math.Round(d.Hours()/24)), "day")
+}
+
+// when returns the times of a schedule. An interval is exact, and ends with no unit that is zero.
+func when(schedule schedules.Schedule) string {
+	text := schedule.String()
+	if schedule.Cron == "" {
+		text = strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(text)
+	}
+	return visible(text)
 }
 
 func relative(t time.Time) string {

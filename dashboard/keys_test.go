@@ -112,3 +112,15 @@ func TestKeysThatCannotBeKnownAreNotShownAsNone(t *testing.T) {
 	s.visit("keys?queue=bare", nil).expect(t, http.StatusOK, "The keys are not known", "counted in a store")
 	s.visit("keys?queue=stored", nil).expect(t, http.StatusOK, "The keys are not known", "3 are in the broker")
 }
+
+func TestTheTasksPageCountsTasksWithAPausedKey(t *testing.T) {
+	t.Parallel()
+	s := tenantsSite(t, dashboard.Options{})
+	s.Push("hooks", 5, slmq.Key("globex"))
+	expect.NoError(t, s.queue("hooks").PauseKey(t.Context(), "globex", time.Hour))
+	s.request("tasks?queue=hooks", nil).expect(t, http.StatusOK, ">10 held by a limit", ">5 with a paused key")
+
+	expect.NoError(t, s.queue("hooks").Pause(t.Context()))
+	page := s.request("tasks?queue=hooks", nil).Text
+	expect.Equal(t, "a paused queue blames a key", strings.Contains(page, "with a paused key"), false)
+}

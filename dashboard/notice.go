@@ -35,12 +35,12 @@ func (req request) notice(outcome inspect.Outcome) string {
 	}
 	text := did + " " + plural(outcome.Changed, "task") + " in " + req.Queue
 	switch {
-	case len(req.IDs) == 1 && outcome.Changed == 1:
+	case len(req.IDs) == 1 && outcome.Changed == 1 && outcome.Descendants == 0:
 		text += ": " + req.IDs[0]
 	case len(req.IDs) == 1:
 		text += ", in the tree of " + req.IDs[0]
 	case req.All && (req.Status != "" || req.Narrowed()):
-		text += ": " + req.Describe()
+		text += ": " + req.describeChanged(outcome)
 	}
 	text += "."
 	if outcome.Skipped > 0 {
@@ -50,6 +50,17 @@ func (req request) notice(outcome inspect.Outcome) string {
 		text += " The broker did not confirm " + plural(outcome.Unconfirmed, "other task") + ", which may have changed too."
 	}
 	return text
+}
+
+// describeChanged tells the selected tasks from their descendants, which may be all that a retry has reached.
+func (req request) describeChanged(outcome inspect.Outcome) string {
+	switch outcome.Descendants {
+	case 0:
+		return req.Describe()
+	case outcome.Changed:
+		return "descendants of " + req.Describe()
+	}
+	return req.Describe() + ", and " + plural(outcome.Descendants, "descendant") + " of such tasks"
 }
 
 // after returns where to go once the request is done.

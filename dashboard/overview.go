@@ -33,7 +33,8 @@ func periods() []period {
 // queueState is a queue's stats, with what holds its tasks back.
 type queueState struct {
 	inspect.Stats
-	Limited int64 // waiting tasks for which a limit has no room
+	Limited   int64 // waiting tasks for which a limit has no room
+	KeyPaused int64 // waiting tasks whose key is paused, in a queue that is not
 }
 
 // readState returns what is known even with an error.
@@ -48,6 +49,9 @@ func readState(ctx context.Context, q *inspect.Queue) (queueState, error) {
 		return state, nil
 	}
 	state.Limited = backlog.Limited
+	if !stats.Paused {
+		state.KeyPaused = backlog.Paused
+	}
 	return state, err
 }
 

@@ -51,7 +51,7 @@ func (d *dashboard) perform(w http.ResponseWriter, r *http.Request, q *inspect.Q
 	if state.Err == nil {
 		redirectWithNotice(w, req.after(), req.notice(state.Outcome))
 	}
-	return state.Err
+	return req.failed(state.Err, state.Effect())
 }
 
 type progressPage struct {
@@ -59,6 +59,7 @@ type progressPage struct {
 	operationState
 	Key, Back string
 	Done      string // what has been done so far
+	Again     string // the address of a new confirmation
 	Stopped   bool   // by a person
 }
 
@@ -75,7 +76,7 @@ func (d *dashboard) progress(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	page := progressPage{
-		frame: d.frame(r, "tasks", "Working"), operationState: state, Key: key, Back: o.Back,
+		frame: d.frame(r, "tasks", "Working"), operationState: state, Key: key, Back: o.Back, Again: o.again(),
 		Done: o.notice(state.Outcome), Stopped: errors.Is(state.Err, context.Canceled),
 	}
 	if state.Err != nil {

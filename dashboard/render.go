@@ -29,6 +29,7 @@ func parseTemplates() *template.Template {
 		"link":     link,
 		"number":   humanize.Comma,
 		"plural":   plural,
+		"when":     when,
 		"span":     span,
 		"relative": relative,
 		"percent":  percent,
@@ -116,6 +117,10 @@ type errorPage struct {
 	Err     error
 	Back    string
 	MayPass bool // asking again may succeed
+
+	// These are for an action that has lost its broker.
+	Effect effect
+	Again  string
 }
 
 func (d *dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
@@ -136,6 +141,11 @@ func (d *dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	page := errorPage{frame: d.frame(r, "", heading), Err: err, Back: backTo(r.PostForm.Get("back"), nil)}
 	page.MayPass = page.Reloadable && status != http.StatusBadRequest
+	if r.Method == http.MethodPost && status == http.StatusServiceUnavailable {
+		// The page gets a badge, but is not live: it would replace what it says before anyone had read that.
+		page.Effect, page.Again = explain(err)
+		page.Reloadable = true
+	}
 	if d.render(w, status, "error.html", page) != nil {
 		http.Error(w, err.Error(), status)
 	}

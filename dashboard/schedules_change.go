@@ -83,6 +83,8 @@ func (d *dashboard) changeSchedule(w http.ResponseWriter, r *http.Request) error
 	err = d.actOnSchedule(r, verb, name, func(ctx context.Context) error { return action.do(scheduler, ctx, name) })
 	if err == nil {
 		redirectWithNotice(w, back, fmt.Sprintf(action.notice, name))
+	} else if verb == "run" { // it is recorded before its push
+		return actionError{error: err, effect: unknownEffect}
 	}
 	return err
 }

@@ -301,13 +301,29 @@ func TestWithOneStoreDownTheOtherSchedulesShow(t *testing.T) {
 	b.shows("#incomplete", "incomplete", proxy.Addr)
 	b.shows("tbody tr:first-child", "configured", "unknown")
 	expect.Equal(t, "the actions that cannot work", b.count("#add, tbody tr:first-child button"), 0)
+	expect.Equal(t, "the disabled button", b.text(".heading button:disabled"), "Add a schedule")
+	b.shows("#cannot-add", "until every store answers")
 	b.fits("schedules-outage")
 	b.follow(scheduleButton("healthy", "pause"))
 	b.shows("#notice", "Paused the schedule healthy")
 
 	proxy.Resume()
 	b.await("tbody", "out-of-reach")
-	expect.Equal(t, "the notes", b.count("#incomplete"), 0)
+	expect.Equal(t, "the notes", b.count("#incomplete, #cannot-add"), 0)
+	b.await("#add", "Add a schedule")
+}
+
+func TestAScheduleShowsItsIntervalAndItsLastRunPlainly(t *testing.T) {
+	t.Parallel()
+	s := sqliteSite(t, dashboard.Options{Queues: []string{"mail"}})
+	for _, every := range []string{"1h", "1h30m", "10m", "10s", "1m30s", "1h0m10s"} {
+		add := url.Values{"name": {every}, "when": {"every " + every}, "queue": {"mail"}, "job": {"j"}}
+		s.visit("add-schedule", add).expect(t, http.StatusOK, ">every "+every+"<")
+	}
+	run := url.Values{"action": {"run"}, "name": {"1h"}, "queue": {"mail"}, "stored": {""}, "back": {"./schedules"}}
+	s.visit("change-schedule", run).expect(t, http.StatusOK, ">every 1h<")
+	run.Set("confirmed", "1")
+	s.visit("change-schedule", run).expect(t, http.StatusOK, `data-label="Last run"><a `)
 }
 
 // BenchmarkSchedules loads the page with 100,000 stored schedules. It should answer within 200 ms.

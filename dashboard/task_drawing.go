@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -45,6 +46,11 @@ type drawnBox struct {
 	Job, Link string
 	Counts    []statusCount
 }
+
+var exitStatus = regexp.MustCompile(`^exit status \d+: `)
+
+// ShortError leaves out a command's exit status, which would fill most of a box.
+func (t taskView) ShortError() string { return exitStatus.ReplaceAllString(summary(t.Error), "") }
 
 type drawnArrow struct {
 	Path  string

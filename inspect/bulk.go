@@ -55,6 +55,17 @@ type target struct {
 	below []target // what a deletion takes with it
 }
 
+// descendants counts the tasks that a change of the target reaches although they are not selected.
+func (t target) descendants() (n int) {
+	if t.indirect {
+		n++
+	}
+	for _, below := range t.below {
+		n += below.descendants()
+	}
+	return n
+}
+
 func newBulk(q *Queue, change adapters.Change, executor executor) *bulk {
 	change.Alone = true
 	return &bulk{queue: q, change: change, executor: executor, selected: map[string]bool{}}

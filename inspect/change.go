@@ -100,6 +100,9 @@ func (q *Queue) apply(ctx context.Context, change adapters.Change, ids []string)
 type Outcome struct {
 	Changed int // descendants included
 
+	// Descendants counts those of them that were not selected themselves, but are below a task that was.
+	Descendants int
+
 	// Unconfirmed counts the tasks that may have changed too, descendants included: the broker was lost before
 	// it answered for them.
 	Unconfirmed int
@@ -199,6 +202,7 @@ func (c *changer) execute(ctx context.Context, targets []target) (done []bool, e
 	for i, t := range targets {
 		if done[i] = batch.At(errs, i) == nil; done[i] {
 			c.Changed += len(t.below)
+			c.Descendants += t.descendants()
 		} else if isUnconfirmed(batch.At(errs, i)) {
 			c.Unconfirmed += len(t.below)
 		}

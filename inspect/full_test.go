@@ -49,7 +49,7 @@ func TestAFullRedisDrainsTheTreesThatItHasAccepted(t *testing.T) {
 		})
 		s.awaitCounts(s.q, adapters.Counts{adapters.Finished: 7 * n, adapters.Failed: n})
 		s.awaitCounts(s.other, adapters.Counts{adapters.Finished: 2 * n})
-		expect.Equal(s.T, "a purge", s.purge(""), inspect.Outcome{Changed: 9 * n})
+		expect.Equal(s.T, "a purge", s.purge(""), inspect.Outcome{Changed: 9 * n, Descendants: n})
 	})
 }
 

@@ -109,7 +109,7 @@ func (s *trees) changeAsPreviewed(change adapters.Change, filter inspect.Filter)
 	filter.Until = preview.Until
 	outcome, err := s.q.ChangeAll(s.Context(), change, filter, nil)
 	expect.NoError(s.T, err)
-	expect.Equal(s.T, "outcome", outcome, inspect.Outcome{Changed: preview.Tasks, Skipped: preview.Skipped})
+	expect.Equal(s.T, "outcome", outcome, inspect.Outcome{Changed: preview.Tasks, Descendants: preview.Descendants, Skipped: preview.Skipped})
 	return preview
 }
 
@@ -200,7 +200,7 @@ func deletionOfATreeIsCountedBeforehand(s *trees) {
 
 	outcome, err := s.q.ChangeTasks(s.Context(), deletion, root)
 	expect.NoError(s.T, err)
-	expect.Equal(s.T, "outcome", outcome, inspect.Outcome{Changed: 5})
+	expect.Equal(s.T, "outcome", outcome, inspect.Outcome{Changed: 5, Descendants: 4})
 	outcome, err = s.q.ChangeTasks(s.Context(), deletion, root)
 	expect.Equal(s.T, "a second time", outcome == inspect.Outcome{Skipped: 1} && errors.Is(err, adapters.ErrNotFound), true)
 }

@@ -175,7 +175,7 @@ func skipAllSkipsEachBuriedTask(s *trees) {
 	defer s.work(failBad)()
 	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 3, adapters.Pending: 1})
 	s.awaitCounts(s.other, adapters.Counts{adapters.Failed: 1})
-	expect.Equal(s.T, "outcome", changeAll(s.T, s.q, adapters.Skip, inspect.Filter{}, func() {}), inspect.Outcome{Changed: 3})
+	expect.Equal(s.T, "outcome", changeAll(s.T, s.q, adapters.Skip, inspect.Filter{}, func() {}), inspect.Outcome{Changed: 3, Descendants: 1})
 	s.awaitCounts(s.q, adapters.Counts{adapters.Finished: 4})
 	expect.Equal(s.T, "the runs of the bad job", len(s.started()["bad"]), 3)
 }
@@ -190,8 +190,8 @@ func purgeCountsWhatItDeletes(s *trees) {
 	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 3, adapters.Finished: 3, adapters.Pending: 1})
 	s.awaitCounts(s.other, adapters.Counts{adapters.Failed: 1, adapters.Finished: 1})
 	stop()
-	expect.Equal(s.T, "the failed tasks and their descendants", s.purge(adapters.Failed), inspect.Outcome{Changed: 6})
-	expect.Equal(s.T, "the rest", s.purge(""), inspect.Outcome{Changed: 3})
+	expect.Equal(s.T, "the failed tasks and their descendants", s.purge(adapters.Failed), inspect.Outcome{Changed: 6, Descendants: 3})
+	expect.Equal(s.T, "the rest", s.purge(""), inspect.Outcome{Changed: 3, Descendants: 1})
 	s.awaitCounts(s.q, nil)
 	s.awaitCounts(s.other, nil)
 }
@@ -214,7 +214,7 @@ func retryAllRetriesEachTaskOnce(s *trees) {
 	allHaveFailed()
 	outcome, err := s.q.ChangeAll(s.Context(), adapters.Change{Action: adapters.Retry}, inspect.Filter{}, func(inspect.Outcome) { allHaveFailed() })
 	expect.NoError(s.T, err)
-	expect.Equal(s.T, "outcome", outcome, inspect.Outcome{Changed: roots * children})
+	expect.Equal(s.T, "outcome", outcome, inspect.Outcome{Changed: roots * children, Descendants: roots * children / 4})
 	allHaveFailed()
 	stop()
 
