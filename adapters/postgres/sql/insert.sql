@@ -58,6 +58,7 @@ CREATE FUNCTION add_rows(
 DECLARE
     _befores int[] := 0 || trim_array(_lasts, 1);
     _added int;
+    _queues text[];
     _queue text;
 BEGIN
     INSERT INTO task_bodies (seq, id, queue, unique_key, header, payload)
@@ -73,28 +74,28 @@ BEGIN
         _seqs := ARRAY(SELECT (SELECT seq FROM task_bodies WHERE seq = number) FROM unnest(_seqs) AS number);
     END IF;
 
-    FOR _queue IN
-        WITH added AS (
-            INSERT INTO task_states
-            SELECT _seqs[i], due, state, priority, failed,
-                length(_headers[i]) + coalesce(length(_payloads[i]), 0) + coalesce(length(result), 0),
-                queue, profile, at, CASE WHEN state = 'in_group' THEN _seqs[i] END, pushed, NULL, NULL, delay, unknown,
-                retrying, run_bytes, progress, attempts, lost, waits, open, holds, stuck_open, stuck_waits, tree_size,
-                runs, last_number, false, awaited, member, no_job, has_key, _lanes[i], NULL, nullif(_groups[i], ''),
-                nullif(_debounces[i], ''), error, result, failures, links, cause_id, cause_error
-            FROM (
-                SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i
-                    FROM unnest(_states) WITH ORDINALITY t
-            ) numbered WHERE _seqs[i] IS NOT NULL
-            RETURNING queue, profile, counted(state, failed), size + run_bytes AS bytes
-        )
+    -- A FOR loop over this would copy the arrays to a cursor, where each subscript walks its array from the start.
+    WITH added AS (
+        INSERT INTO task_states
+        SELECT _seqs[i], due, state, priority, failed,
+            length(_headers[i]) + coalesce(length(_payloads[i]), 0) + coalesce(length(result), 0),
+            queue, profile, at, CASE WHEN state = 'in_group' THEN _seqs[i] END, pushed, NULL, NULL, delay, unknown,
+            retrying, run_bytes, progress, attempts, lost, waits, open, holds, stuck_open, stuck_waits, tree_size,
+            runs, last_number, false, awaited, member, no_job, has_key, _lanes[i], NULL, nullif(_groups[i], ''),
+            nullif(_debounces[i], ''), error, result, failures, links, cause_id, cause_error
+        FROM (
+            SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i
+                FROM unnest(_states) WITH ORDINALITY t
+        ) numbered WHERE _seqs[i] IS NOT NULL
+        RETURNING queue, profile, counted(state, failed), size + run_bytes AS bytes
+    ), counts AS (
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)
         SELECT queue, profile, counted, count(*), sum(bytes) FROM added GROUP BY queue, profile, counted
-        RETURNING CASE WHEN state IN ('ready', 'delayed') THEN queue END
-    LOOP
-        IF _queue IS NOT NULL THEN
-            PERFORM wake_workers(_queue);
-        END IF;
+        RETURNING queue, state
+    )
+    SELECT ARRAY(SELECT queue FROM counts WHERE state IN ('ready', 'delayed')) INTO _queues;
+    FOREACH _queue IN ARRAY _queues LOOP
+        PERFORM wake_workers(_queue);
     END LOOP;
 END $$;
 
