@@ -12,6 +12,7 @@ import (
 
 // site is a broker with its store.
 type site struct {
+	features features
 	servers  []*server
 	database *database // if either is SQLite
 	bank     string    // the URL of the application's tables, if the broker is Postgres
@@ -41,13 +42,14 @@ func (s *site) config(addrs []string, slots int) queuemanager.Config {
 
 func sqliteSite(t *testing.T) *site {
 	db := newDatabase(t, filepath.Join(t.TempDir(), "slmq.db"))
-	return &site{database: db, urls: func([]string) (string, string) { return "sqlite:" + db.path, "" }}
+	return &site{features: databaseFeatures, database: db, urls: func([]string) (string, string) { return "sqlite:" + db.path, "" }}
 }
 
 func redisSite(t *testing.T) *site {
 	return &site{
-		servers: []*server{redisServer(t)},
-		urls:    func(addrs []string) (string, string) { return "redis://" + addrs[0], "" },
+		features: databaseFeatures,
+		servers:  []*server{redisServer(t)},
+		urls:     func(addrs []string) (string, string) { return "redis://" + addrs[0], "" },
 	}
 }
 
@@ -56,21 +58,24 @@ func postgresSite(t *testing.T) *site {
 	url := testserver.PostgresURL(s.Addr)
 	createBank(t, url)
 	return &site{
-		servers: []*server{{Server: s, name: "postgres", durable: true, hangs: true}},
-		bank:    url,
-		urls:    func(addrs []string) (string, string) { return testserver.PostgresURL(addrs[0]), "" },
+		servers:  []*server{{Server: s, name: "postgres", durable: true, hangs: true}},
+		features: databaseFeatures.withTransactions(),
+		bank:     url,
+		urls:     func(addrs []string) (string, string) { return testserver.PostgresURL(addrs[0]), "" },
 	}
 }
 
 func beanstalkSite(t *testing.T) *site {
 	return &site{
-		servers: []*server{{Server: testserver.Beanstalkd(t, "-b", ".", "-f0"), name: "beanstalkd", durable: true}, redisServer(t)},
-		urls:    func(addrs []string) (string, string) { return "beanstalk://" + addrs[0], "redis://" + addrs[1] },
+		features: beanstalkFeatures.withStore(),
+		servers:  []*server{{Server: testserver.Beanstalkd(t, "-b", ".", "-f0"), name: "beanstalkd", durable: true}, redisServer(t)},
+		urls:     func(addrs []string) (string, string) { return "beanstalk://" + addrs[0], "redis://" + addrs[1] },
 	}
 }
 
 func sqsSite(t *testing.T) *site {
 	s := sqliteSite(t)
+	s.features = sqsFeatures.withStore()
 	s.servers = []*server{{Server: testserver.Moto(t), name: "moto"}}
 	s.urls = func(addrs []string) (string, string) {
 		return "sqs://us-east-1?create=true&wait=1s&endpoint=http://" + addrs[0], "sqlite:" + s.database.path

@@ -63,8 +63,12 @@ type transfer struct {
 
 // workload is a seed, from which every process derives the same tasks.
 type workload struct {
-	Seed         uint64
-	Transactions bool // some pushes are made in transactions, and some tasks are transfers
+	Seed uint64
+	features
+
+	// FirstMixed is the first root that may use more than the last release has. Those before it are the tasks
+	// that the release's own campaign derives from the seed, and an operator leaves them alone.
+	FirstMixed int
 }
 
 // pushPlan is how a producer carries out an order.
