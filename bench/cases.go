@@ -20,10 +20,12 @@ const (
 
 var (
 	brokers = []string{redis, sqlite, postgres, beanstalkd}
+	stores  = []string{redis, sqlite, postgres}
 	servers = []string{redis, beanstalkd}
 
 	peers     = map[string][]string{redis: {"asynq", "bullmq"}, sqlite: {"river", "goqite"}, postgres: {"river"}, beanstalkd: {"go-beanstalk"}}
 	bulkPeers = map[string][]string{redis: {"bullmq"}, sqlite: {"river", "goqite"}, postgres: {"river"}}
+	keepers   = map[string][]string{redis: {"asynq", "bullmq"}, sqlite: {"river"}, postgres: {"river"}} // of finished tasks
 	itself    = map[string][]string{redis: {plain}, sqlite: {plain}, postgres: {plain}, beanstalkd: {plain}}
 	xargs     = map[string][]string{redis: {"xargs"}, sqlite: {"xargs"}, postgres: {"xargs"}, beanstalkd: {"xargs"}}
 )
@@ -46,70 +48,70 @@ type benchmark struct {
 type counts map[string]int
 
 type row struct {
-	title   string
-	metric  metric
-	targets targets
+	title  string
+	metric metric
 }
-
-// targets are by broker, and "" serves the rest.
-type targets map[string]target
 
 var (
 	drainTasks = counts{redis: 60_000, sqlite: 25_000, postgres: 25_000, beanstalkd: 35_000, "asynq": 15_000, "bullmq": 20_000, "river": 6000, "goqite": 2200, "go-beanstalk": 35_000}
 	wideTasks  = counts{redis: 80_000, sqlite: 60_000, postgres: 60_000, beanstalkd: 40_000, "asynq": 15_000, "bullmq": 22_000, "river": 13_000, "river on postgres": 25_000, "goqite": 2200, "go-beanstalk": 35_000}
 )
 
+var sets = []struct {
+	name  string
+	cases []benchmark
+}{
+	{"main", mainSet}, {"store", storeSet}, {"order", orderSet}, {"size", sizeSet}, {"postgres", postgresSet}, {"more", moreSet},
+}
+
 var mainSet = []benchmark{
 	{
 		name: "drain16", measure: drain, load: load.Spec{Concurrency: 16}, rivals: peers, tasks: drainTasks,
-		rows: []row{{"Drain, concurrency 16", rate, targets{redis: {times: 2.5}, sqlite: {times: 3}, postgres: {times: 4}, beanstalkd: {times: 0.8}}}},
+		rows: rateOf("Drain, concurrency 16"),
 	}, {
 		name: "drain128", measure: drain, load: load.Spec{Concurrency: 128}, rivals: peers, tasks: wideTasks,
-		rows: []row{{"Drain, concurrency 128", rate, targets{redis: {times: 3}, sqlite: {times: 3}, postgres: {times: 3}, beanstalkd: {times: 1}}}},
+		rows: rateOf("Drain, concurrency 128"),
 	}, {
 		name: "remote", measure: drain, load: load.Spec{Concurrency: 16, Prefetch: 64}, roundTrip: time.Millisecond, brokers: servers, rivals: peers,
 		tasks: counts{"": 25_000, "asynq": 1000, "bullmq": 10_000, "go-beanstalk": 7500},
-		rows:  []row{{"Drain, concurrency 16, 1 ms round trip, prefetch 64", rate, targets{"": {times: 2}}}},
+		rows:  rateOf("Drain, concurrency 16, 1 ms round trip, prefetch 64"),
 	}, {
 		name: "push64", measure: push, load: load.Spec{Concurrency: 64}, rivals: peers,
 		tasks: counts{redis: 130_000, "": 75_000, "asynq": 50_000, "bullmq": 35_000, "river": 3600, "river on postgres": 8000, "goqite": 5000},
-		rows:  []row{{"Push from 64 goroutines", rate, targets{redis: {times: 2}, sqlite: {times: 5}, postgres: {times: 6}, beanstalkd: {times: 1}}}},
+		rows:  rateOf("Push from 64 goroutines"),
 	}, {
 		name: "bulk", measure: push, load: load.Spec{Concurrency: 1, Batch: 1000}, rivals: bulkPeers,
 		tasks: counts{redis: 170_000, sqlite: 130_000, postgres: 100_000, beanstalkd: 70_000, "bullmq": 30_000, "": 50_000},
-		rows:  []row{{"Push in bulk, 1,000 a call", rate, targets{redis: {times: 4}, sqlite: {times: 2}, postgres: {times: 1.3}}}},
+		rows:  rateOf("Push in bulk, 1,000 a call"),
 	}, {
 		name: "push1", measure: push, load: load.Spec{Concurrency: 1}, rivals: peers,
 		tasks: counts{redis: 18_000, sqlite: 7000, postgres: 4000, "": 28_000, "asynq": 18_000, "bullmq": 9000, "river": 3600, "goqite": 5000},
-		rows:  []row{{"Push from one goroutine", rate, targets{redis: {times: 0.9}, sqlite: {times: 1}, postgres: {times: 1.3}, beanstalkd: {times: 0.85}}}},
+		rows:  rateOf("Push from one goroutine"),
 	}, {
 		name: "latency", measure: wake, load: load.Spec{Concurrency: 16, Paced: true}, rivals: peers, tasks: counts{"": 60},
-		rows: []row{{"Idle push to start, p50, across processes", latency, targets{redis: {times: 0.5}, sqlite: {times: 1}, postgres: {times: 1}, beanstalkd: {under: 1}}}},
+		rows: []row{{"Idle push to start, p50, across processes", latency}},
 	},
 }
 
 var moreSet = []benchmark{
 	{
-		name: "cost", measure: drain, load: load.Spec{Concurrency: 128}, rivals: peers, tasks: wideTasks,
-		rows: []row{
-			{"Worker CPU a task, concurrency 128", cpu, targets{redis: {times: 1.0 / 3}}},
-			{"Worker memory, concurrency 128", memory, targets{"": {under: 50}}},
-		},
+		name: "memory", measure: drain, load: load.Spec{Concurrency: 128}, rivals: peers, tasks: wideTasks,
+		rows: []row{{"Worker memory, concurrency 128", memory}},
 	}, {
 		name: "million", measure: drain, load: load.Spec{Concurrency: 128}, tasks: counts{"": 1_000_000},
 		rows: []row{
-			{"Worker memory over 1,000,000 tasks", memory, targets{"": {under: 50}}},
-			{"Its growth after the first 200,000", growth, nil},
+			{"Worker memory over 1,000,000 tasks", memory},
+			{"Its growth after the first 200,000", growth},
 		},
 	}, {
 		name: "idle", measure: work, load: load.Spec{Concurrency: 16, Idle: 10 * time.Second}, rivals: peers,
-		rows: []row{{"Idle CPU (the peers poll as tuned)", idle, targets{"": {under: 0.5}}}},
+		rows: []row{{"Idle CPU (the peers poll as tuned)", idle}},
 	}, {
 		name: "backlog", measure: inspectAndDrain, cli: true, load: with(load.Features{Backlog: 1_000_000}), rivals: itself, tasks: counts{"": 20_000},
 		rows: []row{
-			{"Drain with 1,000,000 waiting and 1,000,000 delayed", rate, targets{"": {times: 0.8}}},
-			{"`slmq stats` there", statsTime, targets{"": {under: 100}, postgres: {under: 200}}},
-			{"A page of `slmq list` there", listTime, targets{"": {under: 100}}},
+			{"Drain with 1,000,000 waiting and 1,000,000 delayed", rate},
+			{"`slmq stats` there", statsTime},
+			{"A page of `slmq list` there", listTime},
 		},
 	},
 	{name: "drain1", measure: drain, load: load.Spec{Concurrency: 1}, rivals: peers, rows: rateOf("Drain, concurrency 1"),
@@ -134,9 +136,9 @@ var moreSet = []benchmark{
 	feature("store-redis", "With a Redis store", counts{"": 20_000}, load.Features{StoredIn: redis}, beanstalkd),
 	feature("store-sqlite", "With a SQLite store", counts{"": 20_000}, load.Features{StoredIn: sqlite}, beanstalkd),
 
-	{name: "cli-start", measure: startUp, cli: true, tasks: counts{"": 40}, rows: []row{{"`slmq push` of one task, start to exit", latency, nil}}},
+	{name: "cli-start", measure: startUp, cli: true, tasks: counts{"": 40}, rows: []row{{"`slmq push` of one task, start to exit", latency}}},
 	{name: "cli-file", measure: pushFile, cli: true, tasks: counts{"": 1_000_000},
-		rows: []row{{"`slmq push --file`, 1,000,000 lines", rate, nil}, {"Its memory", memory, nil}}},
+		rows: []row{{"`slmq push --file`, 1,000,000 lines", rate}, {"Its memory", memory}}},
 	{name: "cli-command", measure: commandJobs, cli: true, load: load.Spec{Concurrency: 16}, rivals: xargs, tasks: counts{"": 1000}, rows: rateOf("Command jobs, 16 at once")},
 	{name: "cli-http", measure: httpJobs, cli: true, load: load.Spec{Concurrency: 16}, tasks: counts{"": 15_000}, rows: rateOf("HTTP jobs, 16 at once")},
 }
@@ -146,11 +148,11 @@ var storeSet = slices.Concat(storeFeatures(16), storeFeatures(128), []benchmark{
 	{
 		name: "flows", measure: drain, load: load.Spec{Concurrency: 128, Features: load.Features{Tree: 10}},
 		brokers: []string{redis}, rivals: map[string][]string{redis: {"bullmq"}}, tasks: wideTasks,
-		rows: []row{{"Drain of trees of 10, concurrency 128", rate, targets{"": {times: 2}}}},
+		rows: rateOf("Drain of trees of 10, concurrency 128"),
 	},
-	besideAsynq("unique-drain", "Drain of unique tasks, concurrency 16", drain, 16, drainTasks, 2),
-	besideAsynq("unique-push64", "Unique push from 64 goroutines", push, 64, counts{"": 100_000, "asynq": 50_000}, 1.2),
-	besideAsynq("unique-push1", "Unique push from one goroutine", push, 1, counts{"": 18_000}, 0.8),
+	besideAsynq("unique-drain", "Drain of unique tasks, concurrency 16", drain, 16, drainTasks),
+	besideAsynq("unique-push64", "Unique push from 64 goroutines", push, 64, counts{"": 100_000, "asynq": 50_000}),
+	besideAsynq("unique-push1", "Unique push from one goroutine", push, 1, counts{"": 18_000}),
 })
 
 // orderSet has what graphs, groups, fair queues and debouncing cost beside plain tasks. Each is measured
@@ -175,28 +177,46 @@ func orderFeatures(tasks int) (set []benchmark) {
 		set = append(set, benchmark{
 			name: fmt.Sprintf("%s-%dk", f.name, tasks/1000), measure: f.measure,
 			load:    load.Spec{Concurrency: f.concurrency, Features: f.Features},
-			brokers: []string{redis, sqlite, postgres}, rivals: itself, tasks: counts{"": tasks},
-			rows: []row{{title, rate, targets{"": {times: 0.5}}}},
+			brokers: stores, rivals: itself, tasks: counts{"": tasks},
+			rows: rateOf(title),
 		})
 	}
 	return set
 }
 
+// sizeSet has what a task costs in Redis's memory, or on disk. A peer gets as many tasks as slmq, since
+// a share of the empty tables is in the figure.
+var sizeSet = []benchmark{
+	{
+		name: "size", measure: sizes, load: load.Spec{Concurrency: 128, Keep: true}, brokers: stores, rivals: keepers,
+		tasks: counts{"": 20_000},
+		rows:  []row{{"A waiting task of 200 bytes", waitingSize}, {"A finished one", finishedSize}},
+	}, {
+		name: "size-10k", measure: sizes, load: load.Spec{Concurrency: 128, Keep: true, Bytes: 10 << 10}, brokers: stores,
+		rivals: keepers, tasks: counts{"": 3000},
+		rows: []row{{"A waiting task of 10 KiB", waitingSize}, {"A finished one", finishedSize}},
+	}, {
+		name: "size-lone", measure: loneSizes, load: load.Spec{Concurrency: 1, Keep: true}, brokers: []string{redis},
+		rivals: keepers, tasks: counts{"": 10_000},
+		rows: []row{{"A waiting task that was pushed alone", waitingSize}, {"A finished one that ran alone", finishedSize}},
+	},
+}
+
 // postgresSet has the loads that matter only on Postgres.
 var postgresSet = []benchmark{
-	onPostgres("drain2000", "Drain, concurrency 2,000", drain, load.Spec{Concurrency: 2000}, peers, wideTasks, 2),
-	onPostgres("tx1", "Push in a transaction, from one connection", push, load.Spec{Concurrency: 1, InTx: true}, peers, counts{"": 3000}, 1),
-	onPostgres("tx32", "Push in a transaction, from 32 connections", push, load.Spec{Concurrency: 32, InTx: true}, peers, counts{"": 8000}, 1),
-	onPostgres("snapshot", "Drain of 200,000 beside an open snapshot", drain, besideSnapshot, peers, counts{"": 200_000}, 6),
-	onPostgres("snapshot-own", "The same, to slmq's rate without one", drain, besideSnapshot, itself, counts{"": 200_000}, 0.7),
+	onPostgres("drain2000", "Drain, concurrency 2,000", drain, load.Spec{Concurrency: 2000}, peers, wideTasks),
+	onPostgres("tx1", "Push in a transaction, from one connection", push, load.Spec{Concurrency: 1, InTx: true}, peers, counts{"": 3000}),
+	onPostgres("tx32", "Push in a transaction, from 32 connections", push, load.Spec{Concurrency: 32, InTx: true}, peers, counts{"": 8000}),
+	onPostgres("snapshot", "Drain of 200,000 beside an open snapshot", drain, besideSnapshot, peers, counts{"": 200_000}),
+	onPostgres("snapshot-own", "The same, to slmq's rate without one", drain, besideSnapshot, itself, counts{"": 200_000}),
 }
 
 var besideSnapshot = load.Spec{Concurrency: 128, Features: load.Features{Snapshot: true}}
 
-func onPostgres(name, title string, measure func(*trial) (figures, error), spec load.Spec, rivals map[string][]string, tasks counts, times float64) benchmark {
+func onPostgres(name, title string, measure func(*trial) (figures, error), spec load.Spec, rivals map[string][]string, tasks counts) benchmark {
 	return benchmark{
 		name: name, measure: measure, load: spec, brokers: []string{postgres}, rivals: rivals, tasks: tasks,
-		rows: []row{{title, rate, targets{"": {times: times}}}},
+		rows: rateOf(title),
 	}
 }
 
@@ -204,38 +224,37 @@ func storeFeatures(concurrency int) (set []benchmark) {
 	for _, f := range []struct {
 		name, title string
 		load.Features
-		times float64
 	}{
-		{"trees10", "Trees of 10", load.Features{Tree: 10}, 0.6},
-		{"trees1k", "Trees of 1,000", load.Features{Tree: 1000}, 0.6},
-		{"tree100k", "A tree of 100,000", load.Features{Tree: 100_000}, 0.6},
-		{"unique", "Unique tasks", load.Features{Unique: true}, 0.6},
-		{"keys", "A limit of 2 running for each of 100 keys", load.Features{Running: 2, Keys: 100}, 0.6},
-		{"held", "With 50,000 keys held back", load.Features{HeldKeys: 50_000}, 0.67},
+		{"trees10", "Trees of 10", load.Features{Tree: 10}},
+		{"trees1k", "Trees of 1,000", load.Features{Tree: 1000}},
+		{"tree100k", "A tree of 100,000", load.Features{Tree: 100_000}},
+		{"unique", "Unique tasks", load.Features{Unique: true}},
+		{"keys", "A limit of 2 running for each of 100 keys", load.Features{Running: 2, Keys: 100}},
+		{"held", "With 50,000 keys held back", load.Features{HeldKeys: 50_000}},
 	} {
 		set = append(set, benchmark{
 			name: fmt.Sprintf("%s-%d", f.name, concurrency), measure: drain, load: load.Spec{Concurrency: concurrency, Features: f.Features},
-			brokers: []string{redis, sqlite, postgres}, rivals: itself, tasks: counts{"": max(f.Tree, 50_000), postgres: max(f.Tree, 20_000)},
-			rows: []row{{fmt.Sprintf("%s, concurrency %d", f.title, concurrency), rate, targets{redis: {times: f.times}, sqlite: {times: f.times}}}},
+			brokers: stores, rivals: itself, tasks: counts{"": max(f.Tree, 50_000), postgres: max(f.Tree, 20_000)},
+			rows: []row{{fmt.Sprintf("%s, concurrency %d", f.title, concurrency), rate}},
 		})
 	}
 	return set
 }
 
-func besideAsynq(name, title string, measure func(*trial) (figures, error), concurrency int, tasks counts, times float64) benchmark {
+func besideAsynq(name, title string, measure func(*trial) (figures, error), concurrency int, tasks counts) benchmark {
 	return benchmark{
 		name: name, measure: measure, load: load.Spec{Concurrency: concurrency, Features: load.Features{Unique: true}},
 		brokers: []string{redis}, rivals: map[string][]string{redis: {"asynq"}}, tasks: tasks,
-		rows: []row{{title, rate, targets{"": {times: times}}}},
+		rows: rateOf(title),
 	}
 }
 
-func rateOf(title string) []row { return []row{{title, rate, nil}} }
+func rateOf(title string) []row { return []row{{title, rate}} }
 
 func with(features load.Features) load.Spec { return load.Spec{Concurrency: 16, Features: features} }
 
 // feature compares a drain that uses a feature with one that does not.
 func feature(name, title string, tasks counts, features load.Features, brokers ...string) benchmark {
 	return benchmark{name: name, measure: drain, load: with(features), brokers: brokers, rivals: itself, tasks: tasks,
-		rows: []row{{title, rate, nil}, {title + ": the push", fillRate, nil}}}
+		rows: []row{{title, rate}, {title + ": the push", fillRate}}}
 }

@@ -43,7 +43,7 @@ func (t *trial) slmq(verb string, args ...string) *exec.Cmd {
 func (t *trial) timeCommand(cmd *exec.Cmd) (figures, error) {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
-	began := time.Now()
+	serversBefore, began := t.serverCPU(), time.Now()
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -60,6 +60,7 @@ func (t *trial) timeCommand(cmd *exec.Cmd) (figures, error) {
 			}
 			measured := throughput(t.Tasks, time.Since(began).Seconds())
 			measured[memory] = float64(peak) / 1e6
+			measured.addCPU(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), t.serverCPU()-serversBefore, t.Tasks)
 			return measured, nil
 		}
 	}

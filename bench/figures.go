@@ -5,8 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
-
-	"github.com/slmq/go-slmq/bench/internal/load"
+	"time"
 )
 
 // metric is a figure's name in the results file.
@@ -20,15 +19,21 @@ const (
 	roundTrip metric = "round_trip_ms"
 	statsTime metric = "stats_ms"
 	listTime  metric = "list_ms"
-	cpu       metric = "cpu_us_per_task"
+	clientCPU metric = "client_cpu_us_per_task"
+	serverCPU metric = "server_cpu_us_per_task"
+	totalCPU  metric = "cpu_us_per_task"
 	idle      metric = "cpu_percent"
 	memory    metric = "peak_mb"
 	growth    metric = "peak_growth_mb"
+
+	waitingSize  metric = "waiting_bytes_per_task"
+	finishedSize metric = "finished_bytes_per_task"
 )
 
 var units = map[metric]string{
 	rate: "/s", fillRate: "/s", latency: " ms", roundTrip: " ms", statsTime: " ms", listTime: " ms",
-	cpu: " µs", idle: "%", memory: " MB", growth: " MB",
+	clientCPU: " µs", serverCPU: " µs", totalCPU: " µs", idle: "%", memory: " MB", growth: " MB",
+	waitingSize: " B", finishedSize: " B",
 }
 
 // figures are what one trial measured.
@@ -38,11 +43,18 @@ func throughput(tasks int, span float64) figures {
 	return figures{rate: float64(tasks) / span, seconds: span}
 }
 
-func (f figures) addReport(r load.Report, tasks int) {
+func (f figures) addCPU(client, server time.Duration, tasks int) {
+	f[clientCPU] = float64(client.Microseconds()) / float64(tasks)
+	f[serverCPU] = float64(server.Microseconds()) / float64(tasks)
+	f[totalCPU] = f[clientCPU] + f[serverCPU]
+}
+
+func (f figures) addReport(r report, tasks int) {
 	span := float64(r.End - r.Start)
 	f[seconds], f[idle], f[memory] = span/1e6, 100*float64(r.CPU)/span, float64(r.Peak)/1e6
 	if tasks > 0 {
-		f[rate], f[cpu] = float64(tasks)/f[seconds], float64(r.CPU)/float64(tasks)
+		f[rate] = float64(tasks) / f[seconds]
+		f.addCPU(time.Duration(r.CPU)*time.Microsecond, r.serverCPU, tasks)
 	}
 	if r.EarlyPeak > 0 {
 		f[growth] = float64(r.Peak-r.EarlyPeak) / 1e6

@@ -40,8 +40,7 @@ type options struct {
 func main() {
 	log.SetFlags(0)
 	var o options
-	flag.StringVar(&o.cases, "cases", "main", "a `list` of sets and cases:\nmain = "+names(mainSet)+"\nstore = "+names(storeSet)+
-		"\norder = "+names(orderSet)+"\npostgres = "+names(postgresSet)+"\nmore = "+names(moreSet))
+	flag.StringVar(&o.cases, "cases", "main", "a `list` of sets and cases, or all:"+describeSets())
 	flag.StringVar(&o.brokers, "brokers", strings.Join(brokers, ","), "a `list` of brokers")
 	flag.StringVar(&o.systems, "systems", strings.Join(allSystems, ","), "a `list` of systems; plain is slmq without a case's feature")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often to measure each")
@@ -104,6 +103,7 @@ func (o options) run() error {
 		}
 	}
 	printTable(os.Stdout, contests)
+	printCPU(os.Stdout, contests)
 	fmt.Printf("\nMedians (and ranges) with -rounds %d -scale %g, on %d cores of %s/%s with %s, in %s.\n",
 		o.rounds, o.scale, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), time.Since(began).Round(time.Second))
 	printRoundTrip(os.Stdout, contests)
@@ -121,11 +121,16 @@ type contest struct {
 var allSystems = []string{slmq, "asynq", "bullmq", "river", "goqite", "go-beanstalk", plain, "xargs"}
 
 func (o options) plan() (contests []*contest, err error) {
-	all := slices.Concat(mainSet, storeSet, orderSet, postgresSet, moreSet)
-	sets := map[string][]benchmark{"main": mainSet, "store": storeSet, "order": orderSet, "postgres": postgresSet, "more": moreSet}
+	var all []benchmark
+	members := map[string]string{}
+	for _, set := range sets {
+		all = append(all, set.cases...)
+		members[set.name] = names(set.cases)
+	}
+	members["all"] = names(all)
 	list := strings.Split(o.cases, ",")
 	for i, name := range list {
-		list[i] = cmp.Or(names(sets[name]), name)
+		list[i] = cmp.Or(members[name], name)
 	}
 	cases, err1 := choose(strings.Join(list, ","), strings.Split(names(all), ","))
 	onBrokers, err2 := choose(o.brokers, brokers)
@@ -155,6 +160,13 @@ func choose(list string, known []string) ([]string, error) {
 		}
 	}
 	return chosen, nil
+}
+
+func describeSets() (text string) {
+	for _, set := range sets {
+		text += "\n" + set.name + " = " + names(set.cases)
+	}
+	return text
 }
 
 func names(set []benchmark) string {

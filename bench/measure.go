@@ -2,16 +2,11 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
-	"io"
 	"maps"
-	"os"
-	"os/exec"
 	"slices"
 
 	"github.com/slmq/go-slmq/bench/internal/load"
 	"github.com/slmq/go-slmq/bench/internal/systems"
-	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 // push times the pushes of one process, which checks that all arrived.
@@ -23,7 +18,12 @@ func (t *trial) pushed(spec load.Spec) (figures, error) {
 		return nil, err
 	}
 	report, err := p.finish()
-	return throughput(spec.Tasks+2*spec.Backlog, float64(report.End-report.Start)/1e6), err
+	if err != nil {
+		return nil, err
+	}
+	measured := figures{}
+	measured.addReport(report, spec.Tasks+2*spec.Backlog)
+	return measured, nil
 }
 
 // fill queues the tasks in the system's quickest way.
@@ -90,7 +90,7 @@ func work(t *trial) (figures, error) {
 	for _, worker := range workers {
 		worker.release()
 	}
-	all := load.Report{Ran: load.NewSet(t.Tasks)}
+	all := report{Report: load.Report{Ran: load.NewSet(t.Tasks)}}
 	for _, worker := range workers {
 		r, err := worker.finish()
 		if err != nil {
@@ -99,6 +99,7 @@ func work(t *trial) (figures, error) {
 		// Each ends only once the broker has the acknowledgements of all.
 		all.Start, all.End = min(cmp.Or(all.Start, r.Start), r.Start), min(cmp.Or(all.End, r.End), r.End)
 		all.CPU, all.Peak, all.EarlyPeak = all.CPU+r.CPU, all.Peak+r.Peak, all.EarlyPeak+r.EarlyPeak
+		all.serverCPU = cmp.Or(all.serverCPU, r.serverCPU)
 		all.Ran.Merge(r.Ran)
 	}
 	measured.addReport(all, t.Tasks)
@@ -123,50 +124,4 @@ func wake(t *trial) (figures, error) {
 		return nil, err
 	}
 	return figures{latency: float64(median(report.Waits)) / 1e3, seconds: pushed[seconds]}, report.Ran.Check(t.Tasks)
-}
-
-// process is a measured process; see [load.Run].
-type process struct {
-	cmd    *exec.Cmd
-	input  io.Closer
-	output *json.Decoder
-}
-
-// start returns when the process has connected.
-func (t *trial) start(spec load.Spec) (*process, error) {
-	order, err := json.Marshal(spec)
-	if err != nil {
-		return nil, err
-	}
-	cmd := t.command(os.Args[0], "-child", string(order))
-	if spec.System == "bullmq" {
-		cmd = t.command("node", "bullmq/load.js", string(order))
-	}
-	input, err1 := cmd.StdinPipe()
-	output, err2 := cmd.StdoutPipe()
-	if err := cmp.Or(err1, err2, cmd.Start()); err != nil {
-		return nil, err
-	}
-	t.host.Cleanup(func() { _ = cmd.Wait() }) // after a failure, the trial's context has killed it
-	p := &process{cmd, input, json.NewDecoder(output)}
-	if err := p.output.Decode(new(string)); err != nil {
-		return nil, cmp.Or(cmd.Wait(), err)
-	}
-	return p, nil
-}
-
-func (p *process) release() { _ = p.input.Close() }
-
-func (p *process) finish() (report load.Report, err error) {
-	p.release()
-	err = p.output.Decode(&report)
-	return report, cmp.Or(p.cmd.Wait(), err)
-}
-
-// command returns a program that ends with the trial, if not before.
-func (t *trial) command(name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.ctx, name, args...)
-	cmd.Stderr = os.Stderr
-	testserver.DieWithParent(cmd)
-	return cmd
 }

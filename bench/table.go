@@ -7,10 +7,6 @@ import (
 	"strings"
 )
 
-// target is a ratio to the best rival that slmq must reach, or else a figure
-// that it must stay under.
-type target struct{ times, under float64 }
-
 var titles = map[string]string{
 	redis: "Redis", sqlite: "SQLite", postgres: "Postgres", "bullmq": "BullMQ", "river": "River", "go-beanstalk": "bare loop", plain: "plain slmq", "xargs": "xargs -P",
 }
@@ -18,7 +14,7 @@ var titles = map[string]string{
 func title(name string) string { return cmp.Or(titles[name], name) }
 
 func printTable(w io.Writer, contests []*contest) {
-	fmt.Fprintln(w, "\n| Case | Broker | slmq | Others, the best first | Ratio | Target | Met |\n|---|---|---|---|--:|---|---|")
+	fmt.Fprintln(w, "\n| Case | Broker | slmq | Others, the best first | Ratio |\n|---|---|---|---|--:|")
 	for _, c := range contests {
 		for _, r := range c.rows {
 			fmt.Fprintf(w, "| %s |\n", strings.Join(c.cells(r), " | "))
@@ -32,29 +28,49 @@ func (c *contest) cells(r row) []string {
 	for _, rival := range rivals {
 		others = append(others, title(rival.system)+" "+r.metric.showAll(rival.values))
 	}
-	var figure, ratio, goal string
+	var figure, ratio string
 	if own.values != nil {
 		figure = r.metric.showAll(own.values)
 	}
-	compared := own.values != nil && rivals != nil && rivals[0].median > 0
-	if compared {
+	if own.values != nil && rivals != nil && rivals[0].median > 0 {
 		ratio = number(own.median/rivals[0].median) + "x"
 	}
+	return []string{r.title, title(c.broker), figure, strings.Join(others, ", "), ratio}
+}
 
-	verdict := map[bool]string{true: "yes", false: "**no**"}
-	met := ""
-	switch target := cmp.Or(r.targets[c.broker], r.targets[""]); {
-	case target.under > 0:
-		goal = fmt.Sprintf("under %g%s", target.under, units[r.metric])
-		if own.values != nil {
-			met = verdict[own.median < target.under]
+// printCPU gives the processor time of each case that has a rate. It varies far less than the rate does.
+func printCPU(w io.Writer, contests []*contest) {
+	var lines strings.Builder
+	for _, c := range contests {
+		own, rivals := c.standings(totalCPU)
+		if c.rows[0].metric != rate || own.values == nil {
+			continue
 		}
-	case target.times > 0:
-		goal = fmt.Sprintf("%s %.2gx", map[bool]string{true: "≥", false: "≤"}[r.metric.better(1, 0)], target.times)
-		// A verdict needs every rival, or the best may be the one that is missing.
-		if compared && len(rivals) == len(c.rivals[c.broker]) {
-			met = verdict[!r.metric.better(target.times, own.median/rivals[0].median)]
+		var others []string
+		for _, rival := range rivals {
+			others = append(others, title(rival.system)+" "+c.showCPU(rival.system))
 		}
+		ratio := ""
+		if rivals != nil {
+			ratio = number(own.median/rivals[0].median) + "x"
+		}
+		cells := []string{c.rows[0].title, title(c.broker), c.showCPU(slmq), strings.Join(others, ", "), ratio}
+		fmt.Fprintf(&lines, "| %s |\n", strings.Join(cells, " | "))
 	}
-	return []string{r.title, title(c.broker), figure, strings.Join(others, ", "), ratio, goal, met}
+	if lines.Len() > 0 {
+		fmt.Fprint(w, "\n| CPU time a task, client + server | Broker | slmq | Others, the best first | Ratio |\n")
+		fmt.Fprint(w, "|---|---|---|---|--:|\n", &lines)
+	}
+}
+
+func (c *contest) showCPU(system string) string {
+	return showCPU(median(c.values(system, clientCPU)), median(c.values(system, serverCPU)))
+}
+
+// showCPU leaves out the server's part on SQLite, which has none.
+func showCPU(client, server float64) string {
+	if server == 0 {
+		return clientCPU.show(client)
+	}
+	return number(client) + " + " + serverCPU.show(server)
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,6 +36,15 @@ type trial struct {
 	ctx       context.Context
 	host      *host
 	roundTrip time.Duration
+	servers   []*testserver.Server
+}
+
+// serverCPU returns the processor time that the trial's servers have used so far.
+func (t *trial) serverCPU() (total time.Duration) {
+	for _, server := range t.servers {
+		total += load.FamilyCPU(server.PID())
+	}
+	return total
 }
 
 // measure runs a trial, and notes its figures in the contest and the result.
@@ -57,8 +67,14 @@ func (o options) measure(ctx context.Context, c *contest, r *result) (err error)
 		return fmt.Errorf("%s failed: %w", label, err)
 	}
 	c.figures[r.System] = append(c.figures[r.System], r.Figures)
-	first := c.rows[0].metric
-	log.Printf("%s %10s  (%d tasks, %.2f s)", label, first.show(r.Figures[first]), r.Tasks, r.Figures[seconds])
+	var shown []string
+	for _, row := range c.rows {
+		shown = append(shown, row.metric.show(r.Figures[row.metric]))
+	}
+	if r.Figures[totalCPU] > 0 {
+		shown = append(shown, "CPU "+showCPU(r.Figures[clientCPU], r.Figures[serverCPU]))
+	}
+	log.Printf("%s %s  (%d tasks, %.2f s)", label, strings.Join(shown, ", "), r.Tasks, r.Figures[seconds])
 	return nil
 }
 
@@ -88,15 +104,19 @@ func (o options) spec(c *contest, system string) load.Spec {
 
 // serve returns the address of a new, empty broker. Redis and beanstalkd do not persist.
 func (t *trial) serve(broker string) string {
+	var server *testserver.Server
 	switch broker {
+	case sqlite:
+		return filepath.Join(t.host.TempDir(), "queue.db")
 	case redis:
-		return testserver.Redis(t.host).Addr
+		server = testserver.Redis(t.host)
 	case postgres:
-		return testserver.Postgres(t.host).Addr
+		server = testserver.Postgres(t.host)
 	case beanstalkd:
-		return testserver.Beanstalkd(t.host, "-z", "2097152").Addr
+		server = testserver.Beanstalkd(t.host, "-z", "2097152")
 	}
-	return filepath.Join(t.host.TempDir(), "queue.db")
+	t.servers = append(t.servers, server)
+	return server.Addr
 }
 
 // host is as much of a test as package testserver needs.

@@ -1,11 +1,13 @@
 // Pushes or works a load on BullMQ, step for step as internal/load does in Go.
 // BullMQ has no prefetch: it takes the next task in the call that ends the last.
+import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FlowProducer, Queue, Worker } from "bullmq";
 
 const now = () => Number(process.hrtime.bigint() / 1000n); // one clock for all processes
+const noise = (length) => randomBytes(length).toString("base64").slice(0, length);
 const letter = (id, sent, body) => ({ id, sent, to: "ann@example.com", subject: "Your order", body });
 
 function peakMemory() {
@@ -21,8 +23,8 @@ class Run {
     const [host, port] = spec.Address.split(":");
     this.spec = spec;
     this.connection = { host, port: Number(port) };
-    this.queue = new Queue(name, { connection: this.connection, defaultJobOptions: { removeOnComplete: true } });
-    this.body = "x".repeat(spec.Bytes - JSON.stringify(letter(10000, 0, "")).length);
+    this.queue = new Queue(name, { connection: this.connection, defaultJobOptions: { removeOnComplete: !spec.Keep } });
+    this.body = noise(spec.Bytes - JSON.stringify(letter(10000, 0, "")).length);
     this.ran = new Uint32Array((spec.Tasks >> 5) + 1);
     this.done = new Promise((resolve) => (this.finish = resolve));
   }
@@ -35,6 +37,7 @@ class Run {
   stopClocks() {
     const End = now(), { user, system } = process.cpuUsage(this.cpuBefore);
     Object.assign(this.report, { End, CPU: user + system, Peak: peakMemory() });
+    if (this.queue.name === "default") console.log('"timed"');
   }
 
   async push() {
@@ -83,6 +86,7 @@ class Run {
     await closed;
     this.report.Ran = Array.from(this.ran);
     await this.expectLeft(0);
+    if (this.spec.Keep && (await this.queue.getCompletedCount()) !== this.spec.Tasks) throw new Error("finished tasks are missing");
   }
 
   async job({ id, sent, body }) {

@@ -5,7 +5,8 @@ package load
 
 import (
 	"context"
-	"strings"
+	"crypto/rand"
+	"encoding/base64"
 	"time"
 )
 
@@ -28,6 +29,7 @@ type Spec struct {
 	Paced       bool          // each push finds the worker idle, and carries the time
 	Sleep       bool          // a job takes 1 to 20 ms
 	InTx        bool          // each push is in a transaction that also adds a row of the application
+	Keep        bool          // the broker keeps every finished task
 	Idle        time.Duration // how long to work an empty queue
 
 	Features
@@ -79,7 +81,7 @@ type Letter struct {
 // Letters returns a function that makes the payload of each task.
 func (s Spec) Letters() func(id int) Letter {
 	const frame = len(`{"id":10000,"sent":0,"to":"ann@example.com","subject":"Your order","body":""}`)
-	body := strings.Repeat("x", s.Bytes-frame)
+	body := noise(s.Bytes - frame)
 	return func(id int) Letter {
 		letter := Letter{ID: id, To: "ann@example.com", Subject: "Your order", Body: body}
 		if s.Paced {
@@ -87,6 +89,13 @@ func (s Spec) Letters() func(id int) Letter {
 		}
 		return letter
 	}
+}
+
+// noise returns text that a broker cannot compress.
+func noise(length int) string {
+	random := make([]byte, length)
+	_, _ = rand.Read(random) // it never fails
+	return base64.StdEncoding.EncodeToString(random)[:length]
 }
 
 // System is a job queue under measurement.
@@ -100,6 +109,11 @@ type System interface {
 
 	// Count asks the broker.
 	Count(ctx context.Context) (Counts, error)
+}
+
+// Keeper is a system that can keep finished tasks.
+type Keeper interface {
+	CountFinished(ctx context.Context) (int, error)
 }
 
 // Push returns when the broker has the letters.

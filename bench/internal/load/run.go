@@ -16,19 +16,23 @@ import (
 )
 
 // Run connects, prints a line, waits for its input to close, so that several
-// processes can start together, and then runs the load and prints a [Report].
+// processes can start together, and then runs the load. It prints another line
+// when the timed span ends, and a [Report] when it has checked the outcome.
 func Run(ctx context.Context, spec Spec, system System) error {
 	if _, err := system.Count(ctx); err != nil {
 		return err
 	}
+	r := &run{Spec: spec, system: system}
+	role := r.work
+	if !spec.Work {
+		role = r.push
+		if err := r.makeProducers(); err != nil {
+			return err
+		}
+	}
 	fmt.Println(`"ready"`)
 	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
 		return err
-	}
-	r := &run{Spec: spec, system: system}
-	role := r.push
-	if spec.Work {
-		role = r.work
 	}
 	if err := role(ctx); err != nil {
 		return err
@@ -39,6 +43,7 @@ func Run(ctx context.Context, spec Spec, system System) error {
 type run struct {
 	Spec
 	system    System
+	producers []Push
 	report    Report
 	cpuBefore time.Duration
 }
@@ -61,25 +66,31 @@ func (r *run) timed(span func() error) error {
 	err := span()
 	r.report.End = time.Now().UnixMicro()
 	r.report.CPU = (cpuTime() - r.cpuBefore).Microseconds()
+	fmt.Println(`"timed"`)
 	r.report.Peak = PeakMemory(os.Getpid())
 	return err
 }
 
-// push is timed from the first call to the return of the last.
-func (r *run) push(ctx context.Context) (err error) {
-	producers := make([]Push, r.Concurrency)
-	for i := range producers {
-		if producers[i], err = r.system.Producer(); err != nil {
+func (r *run) makeProducers() error {
+	for range r.Concurrency {
+		push, err := r.system.Producer()
+		if err != nil {
 			return err
 		}
+		r.producers = append(r.producers, push)
 	}
+	return nil
+}
+
+// push is timed from the first call to the return of the last.
+func (r *run) push(ctx context.Context) error {
 	total := r.Tasks + 2*r.Backlog
-	err = r.timed(func() error {
+	err := r.timed(func() error {
 		var (
 			next  atomic.Int64
 			group errgroup.Group
 		)
-		for _, push := range producers {
+		for _, push := range r.producers {
 			group.Go(func() error { return r.produce(ctx, push, &next, total) })
 		}
 		return group.Wait()
@@ -140,7 +151,18 @@ func (r *run) work(ctx context.Context) error {
 	}
 	err = <-stopped
 	r.report.Ran, r.report.Waits, r.report.EarlyPeak = job.Ran, job.waits, job.earlyPeak
-	return errors.Join(err, ExpectLeft(ctx, r.system, 2*r.Backlog-int(job.beyond.Load())))
+	return errors.Join(err, ExpectLeft(ctx, r.system, 2*r.Backlog-int(job.beyond.Load())), r.expectKept(ctx))
+}
+
+func (r *run) expectKept(ctx context.Context) error {
+	if !r.Keep {
+		return nil
+	}
+	kept, err := r.system.(Keeper).CountFinished(ctx)
+	if err == nil && kept != r.Tasks {
+		return fmt.Errorf("the broker keeps %d finished tasks, not %d", kept, r.Tasks)
+	}
+	return err
 }
 
 func (r *run) awaitJobs(ctx context.Context, job *Job) error {

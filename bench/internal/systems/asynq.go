@@ -11,7 +11,7 @@ import (
 	"github.com/slmq/go-slmq/bench/internal/load"
 )
 
-// asynqSystem has no bulk call and no prefetch, and keeps no finished task.
+// asynqSystem has no bulk call and no prefetch.
 type asynqSystem struct {
 	load.Spec
 	redis *redis.Client
@@ -27,6 +27,9 @@ func (s asynqSystem) Producer() (load.Push, error) {
 	var options []asynq.Option
 	if s.Unique {
 		options = append(options, asynq.Unique(time.Hour)) // by the payload, which has the letter's id
+	}
+	if s.Keep {
+		options = append(options, asynq.Retention(24*time.Hour))
 	}
 	return func(ctx context.Context, letters []load.Letter) error {
 		payload, err := json.Marshal(letters[0])
@@ -49,12 +52,18 @@ func (s asynqSystem) Start(_ context.Context, job func(load.Letter) error) (func
 	return func() error { server.Shutdown(); return nil }, err
 }
 
+const asynqKeys = "asynq:{" + Queue + "}:"
+
+func (s asynqSystem) CountFinished(ctx context.Context) (int, error) {
+	count, err := s.redis.ZCard(ctx, asynqKeys+"completed").Result()
+	return int(count), err
+}
+
 // Count reads the lists itself: asynq's inspector also samples their memory,
 // which would add to the timed span.
 func (s asynqSystem) Count(ctx context.Context) (load.Counts, error) {
-	const prefix = "asynq:{" + Queue + "}:"
 	pipe := s.redis.TxPipeline()
-	pending, active := pipe.LLen(ctx, prefix+"pending"), pipe.LLen(ctx, prefix+"active")
+	pending, active := pipe.LLen(ctx, asynqKeys+"pending"), pipe.LLen(ctx, asynqKeys+"active")
 	_, err := pipe.Exec(ctx)
 	return load.Counts{Queued: int(pending.Val()), Running: int(active.Val())}, err
 }

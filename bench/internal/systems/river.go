@@ -98,6 +98,11 @@ func (s riverSystem[T]) Start(ctx context.Context, job func(load.Letter) error) 
 	return func() error { return client.Stop(ctx) }, client.Start(ctx)
 }
 
+func (s riverSystem[T]) CountFinished(ctx context.Context) (count int, err error) {
+	err = s.driver.GetExecutor().QueryRow(ctx, "SELECT count(*) FROM river_job WHERE state = 'completed'").Scan(&count)
+	return count, err
+}
+
 func (s riverSystem[T]) Count(ctx context.Context) (counts load.Counts, err error) {
 	err = s.driver.GetExecutor().QueryRow(ctx, `SELECT
 		(SELECT count(*) FROM river_job WHERE state = 'available'),

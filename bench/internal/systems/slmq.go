@@ -57,6 +57,9 @@ func OpenSlmq(spec load.Spec) (*Slmq, error) {
 	if spec.Encrypted {
 		config.Defaults.Encrypt = &queuemanager.EncryptConfig{Keys: []string{base64.StdEncoding.EncodeToString(make([]byte, encryption.KeySize))}}
 	}
+	if spec.Keep {
+		config.Defaults.History = queuemanager.HistoryConfig{Count: 2 * spec.Tasks, Bytes: 1 << 40}
+	}
 	if spec.Prefetch > 0 {
 		config.Defaults.Prefetch = &spec.Prefetch
 	}
@@ -180,14 +183,24 @@ func (s *Slmq) Start(ctx context.Context, job func(load.Letter) error) (func() e
 	return func() error { return worker.Shutdown(ctx) }, worker.Start(ctx)
 }
 
+func (s *Slmq) stats(ctx context.Context, name string) (inspect.Stats, error) {
+	queue, err := inspect.New(s.manager).Queue(name)
+	if err != nil {
+		return inspect.Stats{}, err
+	}
+	return queue.Stats(ctx)
+}
+
+// CountFinished implements [load.Keeper].
+func (s *Slmq) CountFinished(ctx context.Context) (int, error) {
+	stats, err := s.stats(ctx, Queue)
+	return int(stats.Counts[slmq.StatusFinished]), err
+}
+
 // Count implements [load.System].
 func (s *Slmq) Count(ctx context.Context) (counts load.Counts, err error) {
 	for _, name := range s.queues {
-		queue, err := inspect.New(s.manager).Queue(name)
-		if err != nil {
-			return counts, err
-		}
-		stats, err := queue.Stats(ctx)
+		stats, err := s.stats(ctx, name)
 		if err != nil {
 			return counts, err
 		}

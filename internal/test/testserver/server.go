@@ -57,6 +57,9 @@ func Start(t testing.TB, program string, args func(port string) []string) *Serve
 	return s
 }
 
+// PID returns the id of the running server's process.
+func (s *Server) PID() int { return s.cmd.Process.Pid }
+
 // Kill ends the server at once, as a crash would.
 func (s *Server) Kill() {
 	if s.cmd != nil {
