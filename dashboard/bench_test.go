@@ -24,23 +24,47 @@ import (
 // BenchmarkPages loads each page with a million tasks waiting, of a thousand keys under a limit, and 20,000 failed.
 // A page should answer within 200 ms, the first time too: that is the metric slowest-ms.
 func BenchmarkPages(b *testing.B) {
-	b.Run("SQLite", func(b *testing.B) { benchmarkPages(b, "sqlite:"+filepath.Join(b.TempDir(), "slmq.db")) })
-	b.Run("Redis", func(b *testing.B) { benchmarkPages(b, "redis://"+testserver.Redis(b).Addr) })
-	b.Run("Postgres", func(b *testing.B) { benchmarkPages(b, testserver.PostgresURL(testserver.Postgres(b).Addr)) })
+	onEveryStore(b, func(b *testing.B, manager *queuemanager.Manager) { benchmarkPages(b, manager) })
 }
 
-func benchmarkPages(b *testing.B, url string) {
+// BenchmarkOverdue is BenchmarkPages where the million are delayed tasks that have fallen due with no worker to put
+// them in line, and 30,000 more are still delayed.
+func BenchmarkOverdue(b *testing.B) {
+	onEveryStore(b, func(b *testing.B, manager *queuemanager.Manager) {
+		flood(b, manager, 30_000, slmq.Delay(time.Hour))
+		benchmarkPages(b, manager, slmq.Delay(time.Millisecond))
+	})
+}
+
+func onEveryStore(b *testing.B, run func(*testing.B, *queuemanager.Manager)) {
+	b.Run("SQLite", func(b *testing.B) { run(b, openLimited(b, "sqlite:"+filepath.Join(b.TempDir(), "slmq.db"))) })
+	b.Run("Redis", func(b *testing.B) { run(b, openLimited(b, "redis://"+testserver.Redis(b).Addr)) })
+	b.Run("Postgres", func(b *testing.B) { run(b, openLimited(b, testserver.PostgresURL(testserver.Postgres(b).Addr))) })
+}
+
+func openLimited(b *testing.B, url string) *queuemanager.Manager {
 	limited := queuemanager.QueueConfig{Limit: &queuemanager.LimitConfig{Running: 2, Per: "key"}}
 	manager, err := queuemanager.New(queuemanager.Config{URL: url, Defaults: limited},
 		queuemanager.Options{Adapters: []adapters.Adapter{sqlite.Adapter{}, redis.Adapter{}, postgres.Adapter{}}})
 	expect.NoError(b, err)
-	defer manager.Close()
-	id := flood(b, manager)
+	b.Cleanup(func() { expect.NoError(b, manager.Close()) })
+	return manager
+}
+
+// benchmarkPages gives the options to the million.
+func benchmarkPages(b *testing.B, manager *queuemanager.Manager, options ...slmq.Option) {
+	q, err := inspect.New(manager).Queue("mail")
+	expect.NoError(b, err)
+	failed := flood(b, manager, 20_000)
+	expect.NoError(b, q.Change(b.Context(), adapters.Change{Action: adapters.Cancel}, failed...)...)
+	flood(b, manager, 1_000_000, options...)
+
+	id := failed[0]
 	for _, page := range [][2]string{
 		{"Overview", "?period=24h"}, {"Tasks", "tasks"}, {"OldestWaiting", "tasks?status=waiting&order=oldest"},
 		{"Failed", "tasks?status=failed"}, {"Running", "tasks?status=running"}, {"AbsentJob", "tasks?job=absent"},
 		{"Search", "tasks?search=absent"}, {"SearchPayloads", "tasks?search=absent&payloads=on"},
-		{"Task", taskPage("mail", id)}, {"Failures", "failures"}, {"Workers", "workers"}, {"Keys", "keys"},
+		{"Task", "task?queue=mail&id=" + id}, {"Failures", "failures"}, {"Workers", "workers"}, {"Keys", "keys"},
 		{"Jobs", "jobs?queue=mail&period=24h"}, {"Schedules", "schedules"}, {"NewSchedule", "new-schedule"},
 		{"ConfirmPurge", "confirm?queue=mail&action=delete&all&confirmed=token"},
 		{"ConfirmEdit", "confirm?queue=mail&action=edit&id=" + id},
@@ -83,21 +107,17 @@ func timePage(b *testing.B, url string) {
 	b.ReportMetric(slowest.Seconds()*1000, "slowest-ms")
 }
 
-// flood fills a queue, and returns the id of one task.
-func flood(b *testing.B, manager *queuemanager.Manager) (id string) {
-	q, err := inspect.New(manager).Queue("mail")
-	expect.NoError(b, err)
+// flood pushes n tasks, which is a multiple of 10,000, and returns their ids.
+func flood(b *testing.B, manager *queuemanager.Manager, n int, options ...slmq.Option) (ids []string) {
 	tasks := make([]slmq.Task, 10_000)
 	for i := range tasks {
-		tasks[i] = slmq.NewTask("send-email", []byte(`{"to":"ann@example.com"}`), slmq.Key(fmt.Sprint("tenant-", i%1000)))
+		key := slmq.Key(fmt.Sprint("tenant-", i%1000))
+		tasks[i] = slmq.NewTask("send-email", []byte(`{"to":"ann@example.com"}`), key).With(options...)
 	}
-	for round := range 102 {
-		ids, err := manager.Pusher().Queue("mail").PushTasks(b.Context(), tasks...)
+	for len(ids) < n {
+		pushed, err := manager.Pusher().Queue("mail").PushTasks(b.Context(), tasks...)
 		expect.NoError(b, err)
-		if round < 2 {
-			id = ids[0]
-			expect.NoError(b, q.Change(b.Context(), adapters.Change{Action: adapters.Cancel}, ids...)...)
-		}
+		ids = append(ids, pushed...)
 	}
-	return id
+	return ids
 }
