@@ -3,9 +3,12 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,25 +50,24 @@ func createBank(t *testing.T, url string) {
 
 // pushInTx pushes roots in a transaction that also records a request for each.
 func (a *app) pushInTx(roots []*task, plan pushPlan) {
-	var names []string
+	a.offer(roots, true)
+	ids := map[string]string{} // by name, of the roots that have no answer yet
 	for _, root := range roots {
-		a.write(entry{Event: offered, Task: root.name, InTx: true})
-		names = append(names, root.name)
+		ids[root.name] = ""
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), txTimeout)
 	defer cancel()
 
 	answer := refused
 	err := pgx.BeginFunc(ctx, a.bank, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, "INSERT INTO requests SELECT unnest($1::text[])", names); err != nil {
+		if _, err := tx.Exec(ctx, "INSERT INTO requests SELECT unnest($1::text[])", slices.Collect(maps.Keys(ids))); err != nil {
 			return err
 		}
-		queue := a.pusher.Queue(queues[0])
 		inside, outside := a.splitByBug(roots)
-		if _, err := queue.InTx(postgres.Tx(tx)).PushTasks(ctx, composeAll(inside)...); err != nil {
+		if err := a.pushPart(ctx, a.pusher.InTx(postgres.Tx(tx)), inside, ids); err != nil {
 			return err
 		}
-		if _, err := queue.PushTasks(ctx, composeAll(outside)...); err != nil {
+		if err := a.pushPart(ctx, a.pusher, outside, ids); err != nil {
 			return err
 		}
 		time.Sleep(plan.staysOpen) // so that later pushes commit first
@@ -79,10 +81,32 @@ func (a *app) pushInTx(roots []*task, plan pushPlan) {
 	if err == nil {
 		answer = accepted
 	}
-	exitUnlessExcused(err)
-	for _, name := range names {
-		a.write(entry{Event: answer, Task: name})
+	if !isDeadlock(err) {
+		exitUnlessExcused(err)
 	}
+	for name, id := range ids {
+		a.write(entry{Event: answer, Task: name, ID: id})
+	}
+}
+
+// pushPart fills in the ids. It answers for the duplicates at once, since they do not go with the transaction.
+func (a *app) pushPart(ctx context.Context, pusher *slmq.Pusher, roots []*task, ids map[string]string) (failure error) {
+	pushed, errs := pushAll(ctx, pusher, roots)
+	for i, root := range roots {
+		if errors.Is(errs[i], slmq.ErrDuplicate) {
+			a.write(entry{Event: duplicate, Task: root.name, ID: pushed[i]})
+			delete(ids, root.name)
+		} else {
+			ids[root.name], failure = pushed[i], cmp.Or(failure, errs[i])
+		}
+	}
+	return failure
+}
+
+// isDeadlock tells of two transactions that took keys or groups in opposite orders.
+func isDeadlock(err error) bool {
+	answer, answered := errors.AsType[*pgconn.PgError](err)
+	return answered && answer.Code == "40P01"
 }
 
 // performTransfer runs a task that moves money in the transaction that completes it.
@@ -140,7 +164,7 @@ func (a *app) completeAndBook(ctx context.Context, tx pgx.Tx, run *slmq.Run, t *
 	return tx.SendBatch(ctx, &statements).Close()
 }
 
-// exitUnlessExcused ends the process, and so the campaign, at an error that no fault explains, such as a deadlock.
+// exitUnlessExcused ends the process, and so the campaign, at an error that no fault explains.
 func exitUnlessExcused(err error) {
 	const operatorIntervention = "57" // the class of a server that stops or starts
 	answer, answered := errors.AsType[*pgconn.PgError](err)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -49,7 +50,7 @@ func afflicts(m *adapters.Message) bug {
 // The faults go on meanwhile, and must not serve as excuses.
 func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 	t.Parallel()
-	h := runCampaign(t, sqliteSite(t), plan{seed: 1, tasks: 600, faults: 3, rate: 80, producers: 1, workers: 2, slots: 10, buggy: true})
+	h := runCampaign(t, sqliteSite(t), plan{seed: 1, tasks: 600, faults: 3, rate: 80, producers: 1, workers: 2, slots: 10, firstMixed: neverMixed, buggy: true})
 	violations, _ := check(h)
 	found := map[bug]int{}
 	for _, v := range violations {
@@ -95,7 +96,7 @@ func (a *app) splitByBug(roots []*task) (inside, outside []*task) {
 
 func TestTheCheckerFindsPlantedBugsInTransactions(t *testing.T) {
 	t.Parallel()
-	h := runCampaign(t, postgresSite(t), plan{seed: 1, tasks: 600, faults: 3, rate: 80, producers: 2, workers: 2, slots: 10, buggy: true})
+	h := runCampaign(t, postgresSite(t), plan{seed: 1, tasks: 600, faults: 3, rate: 80, producers: 2, workers: 2, slots: 10, firstMixed: neverMixed, buggy: true})
 	violations, _ := check(h)
 	found, unbalanced := map[txBug]int{}, false
 	for _, v := range violations {
@@ -119,22 +120,31 @@ func TestTheCheckerFindsPlantedBugsInTransactions(t *testing.T) {
 	}
 }
 
-type buggyAdapter struct{ adapters.Adapter }
+// buggyAdapter has the bugs that suit its workload.
+type buggyAdapter struct {
+	adapters.Adapter
+	workload workload
+}
 
 func (a buggyAdapter) Connect(url string, options adapters.ConnectOptions) (adapters.Broker, error) {
 	broker, err := a.Adapter.Connect(url, options)
 	if err != nil {
 		return nil, err
 	}
-	return buggyBroker{broker, broker.(adapters.Store)}, nil
+	return buggyBroker{broker, broker.(adapters.Store), a.workload, new(sync.Map)}, nil
 }
 
 type buggyBroker struct {
 	adapters.Broker
 	adapters.Store
+	workload  workload
+	debounced *sync.Map
 }
 
 func (b buggyBroker) Table(queue string, history adapters.History) adapters.Table {
+	if b.workload.isMixed() {
+		return carelessTable{b.Store.Table(queue, history), b.debounced}
+	}
 	return buggyTable{b.Store.Table(queue, history)}
 }
 

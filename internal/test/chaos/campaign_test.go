@@ -29,6 +29,7 @@ type plan struct {
 	rate               int // roots pushed in a second, at most
 	producers, workers int
 	slots              int // of a worker, for each queue
+	firstMixed         int // see [workload]
 	buggy              bool
 }
 
@@ -63,7 +64,7 @@ type member struct {
 
 func runCampaign(t *testing.T, s *site, p plan) *history {
 	c := &campaign{T: t, plan: p, site: s, dir: t.TempDir(), random: rand.New(rand.NewPCG(p.seed, 0)), nextRoot: 1}
-	c.history = newHistory(workload{Seed: p.seed, features: s.features})
+	c.history = newHistory(workload{Seed: p.seed, features: s.features, FirstMixed: p.firstMixed})
 	_, store := s.urls(make([]string, len(s.servers)))
 	c.history.keepsRepeats = store != ""
 	var err error
@@ -77,6 +78,7 @@ func runCampaign(t *testing.T, s *site, p plan) *history {
 	for _, r := range append(slices.Repeat([]role{worker}, p.workers), slices.Repeat([]role{producer}, p.producers)...) {
 		c.launch(r)
 	}
+	c.launch(operator)
 	c.storm()
 	expect.NoError(t, c.orders.Close())
 	c.await("the faults to end", func() bool { return len(c.active) == 0 })

@@ -5,10 +5,7 @@ package chaos
 import (
 	"cmp"
 	"fmt"
-	"hash/crc32"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -26,6 +23,14 @@ const (
 	repeated    rule = "repeated"    // it ran again after its outcome was confirmed
 	unexplained rule = "unexplained" // it lost a lease or was buried, with no fault to blame
 	misbooked   rule = "misbooked"   // its transfer was not applied once if it succeeded, and never if not
+	disobeyed   rule = "disobeyed"   // an action of the operator was confirmed, and did not hold
+	disordered  rule = "disordered"  // it ran beside another of its group, or after a later one
+	overLimit   rule = "over limit"  // it ran, though its limit had no room
+	keyShared   rule = "key shared"  // it held a unique key together with another, or was refused one that was free
+	stale       rule = "stale"       // it was debounced, and neither it nor a later push ran
+	doubled     rule = "doubled"     // its tick or its push made two tasks, or a tick did not skip an overlap
+	miscounted  rule = "miscounted"  // at rest, the counts and the statuses do not agree with the tasks
+	leftBehind  rule = "left behind" // a blob, a key or a record has no task
 )
 
 const (
@@ -42,213 +47,204 @@ type violation struct {
 	detail string
 }
 
-// checker holds a history to the promises.
+// checker holds a history to the promises. It goes through one tree at a time, which it derives from the seed
+// again. Of a task that it has passed it keeps only what it shares with others.
 type checker struct {
 	*history
+	timeline   timeline
+	shared     shared
 	violations []violation
 	figures    figures
 	owed       [accounts]int64 // the balances that the tasks which succeeded call for
+
+	livesTwice bool // see [checker.mayLiveTwice]; for the tree at hand
 }
 
-// fate is what became of a task and its descendants.
-type fate struct {
-	finished instant // when the last of them first succeeded, if all did
-	failed   instant // the earliest at which one of them can have been buried, if one is
+func newChecker(h *history) *checker {
+	return &checker{history: h, timeline: newTimeline(h.faults), shared: newShared(h), figures: newFigures(h)}
 }
 
 func check(h *history) ([]violation, figures) {
-	c := &checker{history: h, figures: newFigures(h)}
-	for _, name := range slices.Sorted(maps.Keys(h.pushes)) {
-		c.checkPush(h.workload.root(rootOf(name)), h.pushes[name])
+	c := newChecker(h)
+	for name, p := range h.pushes {
+		c.checkPush(h.workload.tree(name), p)
 	}
 	for name := range h.holds {
-		if h.pushes[fmt.Sprint(rootOf(name))] == nil {
+		if h.pushes[rootName(name)] == nil {
 			c.report(unbidden, name, "nobody pushed it")
 		}
 	}
-	if !h.atRest() {
-		c.report(stuck, "", "the queues count %v, and %d tasks wait for a buried parent", h.counts, h.stranded())
+	for _, name := range h.doubled {
+		c.report(doubled, name, "it was delivered under two ids")
 	}
-	if n := h.counts[adapters.Failed]; n < int64(c.figures.buried) {
-		c.report(lost, "", "%d tasks are buried, but the queues count %d", c.figures.buried, n)
-	}
+	c.checkShared()
+	c.checkRest()
 	if c.owed != h.balances {
 		c.report(misbooked, "", "the accounts do not hold what the transfers add up to")
 	}
+	slices.SortStableFunc(c.violations, func(a, b violation) int { return rootOf(a.task) - rootOf(b.task) })
 	return c.violations, c.figures
 }
 
 func (c *checker) report(r rule, task, format string, args ...any) {
-	c.violations = append(c.violations, violation{r, task, fmt.Sprintf(format, args...)})
+	if !c.livesTwice || r == altered {
+		c.violations = append(c.violations, violation{r, task, fmt.Sprintf(format, args...)})
+	}
 }
+
+// moment is what the history tells of something that may have happened. If it cannot have, a run that
+// depends on it is wrong. If it surely has, so is the lack of one.
+type moment struct {
+	from instant // the earliest that it can have happened, or zero if it cannot have
+	sure bool
+}
+
+// and is the moment by which both have happened.
+func (m moment) and(other moment) moment {
+	if m.from == 0 || other.from == 0 {
+		return moment{}
+	}
+	return moment{max(m.from, other.from), m.sure && other.sure}
+}
+
+// or is the moment at which the first of them happened.
+func (m moment) or(other moment) moment {
+	return moment{min(cmp.Or(m.from, other.from), cmp.Or(other.from, m.from)), m.sure || other.sure}
+}
+
+func (m moment) sureIf(condition bool) moment { return moment{m.from, m.sure && condition} }
+
+// fate is when a task with its descendants first did each of these. The operator may have undone the last two.
+type fate struct {
+	finished moment
+	failed   moment
+	stuck    moment // nothing more of it could run; this is never sure
+}
+
+// situation is what a task gets from the tree around it.
+type situation struct {
+	parentRan moment  // for a task without a parent, when it was called for
+	due       moment  // its siblings had finished too
+	stuck     moment  // a sibling that it waits for was
+	actions   actions // on its ancestors
+}
+
+func calledFor(m moment) situation { return situation{parentRan: m, due: m} }
 
 // checkPush lets a push with no clear answer go either way, but not half-way.
 func (c *checker) checkPush(root *task, p *push) {
-	var due instant
-	if p.arrived(c.holds[root.name] != nil) {
-		due = p.began
+	seen := slices.ContainsFunc(root.family(), func(t *task) bool {
+		return c.holds[t.name] != nil || c.records[t.name] != nil || c.actions[c.ids[t.name]].first(is(adapters.Delete)).sure
+	})
+	var due moment
+	switch arrived := p.arrived(seen); {
+	case root.debounce != "" && c.noteDebounced(root, arrived):
+		return // a later push has replaced it, or should have
+	case root.unique != "" && c.mayUseOutbox(root) && !seen:
+		// The forwarder drops a duplicate, and tells only the log.
+	case arrived:
+		due = moment{p.began, true}
+	case p.answer != refused && p.answer != duplicate && !p.inTx:
+		due = moment{p.began, false}
 	}
-	f := c.checkTree(root, due)
-	if record, ok := c.records[root.name]; ok && f.finished != 0 && record.Status != adapters.Finished {
-		c.report(stuck, root.name, "all of its tree succeeded, but it is %s", record.Status)
-	} else if ok && f.failed != 0 && record.Status != adapters.Failed {
-		c.report(stuck, root.name, "a task of its tree is buried, but it is %s", record.Status)
+	if due.from == 0 && c.records[root.name] != nil {
+		c.report(unbidden, root.name, "it is in the queue, though its push was %s", p.answer)
 	}
+	if c.livesTwice = c.mayLiveTwice(root); c.livesTwice {
+		c.figures.mixed["trees that may have been sent again after they were gone"]++
+	}
+	f := c.checkTree(root, calledFor(due))
+	if due.sure && !c.livesTwice {
+		c.noteRoot(root, f)
+	}
+	c.livesTwice = false
 }
 
-// checkTree checks a task that was called for at the given time, or never.
-func (c *checker) checkTree(t *task, due instant) fate {
+// checkTree returns the fate of a task as its parent and its siblings see it.
+func (c *checker) checkTree(t *task, s situation) fate {
 	if t == nil {
 		return fate{}
 	}
-	own := c.checkTask(t, due)
-	c.checkTransfer(t, own.finished != 0)
-	c.checkTree(t.receipt, own.finished)
-	all := own
+	all := slices.Concat(s.actions, c.actions[c.ids[t.name]])
+	acts := all.effective()
+	deleted := acts.first(action.cutsShort)
+	ran, buried := c.checkTask(t, s.due, acts)
+	c.checkTree(t.receipt, calledFor(c.checkTransfer(t, s.due)))
+
+	f := fate{finished: ran, failed: buried}
+	released, childless := c.released(t, ran, acts)
+	childrenEnded, childStuck := released, moment{}
+	fates := map[*task]fate{}
 	for _, child := range t.children {
-		all = all.and(c.checkTree(child, own.finished))
+		around := situation{parentRan: released, due: released, actions: all.passedDown()}
+		for _, sibling := range child.after {
+			around.due, around.stuck = around.due.and(fates[sibling].finished), around.stuck.or(fates[sibling].stuck)
+		}
+		own := c.checkTree(child, around)
+		fates[child], f.finished, f.failed = own, f.finished.and(own.finished), f.failed.or(own.failed)
+		childrenEnded, childStuck = childrenEnded.and(own.finished.or(own.stuck)), childStuck.or(own.stuck)
 	}
-	c.checkTree(t.onFinished, all.finished)
-	c.checkTree(t.onFailed, all.failed)
-	return all
+	f.finished = f.finished.or(childless)
+	f.stuck = buried.or(s.stuck).or(childrenEnded.and(childStuck)).sureIf(false)
+	c.checkStatus(t, f, deleted)
+
+	// A deletion takes the follow-ups that are not queued yet. Otherwise, at rest, a task has ended if it could begin.
+	kept := deleted.from == 0
+	ended := moment{f.finished.or(f.stuck).from, s.parentRan.sure}
+	c.checkTree(t.onFinished, calledFor(f.finished.sureIf(kept)))
+	c.checkTree(t.onFailed, calledFor(f.failed.sureIf(kept)))
+	c.checkTree(t.onEnded, calledFor(ended.sureIf(kept && ended.from != 0)))
+
+	abandoned := acts.first(func(a action) bool { return a.cutsShort() && !a.inherited }).sureIf(f.finished.from == 0)
+	return fate{f.finished.sureIf(kept), f.failed.sureIf(kept).or(abandoned), f.stuck.or(abandoned).sureIf(false)}
 }
 
-func (c *checker) checkTransfer(t *task, succeeded bool) {
-	if t.transfer == nil {
-		return
+// released returns when the children of a task were released. A task whose job adds them has none
+// if it is skipped, so it also returns when that finished the task.
+func (c *checker) released(t *task, ran moment, acts actions) (released, childless moment) {
+	if !t.spawns || acts.first(is(adapters.Skip)).from == 0 {
+		return ran, moment{}
 	}
-	want := 0
-	if succeeded {
+	if released = c.succeeded(t); released.sure {
+		return released, moment{}
+	}
+	return released, ran.sureIf(released.from == 0)
+}
+
+// checkStatus compares the status of a task at rest with the fate of its tree.
+func (c *checker) checkStatus(t *task, f fate, deleted moment) {
+	record := c.records[t.name]
+	switch {
+	case record == nil:
+	case record.Status == adapters.Success:
+		c.report(stuck, t.name, "nothing below it has failed, but it has not finished")
+	case f.finished.sure && deleted.from == 0 && record.Status != adapters.Finished && !c.mayHaveCopies(t):
+		c.report(stuck, t.name, "all of its tree succeeded, but it is %s", record.Status)
+	case f.finished.from == 0 && record.Status == adapters.Finished:
+		c.report(lost, t.name, "it has finished, though not all of its tree succeeded")
+	case f.failed.from == 0 && record.Status == adapters.Failed:
+		c.report(unexplained, t.name, "it has failed, though no task of its tree did: %s", record.Error)
+	}
+}
+
+// checkTransfer returns when the transaction of a task's job committed.
+func (c *checker) checkTransfer(t *task, due moment) (committed moment) {
+	if t.transfer == nil {
+		return moment{}
+	}
+	got, want := c.bookings[t.name], 0
+	committed.from = firstEnd(c.runs(t.name), func(run *hold) bool { return run.ending == succeeded })
+	if committed.sure = committed.from != 0; committed.sure && due.from != 0 && c.ownStatus(t.name) != adapters.Failed {
 		want = 1
-		c.owed[t.transfer.from] -= t.transfer.amount
-		c.owed[t.transfer.to] += t.transfer.amount
 		c.figures.transfers++
 	}
-	if got := c.bookings[t.name]; got != want {
+	if c.livesTwice {
+		want = got
+	}
+	c.owed[t.transfer.from] -= int64(want) * t.transfer.amount
+	c.owed[t.transfer.to] += int64(want) * t.transfer.amount
+	if got != want {
 		c.report(misbooked, t.name, "its transfer was applied %d times, want %d", got, want)
 	}
-}
-
-func (f fate) and(other fate) (both fate) {
-	if f.finished != 0 && other.finished != 0 {
-		both.finished = max(f.finished, other.finished)
-	}
-	both.failed = min(cmp.Or(f.failed, other.failed), cmp.Or(other.failed, f.failed))
-	return both
-}
-
-// checkTask returns the fate of the task alone.
-func (c *checker) checkTask(t *task, due instant) fate {
-	runs := c.runs(t.name)
-	if due == 0 {
-		if len(runs) > 0 {
-			c.report(unbidden, t.name, "its push was refused or rolled back, or what it waits for did not happen")
-		}
-		return fate{}
-	}
-	c.figures.count(t, runs)
-	for _, run := range runs {
-		if run.sum != crc32.ChecksumIEEE(t.payload) {
-			c.report(altered, t.name, "its payload is not the one that was pushed")
-		}
-		c.checkStart(t, run, runs, due)
-		c.checkRepeat(t, run, runs)
-		c.checkLease(run, runs)
-	}
-
-	if c.buried(t.name) {
-		c.figures.buried++
-		return fate{failed: c.checkBurial(t, c.records[t.name].Error, runs, due)}
-	}
-	success := firstEnd(runs, func(run *hold) bool { return run.ending == succeeded })
-	if success == 0 {
-		c.report(lost, t.name, "it neither succeeded nor is buried; its status is %q", c.records[t.name].Status)
-	}
-	return fate{finished: success}
-}
-
-// checkStart sees that a run waited for its delay, or for the backoff of the attempt before.
-func (c *checker) checkStart(t *task, run *hold, runs []*hold, due instant) {
-	due = due.add(t.delay)
-	if run.attempt > 1 {
-		failure := firstEnd(runs, func(other *hold) bool { return other.attempt == run.attempt-1 && other.ending == failed })
-		if failure == 0 {
-			c.report(unbidden, t.name, "attempt %d follows no failure", run.attempt)
-		}
-		due = failure.add(retryDelay)
-	}
-	if by := time.Duration(due - run.start); by > clockSlack {
-		c.report(early, t.name, "attempt %d started %v too soon", run.attempt, by)
-	}
-}
-
-// checkRepeat sees that a confirmed outcome stands, which no fault may undo. Only
-// a worker that had asked for the task before may still start it, and in vain.
-func (c *checker) checkRepeat(t *task, run *hold, runs []*hold) {
-	for _, other := range runs {
-		supersedes := other != run && other.confirmed && (other.ending != failed || other.attempt >= run.attempt)
-		if !supersedes || other.start > run.start || other.ending == gaveUp && c.mayBeSentTwice(t, other) {
-			continue
-		}
-		if run.confirmed || run.asked > other.released {
-			c.report(repeated, run.task, "attempt %d ran after attempt %d had %s, and that was confirmed", run.attempt, other.attempt, other.ending)
-		}
-	}
-}
-
-// mayBeSentTwice tells whether a fault may have made a producer leave two copies of a plain task at the
-// broker. After a burial, the second looks like a retry with the broker's own tools.
-func (c *checker) mayBeSentTwice(t *task, first *hold) bool {
-	p := c.pushes[t.name]
-	if !c.keepsRepeats || p == nil || len(t.children) > 0 && !t.spawns || t.onFinished != nil || t.onFailed != nil {
-		return false
-	}
-	return slices.ContainsFunc(c.faults, func(f *fault) bool {
-		return strings.HasPrefix(f.victim, "producer") && f.ended >= p.began && f.began <= first.released
-	})
-}
-
-// checkLease blames each run whose outcome was not confirmed, and which may thus
-// be repeated, on a fault that reached its worker while that held the task.
-func (c *checker) checkLease(run *hold, runs []*hold) {
-	const never = instant(1<<63 - 1)
-	until := cmp.Or(run.released, never)
-	if run.end != 0 {
-		until = min(until, run.end.add(lease))
-	}
-	for _, later := range runs {
-		if later.asked > run.got && later.attempt <= run.attempt { // a cause precedes its repeat
-			until = min(until, later.got)
-		}
-	}
-	cause := c.cause(run.process, run.asked, until)
-	if cause != nil {
-		c.figures.exposed++
-	}
-	switch {
-	case run.confirmed:
-	case cause == nil:
-		c.report(unexplained, run.task, "no fault reached %s between %v and %v", run.process, run.asked, until)
-	default:
-		c.figures.unconfirmed[cause.kind]++
-	}
-}
-
-// checkBurial returns the earliest time at which the task can have been buried.
-func (c *checker) checkBurial(t *task, reason string, runs []*hold, due instant) instant {
-	if asked := firstEnd(runs, func(run *hold) bool { return run.ending == gaveUp }); asked != 0 {
-		return asked
-	}
-	// A claim whose reply is lost leaves no trace, so any fault may have cost a lease.
-	holds, faults := c.holds[t.name], 0
-	last := holds[len(holds)-1].got
-	for _, f := range c.faults {
-		if f.kind != deploy && f.ended >= due && f.began <= last {
-			faults++
-		}
-	}
-	if c.figures.wornOut++; !strings.Contains(reason, "lost its lease") || faults < lostToBury {
-		c.report(unexplained, t.name, "it was buried after %d faults: %s", faults, reason)
-	}
-	return holds[0].got
+	return committed
 }

@@ -23,10 +23,12 @@ type figures struct {
 	repeats     int          // runs of an attempt that had been run
 	exposed     int          // runs whose repeat some fault could have explained
 	unconfirmed map[kind]int // runs, by the fault that is blamed
+
+	mixed map[string]int // how often each feature and each action was used
 }
 
 func newFigures(h *history) figures {
-	f := figures{pushes: map[event]int{}, faults: map[kind]int{}, unconfirmed: map[kind]int{}}
+	f := figures{pushes: map[event]int{}, faults: map[kind]int{}, unconfirmed: map[kind]int{}, mixed: map[string]int{"spooled": len(h.spooled)}}
 	for _, p := range h.pushes {
 		f.pushes[p.answer]++
 		if p.inTx {
@@ -69,19 +71,21 @@ tasks: %d, of which %d in trees, %d delayed, %d retried, %d buried (%d for lost 
 faults that met work in flight: %v
 runs: %d, of which %d repeats, and %d within reach of a fault
 unconfirmed runs, by cause: %v
-transfers: %d, of which %d committed and never confirmed to their worker`,
+transfers: %d, of which %d committed and never confirmed to their worker
+features: %v`,
 		f.pushes, f.pushesInTx, f.tasks, f.inTrees, f.delayed, f.retried, f.buried, f.wornOut, f.faults,
-		f.runs, f.repeats, f.exposed, f.unconfirmed, f.transfers, f.unheard)
+		f.runs, f.repeats, f.exposed, f.unconfirmed, f.transfers, f.unheard, f.mixed)
 }
 
 // describe gives a violation with the life of its task, and the faults during it.
 func (h *history) describe(v violation) string {
 	lines := []string{fmt.Sprintf("%s: task %q (%s): %s", v.rule, v.task, h.ids[v.task], v.detail)}
-	p := h.pushes[fmt.Sprint(rootOf(v.task))]
+	p := h.pushes[rootName(v.task)]
 	if p == nil {
 		return lines[0]
 	}
-	lines = append(lines, fmt.Sprintf("its root was pushed at %v: %s", p.began, p.answer))
+	lines = append(lines, fmt.Sprintf("its root was pushed from %v to %v: %s", p.began, p.answered, p.answer))
+	lines = append(lines, h.describeTree(rootName(v.task))...)
 	last := p.began.add(lease)
 	for _, held := range h.holds[v.task] {
 		lines, last = append(lines, held.String()), max(last, held.got, held.released)

@@ -32,11 +32,6 @@ type server struct {
 func (s *site) config(addrs []string, slots int) queuemanager.Config {
 	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Lease: lease, Concurrency: slots}}
 	config.URL, config.Store = s.urls(addrs)
-	if config.Store != "" {
-		// The survey looks up every parent. For one that the history has dropped, these
-		// brokers search all their buried tasks.
-		config.Defaults.History.Count = 1_000_000
-	}
 	return config
 }
 

@@ -44,7 +44,7 @@ func (s story) fault(k kind, victim string, at int) {
 }
 
 func (s story) bury(name, reason string) {
-	s.records[name] = adapters.Task{Message: adapters.Message{Error: reason}, Status: adapters.Failed}
+	s.records[name] = &adapters.Task{Message: adapters.Message{Error: reason}, Status: adapters.Failed}
 }
 
 func (s story) wearOut(faults int) {
@@ -112,7 +112,7 @@ var stories = []struct {
 	{"a tree that never says it has finished", []rule{stuck}, func(s story) {
 		s.run("root", "a", 2, succeeded)
 		s.finish()
-		s.records["root"] = adapters.Task{Status: adapters.Success}
+		s.records["root"] = &adapters.Task{Status: adapters.Success}
 	}},
 	{"a run after a refused push", []rule{unbidden}, func(s story) {
 		s.pushes["root"].answer = refused
@@ -145,7 +145,7 @@ func TestTheCheckerJudges(t *testing.T) {
 			h := newHistory(workload{})
 			h.pushes["root"] = &push{began: second(1), answer: accepted}
 			test.tell(story{h})
-			c := &checker{history: h, figures: newFigures(h)}
+			c := newChecker(h)
 			c.checkPush(root, h.pushes["root"])
 			if !slices.EqualFunc(c.violations, test.want, func(v violation, want rule) bool { return v.rule == want }) {
 				t.Errorf("got %v, want %v", c.violations, test.want)
@@ -164,13 +164,13 @@ func TestTheCheckerAllowsARunAfterABurialOnlyForASecondCopy(t *testing.T) {
 		{true, "producer-1", gaveUp, true}, {false, "producer-1", gaveUp, false},
 		{true, "worker-1", gaveUp, false}, {true, "producer-1", succeeded, false},
 	} {
-		s := story{newHistory(workload{})}
-		s.keepsRepeats, s.pushes["root"] = test.keepsRepeats, &push{began: second(1)}
+		s := story{newHistory(workload{features: databaseFeatures})}
+		s.keepsRepeats, s.pushes["root"] = test.keepsRepeats, &push{began: second(1), answered: second(3)}
 		s.fault(stall, test.victim, 2)
 		s.run("root", "a", 2, test.ending)
 		again := s.run("root", "a", 9, test.ending)
-		c := &checker{history: s.history}
-		if c.checkRepeat(&task{name: "root"}, again, s.holds["root"]); (len(c.violations) == 0) != test.allowed {
+		c := newChecker(s.history)
+		if c.checkRepeat(life{task: &task{name: "root"}, runs: s.holds["root"]}, again); (len(c.violations) == 0) != test.allowed {
 			t.Errorf("%+v: got %v", test, c.violations)
 		}
 	}
@@ -186,8 +186,8 @@ func TestTheCheckerCountsTransfers(t *testing.T) {
 				s.bury("root", "planned")
 			}
 			s.bookings["root"] = bookings
-			c := &checker{history: s.history, figures: newFigures(s.history)}
-			c.checkTree(root, second(1))
+			c := newChecker(s.history)
+			c.checkTree(root, calledFor(moment{second(1), true}))
 			if passes := len(c.violations) == 0; passes != (bookings == want) {
 				t.Errorf("a task that %s, with %d bookings: got %v", ending, bookings, c.violations)
 			}
@@ -197,7 +197,7 @@ func TestTheCheckerCountsTransfers(t *testing.T) {
 
 func TestTheCheckerSeesATaskThatIsLeft(t *testing.T) {
 	h := newHistory(workload{})
-	h.counts = adapters.Counts{adapters.Running: 1}
+	h.stats = map[string]adapters.Stats{"q": {Counts: adapters.Counts{adapters.Running: 1}}}
 	if violations, _ := check(h); len(violations) != 1 || violations[0].rule != stuck {
 		t.Errorf("got %v, want one that is stuck", violations)
 	}

@@ -41,7 +41,7 @@ func (w *witness) Exchange(ctx context.Context, settles []adapters.Settle, claim
 		maps.Copy(metadata, d.Metadata)
 		metadata[holdKey] = fmt.Sprint(w.app.Name, "/", w.queue, "/", w.holds.Add(1))
 		d.Metadata = metadata
-		w.app.write(entry{Event: delivered, Hold: metadata[holdKey], Task: metadata[nameKey], ID: d.ID, Asked: asked})
+		w.app.write(entry{Event: delivered, Hold: metadata[holdKey], Task: nameOf(metadata), ID: d.ID, Asked: asked, Lost: d.Tally.Lost})
 	}
 	return reply, err
 }

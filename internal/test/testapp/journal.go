@@ -38,11 +38,35 @@ const separator = 0x1e
 
 // Read returns the entries that are new since its last call. A process that reads
 // does not write.
-func (j *Journal[Entry]) Read() (entries []Entry, err error) {
-	_, err = j.unread.ReadFrom(j.file)
-	for err == nil && bytes.IndexByte(j.unread.Bytes(), '\n') >= 0 {
+func (j *Journal[Entry]) Read() ([]Entry, error) {
+	if _, err := j.unread.ReadFrom(j.file); err != nil {
+		return nil, err
+	}
+	return decode[Entry](&j.unread)
+}
+
+// Last returns the entries in so many bytes at the end. It is for a process that writes.
+func (j *Journal[Entry]) Last(size int64) ([]Entry, error) {
+	info, err := j.file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	text := make([]byte, min(size, info.Size()))
+	if _, err := j.file.ReadAt(text, info.Size()-int64(len(text))); err != nil {
+		return nil, err
+	}
+	start := bytes.IndexByte(text, separator)
+	if start < 0 {
+		return nil, nil
+	}
+	return decode[Entry](bytes.NewBuffer(text[start:]))
+}
+
+// decode takes the whole lines out of a buffer.
+func decode[Entry any](text *bytes.Buffer) (entries []Entry, err error) {
+	for err == nil && bytes.IndexByte(text.Bytes(), '\n') >= 0 {
 		var e Entry
-		line, _ := j.unread.ReadBytes('\n')
+		line, _ := text.ReadBytes('\n')
 		err = json.Unmarshal(line[bytes.LastIndexByte(line, separator)+1:], &e)
 		entries = append(entries, e)
 	}

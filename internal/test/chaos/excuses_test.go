@@ -1,0 +1,111 @@
+//go:build unix
+
+package chaos
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/slmq/go-slmq/adapters"
+)
+
+// timeline finds the faults of a stretch of time without a look at all the others.
+type timeline struct {
+	faults    []*fault  // but for deploys, by their beginning
+	lastEnded []instant // for each, the latest end among it and those before it
+}
+
+func newTimeline(faults []*fault) (t timeline) {
+	t.faults = slices.DeleteFunc(slices.Clone(faults), func(f *fault) bool { return f.kind == deploy })
+	slices.SortStableFunc(t.faults, func(a, b *fault) int { return cmp.Compare(a.began, b.began) })
+	var last instant
+	for _, f := range t.faults {
+		last = max(last, f.ended)
+		t.lastEnded = append(t.lastEnded, last)
+	}
+	return t
+}
+
+// reaching returns the faults between two times that reached a process which matches.
+func (t timeline) reaching(matches func(process string) bool, from, to instant) (found []*fault) {
+	first, _ := slices.BinarySearch(t.lastEnded, from)
+	for _, f := range t.faults[first:] {
+		if f.began > to {
+			break
+		}
+		if f.ended >= from && (f.victim == everyone || matches(f.victim)) {
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+func anyProcess(string) bool { return true }
+
+func anyProducer(process string) bool { return strings.HasPrefix(process, string(producer)) }
+
+// causes returns the faults that reached the worker of a hold, from its claim until a time.
+func (t timeline) causes(held *hold, until instant) []*fault {
+	return t.reaching(func(process string) bool { return process == held.process }, held.asked, until)
+}
+
+// mayBeSentTwice tells whether a fault may have made a producer or a forwarder send a root again that had arrived.
+func (c *checker) mayBeSentTwice(root *task) bool {
+	p := c.pushes[root.name]
+	if p == nil || p.answer == ticked {
+		return false
+	}
+	if c.spooled[c.ids[root.name]] {
+		return true
+	}
+	if c.mayUseOutbox(root) {
+		return c.timeline.reaching(anyProcess, p.began, c.firstDelivery(root.name).add(lease)) != nil
+	}
+	return c.keepsRepeats && c.timeline.reaching(anyProducer, p.began, cmp.Or(p.answered, c.firstDelivery(root.name))) != nil
+}
+
+func (c *checker) mayUseOutbox(root *task) bool {
+	return c.workload.Outbox && (c.pushes[root.name].inTx || root.group != "" || root.debounce != "")
+}
+
+// mayHaveCopies tells whether the broker may have had two messages for one task. A store lets the second run
+// only after a burial, where it looks like a retry with the broker's own tools.
+func (c *checker) mayHaveCopies(t *task) bool {
+	inBroker := c.workload.FIFO || !t.isPushedAsTree() && t.unique+t.debounce+t.group == ""
+	if !c.keepsRepeats || !inBroker {
+		return false
+	}
+	if c.workload.Store {
+		return c.mayBeSentTwice(t)
+	}
+	// A retry, by a worker or by a person, puts a copy and then deletes the original.
+	return c.mayBeSentTwice(t) ||
+		slices.ContainsFunc(c.holds[t.name], func(held *hold) bool { return c.timeline.causes(held, cmp.Or(held.released, never)) != nil }) ||
+		slices.ContainsFunc(c.actions[c.ids[t.name]], func(a action) bool { return a.answer == doubted })
+}
+
+// mayLiveTwice tells whether a store may have taken a root for new that was sent again, since it had deleted or
+// trimmed the first by then. No promise holds for such a tree but that it runs at least once.
+func (c *checker) mayLiveTwice(root *task) bool {
+	if !c.workload.Store || !c.mayBeSentTwice(root) {
+		return false
+	}
+	began, last := c.pushes[root.name].began, instant(0)
+	var ranTwice bool
+	for _, t := range root.family() {
+		var successes int
+		for _, run := range c.runs(t.name) {
+			if last = max(last, run.got); run.ending == succeeded {
+				successes++
+			}
+		}
+		ranTwice = ranTwice || successes > 1
+	}
+	finishedBy := func(at instant) int {
+		return sort.Search(len(c.successes), func(i int) bool { return c.successes[i] > at })
+	}
+	mayBeTrimmed := finishedBy(last)-finishedBy(began) >= historyCount
+	return ranTwice && mayBeTrimmed || c.actions[c.ids[root.name]].effective().between(began, never, is(adapters.Delete))
+}
