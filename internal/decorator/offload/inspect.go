@@ -38,7 +38,10 @@ func (d *driver) Change(ctx context.Context, change adapters.Change, ids []strin
 	if reporter, ok := d.Inspector.(adapters.DeletionReporter); ok && change.Action == adapters.Delete {
 		errs = reporter.DeleteAndReport(ctx, ids, orphans.add)
 	} else {
-		offloaded := d.findOffloaded(ctx, ids)
+		offloaded, err := d.findOffloaded(ctx, ids)
+		if err != nil {
+			return batch.Fail(len(ids), err)
+		}
 		errs = d.Inspector.Change(ctx, change, ids)
 		for i, id := range ids {
 			if batch.At(errs, i) == nil {
@@ -50,25 +53,26 @@ func (d *driver) Change(ctx context.Context, change adapters.Change, ids []strin
 	return errs
 }
 
-// findOffloaded returns the messages of those tasks that have a blob. One listing
-// of the store saves asking the broker about all the others.
-func (d *driver) findOffloaded(ctx context.Context, ids []string) map[string]adapters.Message {
-	hasBlob := map[string]bool{}
-	for blob, err := range d.store.List(ctx, blobname.QueuePrefix(d.queue)) {
-		if err == nil {
-			hasBlob[blobname.TaskOf(blob.Name)] = true
-		}
-	}
+// findOffloaded returns the messages of those tasks that may have a blob. It asks the broker, and does not go by the
+// blobs' names: those depend on the URL, which a producer and an operator may write differently.
+func (d *driver) findOffloaded(ctx context.Context, ids []string) (map[string]adapters.Message, error) {
 	found := map[string]adapters.Message{}
-	for _, id := range ids {
-		if !hasBlob[blobname.TaskPrefix(d.queue, id)] {
-			continue
+	switch {
+	case len(ids) == 0:
+	case d.inner.Tracking:
+		page, err := d.Inspector.List(ctx, adapters.Query{IDs: ids, Limit: len(ids)})
+		for _, task := range page.Tasks {
+			found[task.ID] = task.Message
 		}
-		if task, err := d.Inspector.Find(ctx, id); err == nil {
-			found[id] = task.Message
+		return found, err
+	case d.mayHaveBlobs(ctx):
+		for _, id := range ids {
+			if task, err := d.Inspector.Find(ctx, id); err == nil {
+				found[id] = task.Message
+			}
 		}
 	}
-	return found
+	return found, nil
 }
 
 // Purge leaves the blobs to a sweep if the broker cannot tell what it deleted.

@@ -37,8 +37,7 @@ type driver struct {
 
 // Wrap returns a driver that offloads what is too large for the inner one.
 //
-// Queue goes into the names of the blobs, as a hash, so that a deletion need not
-// list those of other queues. The broker's URL with the queue's name there will do.
+// Queue goes into the names of the blobs, as a hash. The broker's URL with the queue's name there will do.
 func Wrap(inner adapters.Driver, store blobs.Store, queue string) adapters.Driver {
 	d := &driver{Driver: inner, Inspector: adapters.Inspect(inner), store: store, queue: queue, inner: inner.Capabilities()}
 	d.inner.MaxPayload = cmp.Or(d.inner.MaxPayload, adapters.MaxPayload)

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/decorator/offload"
@@ -122,6 +123,17 @@ func TestADeletionTakesItsOwnBlob(t *testing.T) {
 	q.hasFiles(2)
 	q.carries(q.take(), kept)
 	other.carries(other.take(), theirs)
+}
+
+func TestADeletionThroughAnotherURLTakesTheBlob(t *testing.T) {
+	t.Parallel()
+	q := open(t, t.TempDir())
+	q.push("deleted", limit+1)
+	store, err := blobs.Dir(q.dir)
+	expect.NoError(t, err)
+	operator := adapters.Inspect(offload.Wrap(q.inner, store, "the same queue, with another password"))
+	expect.NoError(t, batch.First(operator.Change(t.Context(), adapters.Change{Action: adapters.Delete}, []string{"deleted"})))
+	q.hasFiles(0)
 }
 
 func TestQueuesThatShareAPrefixDeleteOnlyTheirOwnBlobs(t *testing.T) {

@@ -1,7 +1,6 @@
 // Package blobname names offloaded payloads.
 //
-// A name tells whose blob it is, so that a deletion knows which tasks to look
-// up, and a sweep leaves other files alone.
+// A name tells that slmq has made the blob, so that a sweep leaves other files alone.
 package blobname
 
 import (
@@ -33,31 +32,23 @@ const delayTag = "de1a7ed0"
 func New(queue, id string, delay time.Duration) string {
 	var random [16]byte
 	_, _ = rand.Read(random[:]) // it never fails
+	owner := Prefix + digest(queue) + "-" + digest(id) + "-"
 	if delay <= 0 {
-		return TaskPrefix(queue, id) + hex.EncodeToString(random[:])
+		return owner + hex.EncodeToString(random[:])
 	}
 	seconds := min(int64(delay/time.Second)+1, math.MaxUint32)
-	return fmt.Sprintf("%s%s%08x%x", TaskPrefix(queue, id), delayTag, seconds, random[:8])
+	return fmt.Sprintf("%s%s%08x%x", owner, delayTag, seconds, random[:8])
 }
 
 // Delay returns the delay that a name states, rounded up, or zero.
 func Delay(name string) time.Duration {
-	rest, tagged := strings.CutPrefix(name[len(TaskOf(name)):], delayTag)
+	rest, tagged := strings.CutPrefix(name[strings.LastIndex(name, "-")+1:], delayTag)
 	if !tagged || !Valid(name) {
 		return 0
 	}
 	seconds, _ := strconv.ParseUint(rest[:8], 16, 32) // a valid name has hex digits here
 	return time.Duration(seconds) * time.Second
 }
-
-// QueuePrefix starts the names of a queue's blobs.
-func QueuePrefix(queue string) string { return Prefix + digest(queue) + "-" }
-
-// TaskPrefix starts the names of a task's blobs.
-func TaskPrefix(queue, id string) string { return QueuePrefix(queue) + digest(id) + "-" }
-
-// TaskOf returns the [TaskPrefix] that a name starts with.
-func TaskOf(name string) string { return name[:strings.LastIndex(name, "-")+1] }
 
 // Valid tells whether [New] could have made the name.
 func Valid(name string) bool { return pattern.MatchString(name) }
