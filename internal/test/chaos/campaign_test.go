@@ -63,7 +63,7 @@ type member struct {
 }
 
 func runCampaign(t *testing.T, s *site, p plan) *history {
-	c := &campaign{T: t, plan: p, site: s, dir: t.TempDir(), random: rand.New(rand.NewPCG(p.seed, 0)), nextRoot: 1}
+	c := &campaign{T: t, plan: p, site: s, dir: t.ArtifactDir(), random: rand.New(rand.NewPCG(p.seed, 0)), nextRoot: 1}
 	c.history = newHistory(workload{Seed: p.seed, features: s.features, FirstMixed: p.firstMixed})
 	_, store := s.urls(make([]string, len(s.servers)))
 	c.history.keepsRepeats = store != ""

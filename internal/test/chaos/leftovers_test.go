@@ -18,12 +18,15 @@ import (
 
 // lastingTables belong to no task. All others must be empty once there is none, including any that is added later.
 var lastingTables = []string{
-	"slmq_version", "queues", "routes", "task_counts", "lane_limits", "limit_usage", "paused_keys", "store_records",
+	"slmq_version", "queues", "routes", "task_counts", "lane_limits", "limit_usage", "store_records",
+	"paused_keys", "paused_groups", // the next pause clears away those that are over
 }
 
 // lastingKeys are the same for a queue on Redis, with how many entries each may have. The last page of the
 // listing stays until it is full. Keys that expire do not count.
-var lastingKeys = map[string]int64{"states": 1, "counts": 100, "received": 100, "pauses": 1000, "pages": 1, "page": 128, "erased": 1}
+var lastingKeys = map[string]int64{
+	"states": 1, "counts": 100, "received": 100, "pauses": 1000, "pausedgroups": 1000, "pages": 1, "page": 128, "erased": 1,
+}
 
 // readLeftovers describes what a store holds beyond that, by a look at its own tables or keys.
 func (c *campaign) readLeftovers(config queuemanager.Config) []string {
