@@ -67,12 +67,27 @@ func (d *Driver) Send(ctx context.Context, messages []adapters.Message) []error 
 	spooled := d.spool.Send(ctx, packed)
 	for n, i := range entries {
 		if err := batch.At(spooled, n); err != nil {
-			errs[i] = fmt.Errorf("%w; and the spool: %w", errs[i], err)
+			errs[i] = bothFailed(errs[i], err)
 		} else {
 			errs[i] = nil
 		}
 	}
 	return batch.Part(errs, 0, len(errs))
+}
+
+// bothFailed joins the errors of the broker and of the spool. The result is [adapters.ErrNotSent] only if neither
+// can have the task.
+func bothFailed(broker, spool error) error {
+	mayHaveIt := func(err error) bool {
+		return errors.Is(err, adapters.ErrUnreachable) && !errors.Is(err, adapters.ErrNotSent)
+	}
+	if mayHaveIt(broker) && errors.Is(spool, adapters.ErrNotSent) {
+		spool = errors.New(spool.Error())
+	}
+	if mayHaveIt(spool) && errors.Is(broker, adapters.ErrNotSent) {
+		broker = errors.New(broker.Error())
+	}
+	return fmt.Errorf("%w; and the spool: %w", broker, spool)
 }
 
 // cannotWait tells whether a message is never spooled. Only the store can tell whether a key is
