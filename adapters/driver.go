@@ -178,4 +178,8 @@ type Reply struct {
 	// A [Table] also tells whether its queue is paused, and whether a limit on
 	// the whole queue cut the claim short.
 	Paused, AtLimit bool
+
+	// SettleApart asks for the next outcomes in a call of their own, at the same time as the next claim. It is
+	// for a broker that works on both at once, while the claim does not need the tasks that the outcomes release.
+	SettleApart bool
 }

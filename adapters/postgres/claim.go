@@ -15,7 +15,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/store/limits"
 )
 
@@ -35,7 +34,7 @@ type receipt struct {
 const lockedRetry = 200 * time.Millisecond
 
 // manySettles take long enough to be worth a second connection and a second sync.
-const manySettles = 48
+const manySettles = 8
 
 func newToken() int64 { return 1 + rand.Int64N(math.MaxInt64) }
 
@@ -57,14 +56,6 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 	reply adapters.Reply, next time.Duration, limited bool, err error,
 ) {
 	plan := t.pace.beginClaim(c, c.Wait > 0 && len(settles) == 0)
-	apart := plan.busy && len(settles) >= manySettles && !slices.ContainsFunc(settles, mayAffectClaim) &&
-		(plan.long || !slices.ContainsFunc(settles, mayAdvanceGroup))
-	if apart { // the server then works on both at once
-		settled := make(chan []error, 1)
-		go func(settles []adapters.Settle) { settled <- t.settleOnly(ctx, settles, c) }(settles)
-		defer func() { reply.Errors = <-settled }()
-		settles = nil
-	}
 	if plan.long {
 		t.trimInBackground()
 	}
@@ -114,27 +105,9 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		fronts = cursor{}
 	}
 	fronts.advance(reply.Deliveries)
-	t.pace.claimed(c, len(reply.Deliveries), fronts, u, plan)
+	isLong := t.pace.claimed(c, len(reply.Deliveries), fronts, u, plan)
+	reply.SettleApart = isLong && !limited && len(reply.Deliveries) >= manySettles
 	return reply, next, limited, nil
-}
-
-// mayAffectClaim tells whether a settle may put a task in line, other than the next of its group.
-func mayAffectClaim(s adapters.Settle) bool {
-	return s.Verb != adapters.Renew && (s.Verb != adapters.Done || s.Growth != nil || s.Delivery.Tree != "")
-}
-
-// mayAdvanceGroup tells whether a settle may put the next task of a group in line.
-func mayAdvanceGroup(s adapters.Settle) bool {
-	return s.Verb == adapters.Done && s.Delivery.Group != ""
-}
-
-// settleOnly returns nil, or an error for each settle.
-func (t *table) settleOnly(ctx context.Context, settles []adapters.Settle, c adapters.Claim) []error {
-	var reply adapters.Reply
-	if err := t.broker.transactOn(ctx, t.broker.pool, func(s *session) { t.settleAll(s, settles, c, &reply) }); err != nil {
-		return batch.Fail(len(settles), err)
-	}
-	return reply.Errors
 }
 
 func (t *table) settleAndTrim(ctx context.Context, settles []adapters.Settle, c adapters.Claim) (reply adapters.Reply, err error) {

@@ -15,7 +15,7 @@ import (
 const slots = 64
 
 // finishAndClaim is one exchange of a worker whose jobs all succeed.
-func (q queue) finishAndClaim(done []*adapters.Delivery) []*adapters.Delivery {
+func (q queue) finishAndClaim(done []*adapters.Delivery) adapters.Reply {
 	q.t.Helper()
 	var settles []adapters.Settle
 	for _, d := range done {
@@ -23,7 +23,7 @@ func (q queue) finishAndClaim(done []*adapters.Delivery) []*adapters.Delivery {
 	}
 	reply, err := q.Exchange(q.t.Context(), settles, adapters.Claim{Max: slots, Lease: time.Hour})
 	expect.NoError(q.t, err, batch.First(reply.Errors))
-	return reply.Deliveries
+	return reply
 }
 
 func (q queue) countsNow() adapters.Counts {
@@ -44,10 +44,10 @@ func TestTheHistoryIsTrimmedWhileTheLineIsLong(t *testing.T) {
 
 	var held []*adapters.Delivery
 	for range 50 {
-		held = q.finishAndClaim(held)
+		held = q.finishAndClaim(held).Deliveries
 	}
 	for q.countsNow()[adapters.Finished] > 10*kept {
-		held = q.finishAndClaim(held)
+		held = q.finishAndClaim(held).Deliveries
 		if len(held) < slots {
 			t.Fatal("the line has ended, and the history was never short")
 		}
@@ -71,7 +71,7 @@ func TestTheClaimsOfABusyQueueSurviveACrash(t *testing.T) {
 	q.send(benchMessages(4000, "plain", false)...)
 	var held []*adapters.Delivery
 	for range 40 {
-		held = q.finishAndClaim(held)
+		held = q.finishAndClaim(held).Deliveries
 	}
 
 	server.Kill()
@@ -79,4 +79,47 @@ func TestTheClaimsOfABusyQueueSurviveACrash(t *testing.T) {
 	expect.Eventually(t, "a new connection", func() bool { return q.checkWithin(time.Minute) == nil })
 	expect.Equal(t, "running", q.countsNow()[adapters.Running], slots)
 	expect.Equal(t, "waiting", q.countsNow()[adapters.Waiting], 4000-40*slots)
+}
+
+func TestOutcomesGoApartOnlyWhileClaimsGetAllThatTheyAskFor(t *testing.T) {
+	t.Parallel()
+	const full = 50
+	q := open(t, connect(t, newURL(testserver.Postgres(t))), "q")
+	q.send(benchMessages(full*slots+10, "plain", false)...)
+
+	var apart []bool
+	var reply adapters.Reply
+	for range full + 1 {
+		reply = q.finishAndClaim(reply.Deliveries)
+		apart = append(apart, reply.SettleApart)
+	}
+	expect.Equal(t, "after the first claim", apart[0], false)
+	expect.Equal(t, "after the last full one", apart[full-1], true)
+	expect.Equal(t, "after one that fell short", apart[full], false)
+}
+
+func TestVeryManyOverdueTasksCountAsWaiting(t *testing.T) {
+	t.Parallel()
+	const overdue = 12_000
+	server := testserver.Postgres(t)
+	for _, later := range []int{600, 24_000} {
+		for _, profiles := range [][]string{{"default"}, {"default", "gpu"}} {
+			q := open(t, connect(t, newURL(server)), "q")
+			messages := benchMessages(overdue+later, "plain", false)
+			for i := range messages {
+				messages[i].Profile, messages[i].Delay = profiles[i*len(profiles)/overdue%len(profiles)], time.Hour
+				if i < overdue {
+					messages[i].Delay = time.Microsecond
+				}
+			}
+			q.send(messages...)
+
+			stats, err := q.Stats(t.Context())
+			expect.NoError(t, err)
+			expect.Equal(t, "pending", stats.Counts[adapters.Pending], int64(later))
+			for _, profile := range profiles {
+				expect.Equal(t, "waiting", stats.Profiles[profile][adapters.Waiting], int64(overdue/len(profiles)))
+			}
+		}
+	}
 }

@@ -66,8 +66,7 @@ func (p *pace) count(settles int) {
 
 // claimPlan is how a claim is to go about its work.
 type claimPlan struct {
-	busy bool // the table has settled many tasks, and has a cursor for this claim
-	long bool // the claim is likely to find enough tasks without those that its settles put in line
+	long bool // the line has been long
 
 	// It starts from a cursor, and the next search is so far off; or else it searches, after
 	// an upkeep that moves up to so many tasks.
@@ -86,9 +85,9 @@ func (p *pace) beginClaim(claim adapters.Claim, idle bool) claimPlan {
 	rest := time.Until(p.nextSearch)
 	p.used = busy && rest > 0
 	if p.used {
-		return claimPlan{busy: true, long: p.isLong(), from: p.cursor, rest: rest}
+		return claimPlan{long: p.isLong(), from: p.cursor, rest: rest}
 	}
-	plan := claimPlan{busy: busy, long: p.isLong(), most: takeBudget(&p.sinceUpkeep), trims: !p.isLong() && !idle}
+	plan := claimPlan{long: p.isLong(), most: takeBudget(&p.sinceUpkeep), trims: !p.isLong() && !idle}
 	if plan.trims {
 		plan.most = max(plan.most, takeBudget(&p.sinceTrim))
 	}
@@ -103,7 +102,8 @@ func takeBudget(settled *int) int {
 }
 
 // claimed takes how many tasks a claim got, the cursor that it left, and the upkeep that went with it if it searched.
-func (p *pace) claimed(claim adapters.Claim, got int, next cursor, u *upkeep, plan claimPlan) {
+// It tells whether the line is long.
+func (p *pace) claimed(claim adapters.Claim, got int, next cursor, u *upkeep, plan claimPlan) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cursor, p.profiles = next, claim.Profiles
@@ -117,6 +117,7 @@ func (p *pace) claimed(claim adapters.Claim, got int, next cursor, u *upkeep, pl
 	if plan.trims {
 		p.nextTrim = p.nextSearch
 	}
+	return p.isLong()
 }
 
 // rewind has the next claim search, and tells whether the last one did not.
@@ -130,10 +131,11 @@ func (p *pace) rewind() bool {
 }
 
 // beginTrim is for a trim that goes with no claim. It returns how many tasks to trim at most, if any.
-func (p *pace) beginTrim() int {
+// While the line is long, only a trim in the background is due.
+func (p *pace) beginTrim(inBackground bool) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.settled >= fewTasks && time.Now().Before(p.nextTrim) {
+	if p.settled >= fewTasks && time.Now().Before(p.nextTrim) || p.isLong() && !inBackground {
 		return 0
 	}
 	return takeBudget(&p.sinceTrim)

@@ -10,7 +10,7 @@ func (t *table) trim(s *session, most int, search *int64) {
 
 // trimIfDue returns where the length of the search will be, or nil if no trim is due.
 func (t *table) trimIfDue(s *session) *int64 {
-	most := t.pace.beginTrim()
+	most := t.pace.beginTrim(false)
 	if most == 0 {
 		return nil
 	}
@@ -24,7 +24,7 @@ func (t *table) trimInBackground() {
 	if t.trimming.Swap(true) {
 		return
 	}
-	most := t.pace.beginTrim()
+	most := t.pace.beginTrim(true)
 	if most == 0 {
 		t.trimming.Store(false)
 		return

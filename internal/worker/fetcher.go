@@ -28,6 +28,7 @@ func (l *loop) fetch() {
 	var err error
 	var silence time.Duration // how long waiting claims have found nothing, with no task in hand
 	var cost time.Duration    // of the last exchange, if it got all the tasks that it asked for
+	var apart bool            // the last reply asked for the outcomes in a call of their own
 	for l.awaitRoom(cost) {
 		claim := adapters.Claim{Max: l.announce(l.claimSize(), err), Profiles: l.Profiles, Lease: l.Lease}
 		if claim.Max <= 0 || l.worker.stopping.reached() {
@@ -41,8 +42,9 @@ func (l *loop) fetch() {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
 			l.whileBlocked(func() { reply, err = l.exchange(nil, claim) })
 		} else {
-			reply, err = l.exchange(l.leases.take(l.leases.requestSize), claim)
+			reply, err = l.exchange(l.leases.settlesForClaim(apart), claim)
 		}
+		apart = reply.SettleApart
 		if cost = 0; len(reply.Deliveries) == claim.Max && claim.Wait == 0 {
 			cost = time.Since(sent)
 		}

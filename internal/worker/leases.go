@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -15,13 +16,16 @@ import (
 // broker has confirmed the outcome.
 type leaseTable struct {
 	capacity    int
-	maxHeld     int // bounds the outcomes that the broker has not taken
+	maxHeld     int // see mostHeld
 	requestSize int // tasks are best claimed and settled in multiples of this
 
 	// Each of these wakes one goroutine.
 	freed  signal // the fetcher: a slot may be free
 	urgent signal // the settler: the unsent settles should go now
 	opened signal // the heartbeat: there are leases again
+
+	apart      atomic.Bool // the last claim has left the outcomes to the settler
+	apartTimer *time.Timer
 
 	mu             sync.Mutex
 	held           []*Run
@@ -259,7 +263,7 @@ func (r *Run) overdue(now time.Time) bool {
 func (t *leaseTable) room() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return min(t.capacity-t.busy, t.maxHeld-len(t.held))
+	return min(t.capacity-t.busy, t.mostHeld()-len(t.held))
 }
 
 func (t *leaseTable) awaitRoom(ctx context.Context) {

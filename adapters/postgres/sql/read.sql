@@ -70,33 +70,57 @@ BEGIN
     ));
 END $$;
 
--- Counts, by profile, the delayed tasks that have fallen due. While no worker runs they may be very many,
--- so it then counts the others if those are few, or else in the index alone if all have one profile.
-CREATE FUNCTION count_overdue(_queue text, _now bigint) RETURNS TABLE (_profile text, _tasks bigint) LANGUAGE plpgsql STABLE AS $$
+-- Counts, by profile, the delayed tasks that are due from _from to _to. If all have one profile, the index is enough.
+CREATE FUNCTION count_delayed(_queue text, _from bigint, _to bigint) RETURNS TABLE (_profile text, _tasks bigint)
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _few constant int := 20000;
-    _many_due boolean := EXISTS (SELECT FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now OFFSET _few);
-    _profiles text[];
+    _profiles text[] := ARRAY(
+        SELECT profile FROM task_counts WHERE queue = _queue AND state = 'delayed' GROUP BY profile HAVING sum(tasks) > 0
+    );
 BEGIN
-    IF _many_due THEN
-        IF NOT EXISTS (SELECT FROM task_states WHERE state = 'delayed' AND queue = _queue AND at > _now OFFSET _few) THEN
-            RETURN QUERY
-            SELECT profile, sum(tasks)::bigint FROM (
-                SELECT profile, tasks FROM task_counts WHERE queue = _queue AND state = 'delayed'
-                UNION ALL
-                SELECT profile, -1 FROM task_states WHERE state = 'delayed' AND queue = _queue AND at > _now AND failed = 0
-            ) changes GROUP BY profile;
-            RETURN;
-        END IF;
-        _profiles := ARRAY(SELECT profile FROM task_counts WHERE queue = _queue AND state = 'delayed' GROUP BY profile HAVING sum(tasks) > 0);
-    END IF;
     IF cardinality(_profiles) = 1 THEN
         RETURN QUERY
-        SELECT _profiles[1], (SELECT count(*) FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now)
-            - (SELECT count(*) FILTER (WHERE state = 'delayed' AND at <= _now) FROM task_states WHERE failed > 0 AND queue = _queue);
+        SELECT _profiles[1],
+            (SELECT count(*) FROM task_states WHERE state = 'delayed' AND queue = _queue AND at BETWEEN _from AND _to) - (
+                SELECT count(*) FILTER (WHERE state = 'delayed' AND at BETWEEN _from AND _to)
+                FROM task_states WHERE failed > 0 AND queue = _queue
+            );
     ELSE
         RETURN QUERY
-        SELECT profile, count(*) FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now AND failed = 0 GROUP BY profile;
+        SELECT profile, count(*) FROM task_states
+        WHERE state = 'delayed' AND queue = _queue AND at BETWEEN _from AND _to AND failed = 0 GROUP BY profile;
+    END IF;
+END $$;
+
+-- Tells whether very many delayed tasks have fallen due, and a sample of the table shows no more that have not.
+CREATE FUNCTION are_most_overdue(_queue text, _now bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _many constant int := 10000;
+    _sampled_bytes constant float8 := 4000000;
+BEGIN
+    IF NOT EXISTS (SELECT FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now OFFSET _many) THEN
+        RETURN false;
+    END IF;
+    RETURN (
+        SELECT 2 * count(*) FILTER (WHERE at <= _now) >= count(*)
+        FROM task_states TABLESAMPLE SYSTEM (100 * least(_sampled_bytes / pg_relation_size('task_states'), 1))
+        WHERE state = 'delayed' AND queue = _queue
+    );
+END $$;
+
+-- Counts, by profile, the delayed tasks that have fallen due. While no worker runs they may be
+-- most of them, and it is then quicker to count the others.
+CREATE FUNCTION count_overdue(_queue text, _now bigint) RETURNS TABLE (_profile text, _tasks bigint) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF are_most_overdue(_queue, _now) THEN
+        RETURN QUERY
+        SELECT profile, sum(tasks)::bigint FROM (
+            SELECT profile, tasks FROM task_counts WHERE queue = _queue AND state = 'delayed'
+            UNION ALL
+            SELECT later._profile, -later._tasks FROM count_delayed(_queue, _now + 1, {{.Never}}) later
+        ) changes GROUP BY profile;
+    ELSE
+        RETURN QUERY SELECT * FROM count_delayed(_queue, -{{.Never}}, _now);
     END IF;
 END $$;
 

@@ -17,6 +17,9 @@ type Faulty struct {
 	// AfterClaim, if set, runs between a claim that took tasks and its reply.
 	AfterClaim func()
 
+	// Exchanged, if set, sees each exchange that has worked, and may change its reply.
+	Exchanged func([]adapters.Settle, adapters.Claim, *adapters.Reply)
+
 	fault atomic.Pointer[error]
 }
 
@@ -73,6 +76,9 @@ func (d *faultyDriver) Exchange(ctx context.Context, settles []adapters.Settle, 
 	reply, err := d.Driver.Exchange(ctx, settles, claim)
 	if len(reply.Deliveries) > 0 && d.broker.AfterClaim != nil {
 		d.broker.AfterClaim()
+	}
+	if err == nil && d.broker.Exchanged != nil {
+		d.broker.Exchanged(settles, claim, &reply)
 	}
 	return reply, err
 }
