@@ -39,9 +39,10 @@ cross:
 
 .PHONY: chaos
 
-# The full campaign of faults on each broker; see docs/reliability.md.
+# The full campaign of faults on each site; see docs/reliability.md. Try SITE='Redis|Postgres' SEED=7 SCALE=0.1.
 chaos: tools
-	SLMQ_TEST_SERVERS=required SLMQ_TEST_LONG=1 go test -count 1 -v -timeout 60m ./internal/test/chaos
+	SLMQ_TEST_SERVERS=required SLMQ_TEST_LONG=1 SLMQ_CHAOS_SEED=$(SEED) SLMQ_CHAOS_SCALE=$(SCALE) \
+		go test -count 1 -v -timeout 0 -run 'TestCampaign/^($(or $(SITE),.*))$$' ./internal/test/chaos
 
 # Measures slmq beside its peers. It needs Node.js and a C compiler; ARGS=-h lists the flags.
 bench: bench/bullmq/node_modules

@@ -9,8 +9,10 @@ set -u
 
 moto_version=5.1.22
 lint_version=2.12.2
+release=6eda182
 
-tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=$root/.tools
 mkdir -p "$tools/bin" || exit 1
 PATH=$tools/bin:$PATH:/usr/sbin
 status=0
@@ -77,6 +79,15 @@ moto_from_pip() {
 		link moto moto_server
 }
 
+# The campaign of the last release, whose workers and producers are upgraded in today's.
+build_release() {
+	echo "install-tools: building the campaign of commit $release"
+	source=$(mktemp -d) || return
+	git -C "$root" archive "$release" | tar -x -C "$source" &&
+		(cd "$source" && go test -c -vet=off -o "$tools/bin/chaos-$release" ./internal/chaos)
+	rm -rf "$source"
+}
+
 system beanstalkd beanstalkd beanstalkd
 system redis-server redis-server redis
 system pgbouncer pgbouncer pgbouncer
@@ -94,5 +105,11 @@ need moto_server "it takes micromamba, or python3 with its venv module (Debian: 
 
 [ -x "$tools/bin/golangci-lint" ] || from_conda golangci-lint "$lint_version" golangci-lint
 need golangci-lint "install micromamba, or put golangci-lint $lint_version on the PATH"
+
+# A shallow clone or an archive lacks the commit, and skips the tests of an upgrade.
+if git -C "$root" cat-file -e "$release" 2>/dev/null; then
+	have "chaos-$release" || build_release
+	need "chaos-$release" "it takes Go, and access to the modules of that commit"
+fi
 
 exit $status

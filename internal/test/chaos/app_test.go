@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -150,7 +151,7 @@ func (a *app) push(roots []*task) error {
 			answer = accepted
 		case errors.Is(err, slmq.ErrDuplicate):
 			answer = duplicate
-		case errors.Is(err, adapters.ErrNotSent):
+		case errors.Is(err, adapters.ErrNotSent), errors.Is(err, syscall.EFBIG): // a blob on the campaign's full disk
 			answer = refused
 		case errors.Is(err, slmq.ErrUnreachable):
 			answer = doubted

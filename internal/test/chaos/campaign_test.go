@@ -5,6 +5,8 @@ package chaos
 import (
 	"encoding/binary"
 	"fmt"
+	"hash/crc32"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -21,6 +23,8 @@ import (
 // leases may be put off for nine more.
 const testTimeout = 3 * time.Minute
 
+const pollInterval = 10 * time.Millisecond
+
 // plan is the size of a campaign, which goes on until it has had both its tasks
 // and its faults.
 type plan struct {
@@ -28,8 +32,9 @@ type plan struct {
 	tasks, faults      int
 	rate               int // roots pushed in a second, at most
 	producers, workers int
-	slots              int // of a worker, for each queue
-	firstMixed         int // see [workload]
+	slots              int  // of a worker, for each queue
+	firstMixed         int  // see [workload]
+	upgrades           bool // the last release pushes the roots before firstMixed, and is then upgraded
 	buggy              bool
 }
 
@@ -40,6 +45,7 @@ type campaign struct {
 	site    *site
 	dir     string
 	random  *rand.Rand // for the faults
+	relay   *testapp.Relay
 	journal *testapp.Journal[entry]
 	history *history
 
@@ -47,6 +53,7 @@ type campaign struct {
 	retired  []*member
 	launched int
 	active   []*fault
+	release  string // the program of the last release, until the upgrade
 
 	orders, inbox *os.File // the ends of a pipe that all producers read
 	nextRoot      int
@@ -58,27 +65,24 @@ type member struct {
 	*testapp.Process
 	name    string
 	role    role
-	proxies []*testserver.Proxy
-	fault   *fault // the one that it suffers now
+	proxies map[string]*testserver.Proxy // by the server's address
+	fault   *fault                       // the one that it suffers now
 }
 
 func runCampaign(t *testing.T, s *site, p plan) *history {
-	c := &campaign{T: t, plan: p, site: s, dir: t.ArtifactDir(), random: rand.New(rand.NewPCG(p.seed, 0)), nextRoot: 1}
+	c := &campaign{T: t, plan: p, site: s, dir: t.ArtifactDir(), nextRoot: 1}
+	c.random = rand.New(rand.NewPCG(p.seed, uint64(crc32.ChecksumIEEE([]byte(t.Name())))))
 	c.history = newHistory(workload{Seed: p.seed, features: s.features, FirstMixed: p.firstMixed})
-	_, store := s.urls(make([]string, len(s.servers)))
-	c.history.keepsRepeats = store != ""
+	c.history.keepsRepeats = s.keepsRepeats
+	c.relay = testapp.StartRelay(t, c.journalPath(), journalFile(c.dir))
 	var err error
-	c.journal, err = testapp.OpenJournal[entry](c.journalPath())
+	c.journal, err = testapp.OpenJournal[entry](journalFile(c.dir))
 	expect.NoError(t, err)
 	defer c.journal.Close()
-	c.inbox, c.orders, err = os.Pipe()
-	expect.NoError(t, err)
-	defer c.inbox.Close()
-
-	for _, r := range append(slices.Repeat([]role{worker}, p.workers), slices.Repeat([]role{producer}, p.producers)...) {
-		c.launch(r)
+	if p.upgrades {
+		c.release = releasedProgram(t)
 	}
-	c.launch(operator)
+	c.launchAll()
 	c.storm()
 	expect.NoError(t, c.orders.Close())
 	c.await("the faults to end", func() bool { return len(c.active) == 0 })
@@ -90,18 +94,41 @@ func runCampaign(t *testing.T, s *site, p plan) *history {
 	return c.history
 }
 
-func (c *campaign) journalPath() string { return filepath.Join(c.dir, "journal") }
+// journalPath is where processes write. It is a pipe, which a full disk does not stop.
+func (c *campaign) journalPath() string { return filepath.Join(c.dir, "pipe") }
+
+func journalFile(dir string) string { return filepath.Join(dir, "journal") }
+
+func (c *campaign) launchAll() {
+	inbox, orders, err := os.Pipe()
+	expect.NoError(c.T, err)
+	c.Cleanup(func() { _ = inbox.Close() })
+	c.inbox, c.orders = inbox, orders
+	for _, r := range append(slices.Repeat([]role{worker}, c.workers), slices.Repeat([]role{producer}, c.producers)...) {
+		c.launch(r)
+	}
+	if c.release == "" {
+		c.launch(operator)
+	}
+}
 
 func (c *campaign) launch(r role) {
 	c.launched++
-	m := &member{name: fmt.Sprint(r, "-", c.launched), role: r}
+	m := &member{name: fmt.Sprint(r, "-", c.launched), role: r, proxies: map[string]*testserver.Proxy{}}
 	var addrs []string
 	for _, s := range c.site.servers {
-		proxy := testserver.NewProxy(c.T, s.Addr)
-		m.proxies, addrs = append(m.proxies, proxy), append(addrs, proxy.Addr)
+		m.proxies[s.Addr] = testserver.NewProxy(c.T, s.Addr)
+		addrs = append(addrs, m.proxies[s.Addr].Addr)
+	}
+	if c.site.isRedisGroup {
+		testserver.HideRedisGroup(slices.Collect(maps.Values(m.proxies))...)
 	}
 	a := app{Name: m.name, Role: r, Workload: c.history.workload, Config: c.site.config(addrs, c.slots), Journal: c.journalPath(), Buggy: c.buggy}
-	m.Process = testapp.Start(c.T, filepath.Join(c.dir, m.name), a, c.inbox)
+	if path := filepath.Join(c.dir, m.name); c.release != "" {
+		m.Process = testapp.StartProgram(c.T, c.release, path, releasedApp{a, c.seed}, c.inbox)
+	} else {
+		m.Process = testapp.Start(c.T, path, a, c.inbox)
+	}
 	c.members = append(c.members, m)
 }
 
@@ -111,31 +138,47 @@ func (c *campaign) replace(m *member) {
 	c.launch(m.role)
 }
 
-// storm keeps work flowing, and spreads the faults evenly over the deliveries.
+// storm keeps work flowing, and spreads the faults evenly over the deliveries. Those for the last
+// release come on top.
 func (c *campaign) storm() {
+	if c.upgrades {
+		c.strikeTheRelease()
+		c.upgrade()
+	}
 	var deck []card
+	before := len(c.history.holds)
 	for struck := 0; struck < c.faults; {
 		if len(deck) == 0 {
 			deck = c.deal()
 		}
-		var f *fault
-		c.await(fmt.Sprintf("a moment for fault %d, %+v", struck+1, deck[0]), func() bool {
-			if c.feed(); len(c.history.holds) >= (struck+1)*c.tasks/(c.faults+1) {
-				f = c.strike(deck[0])
-			}
-			return f != nil
-		})
-		c.active, c.history.faults = append(c.active, f), append(c.history.faults, f)
-		if !f.metWork {
-			continue // the card is played again
-		}
-		if deck = deck[1:]; f.kind != deploy {
+		c.feedUntil(before + (struck+1)*(c.tasks-before)/(c.faults+1))
+		c.play(deck[0])
+		if deck[0].kind != deploy {
 			struck++
 		}
+		deck = deck[1:]
 	}
-	c.await("the last tasks", func() bool {
+	c.feedUntil(c.tasks)
+}
+
+// feedUntil returns when so many tasks have been delivered.
+func (c *campaign) feedUntil(tasks int) {
+	c.await(fmt.Sprint("task ", tasks), func() bool {
 		c.feed()
-		return len(c.history.holds) >= c.tasks
+		return len(c.history.holds) >= tasks
+	})
+}
+
+// play strikes with a card until that meets work in flight.
+func (c *campaign) play(card card) {
+	interval := pollInterval
+	if card.role == producer || card.kind == killWrite {
+		interval = time.Millisecond // a push or a write is soon over
+	}
+	c.poll(interval, fmt.Sprintf("a moment for %+v", card), func() bool {
+		c.feed()
+		f := c.strike(card)
+		return f != nil && f.metWork
 	})
 }
 
@@ -146,12 +189,22 @@ func (c *campaign) feed() {
 		return
 	}
 	count := 1 + c.nextRoot%(1+c.rate/10)
+	if c.release != "" {
+		count = min(count, c.firstMixed-c.nextRoot)
+	}
+	if count > 0 {
+		c.order(count)
+	}
+}
+
+func (c *campaign) order(count int) {
 	expect.NoError(c.T, binary.Write(c.orders, binary.BigEndian, order{int32(c.nextRoot), int32(count)}))
 	c.nextRoot += count
 	c.nextOrder = time.Now().Add(time.Duration(count) * time.Second / time.Duration(c.rate))
 }
 
 func (c *campaign) follow() (news bool) {
+	c.relay.Flush()
 	entries, err := c.journal.Read()
 	expect.NoError(c.T, err)
 	for _, e := range entries {
@@ -163,7 +216,12 @@ func (c *campaign) follow() (news bool) {
 // await follows the journal and ends the faults that are due, until the condition holds.
 func (c *campaign) await(what string, holds func() bool) {
 	c.Helper()
-	for deadline := time.Now().Add(testTimeout); ; time.Sleep(2 * time.Millisecond) {
+	c.poll(pollInterval, what, holds)
+}
+
+func (c *campaign) poll(interval time.Duration, what string, holds func() bool) {
+	c.Helper()
+	for deadline := time.Now().Add(testTimeout); ; c.sleep(interval) {
 		c.heal()
 		for _, m := range c.members {
 			if m.Exited() && m.Status() != 0 {
@@ -177,6 +235,13 @@ func (c *campaign) await(what string, holds func() bool) {
 			c.Fatalf("waited %v for %s", testTimeout, what)
 		}
 	}
+}
+
+// sleep notes by how much it wakes late, which tells an overloaded machine from a fault of the product.
+func (c *campaign) sleep(d time.Duration) {
+	due := time.Now().Add(d)
+	time.Sleep(d)
+	c.site.worstLag = max(c.site.worstLag, time.Since(due))
 }
 
 func (c *campaign) heal() {

@@ -7,7 +7,9 @@ import (
 	"flag"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testapp"
@@ -17,35 +19,64 @@ import (
 func TestMain(m *testing.M) {
 	testapp.Main((*app).run)
 	testserver.IsolateAWS()
-	// Campaigns mostly wait. The command line is read later, and wins.
-	_ = flag.Set("test.parallel", "8")
+	// Short campaigns mostly wait. The command line is read later, and wins.
+	_ = flag.Set("test.parallel", testapp.Scale("6", "3"))
 	m.Run()
+}
+
+// The sizes of a campaign. A short one has each fault of its site's servers, and some of single processes.
+var (
+	short    = plan{tasks: 400, faults: 9, rate: 25, producers: 2, workers: 3, slots: 10}
+	large    = testapp.Scale(short, plan{tasks: 1_000_000, faults: 2_000, rate: 800, producers: 3, workers: 8, slots: 25})
+	medium   = testapp.Scale(short, plan{tasks: 100_000, faults: 200, rate: 500, producers: 3, workers: 8, slots: 25})
+	emulated = testapp.Scale(
+		plan{tasks: 60, faults: 6, rate: 5, producers: 2, workers: 3, slots: 10},
+		plan{tasks: 1_000, faults: 50, rate: 6, producers: 3, workers: 4, slots: 10})
+)
+
+var campaigns = []struct {
+	name     string
+	site     func(*testing.T) *site
+	plan     plan
+	upgrades bool
+}{
+	{name: "SQLite", site: sqliteSite, plan: large},
+	{name: "Redis", site: redisSite, plan: large},
+	{name: "Postgres", site: postgresSite, plan: large},
+	{name: "Cluster", site: clusterSite, plan: medium},
+	{name: "Sentinel", site: sentinelSite, plan: medium},
+	{name: "Beanstalkd", site: beanstalkSite, plan: medium},
+	{name: "BeanstalkdNoStore", site: bareBeanstalkSite, plan: medium},
+	{name: "SQS", site: sqsSite, plan: emulated},
+	{name: "SQSNoStore", site: bareSQSSite, plan: emulated},
+	{name: "FIFO", site: fifoSite, plan: emulated},
+	{name: "SQLiteUpgrade", site: sqliteSite, plan: medium, upgrades: true},
+	{name: "RedisUpgrade", site: redisSite, plan: medium, upgrades: true},
+	{name: "BeanstalkdUpgrade", site: beanstalkSite, plan: medium, upgrades: true},
 }
 
 func TestCampaign(t *testing.T) {
 	t.Parallel()
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("SLMQ_CHAOS_SEED"), "1"), 10, 64)
 	expect.NoError(t, err)
-	native := testapp.Scale(
-		plan{seed: seed, tasks: 800, faults: 10, rate: 50, producers: 2, workers: 3, slots: 10},
-		plan{seed: seed, tasks: 100_000, faults: 200, rate: 500, producers: 3, workers: 4, slots: 50})
-	emulated := testapp.Scale(
-		plan{seed: seed, tasks: 100, faults: 8, rate: 6, producers: 2, workers: 3, slots: 10},
-		plan{seed: seed, tasks: 1_000, faults: 50, rate: 6, producers: 3, workers: 4, slots: 10})
+	scale, err := strconv.ParseFloat(cmp.Or(os.Getenv("SLMQ_CHAOS_SCALE"), "1"), 64)
+	expect.NoError(t, err)
+	rows := make([]string, len(campaigns))
+	t.Cleanup(func() { t.Logf("seed %d\n%s%s", seed, tableHead, strings.Join(rows, "")) })
 
-	for _, broker := range []struct {
-		name string
-		site func(*testing.T) *site
-		plan plan
-	}{
-		{"SQLite", sqliteSite, native}, {"Redis", redisSite, native}, {"Postgres", postgresSite, native},
-		{"Beanstalkd", beanstalkSite, native}, {"SQS", sqsSite, emulated},
-	} {
-		t.Run(broker.name, func(t *testing.T) {
+	for i, c := range campaigns {
+		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			h := runCampaign(t, broker.site(t), broker.plan)
+			p := c.plan
+			p.seed, p.tasks, p.faults = seed, int(scale*float64(p.tasks)), int(scale*float64(p.faults))
+			if c.upgrades {
+				p.upgrades, p.firstMixed = true, p.tasks/5 // with their trees, about a third of the tasks
+			}
+			began, s := time.Now(), c.site(t)
+			h := runCampaign(t, s, p)
 			violations, figures := check(h)
-			t.Logf("seed %d\n%v", seed, figures)
+			rows[i] = figures.row(c.name, len(violations), time.Since(began))
+			t.Logf("%v\nthe machine kept the campaign waiting for up to %v", figures, s.worstLag.Round(time.Millisecond))
 			report(t, h, violations)
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/inspect"
 	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/internal/test/testapp"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/schedules"
 )
@@ -32,8 +34,9 @@ type admin struct {
 	queues    map[string]*inspect.Queue
 	scheduler *schedules.Scheduler
 
-	recent []entry           // pushes and deliveries
-	names  map[string]string // by id, of the tasks that this step has seen
+	written *testapp.Journal[entry] // the file, which unlike the pipe can be read
+	recent  []entry                 // pushes and deliveries
+	names   map[string]string       // by id, of the tasks that this step has seen
 }
 
 // target is a task to act on.
@@ -51,6 +54,9 @@ func (a *app) operate(manager *queuemanager.Manager) (err error) {
 	o := &admin{
 		app: a, Rand: rand.New(rand.NewPCG(a.Workload.Seed, uint64(crc32.ChecksumIEEE([]byte(a.Name))))),
 		queues: map[string]*inspect.Queue{}, names: map[string]string{},
+	}
+	if o.written, err = testapp.OpenJournal[entry](journalFile(filepath.Dir(a.Journal))); err != nil {
+		return err
 	}
 	for _, queue := range queues {
 		backend, err := manager.Resolve(queue)
@@ -127,7 +133,7 @@ func (o *admin) putSchedule(ctx context.Context) error {
 
 // readJournal keeps the last targets if there are no new ones.
 func (o *admin) readJournal() error {
-	entries, err := o.journal.Last(16 << 10)
+	entries, err := o.written.Last(16 << 10)
 	entries = slices.DeleteFunc(entries, func(e entry) bool {
 		return e.Event != accepted && e.Event != delivered || !o.Workload.mixes(e.Task)
 	})

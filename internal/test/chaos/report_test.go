@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
 // figures describe a campaign.
@@ -75,6 +78,23 @@ transfers: %d, of which %d committed and never confirmed to their worker
 features: %v`,
 		f.pushes, f.pushesInTx, f.tasks, f.inTrees, f.delayed, f.retried, f.buried, f.wornOut, f.faults,
 		f.runs, f.repeats, f.exposed, f.unconfirmed, f.transfers, f.unheard, f.mixed)
+}
+
+// tableHead begins the table of results in docs/reliability.md.
+const tableHead = `| Site | Tasks | in trees | Faults | Runs | reached by a fault | repeated | Buried for lost leases | Violations | Time |
+|---|---|---|---|---|---|---|---|---|---|
+`
+
+func (f figures) row(site string, violations int, took time.Duration) string {
+	faults := -f.faults[deploy]
+	for _, n := range f.faults {
+		faults += n
+	}
+	cells := []string{site}
+	for _, n := range []int{f.tasks, f.inTrees, faults, f.runs, f.exposed, f.repeats, f.wornOut, violations} {
+		cells = append(cells, humanize.Comma(int64(n)))
+	}
+	return fmt.Sprintf("| %s | %v |\n", strings.Join(cells, " | "), took.Round(time.Second))
 }
 
 // describe gives a violation with the life of its task, and the faults during it.

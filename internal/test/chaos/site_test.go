@@ -4,7 +4,9 @@ package chaos
 
 import (
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/queuemanager"
@@ -17,21 +19,40 @@ type site struct {
 	database *database // if either is SQLite
 	bank     string    // the URL of the application's tables, if the broker is Postgres
 
+	keepsRepeats bool // the broker takes a repeated send for another message
+	isRedisGroup bool // its servers tell clients each other's addresses
+
 	// urls returns the broker's and the store's, given an address for each server.
 	urls func(addrs []string) (broker, store string)
+
+	worstLag time.Duration // of the machine, during the campaign
 }
 
 type server struct {
 	*testserver.Server
 	name    string
-	durable bool   // it keeps its tasks across a restart
-	hangs   bool   // it is frozen now and then
+	faults  []kind // of the server, and of the connections to it
 	recover func() // waits until it serves again, if listening does not mean that
+}
+
+func networkFaultsAnd(others ...kind) []kind { return append(others, cut, stall, mute) }
+
+func (s *site) addrs() (addrs []string) {
+	for _, server := range s.servers {
+		addrs = append(addrs, server.Addr)
+	}
+	return addrs
 }
 
 func (s *site) config(addrs []string, slots int) queuemanager.Config {
 	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Lease: lease, Concurrency: slots}}
 	config.URL, config.Store = s.urls(addrs)
+	if s.features.FIFO {
+		config.Queues = map[string]queuemanager.QueueConfig{}
+		for _, queue := range queues {
+			config.Queues[queue] = queuemanager.QueueConfig{Name: queue + ".fifo"}
+		}
+	}
 	return config
 }
 
@@ -48,37 +69,95 @@ func redisSite(t *testing.T) *site {
 	}
 }
 
+// clusterSite has the two queues and the counts of limits on three different nodes.
+func clusterSite(t *testing.T) *site {
+	s := &site{features: databaseFeatures, isRedisGroup: true}
+	s.urls = func(addrs []string) (string, string) {
+		return "redis://" + addrs[0] + "?cluster=true&addr=" + addrs[1] + "&addr=" + addrs[2], ""
+	}
+	// Nodes that gave up on a slow peer would refuse all calls, and no fault would explain that.
+	for _, node := range testserver.RedisCluster(t, slices.Concat(durableRedis, []string{"--cluster-node-timeout", "600000"})...) {
+		awaitSlots := func() { node.AwaitRedis("cluster_state:ok", "cluster", "info") }
+		s.servers = append(s.servers, &server{Server: node, name: "redis", faults: redisFaults, recover: awaitSlots})
+	}
+	return s
+}
+
+// sentinelSite has a sentinel, the primary and the replica, in that order. A failover swaps the last two.
+func sentinelSite(t *testing.T) *site {
+	group := testserver.RedisSentinel(t)
+	// It is the campaign that starts a failover, and never a slow machine.
+	group.Sentinel.AwaitRedis("OK", "sentinel", "set", testserver.SentinelName, "down-after-milliseconds", "600000")
+	return &site{
+		features: databaseFeatures, isRedisGroup: true,
+		servers: []*server{
+			{Server: group.Sentinel, name: "sentinel"},
+			{Server: group.Primary, name: "redis", faults: networkFaultsAnd(failover)},
+			{Server: group.Replica, name: "replica"},
+		},
+		urls: func(addrs []string) (string, string) {
+			return "redis://" + addrs[0] + "?sentinel=" + testserver.SentinelName, ""
+		},
+	}
+}
+
 func postgresSite(t *testing.T) *site {
 	s := testserver.Postgres(t, testserver.ManyConnections)
 	url := testserver.PostgresURL(s.Addr)
 	createBank(t, url)
 	return &site{
-		servers:  []*server{{Server: s, name: "postgres", durable: true, hangs: true}},
+		servers:  []*server{{Server: s, name: "postgres", faults: networkFaultsAnd(restart, shutdown, hang, snapshot)}},
 		features: databaseFeatures.withTransactions(),
 		bank:     url,
 		urls:     func(addrs []string) (string, string) { return testserver.PostgresURL(addrs[0]), "" },
 	}
 }
 
-func beanstalkSite(t *testing.T) *site {
+func bareBeanstalkSite(t *testing.T) *site {
 	return &site{
-		features: beanstalkFeatures.withStore(),
-		servers:  []*server{{Server: testserver.Beanstalkd(t, "-b", ".", "-f0"), name: "beanstalkd", durable: true}, redisServer(t)},
-		urls:     func(addrs []string) (string, string) { return "beanstalk://" + addrs[0], "redis://" + addrs[1] },
+		features: beanstalkFeatures, keepsRepeats: true,
+		servers: []*server{{Server: testserver.Beanstalkd(t, "-b", ".", "-f0"), name: "beanstalkd", faults: networkFaultsAnd(restart)}},
+		urls:    func(addrs []string) (string, string) { return "beanstalk://" + addrs[0], "" },
+	}
+}
+
+func beanstalkSite(t *testing.T) *site {
+	s := bareBeanstalkSite(t)
+	s.features, s.servers = s.features.withStore(), append(s.servers, redisServer(t))
+	s.urls = func(addrs []string) (string, string) { return "beanstalk://" + addrs[0], "redis://" + addrs[1] }
+	return s
+}
+
+func sqsURL(addr string) string { return "sqs://us-east-1?create=true&wait=1s&endpoint=http://" + addr }
+
+// bareSQSSite spares the emulator a restart, since it keeps nothing.
+func bareSQSSite(t *testing.T) *site {
+	return &site{
+		features: sqsFeatures, keepsRepeats: true,
+		servers: []*server{{Server: testserver.Moto(t), name: "moto", faults: networkFaultsAnd()}},
+		urls:    func(addrs []string) (string, string) { return sqsURL(addrs[0]), "" },
 	}
 }
 
 func sqsSite(t *testing.T) *site {
-	s := sqliteSite(t)
-	s.features = sqsFeatures.withStore()
-	s.servers = []*server{{Server: testserver.Moto(t), name: "moto"}}
-	s.urls = func(addrs []string) (string, string) {
-		return "sqs://us-east-1?create=true&wait=1s&endpoint=http://" + addrs[0], "sqlite:" + s.database.path
-	}
+	s := bareSQSSite(t)
+	s.features, s.database = s.features.withStore(), sqliteSite(t).database
+	s.urls = func(addrs []string) (string, string) { return sqsURL(addrs[0]), "sqlite:" + s.database.path }
 	return s
 }
 
+func fifoSite(t *testing.T) *site {
+	s := sqsSite(t)
+	s.features.FIFO = true
+	return s
+}
+
+var (
+	durableRedis = []string{"--appendonly", "yes", "--appendfsync", "always"}
+	redisFaults  = networkFaultsAnd(restart, hang, fullMemory)
+)
+
 func redisServer(t *testing.T) *server {
-	s := testserver.Redis(t, "--appendonly", "yes", "--appendfsync", "always")
-	return &server{Server: s, name: "redis", durable: true, recover: func() { s.AwaitRedis("PONG", "ping") }}
+	s := testserver.Redis(t, durableRedis...)
+	return &server{Server: s, name: "redis", faults: redisFaults, recover: func() { s.AwaitRedis("PONG", "ping") }}
 }

@@ -38,11 +38,7 @@ type surveyor struct {
 // survey waits for the queues to come to rest, and notes what they hold. It then deletes all that, to see what remains.
 func (c *campaign) survey() {
 	c.stop(operator)
-	var addrs []string
-	for _, s := range c.site.servers {
-		addrs = append(addrs, s.Addr)
-	}
-	config := c.site.config(addrs, c.slots)
+	config := c.site.config(c.site.addrs(), c.slots)
 	a := app{Role: operator, Workload: c.history.workload, Config: config, Journal: c.journalPath(), Buggy: c.buggy}
 	manager, err := a.newManager(zap.NewNop())
 	expect.NoError(c.T, err)

@@ -1,9 +1,11 @@
 package testserver
 
 import (
+	"bytes"
 	"maps"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +19,7 @@ type Proxy struct {
 	target      string
 	latency     atomic.Int64 // of a round trip
 	dropReplies atomic.Bool
+	announced   atomic.Pointer[strings.Replacer]
 	connections atomic.Int64
 	running     sync.WaitGroup
 
@@ -82,6 +85,23 @@ func (p *Proxy) Resume() {
 
 // SetLatency lengthens every round trip. Pipelined requests wait together.
 func (p *Proxy) SetLatency(roundTrip time.Duration) { p.latency.Store(int64(roundTrip)) }
+
+// HideRedisGroup makes a client of a Cluster or of sentinels stay behind its proxies, one for each server.
+// Where a reply gives the address of a server, they put that of its proxy.
+func HideRedisGroup(proxies ...*Proxy) {
+	var pairs []string
+	for _, p := range proxies {
+		host, serverPort, _ := net.SplitHostPort(p.target)
+		_, proxyPort, _ := net.SplitHostPort(p.Addr)
+		for _, beforePort := range []string{"\r\n:", "\r\n$5\r\n"} { // as a number and as text; both have five digits
+			pairs = append(pairs, host+beforePort+serverPort, host+beforePort+proxyPort)
+		}
+	}
+	replacer := strings.NewReplacer(pairs...)
+	for _, p := range proxies {
+		p.announced.Store(replacer)
+	}
+}
 
 // Connections returns how many connections clients have made, refused ones too.
 func (p *Proxy) Connections() int { return int(p.connections.Load()) }
@@ -158,6 +178,9 @@ func (p *Proxy) connect(client net.Conn) *link {
 func (p *Proxy) passRequest() (time.Duration, bool) { return 0, true }
 
 // Replies bear all of the latency, since each timer adds an error of its own.
-func (p *Proxy) passReply([]byte) (time.Duration, bool) {
+func (p *Proxy) passReply(data []byte) (time.Duration, bool) {
+	if replacer := p.announced.Load(); replacer != nil && bytes.Contains(data, []byte("127.0.0.1")) {
+		copy(data, replacer.Replace(string(data)))
+	}
 	return time.Duration(p.latency.Load()), !p.dropReplies.Load()
 }

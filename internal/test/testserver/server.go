@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -61,9 +62,12 @@ func Start(t testing.TB, program string, args func(port string) []string) *Serve
 func (s *Server) PID() int { return s.cmd.Process.Pid }
 
 // Kill ends the server at once, as a crash would.
-func (s *Server) Kill() {
+func (s *Server) Kill() { s.Stop(s.crashSignal) }
+
+// Stop sends a signal to the server alone, and waits for it to end.
+func (s *Server) Stop(signal os.Signal) {
 	if s.cmd != nil {
-		_ = s.cmd.Process.Signal(s.crashSignal) // it may have ended by itself
+		_ = s.cmd.Process.Signal(signal) // it may have ended by itself
 		resume(s.cmd.Process)
 		<-s.gone
 		s.cmd = nil
@@ -79,8 +83,9 @@ func (s *Server) Signal(signal os.Signal) {
 	signalChildren(s.cmd.Process, signal)
 }
 
-// Restart kills the server if it runs, and starts it on the same port and files.
-func (s *Server) Restart() {
+// Restart kills the server if it runs, and starts it on the same port and files,
+// with any further arguments for this run.
+func (s *Server) Restart(args ...string) {
 	s.t.Helper()
 	s.Kill()
 	logPath := filepath.Join(s.dir, "server.log")
@@ -90,7 +95,7 @@ func (s *Server) Restart() {
 	}
 	defer log.Close()
 
-	cmd, gone := exec.Command(s.argv[0], s.argv[1:]...), make(chan struct{})
+	cmd, gone := exec.Command(s.argv[0], slices.Concat(s.argv[1:], args)...), make(chan struct{})
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 	DieWithParent(cmd)
 	if s.unprivileged {

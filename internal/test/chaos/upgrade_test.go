@@ -1,0 +1,78 @@
+//go:build unix
+
+package chaos
+
+import (
+	"os/exec"
+	"slices"
+	"testing"
+
+	"github.com/slmq/go-slmq/internal/test/expect"
+	"github.com/slmq/go-slmq/internal/test/testserver"
+	"github.com/slmq/go-slmq/queuemanager"
+)
+
+// releasedCommit has a campaign of its own, whose processes derive the same tasks from a seed and write the same
+// journal. scripts/install-tools.sh builds it.
+const releasedCommit = "6eda182"
+
+// releasedApp is an [app] as that commit reads it.
+type releasedApp struct {
+	app
+	Workload uint64 // the seed
+}
+
+func releasedProgram(t *testing.T) string {
+	if exec.Command("git", "cat-file", "-e", releasedCommit).Run() != nil {
+		t.Skipf("this checkout lacks commit %s", releasedCommit)
+	}
+	return testserver.Program(t, "chaos-"+releasedCommit)
+}
+
+// strikeTheRelease kills processes and loses their replies, so that the migration meets work that was cut short.
+// It returns when most of the release's roots have been pushed.
+func (c *campaign) strikeTheRelease() {
+	var deck []card
+	faults := c.faults / 4
+	for struck := range faults + 1 {
+		c.await("the release to push", func() bool {
+			c.feed()
+			return c.history.lastRoot >= (struck+1)*c.firstMixed/(faults+2)
+		})
+		if len(deck) == 0 {
+			deck = slices.DeleteFunc(c.processCards(), func(card card) bool { return card.kind != kill && card.kind != mute })
+		}
+		c.await("a moment for a fault of the release", func() bool {
+			c.feed()
+			return c.nextRoot == c.firstMixed || c.strike(deck[0]) != nil
+		})
+		deck = deck[1:]
+	}
+}
+
+// upgrade follows CHANGELOG.md. Workers stop first, and one is killed, so the data has a backlog, delayed and
+// running tasks, and half-run trees.
+func (c *campaign) upgrade() {
+	c.await("the faults to end", func() bool { return len(c.active) == 0 })
+	c.strike(card{kind: kill, role: worker})
+	c.await("the killed worker's successor", func() bool { return len(c.active) == 0 })
+	c.stop(worker)
+	for c.nextRoot < c.firstMixed {
+		c.order(min(c.firstMixed-c.nextRoot, 50))
+	}
+	expect.NoError(c.T, c.orders.Close())
+	c.dismiss(producer)
+
+	config := c.site.config(c.site.addrs(), c.slots)
+	manager, err := queuemanager.New(config, queuemanager.Options{Adapters: allAdapters(), Inspecting: true})
+	expect.NoError(c.T, err)
+	defer manager.Close()
+	done, err := manager.Migrate(c.Context()) // as "slmq migrate" does
+	expect.NoError(c.T, err)
+	if !slices.ContainsFunc(done, func(m queuemanager.Migration) bool { return m.Migrated }) || c.history.unclaimed == 0 {
+		c.Fatalf("the migration had nothing to do: %+v, with %d roots waiting", done, c.history.unclaimed)
+	}
+
+	c.members, c.retired, c.release = nil, nil, ""
+	c.launchAll()
+}
