@@ -230,3 +230,21 @@ func TestATickOfAUniqueTaskIsPushedOnceAcrossACrash(t *testing.T) {
 		s.expectRuns("q 01:00")
 	})
 }
+
+func TestWorkersWithDifferentTimesMissNoTickAndDoubleNone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, onSQLite(t))
+	before, after := hourly("report"), hourly("report")
+	before.Every, after.Every = 20*time.Minute, 30*time.Minute
+	old := w.open(before)
+	old.tick()
+	old.tickAfter(30 * time.Minute)
+
+	deployed := w.open(after) // at 00:35, so its tick of 00:30 is not made up
+	for range 9 {
+		deployed.tick()
+		old.tick()
+		w.advance(10 * time.Minute)
+	}
+	w.expectTicks("report 20", "report 40", "report 60", "report 80", "report 90", "report 100")
+}

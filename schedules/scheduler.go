@@ -3,6 +3,7 @@ package schedules
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,6 +33,9 @@ type Scheduler struct {
 	configured map[string]*plan
 	scope      *Scope // nil unless it comes from Only
 
+	// startedAt has, by name, the store's time at which this process began to tick a configured schedule.
+	startedAt *sync.Map
+
 	// writing is a lock on adding and removing names, which would otherwise keep conflicting.
 	writing chan struct{}
 	changes *notifier
@@ -51,7 +55,10 @@ type plan struct {
 
 // New checks the configured schedules. A queuemanager.Manager calls it.
 func New(config Config) (*Scheduler, error) {
-	s := &Scheduler{config: config, configured: map[string]*plan{}, writing: make(chan struct{}, 1), changes: &notifier{}}
+	s := &Scheduler{
+		config: config, configured: map[string]*plan{}, startedAt: &sync.Map{},
+		writing: make(chan struct{}, 1), changes: &notifier{},
+	}
 	for _, schedule := range config.Schedules {
 		if s.configured[schedule.Name] != nil {
 			return nil, fmt.Errorf("two schedules have the name %q", schedule.Name)

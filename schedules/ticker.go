@@ -1,6 +1,7 @@
 package schedules
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -37,15 +38,17 @@ func (t configuredTicker) step(ctx context.Context) (now, next time.Time, err er
 	defer cancel()
 	e, clock, err := readConfigured(reading, t.plan)
 	now = clock.now()
-	switch {
-	case err != nil:
+	if err := cmp.Or(err, e.unreadable); err != nil {
 		return now, now, err
-	case e.unreadable != nil:
-		return now, now, e.unreadable
+	}
+	started, _ := t.scheduler.startedAt.LoadOrStore(e.Name, now)
+	switch {
 	case e.version == 0 || e.Spec != e.String():
-		// A new or changed schedule starts from now, so that it makes up no tick from before it existed.
+		// A new or changed schedule makes up no tick from before this process had it. It does not start from
+		// now: during a deploy, old and new workers keep writing their own times, just when their ticks are due.
 		if e.Spec != e.String() {
-			e.Spec, e.After = e.String(), now
+			e.Spec = e.String()
+			e.startFrom(started.(time.Time))
 		}
 		e.reschedule()
 		_, _, err = save(reading, []*entry{e}, now)
