@@ -23,11 +23,11 @@ var (
 	stores  = []string{redis, sqlite, postgres}
 	servers = []string{redis, beanstalkd}
 
-	peers     = map[string][]string{redis: {"asynq", "bullmq"}, sqlite: {"river", "goqite"}, postgres: {"river"}, beanstalkd: {"go-beanstalk"}}
-	bulkPeers = map[string][]string{redis: {"bullmq"}, sqlite: {"river", "goqite"}, postgres: {"river"}}
-	keepers   = map[string][]string{redis: {"asynq", "bullmq"}, sqlite: {"river"}, postgres: {"river"}} // of finished tasks
-	itself    = map[string][]string{redis: {plain}, sqlite: {plain}, postgres: {plain}, beanstalkd: {plain}}
-	xargs     = map[string][]string{redis: {"xargs"}, sqlite: {"xargs"}, postgres: {"xargs"}, beanstalkd: {"xargs"}}
+	peers     = rivals{redis: {"asynq", "bullmq"}, sqlite: {"river", "goqite"}, postgres: {"river"}, beanstalkd: {"go-beanstalk"}}
+	bulkPeers = rivals{redis: {"bullmq"}, sqlite: {"river", "goqite"}, postgres: {"river"}}
+	keepers   = rivals{redis: {"asynq", "bullmq"}, sqlite: {"river"}, postgres: {"river"}} // of finished tasks
+	itself    = rivals{redis: {plain}, sqlite: {plain}, postgres: {plain}, beanstalkd: {plain}}
+	xargs     = rivals{redis: {"xargs"}, sqlite: {"xargs"}, postgres: {"xargs"}, beanstalkd: {"xargs"}}
 )
 
 // benchmark is a case: one load, and the rows that it gives the table.
@@ -37,11 +37,14 @@ type benchmark struct {
 	load      load.Spec
 	cli       bool // it runs the slmq program
 	roundTrip time.Duration
-	brokers   []string            // all by default
-	rivals    map[string][]string // by broker
+	brokers   []string // all by default
+	rivals    rivals
 	tasks     counts
 	rows      []row
 }
+
+// rivals are the systems that slmq is compared with, by broker.
+type rivals map[string][]string
 
 // counts size a load so that each system takes about as long. A peer's is under
 // its name or under "NAME on BROKER", slmq's under the broker's, and "" serves the rest.
@@ -61,7 +64,8 @@ var sets = []struct {
 	name  string
 	cases []benchmark
 }{
-	{"main", mainSet}, {"store", storeSet}, {"order", orderSet}, {"size", sizeSet}, {"postgres", postgresSet}, {"more", moreSet},
+	{"main", mainSet}, {"store", storeSet}, {"order", orderSet}, {"features", featureSet},
+	{"interfaces", interfaceSet}, {"large", largeSet}, {"size", sizeSet}, {"postgres", postgresSet}, {"more", moreSet},
 }
 
 var mainSet = []benchmark{
@@ -135,19 +139,13 @@ var moreSet = []benchmark{
 	feature("queues", "50 queues on one worker, concurrency 16 each", drainTasks, load.Features{Queues: 50}),
 	feature("store-redis", "With a Redis store", counts{"": 20_000}, load.Features{StoredIn: redis}, beanstalkd),
 	feature("store-sqlite", "With a SQLite store", counts{"": 20_000}, load.Features{StoredIn: sqlite}, beanstalkd),
-
-	{name: "cli-start", measure: startUp, cli: true, tasks: counts{"": 40}, rows: []row{{"`slmq push` of one task, start to exit", latency}}},
-	{name: "cli-file", measure: pushFile, cli: true, tasks: counts{"": 1_000_000},
-		rows: []row{{"`slmq push --file`, 1,000,000 lines", rate}, {"Its memory", memory}}},
-	{name: "cli-command", measure: commandJobs, cli: true, load: load.Spec{Concurrency: 16}, rivals: xargs, tasks: counts{"": 1000}, rows: rateOf("Command jobs, 16 at once")},
-	{name: "cli-http", measure: httpJobs, cli: true, load: load.Spec{Concurrency: 16}, tasks: counts{"": 15_000}, rows: rateOf("HTTP jobs, 16 at once")},
 }
 
 // storeSet has what trees, unique tasks and limits cost, beside plain tasks and beside the peers that have them.
 var storeSet = slices.Concat(storeFeatures(16), storeFeatures(128), []benchmark{
 	{
 		name: "flows", measure: drain, load: load.Spec{Concurrency: 128, Features: load.Features{Tree: 10}},
-		brokers: []string{redis}, rivals: map[string][]string{redis: {"bullmq"}}, tasks: wideTasks,
+		brokers: []string{redis}, rivals: rivals{redis: {"bullmq"}}, tasks: wideTasks,
 		rows: rateOf("Drain of trees of 10, concurrency 128"),
 	},
 	besideAsynq("unique-drain", "Drain of unique tasks, concurrency 16", drain, 16, drainTasks),
@@ -213,9 +211,9 @@ var postgresSet = []benchmark{
 
 var besideSnapshot = load.Spec{Concurrency: 128, Features: load.Features{Snapshot: true}}
 
-func onPostgres(name, title string, measure func(*trial) (figures, error), spec load.Spec, rivals map[string][]string, tasks counts) benchmark {
+func onPostgres(name, title string, measure func(*trial) (figures, error), spec load.Spec, others rivals, tasks counts) benchmark {
 	return benchmark{
-		name: name, measure: measure, load: spec, brokers: []string{postgres}, rivals: rivals, tasks: tasks,
+		name: name, measure: measure, load: spec, brokers: []string{postgres}, rivals: others, tasks: tasks,
 		rows: rateOf(title),
 	}
 }
@@ -244,7 +242,7 @@ func storeFeatures(concurrency int) (set []benchmark) {
 func besideAsynq(name, title string, measure func(*trial) (figures, error), concurrency int, tasks counts) benchmark {
 	return benchmark{
 		name: name, measure: measure, load: load.Spec{Concurrency: concurrency, Features: load.Features{Unique: true}},
-		brokers: []string{redis}, rivals: map[string][]string{redis: {"asynq"}}, tasks: tasks,
+		brokers: []string{redis}, rivals: rivals{redis: {"asynq"}}, tasks: tasks,
 		rows: rateOf(title),
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/slmq/go-slmq/bench/internal/load"
 	"github.com/slmq/go-slmq/bench/internal/systems"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
 const slmqProgram = buildDir + "/slmq"
@@ -104,7 +105,7 @@ func pushFile(t *trial) (figures, error) {
 	}
 	lines, letter := bufio.NewWriter(file), t.Letters()
 	for id := range t.Tasks {
-		_ = json.NewEncoder(lines).Encode(map[string]any{"job": systems.Job, "payload": letter(id)}) // Flush reports it
+		_ = systems.WriteTasks(lines, letter(id)) // Flush reports it
 	}
 	if err := cmp.Or(lines.Flush(), file.Close()); err != nil {
 		return nil, err
@@ -145,6 +146,46 @@ func httpJobs(t *trial) (figures, error) {
 	measured, err := t.workWith("--http", server.URL)
 	server.Close()
 	return measured, cmp.Or(err, job.Ran.Check(t.Tasks))
+}
+
+// warmJobs gives slmq warm processes, and BullMQ its sandboxed ones.
+func warmJobs(t *trial) (figures, error) {
+	if t.System != slmq || !t.Warm {
+		return withoutCPU(drain(t)) // BullMQ's would leave out its child processes
+	}
+	marks := filepath.Join(t.host.TempDir(), "marks")
+	measured, err := t.workWith("--warm", "--", "node", "warm.js", marks)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := os.ReadFile(marks)
+	if err != nil {
+		return nil, err
+	}
+	ran := load.NewSet(t.Tasks)
+	for field := range strings.FieldsSeq(string(ids)) {
+		id, err := strconv.Atoi(field)
+		if err != nil {
+			return nil, err
+		}
+		ran.Add(id)
+	}
+	return withoutCPU(measured, ran.Check(t.Tasks))
+}
+
+// pushServed counts "slmq serve" among the servers.
+func pushServed(t *trial) (figures, error) {
+	if t.Served {
+		program, err := filepath.Abs(slmqProgram)
+		if err != nil {
+			return nil, err
+		}
+		api := testserver.Start(t.host, program, func(port string) []string {
+			return []string{"serve", "--url", systems.URL(t.Broker, t.Address), "--listen", "127.0.0.1:" + port}
+		})
+		t.API, t.servers = api.Addr, append(t.servers, api)
+	}
+	return push(t)
 }
 
 func (t *trial) workWith(job ...string) (figures, error) {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -12,26 +13,27 @@ import (
 type metric string
 
 const (
-	rate      metric = "tasks_per_s"
-	fillRate  metric = "fill_tasks_per_s"
-	seconds   metric = "seconds"
-	latency   metric = "p50_ms"
-	roundTrip metric = "round_trip_ms"
-	statsTime metric = "stats_ms"
-	listTime  metric = "list_ms"
-	clientCPU metric = "client_cpu_us_per_task"
-	serverCPU metric = "server_cpu_us_per_task"
-	totalCPU  metric = "cpu_us_per_task"
-	idle      metric = "cpu_percent"
-	memory    metric = "peak_mb"
-	growth    metric = "peak_growth_mb"
+	rate        metric = "tasks_per_s"
+	fillRate    metric = "fill_tasks_per_s"
+	forwardRate metric = "forward_tasks_per_s"
+	seconds     metric = "seconds"
+	latency     metric = "p50_ms"
+	roundTrip   metric = "round_trip_ms"
+	statsTime   metric = "stats_ms"
+	listTime    metric = "list_ms"
+	clientCPU   metric = "client_cpu_us_per_task"
+	serverCPU   metric = "server_cpu_us_per_task"
+	totalCPU    metric = "cpu_us_per_task"
+	idle        metric = "cpu_percent"
+	memory      metric = "peak_mb"
+	growth      metric = "peak_growth_mb"
 
 	waitingSize  metric = "waiting_bytes_per_task"
 	finishedSize metric = "finished_bytes_per_task"
 )
 
 var units = map[metric]string{
-	rate: "/s", fillRate: "/s", latency: " ms", roundTrip: " ms", statsTime: " ms", listTime: " ms",
+	rate: "/s", fillRate: "/s", forwardRate: "/s", latency: " ms", roundTrip: " ms", statsTime: " ms", listTime: " ms",
 	clientCPU: " µs", serverCPU: " µs", totalCPU: " µs", idle: "%", memory: " MB", growth: " MB",
 	waitingSize: " B", finishedSize: " B",
 }
@@ -62,13 +64,15 @@ func (f figures) addReport(r report, tasks int) {
 }
 
 func (m metric) better(a, b float64) bool {
-	if m == rate || m == fillRate {
+	if units[m] == "/s" {
 		return a > b
 	}
 	return a < b
 }
 
-func (m metric) show(value float64) string { return number(value) + units[m] }
+func (m metric) show(value float64) string {
+	return strings.Replace(number(value)+units[m], "k B", " kB", 1)
+}
 
 // showAll gives the median and the range.
 func (m metric) showAll(values []float64) string {

@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/slmq/go-slmq/bench/internal/load"
 	"github.com/slmq/go-slmq/bench/internal/systems"
@@ -52,6 +54,9 @@ func (t *trial) afterFill(steps ...func(*trial) (figures, error)) (figures, erro
 	filled, err := t.fill()
 	if err != nil {
 		return nil, err
+	}
+	if t.Delayed {
+		time.Sleep(2 * load.LongestDelay) // some brokers round delays up to seconds
 	}
 	all := figures{fillRate: filled[rate]}
 	for _, step := range steps {
@@ -104,6 +109,44 @@ func work(t *trial) (figures, error) {
 	}
 	measured.addReport(all, t.Tasks)
 	return measured, all.Ran.Check(t.Tasks)
+}
+
+// tick times the tasks of schedules that all tick in the same second, from that second on.
+func tick(t *trial) (figures, error) {
+	t.Tick = time.Now().Truncate(time.Second).Add(5 * time.Second)
+	return withoutCPU(work(t)) // the servers' would include the wait
+}
+
+func withoutCPU(measured figures, err error) (figures, error) {
+	delete(measured, clientCPU)
+	delete(measured, serverCPU)
+	delete(measured, totalCPU)
+	return measured, err
+}
+
+// spool times pushes while the broker is down, and then their forwarding.
+func spool(t *trial) (figures, error) {
+	if !t.Spooled {
+		return push(t)
+	}
+	t.Spool = filepath.Join(t.host.TempDir(), "spool.db")
+	broker := t.servers[0]
+	broker.Kill()
+	t.servers = nil
+	measured, err := push(t)
+	if err != nil {
+		return nil, err
+	}
+	broker.Restart()
+	began := time.Now()
+	forwarder, err := systems.OpenSlmq(t.Spec)
+	if err != nil {
+		return nil, err
+	}
+	defer forwarder.Close()
+	err = load.AwaitLeft(t.ctx, forwarder, t.Tasks)
+	measured[forwardRate] = float64(t.Tasks) / time.Since(began).Seconds()
+	return measured, cmp.Or(err, load.ExpectLeft(t.ctx, forwarder, t.Tasks))
 }
 
 // wake times single pushes from one process to an idle worker in another.

@@ -57,6 +57,13 @@ func (o options) measure(ctx context.Context, c *contest, r *result) (err error)
 	if t.Broker == beanstalkd && t.StoredIn != "" {
 		t.Store = systems.URL(t.StoredIn, t.serve(t.StoredIn))
 	}
+	t.Database = t.Address
+	if t.Outbox {
+		t.Database = t.serve(postgres)
+	}
+	if t.Offloaded {
+		t.Blobs = t.host.TempDir()
+	}
 
 	label := fmt.Sprintf("round %d  %-12s %-10s %-12s", r.Round, r.Case, r.Broker, r.System)
 	r.Tasks = t.Tasks
@@ -69,7 +76,9 @@ func (o options) measure(ctx context.Context, c *contest, r *result) (err error)
 	c.figures[r.System] = append(c.figures[r.System], r.Figures)
 	var shown []string
 	for _, row := range c.rows {
-		shown = append(shown, row.metric.show(r.Figures[row.metric]))
+		if value, ok := r.Figures[row.metric]; ok {
+			shown = append(shown, row.metric.show(value))
+		}
 	}
 	if r.Figures[totalCPU] > 0 {
 		shown = append(shown, "CPU "+showCPU(r.Figures[clientCPU], r.Figures[serverCPU]))
@@ -113,7 +122,11 @@ func (t *trial) serve(broker string) string {
 	case postgres:
 		server = testserver.Postgres(t.host)
 	case beanstalkd:
-		server = testserver.Beanstalkd(t.host, "-z", "2097152")
+		largest := "2097152"
+		if t.Offloaded {
+			largest = "65535"
+		}
+		server = testserver.Beanstalkd(t.host, "-z", largest)
 	}
 	t.servers = append(t.servers, server)
 	return server.Addr
@@ -137,6 +150,9 @@ func (h *host) Fatal(args ...any) {
 
 func (h *host) TempDir() string {
 	dir, err := os.MkdirTemp(buildDir, "trial")
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
 	if err != nil {
 		h.Fatal(err)
 	}

@@ -18,6 +18,7 @@ function peakMemory() {
 class Run {
   report = { Waits: [] };
   count = 0;
+  failed = new Set();
 
   constructor(name, spec) {
     const [host, port] = spec.Address.split(":");
@@ -51,15 +52,30 @@ class Run {
         next += length;
         if (Paced) await sleep(10 + Math.random() * 20);
         if (Tree) await flows.addBulk(this.trees(first, length, data));
-        else if (Batch) await this.queue.addBulk(Array.from({ length }, (_, i) => ({ name: "send-letter", data: data(first + i) })));
-        else await this.queue.add("send-letter", data(first));
+        else if (Batch) await this.queue.addBulk(Array.from({ length }, (_, i) => ({ name: "send-letter", data: data(first + i), opts: this.options(first + i) })));
+        else await this.queue.add("send-letter", data(first), this.options(first));
       }
     };
     this.startClocks();
     await Promise.all(Array.from({ length: Concurrency }, produce));
     this.stopClocks();
     if (flows) await flows.close();
-    if (!Paced) await this.expectLeft(Tasks);
+    if (!Paced) await this.expectLeft(this.spec.Debounce ? this.debounceKeys() : Tasks);
+  }
+
+  debounceKeys() {
+    return Math.max(Math.floor(this.spec.Tasks / this.spec.Debounce), 1);
+  }
+
+  options(id) {
+    const { Delayed, Priorities, Failing, Unique, Debounce } = this.spec;
+    if (Delayed) return { delay: 1000 - (id % 500) };
+    if (Priorities) return { priority: 1 + (((id * 7919) % 10007) % Priorities) };
+    if (Failing) return { attempts: 10 };
+    if (Unique) return { deduplication: { id: `letter:${id}` } };
+    if (!Debounce) return undefined;
+    const hour = 3_600_000;
+    return { delay: hour, deduplication: { id: `key${id % this.debounceKeys()}`, ttl: hour, extend: true, replace: true } };
   }
 
   // In a flow the children run first, and then their parent.
@@ -74,11 +90,14 @@ class Run {
   }
 
   async work() {
+    if (this.spec.Running) await this.queue.setGlobalConcurrency(this.spec.Running);
+    const job = this.spec.Warm ? new URL("sandbox.js", import.meta.url) : (task) => this.job(task.data);
     this.startClocks();
-    const worker = new Worker(this.queue.name, (task) => this.job(task.data), {
+    const worker = new Worker(this.queue.name, job, {
       connection: this.connection,
       concurrency: this.spec.Concurrency,
     });
+    if (this.spec.Warm) worker.on("completed", (_, id) => this.noteRun(id));
     await this.awaitJobs();
     const closed = worker.close();
     while ((await this.queue.getActiveCount()) > 0) await sleep(1);
@@ -91,8 +110,16 @@ class Run {
 
   async job({ id, sent, body }) {
     if (body.length !== this.body.length) throw new Error(`task ${id} has the wrong body`);
+    if (this.spec.Failing && id % 10 === 0 && !this.failed.has(id)) {
+      this.failed.add(id);
+      throw new Error("fails once");
+    }
     if (this.spec.Paced) this.report.Waits[id] = now() - sent;
     if (this.spec.Sleep) await sleep(1 + (((id * 7919) % 10007) % 20));
+    this.noteRun(id);
+  }
+
+  noteRun(id) {
     const word = id >> 5, bit = 1 << (id & 31);
     if (this.ran[word] & bit) return;
     this.ran[word] |= bit;
@@ -113,7 +140,7 @@ class Run {
   }
 
   left() {
-    return this.queue.getJobCountByTypes("waiting", "waiting-children", "active", "failed");
+    return this.queue.getJobCountByTypes("waiting", "waiting-children", "delayed", "prioritized", "active", "failed");
   }
 
   async expectLeft(want) {
@@ -124,7 +151,7 @@ class Run {
 
 // A span of a second would otherwise go largely to code that is not yet compiled.
 async function warmUp(spec) {
-  const small = { Tasks: spec.WarmUp, Bytes: 200, Concurrency: 64, Paced: false, Sleep: false, Idle: 0, Processes: 1, Batch: spec.Tree ? 100 : spec.Batch };
+  const small = { Tasks: spec.WarmUp, Bytes: 200, Concurrency: 64, Paced: false, Sleep: false, Idle: 0, Processes: 1, Delayed: false, Warm: false, Batch: spec.Tree ? 100 : spec.Batch };
   const run = new Run(`warm-up-${process.pid}`, { ...spec, ...small });
   await run.push();
   if (spec.Work) await run.work();

@@ -42,14 +42,14 @@ func (j *Job) Run(letter Letter) error {
 	case letter.ID >= j.spec.Tasks:
 		j.beyond.Add(1)
 		return nil
-	case j.spec.Failing && letter.ID%10 == 0 && j.failed.add(letter.ID):
+	case j.spec.Failing && letter.ID%10 == 0 && j.failed.Add(letter.ID):
 		return errOnce
 	case j.spec.Paced:
 		j.waits[letter.ID] = time.Now().UnixMicro() - letter.Sent
 	case j.spec.Sleep: // scattered, and the same for every system
 		time.Sleep(time.Duration(1+letter.ID*7919%10007%20) * time.Millisecond)
 	}
-	if j.Ran.add(letter.ID) {
+	if j.Ran.Add(letter.ID) {
 		switch int(j.count.Add(1)) {
 		case j.spec.Tasks:
 			close(j.done)
@@ -66,7 +66,8 @@ type Set []uint32
 // NewSet returns an empty set for that many tasks.
 func NewSet(tasks int) Set { return make(Set, tasks/32+1) }
 
-func (s Set) add(id int) (isNew bool) {
+// Add adds a task.
+func (s Set) Add(id int) (isNew bool) {
 	bit := uint32(1) << (id % 32)
 	return atomic.OrUint32(&s[id/32], bit)&bit == 0
 }

@@ -19,6 +19,11 @@ type Spec struct {
 	Store   string // a URL
 	Profile string // where to write a CPU profile of the timed span
 
+	Database string // host:port of the application's Postgres
+	API      string // host:port of "slmq serve"
+	Blobs    string // the directory for offloaded payloads
+	Spool    string // the file that takes the pushes while the broker is down
+
 	Tasks       int
 	WarmUp      int // tasks that Node handles first, untimed, so that its code is compiled
 	Bytes       int // of a payload as JSON
@@ -29,14 +34,17 @@ type Spec struct {
 	Paced       bool          // each push finds the worker idle, and carries the time
 	Sleep       bool          // a job takes 1 to 20 ms
 	InTx        bool          // each push is in a transaction that also adds a row of the application
+	FromSQL     bool          // each push is a statement
+	Tick        time.Time     // when a schedule for each task ticks
 	Keep        bool          // the broker keeps every finished task
 	Idle        time.Duration // how long to work an empty queue
+
+	IdempotencyKeys bool // each request to the API has one
 
 	Features
 }
 
-// Features are the parts of a load beyond plain tasks. Of the peers, BullMQ has trees and
-// asynq unique tasks.
+// Features are the parts of a load beyond plain tasks.
 type Features struct {
 	Backlog  int  // this many more tasks wait, and as many are delayed
 	Failing  bool // a tenth of the tasks fail once
@@ -53,8 +61,21 @@ type Features struct {
 	Snapshot bool   // a transaction keeps a snapshot of the database open during the drain
 	StoredIn string // the broker that is beanstalkd's store
 
+	BatchJob   int // the job takes this many tasks in a call
+	Priorities int // the tasks are scattered over this many
+
 	Encrypted bool
+	Delayed   bool // each task has its [Letter.Delay], and the drain starts when all are due
+	Offloaded bool // the broker takes no payload over 64 KiB
+	Complete  bool // each job adds a row of the application, and completes its task in that transaction
+	Outbox    bool // each push is in a transaction of another database than the broker
+	Spooled   bool // the broker is down during the pushes
+	Served    bool // the pushes go through the HTTP API
+	Warm      bool // the job runs in other processes, which stay alive
 }
+
+// Priority returns a letter's, from 1.
+func (s Spec) Priority(letter Letter) int { return 1 + letter.ID*7919%10007%s.Priorities }
 
 // DebounceKeys returns how many tasks the debounced pushes leave.
 func (s Spec) DebounceKeys() int { return max(s.Tasks/s.Debounce, 1) }
@@ -77,6 +98,12 @@ type Letter struct {
 	Subject string `json:"subject"`
 	Body    string `json:"body"`
 }
+
+// LongestDelay bounds [Letter.Delay].
+const LongestDelay = time.Second
+
+// Delay returns the letter's in a load of delayed tasks.
+func (l Letter) Delay() time.Duration { return LongestDelay - time.Duration(l.ID%500)*time.Millisecond }
 
 // Letters returns a function that makes the payload of each task.
 func (s Spec) Letters() func(id int) Letter {
@@ -114,6 +141,11 @@ type System interface {
 // Keeper is a system that can keep finished tasks.
 type Keeper interface {
 	CountFinished(ctx context.Context) (int, error)
+}
+
+// Lagger is a system whose worker does nothing for a fixed time after its start. That is not timed.
+type Lagger interface {
+	Lag() time.Duration
 }
 
 // Push returns when the broker has the letters.

@@ -19,7 +19,7 @@ import (
 // processes can start together, and then runs the load. It prints another line
 // when the timed span ends, and a [Report] when it has checked the outcome.
 func Run(ctx context.Context, spec Spec, system System) error {
-	if _, err := system.Count(ctx); err != nil {
+	if _, err := system.Count(ctx); err != nil && !spec.Spooled {
 		return err
 	}
 	r := &run{Spec: spec, system: system}
@@ -93,9 +93,12 @@ func (r *run) push(ctx context.Context) error {
 		for _, push := range r.producers {
 			group.Go(func() error { return r.produce(ctx, push, &next, total) })
 		}
-		return group.Wait()
+		if err := group.Wait(); err != nil || !r.Outbox {
+			return err
+		}
+		return AwaitLeft(ctx, r.system, total)
 	})
-	if err != nil || r.Paced { // the worker checks those
+	if err != nil || r.Paced || r.Spooled { // those are checked where they arrive
 		return err
 	}
 	if r.Debounce > 0 {
@@ -136,6 +139,9 @@ func (r *run) work(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if lagger, ok := r.system.(Lagger); ok {
+			r.report.Start += lagger.Lag().Microseconds()
+		}
 		if err := r.awaitJobs(ctx, job); err != nil {
 			return err
 		}
@@ -165,8 +171,18 @@ func (r *run) expectKept(ctx context.Context) error {
 	return err
 }
 
+// ErrMissedTick fails a load whose schedules were not in place before their tick.
+var ErrMissedTick = errors.New("the schedules were not ready in time")
+
 func (r *run) awaitJobs(ctx context.Context, job *Job) error {
 	switch {
+	case !r.Tick.IsZero():
+		if time.Now().After(r.Tick) {
+			return ErrMissedTick
+		}
+		time.Sleep(time.Until(r.Tick))
+		r.startClocks()
+		<-job.done
 	case r.Idle > 0:
 		time.Sleep(r.Idle / 5) // starting is not idling
 		r.startClocks()
@@ -183,6 +199,15 @@ func (r *run) awaitJobs(ctx context.Context, job *Job) error {
 		}
 	}
 	return nil
+}
+
+// AwaitLeft returns when the broker has that many tasks to do.
+func AwaitLeft(ctx context.Context, system System, want int) error {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		if counts, err := system.Count(ctx); err != nil || counts.Left() >= want {
+			return err
+		}
+	}
 }
 
 // ExpectLeft returns an error unless the broker has that many tasks to do.

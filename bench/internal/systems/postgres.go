@@ -2,27 +2,59 @@ package systems
 
 import (
 	"context"
+	"encoding/json"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/slmq/go-slmq/bench/internal/load"
 )
 
-// inTransactions returns a producer with a connection of its own, which pushes each letter in a
-// transaction that also adds a row of the application.
-func inTransactions(address string, push func(context.Context, pgx.Tx, load.Letter) error) (load.Push, error) {
-	conn, err := pgx.Connect(context.Background(), URL("postgres", address))
-	if err != nil {
-		return nil, err
+// orders is the application's own table.
+type orders struct{ pool *pgxpool.Pool }
+
+func openOrders(ctx context.Context, address string, connections int) (orders, error) {
+	pool, err := pgxpool.New(ctx, URL("postgres", address)+"&pool_max_conns="+strconv.Itoa(connections))
+	if err == nil {
+		_, err = pool.Exec(ctx, "CREATE TABLE IF NOT EXISTS orders (id int PRIMARY KEY)")
 	}
-	_, err = conn.Exec(context.Background(), "CREATE TABLE IF NOT EXISTS orders (id int PRIMARY KEY)")
+	return orders{pool}, err
+}
+
+// add adds a row, and does something else in the same transaction.
+func (o orders) add(ctx context.Context, letter load.Letter, also func(pgx.Tx) error) error {
+	return pgx.BeginFunc(ctx, o.pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, "INSERT INTO orders VALUES ($1)", letter.ID); err != nil {
+			return err
+		}
+		return also(tx)
+	})
+}
+
+// inTransactions returns a producer with a connection of its own, which pushes each letter in a
+// transaction that also adds an order.
+func inTransactions(address string, push func(context.Context, pgx.Tx, load.Letter) error) (load.Push, error) {
+	orders, err := openOrders(context.Background(), address, 1)
 	return func(ctx context.Context, letters []load.Letter) error {
-		return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-			if _, err := tx.Exec(ctx, "INSERT INTO orders VALUES ($1)", letters[0].ID); err != nil {
+		return orders.add(ctx, letters[0], func(tx pgx.Tx) error { return push(ctx, tx, letters[0]) })
+	}, err
+}
+
+// fromSQL returns a producer with a connection of its own. Its statement takes the queue, the job and the payloads.
+func fromSQL(address, statement string) (load.Push, error) {
+	conn, err := pgx.Connect(context.Background(), URL("postgres", address))
+	return func(ctx context.Context, letters []load.Letter) error {
+		payloads := make([]string, len(letters))
+		for i, letter := range letters {
+			payload, err := json.Marshal(letter)
+			if err != nil {
 				return err
 			}
-			return push(ctx, tx, letters[0])
-		})
+			payloads[i] = string(payload)
+		}
+		_, err := conn.Exec(ctx, statement, Queue, Job, payloads)
+		return err
 	}, err
 }
 

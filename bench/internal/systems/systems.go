@@ -23,7 +23,11 @@ const (
 func Open(ctx context.Context, spec load.Spec) (load.System, error) {
 	switch spec.System {
 	case "slmq":
-		return OpenSlmq(spec)
+		s, err := OpenSlmq(spec)
+		if err != nil {
+			return nil, err
+		}
+		return s, s.putSchedules(ctx)
 	case "asynq":
 		return openAsynq(spec), nil
 	case "river":
