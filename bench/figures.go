@@ -47,6 +47,7 @@ func throughput(tasks int, span float64) figures {
 
 func (f figures) addCPU(client, server time.Duration, tasks int) {
 	f[clientCPU] = float64(client.Microseconds()) / float64(tasks)
+	server = max(server, 0) // the time of a process that has ended is rounded down
 	f[serverCPU] = float64(server.Microseconds()) / float64(tasks)
 	f[totalCPU] = f[clientCPU] + f[serverCPU]
 }
