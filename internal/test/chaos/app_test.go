@@ -233,7 +233,7 @@ func (a *app) perform(ctx context.Context, run *slmq.Run, t *task) (event, error
 
 // spawn adds the children in every attempt, though only a success may keep them.
 func (t *task) spawn(ctx context.Context, run *slmq.Run) error {
-	if !t.spawns {
+	if !t.spawns || len(t.children) == 0 {
 		return nil
 	}
 	return run.AddChildren(ctx, t.composeChildren()...)

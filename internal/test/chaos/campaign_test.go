@@ -190,7 +190,7 @@ func (c *campaign) feed() {
 	}
 	count := 1 + c.nextRoot%(1+c.rate/10)
 	if c.release != "" {
-		count = min(count, c.firstMixed-c.nextRoot)
+		count = min(count, c.firstOfBacklog()-c.nextRoot)
 	}
 	if count > 0 {
 		c.order(count)

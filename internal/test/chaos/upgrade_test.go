@@ -29,33 +29,38 @@ func releasedProgram(t *testing.T) string {
 	return testserver.Program(t, "chaos-"+releasedCommit)
 }
 
+// firstOfBacklog is the first root that the release pushes after its workers have stopped.
+func (c *campaign) firstOfBacklog() int { return c.firstMixed * 9 / 10 }
+
 // strikeTheRelease kills processes and loses their replies, so that the migration meets work that was cut short.
-// It returns when most of the release's roots have been pushed.
 func (c *campaign) strikeTheRelease() {
 	var deck []card
-	faults := c.faults / 4
-	for struck := range faults + 1 {
+	faults := 1 + c.faults/4
+	for struck := range faults {
 		c.await("the release to push", func() bool {
 			c.feed()
-			return c.history.lastRoot >= (struck+1)*c.firstMixed/(faults+2)
+			return c.nextRoot >= (struck+1)*c.firstOfBacklog()/(faults+1)
 		})
 		if len(deck) == 0 {
 			deck = slices.DeleteFunc(c.processCards(), func(card card) bool { return card.kind != kill && card.kind != mute })
 		}
 		c.await("a moment for a fault of the release", func() bool {
 			c.feed()
-			return c.nextRoot == c.firstMixed || c.strike(deck[0]) != nil
+			return c.nextRoot == c.firstOfBacklog() || c.strike(deck[0]) != nil
 		})
 		deck = deck[1:]
 	}
+	c.await("the release to push", func() bool {
+		c.feed()
+		return c.nextRoot == c.firstOfBacklog()
+	})
 }
 
-// upgrade follows CHANGELOG.md. Workers stop first, and one is killed, so the data has a backlog, delayed and
+// upgrade follows CHANGELOG.md. Workers stop first, and a busy one is killed, so the data has a backlog, delayed and
 // running tasks, and half-run trees.
 func (c *campaign) upgrade() {
-	c.await("the faults to end", func() bool { return len(c.active) == 0 })
 	c.strike(card{kind: kill, role: worker})
-	c.await("the killed worker's successor", func() bool { return len(c.active) == 0 })
+	c.await("the faults to end", func() bool { return len(c.active) == 0 })
 	c.stop(worker)
 	for c.nextRoot < c.firstMixed {
 		c.order(min(c.firstMixed-c.nextRoot, 50))
