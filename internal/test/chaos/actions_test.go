@@ -26,6 +26,7 @@ func keyTarget(queue, key string) string { return queue + " " + key }
 // action is what the operator has done, or tried to do, to one task.
 type action struct {
 	adapters.Change
+	process      string
 	began, ended instant // its effect lies between these
 	answer       event
 
@@ -33,18 +34,23 @@ type action struct {
 }
 
 func newAction(e entry) action {
-	return action{Change: *e.Change, began: e.At, ended: e.At.add(lateness), answer: doubted}
+	return action{Change: *e.Change, process: intern(e.Process), began: e.At, ended: e.At.add(lateness), answer: doubted}
 }
 
-func (a *action) end(e entry) {
-	if a.answer = e.Answer; a.answer != doubted {
-		a.ended = e.At
+// end gives its answer to the last action of the entry's operator.
+func (all actions) end(e entry) {
+	i := len(all) - 1
+	for all[i].process != e.Process {
+		i--
+	}
+	if all[i].answer = e.Answer; e.Answer != doubted {
+		all[i].ended = e.At
 	}
 }
 
 func (a action) String() string {
-	return fmt.Sprintf("operator: %s (status %q, alone %t, inherited %t) from %v to %v: %s",
-		a.Action, a.Status, a.Alone, a.inherited, a.began, a.ended, a.answer)
+	return fmt.Sprintf("%s: %s (status %q, alone %t, inherited %t) from %v to %v: %s",
+		a.process, a.Action, a.Status, a.Alone, a.inherited, a.began, a.ended, a.answer)
 }
 
 // isSure tells whether the action had its effect on the task by the time that it ended.

@@ -108,7 +108,9 @@ func (c *campaign) launchAll() {
 		c.launch(r)
 	}
 	if c.release == "" {
-		c.launch(operator)
+		for range operators {
+			c.launch(operator)
+		}
 	}
 }
 
@@ -172,8 +174,8 @@ func (c *campaign) feedUntil(tasks int) {
 // play strikes with a card until that meets work in flight.
 func (c *campaign) play(card card) {
 	interval := pollInterval
-	if card.role == producer || card.kind == killWrite {
-		interval = time.Millisecond // a push or a write is soon over
+	if card.role != worker || card.kind == killWrite {
+		interval = time.Millisecond // a push, an action or a write is soon over
 	}
 	c.poll(interval, fmt.Sprintf("a moment for %+v", card), func() bool {
 		c.feed()

@@ -45,7 +45,7 @@ func (c *campaign) sharedCards() []card {
 	return deck
 }
 
-// processCards returns each fault that can strike a worker, and some for producers, in random order.
+// processCards returns each fault that can strike a worker, and some for producers and operators, in random order.
 func (c *campaign) processCards() []card {
 	deck := []card{{kind: kill, role: worker}, {kind: kill, role: producer}, {kind: freeze, role: worker}}
 	if c.site.database != nil {
@@ -54,6 +54,10 @@ func (c *campaign) processCards() []card {
 	deck = append(deck, c.serverCards(worker, func(k kind) bool { return !k.isShared() })...)
 	deck = append(deck, c.serverCards(producer, func(k kind) bool { return k == mute })...)
 	extras := append(c.serverCards(producer, func(k kind) bool { return k == cut || k == stall }), card{kind: freeze, role: producer})
+	if c.release == "" && c.history.workload.Store && c.history.workload.isMixed() {
+		forOperators := append(c.serverCards(operator, func(k kind) bool { return k == mute }), card{kind: kill, role: operator})
+		deck = append(deck, forOperators[c.random.IntN(len(forOperators))])
+	}
 	return c.shuffle(append(deck, extras[c.random.IntN(len(extras))]))
 }
 

@@ -54,27 +54,34 @@ func (t timeline) causes(held *hold, until instant) []*fault {
 // mayBeSentTwice tells whether a fault may have made a producer or a forwarder send a root again that had arrived.
 func (c *checker) mayBeSentTwice(root *task) bool {
 	p := c.pushes[root.name]
-	if p == nil || p.answer == ticked {
+	if p == nil {
 		return false
 	}
-	if c.spooled[c.ids[root.name]] {
-		return true
-	}
-	if c.mayUseOutbox(root) {
-		return c.timeline.reaching(anyProcess, p.began, c.firstDelivery(root.name).add(lease)) != nil
-	}
-	return c.keepsRepeats && c.timeline.reaching(anyProducer, p.began, cmp.Or(p.answered, c.firstDelivery(root.name))) != nil
+	until := cmp.Or(p.answered, c.firstDelivery(root.name))
+	return c.mayBeForwardedTwice(root) || c.keepsRepeats && c.timeline.reaching(anyProducer, p.began, until) != nil
+}
+
+// mayBeForwardedTwice is the same for the spool and the outbox alone, whose second try can come much later.
+func (c *checker) mayBeForwardedTwice(root *task) bool {
+	began, until := c.pushes[root.name].began, c.firstDelivery(root.name).add(lease)
+	return c.spooled[c.ids[root.name]] || c.mayUseOutbox(root) && c.timeline.reaching(anyProcess, began, until) != nil
 }
 
 func (c *checker) mayUseOutbox(root *task) bool {
-	return c.workload.Outbox && (c.pushes[root.name].inTx || root.group != "" || root.debounce != "")
+	p := c.pushes[root.name]
+	return c.workload.Outbox && (p.inTx || root.group != "" || root.debounce != "")
+}
+
+// isMessage tells whether a task goes through a broker that cannot tell a repeat, and not only through a store.
+func (c *checker) isMessage(t *task) bool {
+	schedule, _ := tickOf(t.name)
+	return c.keepsRepeats && (c.workload.FIFO || !t.isPushedAsTree() && schedule+t.unique+t.debounce+t.group == "")
 }
 
 // mayHaveCopies tells whether the broker may have had two messages for one task. A store lets the second run
 // only after a burial, where it looks like a retry with the broker's own tools.
 func (c *checker) mayHaveCopies(t *task) bool {
-	inBroker := c.workload.FIFO || !t.isPushedAsTree() && t.unique+t.debounce+t.group == ""
-	if !c.keepsRepeats || !inBroker {
+	if !c.isMessage(t) {
 		return false
 	}
 	if c.workload.Store {
@@ -89,7 +96,7 @@ func (c *checker) mayHaveCopies(t *task) bool {
 // mayLiveTwice tells whether a store may have taken a root for new that was sent again, since it had deleted or
 // trimmed the first by then. No promise holds for such a tree but that it runs at least once.
 func (c *checker) mayLiveTwice(root *task) bool {
-	if !c.workload.Store || !c.mayBeSentTwice(root) {
+	if !c.workload.Store || !c.mayBeForwardedTwice(root) {
 		return false
 	}
 	began, last := c.pushes[root.name].began, instant(0)
@@ -106,6 +113,6 @@ func (c *checker) mayLiveTwice(root *task) bool {
 	finishedBy := func(at instant) int {
 		return sort.Search(len(c.successes), func(i int) bool { return c.successes[i] > at })
 	}
-	mayBeTrimmed := finishedBy(last)-finishedBy(began) >= historyCount
+	mayBeTrimmed := !c.isMessage(root) && finishedBy(last)-finishedBy(began) >= historyCount
 	return ranTwice && mayBeTrimmed || c.actions[c.ids[root.name]].effective().between(began, never, is(adapters.Delete))
 }

@@ -169,7 +169,7 @@ func (h *history) add(e entry) {
 		h.actions[e.ID] = append(h.actions[e.ID], newAction(e))
 		h.busy[e.Process]++
 	case acted:
-		h.actions[e.ID][len(h.actions[e.ID])-1].end(e)
+		h.actions[e.ID].end(e)
 		h.busy[e.Process]--
 	case delivered:
 		h.deliver(e)

@@ -38,7 +38,7 @@ func (w workload) mix(root *task, n int) {
 	root.queue = queues[m.IntN(len(queues))]
 	if w.isLarge(n) {
 		// Only a task with no tree and no key is offloaded. Many are buried, for the operator to find.
-		root.spawns, root.onFinished, root.onFailed = true, nil, nil
+		root.spawns, root.onFinished, root.onFailed = len(root.children) > 0, nil, nil
 		root.padding, root.doomed = w.MaxPayload, m.oneIn(3)
 	}
 	m.mixTask(root)

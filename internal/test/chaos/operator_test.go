@@ -23,8 +23,13 @@ import (
 	"github.com/slmq/go-slmq/schedules"
 )
 
-// operatorRest is the time between two of the operator's steps.
-const operatorRest = 60 * time.Millisecond
+const (
+	// There is more than one, so that they also race with each other.
+	operators = 2
+
+	// operatorRest is the time between two steps of an operator.
+	operatorRest = 60 * time.Millisecond
+)
 
 // admin is the state of the operator's process, which mends and upsets the queues through package inspect.
 // It takes its targets from the end of the journal, so that it races with the workers.
