@@ -74,9 +74,6 @@ func check(h *history) ([]violation, figures) {
 			c.report(unbidden, name, "nobody pushed it")
 		}
 	}
-	for _, name := range h.doubled {
-		c.report(doubled, name, "it was delivered under two ids")
-	}
 	c.checkShared()
 	c.checkRest()
 	if c.owed != h.balances {

@@ -94,10 +94,14 @@ func (c *checker) mayHaveCopies(t *task) bool {
 }
 
 // mayLiveTwice tells whether a store may have taken a root for new that was sent again, since it had deleted or
-// trimmed the first by then. No promise holds for such a tree but that it runs at least once.
+// trimmed the first by then, or had merged that with a debounced task.
+// No promise holds for such a tree but that it runs at least once.
 func (c *checker) mayLiveTwice(root *task) bool {
 	if !c.workload.Store || !c.mayBeForwardedTwice(root) {
 		return false
+	}
+	if root.debounce != "" && c.doubled[root.name] {
+		return true
 	}
 	began, last := c.pushes[root.name].began, instant(0)
 	var ranTwice bool

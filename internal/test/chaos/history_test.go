@@ -115,7 +115,7 @@ type history struct {
 	actions  map[string]actions // by id; or by queue or [keyTarget], for pauses
 	faults   []*fault
 
-	doubled   []string          // the tasks that were delivered under two ids
+	doubled   map[string]bool   // the tasks that were delivered under two ids
 	holders   map[string]string // by root: the id that its refusal as a duplicate named
 	large     map[string]string // by id: the roots whose payloads may have been offloaded
 	spooled   map[string]bool   // by id
@@ -142,7 +142,7 @@ func newHistory(w workload) *history {
 	return &history{
 		workload: w,
 		pushes:   map[string]*push{}, holds: map[string][]*hold{}, ids: map[string]string{}, actions: map[string]actions{},
-		holders: map[string]string{}, large: map[string]string{}, spooled: map[string]bool{},
+		holders: map[string]string{}, large: map[string]string{}, spooled: map[string]bool{}, doubled: map[string]bool{},
 		records: map[string]*adapters.Task{}, bookings: map[string]int{},
 		open: map[string]*hold{}, busy: map[string]int{}, lastTicks: map[string]instant{},
 	}
@@ -219,7 +219,7 @@ func (h *history) see(name, id string) {
 func (h *history) deliver(e entry) {
 	h.see(e.Task, e.ID)
 	if h.ids[e.Task] != e.ID {
-		h.doubled = append(h.doubled, e.Task)
+		h.doubled[e.Task] = true
 	}
 	held := &hold{process: intern(e.Process), task: e.Task, asked: e.Asked, got: e.At, wornOut: e.Lost >= lostToBury}
 	h.open[e.Hold], h.holds[e.Task] = held, append(h.holds[e.Task], held)

@@ -45,6 +45,7 @@ var campaigns = []struct {
 	{name: "Postgres", site: postgresSite, plan: large},
 	{name: "Cluster", site: clusterSite, plan: medium},
 	{name: "Sentinel", site: sentinelSite, plan: medium},
+	{name: "RedisOutbox", site: outboxSite, plan: medium},
 	{name: "Beanstalkd", site: beanstalkSite, plan: medium},
 	{name: "BeanstalkdNoStore", site: bareBeanstalkSite, plan: medium},
 	{name: "SQS", site: sqsSite, plan: emulated},

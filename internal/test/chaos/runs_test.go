@@ -23,6 +23,9 @@ type life struct {
 // checkTask checks a task by itself. It returns when that first counted as having run, and when it was first buried.
 func (c *checker) checkTask(t *task, due moment, acts actions) (ran, buried moment) {
 	l := life{t, due, c.runs(t.name), acts}
+	if c.doubled[t.name] {
+		c.report(doubled, t.name, "it was delivered under two ids")
+	}
 	c.checkActions(l)
 	buried = c.checkBurial(l)
 	if due.from == 0 {

@@ -38,7 +38,7 @@ type turn struct {
 	*hold
 	joinedAfter, joinedBy instant
 	call                  instant // when its push began, if that was accepted as a whole; or zero
-	rejoined              bool    // a retry may have sent it to the back
+	rejoined              bool    // a retry or a second copy may have put it at the back
 
 	stopped instant // when the operator can have taken it from its worker, or never
 	until   instant // for how long it has surely held the group
@@ -153,11 +153,15 @@ func (c *checker) noteTurns(l life, g *group) {
 	if l.debounce != "" && l.group != "" {
 		place.joinedAfter, place.call = 0, 0 // it may have the place of one that it replaced
 	}
+	if c.workload.Outbox && c.pushes[l.name] == nil {
+		place.joinedAfter = 0 // it may overtake a root that is in the outbox
+	}
+	isResent := c.livesTwice || c.mayHaveCopies(l.task) || l.debounce != "" && c.mayBeForwardedTwice(l.task)
 	for _, run := range l.runs {
 		t := place
 		t.hold, t.stopped = run, l.stopped(run)
 		t.until = c.heldUntil(run, t.stopped)
-		t.rejoined = c.livesTwice || l.actions.between(0, run.got, is(adapters.Retry)) || c.mayHaveCopies(l.task)
+		t.rejoined = isResent || l.actions.between(0, run.got, is(adapters.Retry))
 		g.turns = append(g.turns, t)
 	}
 	for _, a := range l.actions {

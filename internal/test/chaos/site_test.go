@@ -17,7 +17,7 @@ type site struct {
 	features features
 	servers  []*server
 	database *database // if either is SQLite
-	bank     string    // the URL of the application's tables, if the broker is Postgres
+	bank     string    // the URL of the application's tables, if the broker or the outbox is Postgres
 
 	keepsRepeats bool // the broker takes a repeated send for another message
 	isRedisGroup bool // its servers tell clients each other's addresses
@@ -47,6 +47,9 @@ func (s *site) addrs() (addrs []string) {
 func (s *site) config(addrs []string, slots int) queuemanager.Config {
 	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Lease: lease, Concurrency: slots}}
 	config.URL, config.Store = s.urls(addrs)
+	if s.features.Outbox {
+		config.Defaults.Outbox = testserver.PostgresURL(addrs[len(addrs)-1])
+	}
 	if s.features.FIFO {
 		config.Queues = map[string]queuemanager.QueueConfig{}
 		for _, queue := range queues {
@@ -111,6 +114,14 @@ func postgresSite(t *testing.T) *site {
 		bank:     url,
 		urls:     func(addrs []string) (string, string) { return testserver.PostgresURL(addrs[0]), "" },
 	}
+}
+
+// outboxSite has the queues on Redis, and the application's transactions on Postgres, which is the last server.
+func outboxSite(t *testing.T) *site {
+	s, database := redisSite(t), postgresSite(t)
+	s.servers, s.bank = append(s.servers, database.servers...), database.bank
+	s.features.Transactions, s.features.Outbox = true, true
+	return s
 }
 
 func bareBeanstalkSite(t *testing.T) *site {
