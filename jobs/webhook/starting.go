@@ -25,6 +25,8 @@ const (
 // excuseRefusal makes the error of a request use no attempt, if the server may still be starting.
 func (j *Job) excuseRefusal(ctx context.Context, err error) error {
 	if !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, refusedOnWindows) {
+		// A server may take a request and die without a response. Its next start gets the whole time again.
+		j.refusedSince.Store(nil)
 		return err
 	}
 	waited := j.noteRefusal()
@@ -35,7 +37,7 @@ func (j *Job) excuseRefusal(ctx context.Context, err error) error {
 	return &events.ReleaseError{Err: err}
 }
 
-// noteRefusal returns the time since the first refusal that no response has followed.
+// noteRefusal returns the time since the first of the refusals in a row.
 func (j *Job) noteRefusal() time.Duration {
 	now := time.Now()
 	j.refusedSince.CompareAndSwap(nil, &now)

@@ -149,6 +149,27 @@ func TestARefusedConnectionUsesNoAttemptForABoundedTime(t *testing.T) {
 	}
 }
 
+func TestAServerThatDiesWithoutAResponseGetsTheTimeToStartAgain(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer server.Close()
+	var down atomic.Bool
+	job := newJob(t, server.URL)
+	job.StartTimeout = 50 * time.Millisecond
+	refuse(job, &down)
+	released := func() bool {
+		_, released := errors.AsType[*events.ReleaseError](job.Execute(t.Context(), nil))
+		return released
+	}
+
+	down.Store(true)
+	expect.Eventually(t, "a refusal uses an attempt", func() bool { return !released() })
+	down.Store(false)
+	expect.Equal(t, "the request that it died of is released", released(), false)
+	down.Store(true)
+	expect.Equal(t, "the next refusal is released", released(), true)
+}
+
 func TestATaskWaitsForARealServerToStart(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))

@@ -45,11 +45,11 @@ type Job struct {
 	WholeTask bool
 
 	// StartTimeout is how long the server may refuse connections, as it does while it starts, before
-	// that uses an attempt. It is one minute by default, and begins anew after any response.
+	// that uses an attempt. It is one minute by default, and begins anew after any request that is not refused.
 	StartTimeout time.Duration
 
 	url            string
-	refusedSince   atomic.Pointer[time.Time] // nil after a response
+	refusedSince   atomic.Pointer[time.Time] // nil unless the last request was refused
 	warnOfOmission sync.Once
 }
 
