@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/slmq/go-slmq/adapters"
-	"github.com/slmq/go-slmq/encryption"
 	"github.com/slmq/go-slmq/internal/support/sealing"
 )
 
@@ -28,13 +27,4 @@ func (d decrypting) List(ctx context.Context, query adapters.Query) (adapters.Pa
 		_ = d.keyrings.OpenTask(ctx, d.queue, &page.Tasks[i])
 	}
 	return page, err
-}
-
-// keyring is nil for a queue of a tree that this configuration does not have.
-func (in *Inspector) keyring(queue string) *encryption.Keyring {
-	backend, err := in.manager.Resolve(queue)
-	if err != nil {
-		return nil
-	}
-	return backend.Keyring
 }

@@ -66,7 +66,7 @@ func (in *Inspector) Queue(name string) (*Queue, error) {
 	offers.Workers = backend.Store != nil
 	offers.Statuses = slices.DeleteFunc(adapters.Statuses(), func(s adapters.Status) bool { return !slices.Contains(can.Lists, s) })
 	offers.Actions = slices.DeleteFunc(slices.Clone(can.Actions), func(a adapters.Action) bool { return a == adapters.Await })
-	broker := decrypting{adapters.Inspect(backend.Driver), name, in.keyring}
+	broker := decrypting{adapters.Inspect(backend.Driver), name, slmq.Keyrings(in.manager)}
 	q := &Queue{name: name, broker: broker, store: backend.Store, spool: in.manager.Spool(name), offers: offers, trees: can.Tracking, fair: can.Limits}
 	q.backend = backend
 	q.table, q.tableHasAll, err = in.manager.Table(name)

@@ -139,13 +139,7 @@ func (s *Scheduler) define(ctx context.Context, schedule Schedule) (definition, 
 // seal encrypts the payloads of a task with the keys that their queues have now. A task
 // that comes from a stored schedule is sealed already, perhaps with older ones.
 func (s *Scheduler) seal(ctx context.Context, task *adapters.Node) error {
-	keyrings := sealing.Keyrings(func(queue string) *encryption.Keyring {
-		backend, err := s.config.Queues.Resolve(queue)
-		if err != nil {
-			return nil // the task has been checked against its queues
-		}
-		return backend.Keyring
-	})
+	keyrings := sealing.Keyrings(slmq.Keyrings(s.config.Queues))
 	if err := keyrings.OpenTree(ctx, task); err != nil {
 		return err
 	}

@@ -50,6 +50,18 @@ type Backend struct {
 	Fair        bool          // the keys take turns
 }
 
+// Keyrings returns a function that gives a queue's [Backend.Keyring]. That is nil, and so opens nothing, also
+// for a queue that cannot be resolved, which a stored tree may name.
+func Keyrings(queues Resolver) func(queue string) *encryption.Keyring {
+	return func(queue string) *encryption.Keyring {
+		backend, err := queues.Resolve(queue)
+		if err != nil {
+			return nil
+		}
+		return backend.Keyring
+	}
+}
+
 // The defaults of a worker.
 const (
 	DefaultConcurrency = 10

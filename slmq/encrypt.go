@@ -15,15 +15,7 @@ import (
 
 // Payloads are sealed here, above every driver, so nothing below sees one in the clear.
 
-func (p *Pusher) keyrings() sealing.Keyrings {
-	return func(queue string) *encryption.Keyring {
-		r, err := p.route(queue)
-		if err != nil {
-			return nil // only what is read can name an unknown queue, and nil opens nothing
-		}
-		return r.Keyring
-	}
-}
+func (p *Pusher) keyrings() sealing.Keyrings { return Keyrings(p.config.Queues) }
 
 // sendSealed gives send the messages with their payloads sealed, and leaves the originals as they are.
 func (p *Pusher) sendSealed(
