@@ -35,12 +35,18 @@ type record struct {
 	Nonce    string    `json:"nonce"`               // in the unique keys of its lines
 	Lines    []outcome `json:"lines"`
 
+	// LockedAt is when a server began to send the lines, in Unix milliseconds on its clock, unless it has ended.
+	LockedAt int64 `json:"locked_at,omitempty"`
+
 	version int64 // in the store; zero before it is there
 }
 
 func (r *record) isComplete() bool {
 	return !slices.ContainsFunc(r.Lines, func(o outcome) bool { return !o.Pushed })
 }
+
+// isLocked goes by two servers' clocks. If they differ much, the lock is only lost.
+func (r *record) isLocked() bool { return time.Since(time.UnixMilli(r.LockedAt)).Abs() < lockTime }
 
 // requestLog keeps the records of one queue.
 type requestLog struct {
@@ -66,25 +72,26 @@ func (l *requestLog) begin(ctx context.Context, key string, fresh *record, check
 	name, pauses := recordName(key), backoff.Curve{First: 2 * time.Millisecond, Max: 200 * time.Millisecond, Factor: 2}
 	for r, polls := fresh, 1; ; polls++ {
 		if r != nil {
-			err := l.write(ctx, name, r, adapters.Write{Value: []byte("locked"), TTL: lockTime})
+			r.LockedAt = time.Now().UnixMilli()
+			err := l.write(ctx, name, r)
 			if !errors.Is(err, adapters.ErrConflict) {
 				return r, err
 			}
 		}
-		stored, locked, err := l.read(ctx, name)
+		stored, err := l.read(ctx, name)
 		if err == nil && stored != nil {
 			err = check(stored)
 		}
 		switch {
 		case err != nil:
 			return nil, err
-		case stored != nil && stored.isComplete():
-			return stored, nil
-		case locked:
-			r = nil
-			backoff.Sleep(ctx, pauses.Delay(polls)) // the next read reports the end of the context
 		case stored == nil: // it has just expired
 			r = fresh
+		case stored.isComplete():
+			return stored, nil
+		case stored.isLocked():
+			r = nil
+			backoff.Sleep(ctx, pauses.Delay(polls)) // the next read reports the end of the context
 		default:
 			r = stored
 		}
@@ -93,19 +100,19 @@ func (l *requestLog) begin(ctx context.Context, key string, fresh *record, check
 
 // end stores the outcomes of a record, and unlocks it. If a repeat has taken over, that is left to do so.
 func (l *requestLog) end(ctx context.Context, key string, r *record) error {
-	err := l.write(ctx, recordName(key), r, adapters.Write{Expect: adapters.AnyVersion, Delete: true})
+	r.LockedAt = 0
+	err := l.write(ctx, recordName(key), r)
 	if errors.Is(err, adapters.ErrConflict) {
 		return nil
 	}
 	return err
 }
 
-// write stores a record that nobody else has changed, together with a change to its lock.
-func (l *requestLog) write(ctx context.Context, name string, r *record, lock adapters.Write) error {
+// write stores a record that nobody else has changed.
+func (l *requestLog) write(ctx context.Context, name string, r *record) error {
 	value, _ := json.Marshal(r) // it has nothing that could fail to encode
 	write := adapters.Write{Name: name, Value: value, Expect: r.version, Version: 1 + rand.Int64N(1<<52-1), TTL: l.period}
-	lock.Name = lockName(name)
-	txn := adapters.Txn{Part: l.part, Writes: []adapters.Write{write, lock}}
+	txn := adapters.Txn{Part: l.part, Writes: []adapters.Write{write}}
 	if err := batch.First(l.writer.Do(ctx, []adapters.Txn{txn})); err != nil {
 		return fmt.Errorf("recording the %s: %w", idempotencyHeader, err)
 	}
@@ -114,27 +121,24 @@ func (l *requestLog) write(ctx context.Context, name string, r *record, lock ada
 }
 
 // read returns nil if there is no such record.
-func (l *requestLog) read(ctx context.Context, name string) (r *record, locked bool, err error) {
+func (l *requestLog) read(ctx context.Context, name string) (*record, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	found, _, err := l.store.Get(ctx, []adapters.Key{{Part: l.part, Name: name}, {Part: l.part, Name: lockName(name)}})
+	found, _, err := l.store.Get(ctx, []adapters.Key{{Part: l.part, Name: name}})
 	if err != nil {
-		return nil, false, fmt.Errorf("looking up the %s: %w", idempotencyHeader, err)
+		return nil, fmt.Errorf("looking up the %s: %w", idempotencyHeader, err)
 	}
-	locked = found[1].Version != 0
 	if found[0].Version == 0 {
-		return nil, locked, nil
+		return nil, nil
 	}
-	r = &record{version: found[0].Version}
+	r := &record{version: found[0].Version}
 	if json.Unmarshal(found[0].Value, r) != nil || r.Format != recordFormat {
-		return nil, false, fmt.Errorf("the record of this %s is damaged, or from a newer slmq", idempotencyHeader)
+		return nil, fmt.Errorf("the record of this %s is damaged, or from a newer slmq", idempotencyHeader)
 	}
-	return r, locked, nil
+	return r, nil
 }
 
 func recordName(key string) string {
 	sum := sha256.Sum256([]byte(key))
 	return hex.EncodeToString(sum[:16])
 }
-
-func lockName(record string) string { return record + "/lock" }
