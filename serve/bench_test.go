@@ -55,7 +55,7 @@ func benchmarkPush(b *testing.B, url string, withKey bool) {
 	manager, err := queuemanager.New(config{URL: url}, queuemanager.Options{Adapters: append(networkAdapters, sqlite.Adapter{})})
 	expect.NoError(b, err)
 	defer manager.Close()
-	api, baseline := newLoad(b, serve.New(manager, serve.Options{}), withKey), newLoad(b, http.HandlerFunc(bare), withKey)
+	api, baseline := newLoad(b, newAPI(b, manager, serve.Options{}), withKey), newLoad(b, http.HandlerFunc(bare), withKey)
 	api.round() // opens the connections, and creates the schema
 	baseline.round()
 

@@ -1,6 +1,7 @@
 package serve_test
 
 import (
+	"log"
 	"net/http"
 	"os"
 
@@ -12,6 +13,9 @@ func ExampleNew() {
 	var manager *queuemanager.Manager // the application's
 	mux := http.NewServeMux()
 
-	api := serve.New(manager, serve.Options{Token: os.Getenv("JOBS_TOKEN"), Hosts: []string{"app.example.com"}})
+	api, err := serve.New(manager, serve.Options{Token: os.Getenv("JOBS_TOKEN"), Hosts: []string{"app.example.com"}})
+	if err != nil {
+		log.Fatal(err)
+	}
 	mux.Handle("/jobs/", http.StripPrefix("/jobs", api))
 }

@@ -32,7 +32,7 @@ func TestWithoutATokenOnlyThisMachinesProgramsAreServed(t *testing.T) {
 	for behindLogin, want := range map[bool]int{false: 403, true: 200} {
 		w := httptest.NewRecorder() // the request is from another machine
 		r := httptest.NewRequest(http.MethodPost, "http://localhost/api/queues/mail/tasks", strings.NewReader(one))
-		http.StripPrefix("/api", serve.New(s.Manager, serve.Options{BehindLogin: behindLogin})).ServeHTTP(w, r)
+		http.StripPrefix("/api", newAPI(t, s.Manager, serve.Options{BehindLogin: behindLogin})).ServeHTTP(w, r)
 		expect.Equal(t, "status", w.Code, want)
 	}
 

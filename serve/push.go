@@ -1,16 +1,11 @@
 package serve
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/text/parse"
@@ -19,16 +14,16 @@ import (
 )
 
 const (
-	maxLines     = 10_000    // with a task, in one push
-	maxFailures  = 100       // that an answer spells out
-	maxDiscarded = 256 << 20 // bytes of a body that is refused
-	pushTimeout  = time.Minute
+	maxLines    = 10_000 // with a task, in one push
+	maxFailures = 100    // that an answer spells out
+	pushTimeout = time.Minute
 )
 
 // pushRequest is a push whose lines have all been checked.
 type pushRequest struct {
 	queue      *queue
 	body       []byte
+	room       int64 // that the body has in api.bodies
 	keepResult bool
 
 	tasks []slmq.Task
@@ -45,7 +40,11 @@ type outcome struct {
 }
 
 func (a *api) push(w http.ResponseWriter, r *http.Request, query url.Values) error {
-	request, err := a.readPush(w, r, query)
+	request := &pushRequest{}
+	err := a.readPush(w, r, query, request)
+	if request.room > 0 {
+		defer a.bodies.Release(request.room)
+	}
 	if err != nil {
 		discardBody(r)
 		return err
@@ -64,62 +63,30 @@ func (a *api) push(w http.ResponseWriter, r *http.Request, query url.Values) err
 	return nil
 }
 
-func (a *api) readPush(w http.ResponseWriter, r *http.Request, query url.Values) (request *pushRequest, err error) {
-	request = &pushRequest{}
+func (a *api) readPush(w http.ResponseWriter, r *http.Request, query url.Values, request *pushRequest) (err error) {
 	if request.queue, err = a.queue(r.PathValue("queue")); err != nil {
-		return nil, err
+		return err
 	}
 	if query.Has("keep-result") {
 		if request.keepResult, err = parse.Bool(query.Get("keep-result")); err != nil {
-			return nil, invalid.errorf("keep-result: %w", err)
+			return invalid.errorf("keep-result: %w", err)
 		}
 	}
-	if request.body, err = a.readBody(w, r); err != nil {
-		return nil, err
+	if request.body, request.room, err = a.readBody(w, r); err != nil {
+		return err
 	}
 	for entry, err := range taskfile.ReadBody(request.body) {
 		if err != nil {
-			return nil, lineError{invalid.wrap(err), entry.Line}
+			return lineError{invalid.wrap(err), entry.Line}
 		}
 		if err := a.addLine(request, entry); err != nil {
-			return nil, atLine(entry.Line, err)
+			return atLine(entry.Line, err)
 		}
 	}
 	if len(request.tasks) == 0 {
-		return nil, invalid.errorf(`the body has no task; send one such as {"job": "resize", "payload": {"width": 200}}`)
+		return invalid.errorf(`the body has no task; send one such as {"job": "resize", "payload": {"width": 200}}`)
 	}
-	return request, nil
-}
-
-func (a *api) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
-		return nil, invalid.errorf("the body has the Content-Encoding %.40q; send it uncompressed", encoding)
-	}
-	if r.ContentLength > a.MaxBody {
-		return nil, a.bodyTooLarge()
-	}
-	var body bytes.Buffer
-	body.Grow(int(min(max(r.ContentLength, 0), 64<<10)) + bytes.MinRead) // a length that is only claimed gets no more
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, a.MaxBody))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, a.bodyTooLarge()
-	} else if err != nil {
-		return nil, invalid.errorf("reading the body: %w", err)
-	}
-	return body.Bytes(), nil
-}
-
-// discardBody lets a client that reads only once it has sent everything, as Python's does, see the answer
-// rather than a broken connection.
-func discardBody(r *http.Request) {
-	if r.Header.Get("Expect") == "" && r.ContentLength <= maxDiscarded {
-		_, _ = io.CopyN(io.Discard, r.Body, maxDiscarded) // the answer is the same
-	}
-}
-
-func (a *api) bodyTooLarge() error {
-	return tooLarge.errorf("the body is over the limit of %s; split it, or raise --max-body or Options.MaxBody",
-		humanize.IBytes(uint64(a.MaxBody)))
+	return nil
 }
 
 func (a *api) addLine(request *pushRequest, entry taskfile.Entry) error {

@@ -140,7 +140,7 @@ func TestAListenerSeesTheRequestsContext(t *testing.T) {
 			}
 		})
 	})}})
-	api := serve.New(r.Manager, serve.Options{BehindLogin: true})
+	api := newAPI(t, r.Manager, serve.Options{BehindLogin: true})
 	for tenant, want := range map[string]int{"acme": 200, "other": 403} {
 		ctx, w := context.WithValue(t.Context(), tenantKey{}, tenant), httptest.NewRecorder()
 		body := strings.NewReader(`{"job": "job", "key": "acme"}`)

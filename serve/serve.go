@@ -8,12 +8,14 @@ import (
 	"cmp"
 	_ "embed"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/slmq/go-slmq/internal/support/httpguard"
@@ -44,14 +46,29 @@ type Options struct {
 	// Queues are the only queues that a request may name. By default, all that the manager has.
 	Queues []string
 
-	// MaxBody is the size of the largest push, in bytes.
+	// MaxBody is the size of the largest push, in bytes, up to 1 GiB. The large bodies
+	// that are in memory at once add up to four times as much at most.
 	MaxBody int64
 
-	// IdempotencyFor is how long an Idempotency-Key holds.
+	// IdempotencyFor is how long an Idempotency-Key holds, from a millisecond to 365 days.
 	IdempotencyFor time.Duration
 
 	// Logger is told of cancellations, and of failures that are not the client's.
 	Logger *zap.Logger
+}
+
+// complete fills in the defaults, and refuses values that are out of range.
+func (o *Options) complete() error {
+	o.Logger = cmp.Or(o.Logger, zap.NewNop())
+	o.MaxBody = cmp.Or(o.MaxBody, DefaultMaxBody)
+	o.IdempotencyFor = cmp.Or(o.IdempotencyFor, DefaultIdempotencyFor)
+	switch {
+	case o.MaxBody < 0 || o.MaxBody > 1<<30:
+		return fmt.Errorf("serve: MaxBody is %d; it must be from 1 byte to 1 GiB, or 0 for the default", o.MaxBody)
+	case o.IdempotencyFor < time.Millisecond || o.IdempotencyFor > 365*24*time.Hour:
+		return fmt.Errorf("serve: IdempotencyFor is %v; it must be from 1ms to 365 days, or 0 for the default", o.IdempotencyFor)
+	}
+	return nil
 }
 
 type api struct {
@@ -60,16 +77,22 @@ type api struct {
 	queues  openQueues
 	mux     http.ServeMux
 	guesses *httpguard.Guesses
+	bodies  *semaphore.Weighted // the bytes that large bodies may take
 
 	logFailure rate.Sometimes // an outage fails every request
 }
 
 // New returns the API as a handler. The manager stays the caller's to close.
-func New(manager *queuemanager.Manager, options Options) http.Handler {
-	options.Logger = cmp.Or(options.Logger, zap.NewNop())
-	options.MaxBody = cmp.Or(options.MaxBody, DefaultMaxBody)
-	options.IdempotencyFor = cmp.Or(options.IdempotencyFor, DefaultIdempotencyFor)
+func New(manager *queuemanager.Manager, options Options) (http.Handler, error) {
+	if err := options.complete(); err != nil {
+		return nil, err
+	}
+	return newAPI(manager, options), nil
+}
+
+func newAPI(manager *queuemanager.Manager, options Options) *api {
 	a := &api{Options: options, manager: manager, guesses: httpguard.NewGuesses()}
+	a.bodies = semaphore.NewWeighted(roomFor * options.MaxBody)
 	a.logFailure.Interval = time.Second
 	for _, route := range routes {
 		a.mux.HandleFunc(route.path, func(w http.ResponseWriter, r *http.Request) { a.fail(w, r, route.serve(a, w, r)) })

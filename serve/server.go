@@ -28,12 +28,15 @@ type Server struct {
 // Listen opens the address, such as [DefaultAddress]. One that is not on loopback needs a token, and without
 // it is never opened. [Options.Hosts] need a token too, or [Options.BehindLogin].
 func Listen(address string, manager *queuemanager.Manager, options Options) (*Server, error) {
+	if err := options.complete(); err != nil {
+		return nil, err
+	}
 	port, err := options.guard().Listen(address, ErrNoToken)
 	if err != nil {
 		return nil, err
 	}
 	options.Hosts = port.Hosts
-	return &Server{port: port, handler: New(manager, options)}, nil
+	return &Server{port: port, handler: newAPI(manager, options)}, nil
 }
 
 // URL returns the API's address, with a slash at its end.

@@ -57,6 +57,12 @@ func onEachBroker(t *testing.T, test func(t *testing.T, c config)) {
 	}
 }
 
+func newAPI(t testing.TB, manager *queuemanager.Manager, options serve.Options) http.Handler {
+	api, err := serve.New(manager, options)
+	expect.NoError(t, err)
+	return api
+}
+
 // site is a server with a manager of its own. Every answer is held to the OpenAPI file.
 type site struct {
 	*rig.Rig
@@ -66,7 +72,7 @@ type site struct {
 
 func newSite(t *testing.T, c config, options serve.Options, strategies ...events.Strategy) *site {
 	r := rig.New(t, c, queuemanager.Options{Adapters: networkAdapters, Strategies: strategies})
-	server := httptest.NewServer(serve.New(r.Manager, options))
+	server := httptest.NewServer(newAPI(t, r.Manager, options))
 	t.Cleanup(server.Close)
 	return &site{Rig: r, t: t, url: server.URL}
 }
