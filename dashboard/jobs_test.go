@@ -73,17 +73,14 @@ func TestTheJobsPageSaysWhatItDoesNotKnow(t *testing.T) {
 	presence.Strategy(map[string]presence.Queue{"mail": {Store: backend.Store}}, zap.NewNop()).Attach(bus)
 	for i := range 10_000 {
 		task := events.Task{Job: "fast", Queue: "mail"}
-		start := &events.ProcessJob{Task: task, Execute: func(context.Context) error { return nil }}
 		end := &events.JobProcessed{Task: task, Status: events.JobStatusSuccess, Duration: 100 * time.Millisecond}
 		if i == 0 { // the broker tells of one wait only
-			start.Waited, end.Status = time.Minute, events.JobStatusFailure
+			end.Waited, end.Status = time.Minute, events.JobStatusFailure
 		}
-		bus.ProcessJob.Emit(t.Context(), start, onPanic)
-		expect.NoError(t, start.Execute(t.Context()))
 		bus.JobProcessed.Emit(t.Context(), end, onPanic)
 	}
 	unfit := events.Task{Job: strings.Repeat("x", 1000), Queue: "mail"}
-	bus.JobProcessed.Emit(t.Context(), &events.JobProcessed{Task: unfit, Status: events.JobStatusFailure}, onPanic)
+	bus.JobProcessed.Emit(t.Context(), &events.JobProcessed{Task: unfit, Status: events.JobStatusFailure, Unrun: true}, onPanic)
 	ctx, stop := context.WithCancel(t.Context())
 	bus.Bootstrap.Emit(ctx, &events.Bootstrap{}, onPanic)
 	expect.Eventually(t, "the worker has reported", func() bool { return len(s.stats("mail").Workers) > 0 })

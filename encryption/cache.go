@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -22,18 +23,22 @@ const (
 	maxCached    = 1024
 )
 
-// cache remembers data keys by their encrypted form. The one that seals is under the empty name.
+// cache remembers data keys by their encrypted form.
 type cache struct {
+	// last is the entry that was last found done. Most tasks need the same key as the one before, and so take no lock.
+	last atomic.Pointer[entry]
+
 	mu      sync.Mutex
 	entries map[string]*entry
 }
 
 // entry is one fetch, which all who need its key wait for.
 type entry struct {
-	expires time.Time // guarded by the cache's lock
-	done    chan struct{}
-	key     *DataKey
-	err     error
+	encrypted []byte
+	expires   time.Time // guarded by the cache's lock until done is closed
+	done      chan struct{}
+	key       *DataKey
+	err       error
 }
 
 type fetcher func(ctx context.Context, encrypted []byte) (*DataKey, error)
@@ -49,9 +54,13 @@ func (fetch fetcher) guarded(ctx context.Context, encrypted []byte) (key *DataKe
 }
 
 func (c *cache) get(ctx context.Context, encrypted []byte, fetch fetcher) (*DataKey, error) {
+	if e := c.last.Load(); e != nil && bytes.Equal(e.encrypted, encrypted) && time.Until(e.expires) > 0 {
+		return e.key, e.err
+	}
 	e := c.entry(encrypted, fetch)
 	select {
-	case <-e.done: // the usual case, which needs no look at the context
+	case <-e.done: // this needs no look at the context
+		c.last.Store(e)
 		return e.key, e.err
 	default:
 	}
@@ -76,17 +85,17 @@ func (c *cache) entry(encrypted []byte, fetch fetcher) *entry {
 	if c.entries == nil || len(c.entries) >= maxCached {
 		c.entries = map[string]*entry{}
 	}
-	e := &entry{expires: now.Add(fetchTimeout), done: make(chan struct{})}
+	e := &entry{encrypted: bytes.Clone(encrypted), expires: now.Add(fetchTimeout), done: make(chan struct{})}
 	c.entries[string(encrypted)] = e
-	go c.fill(e, bytes.Clone(encrypted), fetch)
+	go c.fill(e, fetch)
 	return e
 }
 
 // fill has a context of its own, so that a caller who gives up fails none of the others.
-func (c *cache) fill(e *entry, encrypted []byte, fetch fetcher) {
+func (c *cache) fill(e *entry, fetch fetcher) {
 	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
 	defer cancel()
-	e.key, e.err = fetch.guarded(ctx, encrypted)
+	e.key, e.err = fetch.guarded(ctx, e.encrypted)
 	lifetime := keyLifetime
 	if e.err != nil {
 		lifetime = failureLifetime

@@ -38,9 +38,10 @@ var (
 
 // Keyring has the keys of one queue. It is safe for concurrent use. A nil one opens nothing.
 type Keyring struct {
-	kms      KMS
-	keys     []gcm
-	dataKeys cache
+	kms     KMS
+	keys    []gcm
+	sealing cache // has one key, under the empty name
+	opening cache
 }
 
 // NewKeyring returns a keyring whose keys have [KeySize] bytes each. The KMS seals, or if it is nil the first
@@ -62,7 +63,7 @@ func (k *Keyring) HasKeys() bool { return k != nil && (k.kms != nil || len(k.key
 
 // DataKey returns the key to seal with now.
 func (k *Keyring) DataKey(ctx context.Context) (*DataKey, error) {
-	return k.dataKeys.get(ctx, nil, k.newDataKey)
+	return k.sealing.get(ctx, nil, k.newDataKey)
 }
 
 // Open undoes [DataKey.Seal]. It fails with [ErrNoKey] or [ErrDamaged].
@@ -74,7 +75,7 @@ func (k *Keyring) Open(ctx context.Context, sealed []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	key, err := k.dataKeys.get(ctx, encryptedKey, k.decryptDataKey)
+	key, err := k.opening.get(ctx, encryptedKey, k.decryptDataKey)
 	if err != nil {
 		return nil, err
 	}

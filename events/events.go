@@ -123,6 +123,8 @@ type JobProcessed struct {
 	Err      error
 	Result   []byte // what a job that succeeded has set; do not change it
 	Duration time.Duration
+	Waited   time.Duration // as in [ProcessJob]
+	Unrun    bool          // the task could not run, as when its payload cannot be had
 
 	Delay    time.Duration // until the next run, after a recoverable failure
 	Released bool          // the task went back without using an attempt

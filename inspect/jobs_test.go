@@ -88,3 +88,25 @@ func TestJobsOnBeanstalkdNeedAStoreAndHaveNoWaitingTime(t *testing.T) {
 		t.Errorf("the run time is %+v, and the waiting time %+v", job.RunTime, job.WaitTime)
 	}
 }
+
+func TestAWorkerReportsTheTasksThatRunAndNotThoseThatItHasPrefetched(t *testing.T) {
+	t.Parallel()
+	config := queuemanager.Config{URL: rig.SQLite(t), Defaults: queuemanager.QueueConfig{Concurrency: 2, Prefetch: new(3)}}
+	r := rig.New(t, config, queuemanager.Options{})
+	q, err := inspect.New(r.Manager).Queue("q")
+	expect.NoError(t, err)
+	r.Push("q", 6)
+	release := make(chan struct{})
+	defer close(release)
+	r.Start(rig.Job(func(_ context.Context, n int) error {
+		if n > 0 {
+			<-release
+		}
+		return nil
+	}), "q")
+	expect.Eventually(t, "two of the five in hand are reported", func() bool {
+		stats, err := q.Stats(t.Context())
+		expect.NoError(t, err)
+		return stats.Counts[adapters.Running] == 5 && len(stats.Workers) == 1 && stats.Workers[0].Running == 2
+	})
+}

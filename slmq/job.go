@@ -118,5 +118,8 @@ func decode[P any](data []byte, c adapters.Codec) (payload P, err error) {
 	if err != nil {
 		return payload, fmt.Errorf("cannot read the payload as %T: %w", payload, err)
 	}
+	if !mayValidate(&payload) {
+		return payload, nil
+	}
 	return payload, validate(payload)
 }

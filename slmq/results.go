@@ -118,12 +118,12 @@ func (r *Run) Tree(ctx context.Context) ([]TaskInfo, error) {
 type waitedFor struct {
 	mu     sync.Mutex
 	byName map[string]TaskInfo
-	next   adapters.Query // the page to read next; it has no Of after the last
+	next   *adapters.Query // the page to read next; it has no Of after the last
 }
 
 func (w *waitedFor) begin(r *Run) {
 	if w.byName == nil {
-		w.byName, w.next = map[string]TaskInfo{}, adapters.Query{Relation: adapters.DependenciesOf, Of: r.run.ID}
+		w.byName, w.next = map[string]TaskInfo{}, &adapters.Query{Relation: adapters.DependenciesOf, Of: r.run.ID}
 	}
 }
 
@@ -162,7 +162,7 @@ func (w *waitedFor) readMore(ctx context.Context, r *Run) error {
 		}
 		return nil
 	}
-	page, err := r.list(ctx, w.next)
+	page, err := r.list(ctx, *w.next)
 	if err != nil {
 		return err
 	}

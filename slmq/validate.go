@@ -17,6 +17,13 @@ const (
 
 type validator interface{ Validate() error }
 
+// mayValidate tells whether a payload can have a Validate method. Most have none, and so need not be copied for [validate].
+func mayValidate[P any](payload *P) bool {
+	_, has := any(payload).(validator)
+	kind := reflect.TypeFor[P]().Kind()
+	return has || kind == reflect.Pointer || kind == reflect.Interface
+}
+
 // validate calls the payload's Validate method, whichever receiver it has.
 func validate(payload any) error {
 	if payload == nil {

@@ -10,7 +10,7 @@ const (
 
 // settlesForClaim returns the settles that go with a claim. It leaves them all to the settler
 // if the driver has asked for that, with Reply.SettleApart.
-func (t *leaseTable) settlesForClaim(apart bool) []pendingSettle {
+func (t *leaseTable) settlesForClaim(apart bool) pendingSettles {
 	if t.apart.Store(apart); !apart {
 		return t.take(t.requestSize)
 	}
@@ -24,7 +24,7 @@ func (t *leaseTable) settlesForClaim(apart bool) []pendingSettle {
 	default:
 		t.apartTimer.Reset(apartDelay)
 	}
-	return nil
+	return pendingSettles{}
 }
 
 // mostHeld bounds the outcomes that the broker has not taken. Of those that go apart, some

@@ -69,10 +69,11 @@ func (l *loop) process(run *Run, job *Job) bool {
 	run.job.Store(job)
 	defer l.abandon(run, errGoexit) // has no effect once there is an outcome
 	if timeout := run.TimeLimit(job); timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = withTimeout(ctx, timeout)
+		limited, cancel := withTimeout(ctx, timeout)
 		defer cancel()
-		defer time.AfterFunc(timeout+StuckTimeout, func() { l.abandon(run, fmt.Errorf("%w; %w", context.Cause(ctx), errStuck)) }).Stop()
+		giveUp := func() { l.abandon(run, fmt.Errorf("%w; %w", context.Cause(limited), errStuck)) }
+		defer time.AfterFunc(timeout+StuckTimeout, giveUp).Stop()
+		ctx = limited
 	}
 	return l.conclude(run, run.guard(ctx, execute))
 }
@@ -83,24 +84,28 @@ func (l *loop) process(run *Run, job *Job) bool {
 // If the task is unfit to run, what it returns only gives that error. A wrapper that missed
 // the payload might otherwise bury a task that only has to wait.
 func (l *loop) wrap(run *Run, job *Job, inBatch bool, unfit error, execute executeFunc) executeFunc {
+	var handBack bool
 	if l.bus.ProcessJob.Heard() {
 		event := &events.ProcessJob{Worker: l.worker, Task: run.describe(job), Waited: run.Waited, InBatch: inBatch, Execute: execute}
 		panicked := listen.EmitOrFail(l.WithRun(run.ctx, run, job), &l.bus.ProcessJob, event, l.worker.log)
-		if event.HandBack || run.ctx.Err() != nil {
-			l.leases.end(run, run.handBack(0))
-			return nil
-		}
 		if event.Execute == nil {
 			panicked = cmp.Or(panicked, errNoExecute)
 		}
-		unfit = cmp.Or(unfit, panicked)
+		handBack, unfit = event.HandBack, cmp.Or(unfit, panicked)
 		execute = func(ctx context.Context) error { return event.Execute(l.WithRun(ctx, run, job)) }
 	}
-	if unfit != nil {
-		return func(context.Context) error { return unfit }
+	if handBack || run.ctx.Err() != nil {
+		l.leases.end(run, run.handBack(0))
+		return nil
 	}
+	if unfit != nil {
+		return failWith(unfit)
+	}
+	run.executing.Store(true)
 	return execute
 }
+
+func failWith(err error) executeFunc { return func(context.Context) error { return err } }
 
 type executeFunc = func(context.Context) error
 
@@ -161,6 +166,7 @@ func (l *loop) conclude(run *Run, err error) bool {
 
 // report tells the listeners and the lease table how a job has ended.
 func (l *loop) report(run *Run, job *Job, err error) {
+	executed := run.executing.Swap(false)
 	var completed bool
 	if run.IsCompleting() {
 		completed, err = l.checkCompletion(run, err)
@@ -173,6 +179,8 @@ func (l *loop) report(run *Run, job *Job, err error) {
 			Status:   status,
 			Err:      err,
 			Duration: time.Since(run.started),
+			Waited:   run.Waited,
+			Unrun:    !executed,
 			Delay:    outcome.Delay,
 			Released: outcome.Tally.Attempts == run.Tally.Attempts,
 		}

@@ -40,7 +40,7 @@ func (l *loop) fetch() {
 		sent, busy := time.Now(), l.leases.size() > 0
 		if l.idle.Load() && !l.draining {
 			claim.Wait, claim.Interrupt = max(idleWait, l.can.LongPoll), l.worker.stopping.Done()
-			l.whileBlocked(func() { reply, err = l.exchange(nil, claim) })
+			l.whileBlocked(func() { reply, err = l.exchange(pendingSettles{}, claim) })
 		} else {
 			reply, err = l.exchange(l.leases.settlesForClaim(apart), claim)
 		}

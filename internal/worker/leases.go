@@ -49,10 +49,14 @@ type lease struct {
 	outcome adapters.Settle
 }
 
-// pendingSettle is a settle on its way to the broker.
-type pendingSettle struct {
-	run *Run
-	adapters.Settle
+// pendingSettles are settles on their way to the broker, each with its run.
+type pendingSettles struct {
+	runs    []*Run
+	settles []adapters.Settle
+}
+
+func (p *pendingSettles) add(run *Run, settle adapters.Settle) {
+	p.runs, p.settles = append(p.runs, run), append(p.settles, settle)
 }
 
 type signal chan struct{}
@@ -168,23 +172,23 @@ func (t *leaseTable) setFetcherBlocked(blocked bool) {
 
 // take takes a multiple of size of the unsent settles; the rest go with the next exchange or
 // the next review. The caller passes the settles to confirm.
-func (t *leaseTable) take(size int) []pendingSettle {
+func (t *leaseTable) take(size int) pendingSettles {
 	now := time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	n := len(t.unsent) - len(t.unsent)%size
-	pending := make([]pendingSettle, 0, n)
+	pending := pendingSettles{make([]*Run, 0, n), make([]adapters.Settle, 0, n)}
 	for _, run := range t.unsent[:n] {
 		gone := run.lost || run.overdue(now)
 		switch {
 		case run.ended && gone:
-			pending = append(pending, pendingSettle{run, adapters.Settle{Delivery: run.Delivery, Verb: adapters.Forget}})
+			pending.add(run, adapters.Settle{Delivery: run.Delivery, Verb: adapters.Forget})
 		case run.ended:
-			pending = append(pending, pendingSettle{run, run.outcome})
+			pending.add(run, run.outcome)
 		case gone:
 			run.queued = false
 		default:
-			pending = append(pending, pendingSettle{run, adapters.Settle{Delivery: run.Delivery, Verb: adapters.Renew, Progress: run.Progress()}})
+			pending.add(run, adapters.Settle{Delivery: run.Delivery, Verb: adapters.Renew, Progress: run.Progress()})
 		}
 	}
 	t.unsent = slices.Delete(t.unsent, 0, n)
@@ -193,24 +197,24 @@ func (t *leaseTable) take(size int) []pendingSettle {
 }
 
 // confirm enters the broker's answers. What failed waits for the next review.
-func (t *leaseTable) confirm(pending []pendingSettle, errs []error, sent time.Time) {
-	if len(pending) == 0 {
+func (t *leaseTable) confirm(pending pendingSettles, errs []error, sent time.Time) {
+	if len(pending.runs) == 0 {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for i, p := range pending {
-		run, err := p.run, batch.At(errs, i)
+	for i, run := range pending.runs {
+		verb, err := pending.settles[i].Verb, batch.At(errs, i)
 		run.queued = false
 		switch {
-		case p.Verb == adapters.Renew:
+		case verb == adapters.Renew:
 			if err == nil {
 				run.renewed = sent
 			}
 			if run.ended {
 				t.queueSettle(run)
 			}
-		case err == nil || p.Verb == adapters.Forget || errors.Is(err, adapters.ErrLeaseLost):
+		case err == nil || verb == adapters.Forget || errors.Is(err, adapters.ErrLeaseLost):
 			t.remove(run)
 		}
 	}
@@ -308,6 +312,17 @@ func (t *leaseTable) counts() (held, settled int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.held), t.settled
+}
+
+func (t *leaseTable) countExecuting() (n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, run := range t.held {
+		if run.executing.Load() {
+			n++
+		}
+	}
+	return n
 }
 
 func (t *leaseTable) unended() (runs []*Run) {

@@ -36,6 +36,8 @@ type Run struct {
 	job     atomic.Pointer[Job]
 	started time.Time
 
+	executing atomic.Bool // the job has been let start, and has no outcome yet
+
 	completing atomic.Bool // the job has begun to complete the task in a transaction
 	lateResult atomic.Bool // it has set a result since it last did
 

@@ -18,7 +18,7 @@ func (l *loop) settle() {
 	for {
 		select {
 		case <-l.leases.urgent:
-			if pending := l.leases.take(1); len(pending) > 0 {
+			if pending := l.leases.take(1); len(pending.runs) > 0 {
 				_, _ = l.exchange(pending, adapters.Claim{Lease: l.Lease}) // the heartbeat queues what failed again
 			}
 		case <-l.calls.Done():
@@ -28,19 +28,15 @@ func (l *loop) settle() {
 }
 
 // exchange makes one call to the broker, and enters its answers in the lease table.
-func (l *loop) exchange(pending []pendingSettle, claim adapters.Claim) (adapters.Reply, error) {
-	settles := make([]adapters.Settle, len(pending))
-	for i, p := range pending {
-		settles[i] = p.Settle
-	}
+func (l *loop) exchange(pending pendingSettles, claim adapters.Claim) (adapters.Reply, error) {
 	sent := time.Now()
-	reply, err := l.call(settles, claim)
+	reply, err := l.call(pending.settles, claim)
 
 	trouble := err
 	for i, refusal := range reply.Errors {
 		switch {
 		case errors.Is(refusal, adapters.ErrLeaseLost):
-			l.refused(pending[i], refusal)
+			l.refused(pending.runs[i], pending.settles[i].Verb, refusal)
 		case refusal != nil:
 			trouble = refusal
 		}
@@ -49,9 +45,9 @@ func (l *loop) exchange(pending []pendingSettle, claim adapters.Claim) (adapters
 	if !l.calls.reached() {
 		l.outage.note(trouble)
 	}
-	for _, p := range pending {
-		if p.Verb == adapters.Forget && !errors.Is(context.Cause(p.run.ctx), adapters.ErrCancelled) {
-			l.refused(p, adapters.ErrLeaseLost)
+	for i, run := range pending.runs {
+		if pending.settles[i].Verb == adapters.Forget && !errors.Is(context.Cause(run.ctx), adapters.ErrCancelled) {
+			l.refused(run, adapters.Forget, adapters.ErrLeaseLost)
 		}
 	}
 	return reply, err
@@ -86,12 +82,12 @@ func transferTime(settles []adapters.Settle) time.Duration {
 	return total
 }
 
-func (l *loop) refused(p pendingSettle, reason error) {
-	if p.Verb == adapters.Renew {
-		l.lose(p.run, reason)
+func (l *loop) refused(run *Run, verb adapters.Verb, reason error) {
+	if verb == adapters.Renew {
+		l.lose(run, reason)
 		return
 	}
-	p.run.Logger().Warn("late result refused", zap.Error(reason))
+	run.Logger().Warn("late result refused", zap.Error(reason))
 }
 
 func queueError(queue string, err error) error {

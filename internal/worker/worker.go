@@ -154,6 +154,16 @@ func (w *Worker) failure() error {
 	return w.err
 }
 
+// Running returns how many tasks of a queue are running in this worker.
+func (w *Worker) Running(queue string) (n int) {
+	for _, l := range w.loops {
+		if l.Name == queue {
+			n += l.leases.countExecuting()
+		}
+	}
+	return n
+}
+
 // Backlog implements [events.Worker].
 func (w *Worker) Backlog(ctx context.Context, queue string) (events.Backlog, error) {
 	for _, l := range w.loops {

@@ -15,8 +15,7 @@ import (
 
 func (t *tally) run(job string, took, waited time.Duration, status events.JobStatus) {
 	task := events.Task{ID: "id", Job: job, Attempt: 1}
-	t.begin(&events.ProcessJob{Task: task, Waited: waited})
-	t.end(&events.JobProcessed{Task: task, Status: status, Duration: took})
+	t.end(&events.JobProcessed{Task: task, Status: status, Duration: took, Waited: waited})
 }
 
 func (s *store) report(t *testing.T, own *tally) {
@@ -79,16 +78,14 @@ func TestOnlyRunsThatHaveEndedCountAndOnlyKnownTimes(t *testing.T) {
 	own.run("job", time.Second, time.Minute, events.JobStatusSuccess)
 	own.run("job", time.Second, 0, events.JobStatusFailureRecoverable)
 	handedBack, unfit := events.Task{ID: "1", Job: "job"}, events.Task{ID: "2", Job: "job"}
-	own.begin(&events.ProcessJob{Task: handedBack, Waited: time.Hour})
-	own.end(&events.JobProcessed{Task: handedBack, Status: events.JobStatusFailureRecoverable, Released: true})
-	own.end(&events.JobProcessed{Task: unfit, Status: events.JobStatusFailure})
+	own.end(&events.JobProcessed{Task: handedBack, Status: events.JobStatusFailureRecoverable, Released: true, Waited: time.Hour})
+	own.end(&events.JobProcessed{Task: unfit, Status: events.JobStatusFailure, Unrun: true, Waited: time.Hour})
 	s.report(t, own)
 
 	job := s.jobs(t, time.Hour).Jobs["job"]
 	expect.Equal(t, "the runs", job.Runs, Runs{Succeeded: 1, Failed: 2})
 	expect.Equal(t, "the times", []int64{job.RunTime.Count(), job.WaitTime.Count()}, []int64{2, 1})
 	expectWithin5Percent(t, "the shortest run", job.RunTime.Percentile(1), time.Second)
-	expect.Equal(t, "the running tasks", own.worker.Running, 0)
 }
 
 func TestAnyNamesFitInABoundedRecordThatKeepsTheBusiest(t *testing.T) {

@@ -3,7 +3,6 @@ package presence
 import (
 	"context"
 	"crypto/rand"
-	"math"
 	"os"
 	"slices"
 	"sync"
@@ -50,20 +49,12 @@ func Strategy(queues map[string]Queue, log *zap.Logger) events.Strategy {
 		}
 
 		var reporters sync.WaitGroup
-		bus.Bootstrap.On(func(ctx context.Context, _ *events.Bootstrap) {
+		bus.Bootstrap.On(func(ctx context.Context, e *events.Bootstrap) {
+			for _, t := range tallies {
+				t.slots, _ = e.Worker.(slots)
+			}
 			for store, tallies := range byStore {
 				reporters.Go(func() { reporter{store, tallies, log}.run(ctx) })
-			}
-		})
-		// A task may yet be handed back after this event, so it counts once it is
-		// executed. The last listener's wrapper is the one that is surely called.
-		bus.ProcessJob.OnPriority(math.MinInt, func(_ context.Context, e *events.ProcessJob) {
-			if t := tallies[e.Queue]; t != nil {
-				execute := e.Execute
-				e.Execute = func(ctx context.Context) error {
-					t.begin(e)
-					return execute(ctx)
-				}
 			}
 		})
 		bus.JobProcessed.On(func(_ context.Context, e *events.JobProcessed) {

@@ -12,41 +12,31 @@ import (
 
 // tally is one worker's work on one queue.
 type tally struct {
-	mu      sync.Mutex
-	running map[attempt]time.Duration // with how long each has waited
-	ended   Jobs                      // since the last report
+	mu    sync.Mutex
+	ended Jobs // since the last report
 
 	// The rest belongs to the reporter.
 	queue  string
+	slots  slots
 	worker Worker // as last written
 
 	// sending stays the same until the store has confirmed it, so that the worker's record tells whether it has arrived.
 	sending Jobs
 }
 
-type attempt struct {
-	task   string
-	number int
+// slots is the worker itself. It counts its running tasks when it is asked, so that none pays for being counted.
+type slots interface {
+	Running(queue string) int
 }
 
 func newTally(queue string, worker Worker) *tally {
-	return &tally{running: map[attempt]time.Duration{}, ended: Jobs{}, queue: queue, worker: worker}
+	return &tally{ended: Jobs{}, queue: queue, worker: worker}
 }
 
-func (t *tally) begin(e *events.ProcessJob) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.running[attempt{e.ID, e.Attempt}] = e.Waited
-}
-
-// end also comes for a task that could not run, and so has not begun. That one has failed, and has no times.
+// end also comes for a task that could not run. That one has failed, and has no times.
 func (t *tally) end(e *events.JobProcessed) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	key := attempt{e.ID, e.Attempt}
-	waited, began := t.running[key]
-	delete(t.running, key)
-
 	succeeded := e.Status == events.JobStatusSuccess
 	if e.Released && !succeeded {
 		return
@@ -57,11 +47,12 @@ func (t *tally) end(e *events.JobProcessed) {
 	} else {
 		job.Failed++
 	}
-	if began {
-		job.RunTime.add(e.Duration)
+	if e.Unrun {
+		return
 	}
-	if waited > 0 {
-		job.WaitTime.add(waited)
+	job.RunTime.add(e.Duration)
+	if e.Waited > 0 {
+		job.WaitTime.add(e.Waited)
 	}
 }
 
@@ -85,9 +76,10 @@ func (t *tally) prepare() {
 }
 
 func (t *tally) countRunning() int64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return int64(len(t.running))
+	if t.slots == nil {
+		return 0
+	}
+	return int64(t.slots.Running(t.queue))
 }
 
 // write replaces or removes the worker's record, and adds the runs that the record does not count
