@@ -30,14 +30,17 @@ func (b *broker) Queues(ctx context.Context) ([]string, error) {
 // noteWrite follows a script that has lua/signals.lua. It sees to the catalog, for a queue
 // in use if one is named, and returns the queues whose outboxes have entries.
 func (b *broker) noteWrite(ctx context.Context, used string, reply any) (busy []string) {
-	lists := array(array(reply)[0])
-	for _, name := range array(lists[0]) {
+	var created, sending []any
+	if lists := array(array(reply)[0]); lists != nil {
+		created, sending = array(lists[0]), array(lists[1])
+	}
+	for _, name := range created {
 		b.enlist(ctx, unescape(text(name)))
 	}
 	if used != "" {
 		b.keepListed(ctx, used, false)
 	}
-	for _, name := range array(lists[1]) {
+	for _, name := range sending {
 		busy = append(busy, unescape(text(name)))
 	}
 	return busy

@@ -19,7 +19,8 @@ type lease struct {
 	adapters.Delivery
 	id    string
 	token string
-	order int // its place in its claim
+	order int  // its place in its claim
+	plain bool // see [state.isPlain]
 }
 
 // Exchange implements [adapters.Table].
@@ -148,10 +149,10 @@ func (t *table) exchangeWithoutLimits(ctx context.Context, settles []adapters.Se
 	return out, err
 }
 
-// runExchange runs a script that starts with lua/exchange.lua.
+// runExchange runs a script that has lua/request.lua.
 func (t *table) runExchange(ctx context.Context, s *script, settles []adapters.Settle, claim request, more ...any) (outcome, error) {
 	header := append(make(packed.Writer, 0, 64), claim.token...).Count(claim.Max).Duration(claim.Lease)
-	header = header.Flag(claim.Wait > 0).Flag(claim.Fair).Flag(claim.mayFill)
+	header = header.Flag(claim.Wait > 0).Flag(claim.Fair).Flag(claim.mayFill).Flag(claim.Max > 0 && arePlainSuccesses(settles))
 	if claim.Limits != nil {
 		header = header.Text(claim.Limits.Digest)
 	} else {
@@ -171,10 +172,16 @@ func (t *table) runExchange(ctx context.Context, s *script, settles []adapters.S
 	now := number(fields[1])
 	out := outcome{next: time.Duration(min(number(fields[2])-now, poll.Microseconds())) * time.Microsecond}
 	out.Paused, out.filling, out.Errors = number(fields[3]) == 1, number(fields[4]) == 1, refusals(settles, array(fields[5]))
-	if len(fields) > 7 {
-		out.more = text(fields[7])
+	if len(fields) > 10 {
+		out.more = text(fields[10])
 	}
-	out.Deliveries, err = readDeliveries(array(fields[6]), claim.token, now, claim.Lease)
+	claimed := claimedTasks{ids: array(fields[6]), batches: array(fields[7]), bodies: array(fields[8]), payloads: array(fields[9])}
+	if number(fields[9]) == 1 {
+		err = t.readPayloads(ctx, &claimed, claim.token)
+	}
+	if err == nil {
+		out.Deliveries, err = claimed.deliveries(claim.token, now, claim.Lease)
+	}
 
 	busy := t.broker.noteWrite(ctx, t.name, reply)
 	if claim.Max > 0 {
@@ -187,29 +194,4 @@ func (t *table) runExchange(ctx context.Context, s *script, settles []adapters.S
 		out.next = 0
 	}
 	return out, err
-}
-
-// readDeliveries reads what contentsOf of lua/claim.lua returns.
-func readDeliveries(contents []any, token string, now int64, length time.Duration) ([]*adapters.Delivery, error) {
-	ids, batches, bodies, payloads := array(contents[0]), array(contents[1]), array(contents[2]), array(contents[3])
-	deliveries := make([]*adapters.Delivery, 0, len(ids))
-	for ; len(batches) > 0; batches = batches[2:] {
-		s, err := decodeState(text(batches[0]))
-		if err != nil {
-			return nil, err
-		}
-		for range number(batches[1]) {
-			i := len(deliveries)
-			l, b := &lease{id: text(ids[i]), token: token, order: i}, decodeBody(text(bodies[i]))
-			var payload string
-			if len(payloads) > 0 {
-				payload = text(payloads[i])
-			}
-			l.Message, l.Err = s.message(l.id, b, payload)
-			l.Recovered, l.Lease, l.Receipt = s.mark == recovered, length, l
-			l.Waited = time.Duration(max(now-s.dueTime(b), 1)) * time.Microsecond
-			deliveries = append(deliveries, &l.Delivery)
-		}
-	}
-	return deliveries, nil
 }

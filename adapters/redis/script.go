@@ -8,6 +8,7 @@ import (
 	"errors"
 	"strings"
 	"sync/atomic"
+	"unsafe"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -42,11 +43,13 @@ type scripts struct {
 func loadScripts() scripts {
 	reader := join("queue", "buffer", "state")
 	moves := join("pages", "place", "groups", "rows", "signals")
-	writer := reader + moves
+	writer := reader + join("record") + moves
 	inserter := writer + join("records", "history", "debounce", "insert")
-	exchange := func(claim string) script {
-		return newScript(always + reader + nest(moves+join("history", "timers", "settle", "claim", "exchange")+nest(claim)))
+	exchangeAfter := func(short, claim string) script {
+		long := moves + join("history", "timers", "settle", "claim", "exchange") + nest(claim)
+		return newScript(always + reader + nest(join("record", "request")+short+long))
 	}
+	exchange := func(claim string) script { return exchangeAfter("", claim) }
 	turns := join("key_lines", "turns", "deal")
 	lanes := turns + join("lanes")
 	gates := join("usage", "gates")
@@ -57,12 +60,12 @@ func loadScripts() scripts {
 		pushDebounced:  newScript(needsMemory + join("queue", "pages", "push_debounced")),
 		insert:         newScript(needsMemory + inserter),
 		insertOutcomes: newScript(always + inserter),
-		update:         newScript(always + writer + join("settle", "update")),
+		update:         newScript(always + writer + join("update")),
 		reserve:        newScript(always + reader + join("reserve")),
 		pause:          newScript(always + join("queue", "pause")),
 		pauseKey:       newScript(always + join("queue", "pause_key")),
 
-		exchangePlain:   exchange(join("exchange_plain")),
+		exchangePlain:   exchangeAfter(join("exchange_short"), join("exchange_plain")),
 		exchangeFair:    exchange(turns + join("exchange_fair")),
 		exchangeLimited: exchange(lanes + limiter + join("exchange_limited")),
 		exchangeOffer:   exchange(lanes + gates + join("cluster_offer")),
@@ -251,6 +254,10 @@ func text(reply any) string {
 	value, _ := reply.(string)
 	return value
 }
+
+// bytesOf does not copy a text, which must be from a reply: go-redis gives each its own memory. Nobody
+// changes a payload in place.
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 
 func texts(reply any) []string {
 	var values []string

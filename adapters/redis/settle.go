@@ -18,6 +18,17 @@ func leaseOf(s *adapters.Settle) *lease {
 	return &lease{id: s.Delivery.ID, token: "stranger"} // another driver's matches no task
 }
 
+// arePlainSuccesses tells whether lua/exchange_short.lua may take the settles.
+func arePlainSuccesses(settles []adapters.Settle) bool {
+	for i := range settles {
+		s := &settles[i]
+		if s.Verb != adapters.Done || len(s.Result) > 0 || s.Growth != nil || !leaseOf(s).plain {
+			return false
+		}
+	}
+	return true
+}
+
 // alike tells whether two settles do the same to their tasks.
 func alike(a, b *adapters.Settle) bool {
 	return a.Verb == b.Verb && a.Tally == b.Tally && a.Delay == b.Delay && a.Progress == b.Progress && a.Error == b.Error &&
@@ -38,7 +49,10 @@ func (t *table) appendSettles(ctx context.Context, args []any, settles []adapter
 		}
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.token, b.token), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.order, b.order))
+		if a.token != b.token {
+			return cmp.Compare(a.token, b.token)
+		}
+		return cmp.Or(int(a.Verb)-int(b.Verb), a.order-b.order)
 	})
 
 	countAt, groups := len(args), 0

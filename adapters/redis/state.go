@@ -18,7 +18,7 @@ type state struct {
 	place           place
 	mark            mark
 	awaited, member bool
-	noJob           bool
+	noJob, grouped  bool
 	key             keyUse // only scripts act on it
 	priority        int32
 	size            int // in KiB, rounded up
@@ -198,7 +198,8 @@ func decodeState(data string) (state, error) {
 		due: int64(r.Float()), at: int64(r.Float()), delay: r.Duration(), progress: r.Float(), token: r.Take(tokenSize),
 		tally: readTally(&r), noJob: r.Flag(),
 	}
-	r.Take(2) // its group, and whether it is debounced
+	s.grouped = r.Byte() != 0
+	r.Byte() // whether it is debounced
 	s.profile = r.Text()
 	r.Text() // the lane
 	s.error, s.result, s.counters, s.links = r.Text(), r.Text(), r.Text(), r.Text()
@@ -206,6 +207,11 @@ func decodeState(data string) (state, error) {
 		return state{}, errDamaged
 	}
 	return s, nil
+}
+
+// isPlain tells whether a task that is claimed in this state is worth trying lua/exchange_short.lua for, which checks again.
+func (s *state) isPlain() bool {
+	return s.place == listed && s.links == "" && s.counters == "" && s.key == 0 && !s.grouped && !s.member && !s.awaited
 }
 
 // body is what only a debounced push changes of a task.
@@ -256,10 +262,12 @@ func decodeBody(data string) body {
 
 // message puts a task together. A body that cannot be decoded becomes the payload.
 func (s *state) message(id string, b body, largePayload string) (adapters.Message, error) {
-	raw := append(append(make([]byte, 0, len(b.envelope)+len(largePayload)), b.envelope...), largePayload...)
-	m, err := envelope.Format{}.Decode(raw)
-	if err != nil {
-		m.Payload = raw
+	m, err := envelope.Format{}.Decode(bytesOf(b.envelope))
+	switch {
+	case err != nil:
+		m.Payload = []byte(b.envelope + largePayload)
+	case largePayload != "":
+		m.Payload = bytesOf(largePayload)
 	}
 	m.ID, m.Priority, m.Profile, m.Awaited, m.Tally, m.Error = id, s.priority, s.profile, s.awaited, s.tally, s.error
 	return m, err

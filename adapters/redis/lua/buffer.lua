@@ -12,6 +12,12 @@ local function flush(key)
   end
 end
 
+local function flushAll()
+  for key in pairs(buffered) do
+    flush(key)
+  end
+end
+
 -- write adds items to a command on a key, each followed by the value if there is one, or by its own
 -- if that is a list.
 local function write(name, key, items, value)

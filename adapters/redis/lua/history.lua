@@ -36,21 +36,13 @@ local function drop(q, place, cutoff, tasks, bytes)
   end
 end
 
--- trim drops what is beyond the bounds of the history: its age, that of awaited tasks, its
--- count, and its bytes or zero. It drops a few more, so that most calls need not trim.
+-- trim drops what is beyond the bounds of the history.
 local function trim(q, bounds)
-  local age, awaitedAge, most, mostBytes = unpackFrom('>dddd', bounds)
-  local meta, tasks, bytes = q.meta, 0, 0
-  if (meta.history or 0) > most then
-    tasks = meta.history - most + math.floor(most / 50)
+  local cutoff, awaitedCutoff, tasks, bytes = excessOf(q.meta, bounds)
+  if cutoff then
+    drop(q, HISTORY, cutoff, tasks, bytes)
   end
-  if mostBytes > 0 and (meta.bytes or 0) > mostBytes then
-    bytes = meta.bytes - mostBytes + math.floor(mostBytes / 50)
-  end
-  if tasks > 0 or bytes > 0 or (meta.historyAt or NEVER) <= now - age then
-    drop(q, HISTORY, now - age, tasks, bytes)
-  end
-  if (meta.awaitedAt or NEVER) <= now - awaitedAge then
-    drop(q, AWAITED, now - awaitedAge, 0, 0)
+  if awaitedCutoff then
+    drop(q, AWAITED, awaitedCutoff, 0, 0)
   end
 end

@@ -40,11 +40,6 @@ local function scored(items, score)
   return list
 end
 
-local function add(meta, field, change)
-  local sum = (meta[field] or 0) + change
-  meta[field] = sum > 0 and sum or nil
-end
-
 local function weight(batch)
   return batch.size * 1024 + batch.counters.bytes
 end
@@ -201,19 +196,6 @@ local function enter(q, batch)
     notePages(q, batch, status)
   end
   count(q, batch, #ids)
-end
-
--- setState gives tasks a state. If it has the states that they had, each keeps its page and its links.
-local function setState(q, ids, state, stored)
-  if stored then
-    local shared, at = state:sub(5, linksAt(state) - 1), stored.linksAt
-    state = {}
-    for i = 1, #ids do
-      local old = stored[i]
-      state[i] = old == stored[i - 1] and state[i - 1] or old:sub(1, 4) .. shared .. old:sub(at)
-    end
-  end
-  write('HSET', q.states, ids, state)
 end
 
 local function save(q, batch)

@@ -20,16 +20,9 @@ local function recordFailure(q, batch, text)
   end
 end
 
-local function isLeased(batch, token)
-  return batch.place == RUNNING and batch.token == token
-end
-
 -- settle applies the settles that ARGV has at a position. It adds the id and the present
 -- state of each whose lease is gone to refused, and returns the next position.
 local function settle(q, at, lease, refused)
-  -- Settles that are alike: the verb, their number, the token, the tally, the delay, the
-  -- progress, the error, the result, and whether a growth follows their ids.
-  local SETTLES = '>BI4c8c24ddI4c0I4c0B'
   local verb, n, token, tally, delay, progress, failure, result, grows = unpackFrom(SETTLES, ARGV[at])
   local ids = {unpack(ARGV, at + 1, at + n)}
   local states = statesOf(q, ids)

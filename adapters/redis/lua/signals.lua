@@ -343,7 +343,7 @@ local function writeCounts(q)
 end
 
 -- finish writes what the script has gathered. It returns the names of the queues that are
--- new, and of those whose outboxes are not empty.
+-- new, and of those whose outboxes are not empty; or false if there are none.
 local function finish()
   propagate()
   local new, busy = {}, {}
@@ -356,8 +356,6 @@ local function finish()
     end
     busy[#busy + 1] = q.meta.outbox and name or nil
   end
-  for key in pairs(buffered) do
-    flush(key)
-  end
-  return {new, busy}
+  flushAll()
+  return (new[1] or busy[1]) and {new, busy} or false
 end

@@ -125,6 +125,19 @@ local function group(ids, states, n, labels)
   return batches
 end
 
+-- setState gives tasks a state. If it has the states that they had, each keeps its page and its links.
+local function setState(q, ids, state, stored)
+  if stored then
+    local shared, at = state:sub(5, linksAt(state) - 1), stored.linksAt
+    state = {}
+    for i = 1, #ids do
+      local old = stored[i]
+      state[i] = old == stored[i - 1] and state[i - 1] or old:sub(1, 4) .. shared .. old:sub(at)
+    end
+  end
+  write('HSET', q.states, ids, state)
+end
+
 local function statesOf(q, ids)
   flush(q.states)
   return call('HMGET', q.states, unpack(ids))
