@@ -28,8 +28,15 @@ CREATE FUNCTION before_fronts(_profiles text[]) RETURNS bigint[] IMMUTABLE
 RETURN array_fill(-4294967296, ARRAY[3 * cardinality(_profiles)]);
 
 -- Tells whether find_fronts has found any task.
-CREATE FUNCTION has_task_at(_fronts bigint[]) RETURNS boolean IMMUTABLE
-RETURN EXISTS (SELECT FROM generate_series(3, cardinality(_fronts), 3) AS i WHERE _fronts[i] > 0);
+CREATE FUNCTION has_task_at(_fronts bigint[]) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    FOR _i IN 3 .. cardinality(_fronts) BY 3 LOOP
+        IF _fronts[_i] > 0 THEN
+            RETURN true;
+        END IF;
+    END LOOP;
+    RETURN false;
+END $$;
 
 -- Locks the best tasks that wait at or behind some fronts, and returns where their rows are.
 CREATE FUNCTION lock_next(_queue text, _profiles text[], _fronts bigint[], _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
