@@ -81,6 +81,11 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		}
 		token := newToken()
 		most := int32(min(c.Max, math.MaxInt32))
+		if c.Max <= 48 && len(from.places) == 3 && !c.Fair {
+			fronts = from
+			t.read(s, "api_claim_few", args{t.name, most, token, micros(c.Lease), from.profiles, from.places, int32(32000/c.Max)}, token, c, &reply)
+			return
+		}
 		s.scan("api_claim", args{t.name, most, token, micros(c.Lease), c.Fair, from.profiles, from.places, from.turn},
 			&fronts.profiles, &fronts.places, &fronts.turn, &reply.Paused, &search, &seen, &dealt, &again)
 		s.commitAndContinue()
@@ -156,7 +161,11 @@ func profilesOf(c adapters.Claim) []string {
 
 // fetch adds the tasks of a claim that has committed to the reply, in the order of the line.
 func (t *table) fetch(s *session, token int64, c adapters.Claim, reply *adapters.Reply) {
-	s.query("api_deliveries", args{t.name, token}, func(rows pgx.Rows) error {
+	t.read(s, "api_deliveries", args{t.name, token}, token, c, reply)
+}
+
+func (t *table) read(s *session, function string, arguments args, token int64, c adapters.Claim, reply *adapters.Reply) {
+	s.query(function, arguments, func(rows pgx.Rows) error {
 		defer rows.Close()
 		first := len(reply.Deliveries)
 		for rows.Next() {

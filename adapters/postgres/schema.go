@@ -24,7 +24,7 @@ var sqlFiles embed.FS
 // objectFiles are in the order in which their types need each other.
 var objectFiles = []string{
 	"tables", "states", "counts", "keys", "signals", "groups", "group_locks", "records", "insert", "debounce", "settle",
-	"completion", "claim", "key_lines", "fair", "limits", "fair_limits", "upkeep", "update", "read", "census", "push",
+	"completion", "claim", "deliveries", "key_lines", "fair", "limits", "fair_limits", "upkeep", "update", "read", "census", "push",
 }
 
 // Schema implements [adapters.SchemaPrinter].

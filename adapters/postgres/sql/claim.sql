@@ -38,6 +38,13 @@ BEGIN
     RETURN false;
 END $$;
 
+{{define "lock the next of a profile" -}}
+SELECT ctid FROM task_states
+            WHERE state = 'ready' AND queue = _queue AND profile = _profiles[_i] COLLATE "C" AND expires IS NULL
+                AND (-priority::bigint, due, seq) >= (_fronts[3 * _i - 2], _fronts[3 * _i - 1], _fronts[3 * _i])
+            ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE SKIP LOCKED
+{{- end -}}
+
 -- Locks the best tasks that wait at or behind some fronts, and returns where their rows are.
 CREATE FUNCTION lock_next(_queue text, _profiles text[], _fronts bigint[], _most int) RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -45,10 +52,7 @@ DECLARE
 BEGIN
     FOR _i IN 1 .. cardinality(_profiles) LOOP
         _rows := _rows || ARRAY(
-            SELECT ctid FROM task_states
-            WHERE state = 'ready' AND queue = _queue AND profile = _profiles[_i] COLLATE "C" AND expires IS NULL
-                AND (-priority::bigint, due, seq) >= (_fronts[3 * _i - 2], _fronts[3 * _i - 1], _fronts[3 * _i])
-            ORDER BY -priority::bigint, due, seq LIMIT _most FOR UPDATE SKIP LOCKED
+            {{template "lock the next of a profile"}}
         );
         IF cardinality(_rows) > _most THEN
             _rows := ARRAY(SELECT ctid FROM task_states WHERE ctid = ANY (_rows) ORDER BY priority DESC, due, seq LIMIT _most);
@@ -57,17 +61,25 @@ BEGIN
     RETURN _rows;
 END $$;
 
+{{/* A task that was recovered has no lease, and stays marked until the claim after this one. */ -}}
+{{define "lease" -}}
+UPDATE task_states SET lease = _token, expires = _expires, progress = 0, recovered = recovered AND lease IS NULL,
+            debounce = NULL
+{{- end -}}
+
+{{define "record the lease" -}}
+INSERT INTO leases (token, expires, unsettled, queue, seqs)
+    SELECT _token, _expires, count(*), _queue, array_agg(seq) FROM leased HAVING count(*) > 0
+{{- end -}}
+
 -- Leases tasks that the caller has locked. A claim may do that several times.
 CREATE FUNCTION lease_rows(_queue text, _rows tid[], _token bigint, _expires bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    -- A task that was recovered has no lease, and stays marked until the claim after this one.
     WITH leased AS (
-        UPDATE task_states SET lease = _token, expires = _expires, progress = 0, recovered = recovered AND lease IS NULL,
-            debounce = NULL
+        {{template "lease"}}
         WHERE ctid = ANY (_rows) RETURNING seq
     )
-    INSERT INTO leases (token, expires, unsettled, queue, seqs)
-    SELECT _token, _expires, count(*), _queue, array_agg(seq) FROM leased HAVING count(*) > 0
+    {{template "record the lease"}}
     ON CONFLICT (queue, token) DO UPDATE
     SET unsettled = leases.unsettled + excluded.unsettled, seqs = leases.seqs || excluded.seqs;
 END $$;
@@ -107,47 +119,6 @@ BEGIN
         SELECT c._turn, c._dealt, api_claim._search + c._search, c._next INTO _turn, _dealt, _search, _next
         FROM claim_in_turn(_queue, _profiles, _fronts, _most, _token, _lease, _turn) c;
         _fronts := NULL;
-    END IF;
-END $$;
-
-{{/* Only a full join is sure to read each table once. */ -}}
-{{define "deliveries" -}}
-SELECT seq, due, _now - due, priority, profile, awaited, plain, earlier, id, header, payload FROM (
-            SELECT * FROM (
-                SELECT seq, due, priority, profile, awaited,
-                    links IS NULL AND NOT has_key AND NOT awaited AND group_key IS NULL AS plain,
-                    CASE WHEN recovered OR (attempts | lost | unknown | retrying) <> 0 OR error IS NOT NULL
-                        THEN json_build_object(
-                            'recovered', recovered, 'attempts', attempts, 'lost', lost, 'unknown', unknown,
-                            'retrying', retrying, 'error', encode(error, 'base64')
-                        )
-                    END AS earlier
-                FROM task_states WHERE {{.}} AND lease = _token AND expires IS NOT NULL ORDER BY seq
-            ) s FULL JOIN (
-                SELECT seq, id, header, payload FROM task_bodies WHERE {{.}} ORDER BY seq
-            ) b USING (seq) OFFSET 0
-        ) t WHERE due IS NOT NULL
-{{- end -}}
-
--- Returns the tasks of a claim. It runs after their commit, so that a worker which stops reading holds no lock.
--- _earlier is what earlier deliveries have left, and NULL for most tasks. Tasks that lie close are read as a range.
-CREATE FUNCTION api_deliveries(_queue text, _token bigint) RETURNS TABLE (
-    _seq bigint, _due bigint, _waited bigint, _priority int, _profile text, _awaited boolean, _plain boolean,
-    _earlier json, _id text, _header bytea, _payload bytea
-) LANGUAGE plpgsql STABLE SET enable_hashjoin = off AS $$
-DECLARE
-    _now bigint := now_micros();
-    _seqs bigint[];
-    _first bigint;
-    _last bigint;
-BEGIN
-    SELECT seqs, bounds.* INTO _seqs, _first, _last
-    FROM leases, LATERAL (SELECT min(seq), max(seq) FROM unnest(seqs) AS seq) bounds
-    WHERE queue = _queue AND token = _token;
-    IF _last - _first < 3 * cardinality(_seqs) THEN
-        RETURN QUERY {{template "deliveries" "seq BETWEEN _first AND _last"}};
-    ELSIF FOUND THEN
-        RETURN QUERY {{template "deliveries" "seq = ANY (_seqs)"}};
     END IF;
 END $$;
 
