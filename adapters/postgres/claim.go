@@ -1,18 +1,11 @@
 package postgres
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/binary"
-	"encoding/json"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/internal/store/limits"
@@ -36,8 +29,6 @@ const lockedRetry = 200 * time.Millisecond
 // manySettles take long enough to be worth a second connection and a second sync.
 const manySettles = 8
 
-func newToken() int64 { return 1 + rand.Int64N(math.MaxInt64) }
-
 // upkeep is the result of api_upkeep.
 type upkeep struct {
 	next, search int64
@@ -60,6 +51,7 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		t.trimInBackground()
 	}
 
+	l := newLease(c)
 	var u *upkeep
 	var fronts cursor
 	var search, trimSearch int64
@@ -79,21 +71,24 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		if c.Limits != nil {
 			return
 		}
-		token := newToken()
-		most := int32(min(c.Max, math.MaxInt32))
-		if c.Max <= 48 && len(from.places) == 3 && !c.Fair {
+		if plan.few {
 			fronts = from
-			t.read(s, "api_claim_few", args{t.name, most, token, micros(c.Lease), from.profiles, from.places, int32(32000/c.Max)}, token, c, &reply)
+			t.claimFew(s, c, from, l)
 			return
 		}
-		s.scan("api_claim", args{t.name, most, token, micros(c.Lease), c.Fair, from.profiles, from.places, from.turn},
+		most := int32(min(c.Max, math.MaxInt32))
+		s.scan("api_claim", args{t.name, most, l.token, micros(l.length), c.Fair, from.profiles, from.places, from.turn},
 			&fronts.profiles, &fronts.places, &fronts.turn, &reply.Paused, &search, &seen, &dealt, &again)
 		s.commitAndContinue()
-		t.fetch(s, token, c, &reply)
+		t.fetch(s, l)
 	})
+	if err == nil && l.incomplete {
+		err = t.broker.transactOn(ctx, t.broker.pool, func(s *session) { t.fetch(s, l) })
+	}
 	if err != nil {
 		return reply, 0, false, err
 	}
+	reply.Deliveries = l.deliveries
 	next = plan.rest
 	if u != nil {
 		u.search += search + trimSearch
@@ -110,7 +105,7 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 		fronts = cursor{}
 	}
 	fronts.advance(reply.Deliveries)
-	isLong := t.pace.claimed(c, len(reply.Deliveries), fronts, u, plan)
+	isLong := t.pace.claimed(c, l, fronts, u, plan)
 	reply.SettleApart = isLong && !limited && len(reply.Deliveries) >= manySettles
 	return reply, next, limited, nil
 }
@@ -157,57 +152,6 @@ func profilesOf(c adapters.Claim) []string {
 	profiles := findable(c.Profiles)
 	slices.Sort(profiles)
 	return slices.Compact(profiles)
-}
-
-// fetch adds the tasks of a claim that has committed to the reply, in the order of the line.
-func (t *table) fetch(s *session, token int64, c adapters.Claim, reply *adapters.Reply) {
-	t.read(s, "api_deliveries", args{t.name, token}, token, c, reply)
-}
-
-func (t *table) read(s *session, function string, arguments args, token int64, c adapters.Claim, reply *adapters.Reply) {
-	s.query(function, arguments, func(rows pgx.Rows) error {
-		defer rows.Close()
-		first := len(reply.Deliveries)
-		for rows.Next() {
-			d, err := readDelivery(rows.RawValues(), token)
-			if err != nil {
-				return err
-			}
-			d.Lease = c.Lease
-			reply.Deliveries = append(reply.Deliveries, d)
-		}
-		slices.SortFunc(reply.Deliveries[first:], inLineOrder)
-		return rows.Err()
-	})
-}
-
-// readDelivery decodes a row of api_deliveries. It runs for every task, and takes a fraction of the time of a scan.
-func readDelivery(row [][]byte, token int64) (*adapters.Delivery, error) {
-	seq, due, waited, priority, profile, awaited, plain := row[0], row[1], row[2], row[3], row[4], row[5], row[6]
-	earlier, id, header, payload := row[7], row[8], row[9], row[10]
-	bigint := func(value []byte) int64 { return int64(binary.BigEndian.Uint64(value)) }
-
-	state := taskState{Priority: int32(binary.BigEndian.Uint32(priority)), Profile: string(profile), Awaited: awaited[0] != 0}
-	r := &receipt{seq: bigint(seq), token: token, due: bigint(due), plain: plain[0] != 0}
-	d := &adapters.Delivery{Waited: duration(bigint(waited)), Receipt: r}
-	if earlier != nil {
-		var left struct {
-			tally
-			Recovered bool
-			Error     []byte
-		}
-		if err := json.Unmarshal(earlier, &left); err != nil {
-			return nil, err
-		}
-		state.tally, state.Error, d.Recovered = left.tally, left.Error, left.Recovered
-	}
-	d.Message, d.Err = state.message(body{id: string(id), header: bytes.Clone(header), payload: bytes.Clone(payload)})
-	return d, nil
-}
-
-func inLineOrder(a, b *adapters.Delivery) int {
-	first, second := receiptOf(a), receiptOf(b)
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(first.due, second.due), cmp.Compare(first.seq, second.seq))
 }
 
 func receiptOf(d *adapters.Delivery) *receipt {

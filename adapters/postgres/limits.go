@@ -25,7 +25,7 @@ type limitedClaim struct {
 	tasks  []limits.Task
 	locked bool // there were some, but others had locked them
 
-	tokens []int64
+	leases []*lease
 	dealt  []int64                // the tasks that a fair claim has started, in order
 	slots  map[int64]*limits.Task // by the task's number
 }
@@ -41,12 +41,15 @@ func (t *table) claimUnderLimits(ctx context.Context, claim adapters.Claim, repl
 		c, got = &limitedClaim{session: s, queue: t.name, claim: claim, slots: map[int64]*limits.Task{}}, adapters.Reply{}
 		again = c.run(&got)
 		s.commitAndContinue()
-		for _, token := range c.tokens {
-			t.fetch(s, token, claim, &got)
+		for _, l := range c.leases {
+			t.fetch(s, l)
 		}
 	})
 	if err != nil {
 		return 0, err
+	}
+	for _, l := range c.leases {
+		got.Deliveries = append(got.Deliveries, l.deliveries...)
 	}
 	sortAsDealt(got.Deliveries, c.dealt)
 	for _, d := range got.Deliveries {
@@ -166,9 +169,9 @@ func (c *limitedClaim) start(verdicts []limits.Verdict) (started []int64, held r
 		}
 	}
 	if len(started) > 0 {
-		token := newToken()
-		c.tokens = append(c.tokens, token)
-		c.do("api_start", args{c.queue, started, withSlots, token, c.now + micros(c.claim.Lease)})
+		l := newLease(c.claim)
+		c.leases = append(c.leases, l)
+		c.do("api_start", args{c.queue, started, withSlots, l.token, c.now + micros(l.length)})
 	}
 	return started, held
 }

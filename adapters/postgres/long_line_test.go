@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"bytes"
 	"slices"
 	"testing"
 	"time"
@@ -121,5 +122,42 @@ func TestVeryManyOverdueTasksCountAsWaiting(t *testing.T) {
 				expect.Equal(t, "waiting", stats.Profiles[profile][adapters.Waiting], int64(overdue/len(profiles)))
 			}
 		}
+	}
+}
+
+func TestABusyQueueDeliversLargeTasksAmongSmallOnesInOrder(t *testing.T) {
+	t.Parallel()
+	q := open(t, connect(t, newURL(testserver.Postgres(t))), "q")
+	messages := benchMessages(100*slots, "plain", false)
+	for i := 1500; i < len(messages); i += 333 {
+		messages[i].Payload = bytes.Repeat([]byte("large"), i)
+	}
+	q.send(messages...)
+
+	var held []*adapters.Delivery
+	for wanted := range slices.Chunk(messages, slots) {
+		held = q.finishAndClaim(held).Deliveries
+		same := func(d *adapters.Delivery, m adapters.Message) bool {
+			return d.ID == m.ID && bytes.Equal(d.Payload, m.Payload)
+		}
+		if !slices.EqualFunc(held, wanted, same) {
+			t.Fatalf("the claim that should start at %s got other tasks, %d in all", wanted[0].ID, len(held))
+		}
+	}
+}
+
+func TestAPauseStopsABusyQueueAtItsNextClaim(t *testing.T) {
+	t.Parallel()
+	q := open(t, connect(t, newURL(testserver.Postgres(t))), "q")
+	q.send(benchMessages(300*slots, "plain", false)...)
+	var held []*adapters.Delivery
+	for range 5 {
+		for range 50 {
+			held = q.finishAndClaim(held).Deliveries
+		}
+		expect.NoError(t, q.Pause(t.Context(), true))
+		held = q.finishAndClaim(held).Deliveries
+		expect.Equal(t, "tasks claimed during the pause", len(held), 0)
+		expect.NoError(t, q.Pause(t.Context(), false))
 	}
 }

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -39,6 +40,7 @@ type pace struct {
 	profiles []string
 	used     bool // the last claim started from the cursor
 	full     int  // how many claims in a row got all that they asked for
+	largest  int  // the size of the largest task of the last claim that got any
 
 	nextSearch, nextTrim time.Time
 
@@ -67,6 +69,7 @@ func (p *pace) count(settles int) {
 // claimPlan is how a claim is to go about its work.
 type claimPlan struct {
 	long bool // the line has been long
+	few  bool // it has one profile, and its tasks are likely to fit into an early answer
 
 	// It starts from a cursor, and the next search is so far off; or else it searches, after
 	// an upkeep that moves up to so many tasks.
@@ -85,7 +88,8 @@ func (p *pace) beginClaim(claim adapters.Claim, idle bool) claimPlan {
 	rest := time.Until(p.nextSearch)
 	p.used = busy && rest > 0
 	if p.used {
-		return claimPlan{long: p.isLong(), from: p.cursor, rest: rest}
+		few := len(p.cursor.places) == 3 && !claim.Fair && p.largest <= largestOfFew(claim, p.cursor)
+		return claimPlan{long: p.isLong(), few: few, from: p.cursor, rest: rest}
 	}
 	plan := claimPlan{long: p.isLong(), most: takeBudget(&p.sinceUpkeep), trims: !p.isLong() && !idle}
 	if plan.trims {
@@ -101,16 +105,17 @@ func takeBudget(settled *int) int {
 	return most
 }
 
-// claimed takes how many tasks a claim got, the cursor that it left, and the upkeep that went with it if it searched.
+// claimed takes the tasks that a claim got, the cursor that it left, and the upkeep that went with it if it searched.
 // It tells whether the line is long.
-func (p *pace) claimed(claim adapters.Claim, got int, next cursor, u *upkeep, plan claimPlan) bool {
+func (p *pace) claimed(claim adapters.Claim, got *lease, next cursor, u *upkeep, plan claimPlan) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cursor, p.profiles = next, claim.Profiles
 	p.full++
-	if got < claim.Max {
+	if len(got.deliveries) < claim.Max {
 		p.full = 0
 	}
+	p.largest = cmp.Or(got.largest, p.largest)
 	if u != nil {
 		p.nextSearch = p.restAfter(duration(u.search))
 	}

@@ -137,50 +137,6 @@ func failuresOf(failures []adapters.Failure) (stored []failure) {
 	return stored
 }
 
-// link is an [adapters.Link], with its signals by the names of their events.
-type link struct {
-	Queue  string            `json:"queue"`
-	Prefix string            `json:"prefix"`
-	First  int               `json:"first"`
-	Last   int               `json:"last"`
-	On     map[string]string `json:"on"`
-}
-
-var eventNames = [adapters.EventCount]string{
-	adapters.OnRan: "ran", adapters.OnFinished: "finished", adapters.OnFailed: "failed", adapters.OnReopened: "reopened",
-	adapters.OnAbandoned: "abandoned", adapters.OnDeleted: "deleted", adapters.OnRetired: "retired",
-	adapters.OnStuck: "stuck", adapters.OnUnstuck: "unstuck", adapters.OnDropped: "dropped",
-}
-
-var signalNames = []string{
-	adapters.Unblock: "unblock", adapters.SubtractOpen: "subtract_open", adapters.AddFailed: "add_failed",
-	adapters.SubtractFailed: "subtract_failed", adapters.SubtractHold: "subtract_hold", adapters.AddRun: "add_run",
-	adapters.Remove: "remove", adapters.RemoveDormant: "remove_dormant",
-	adapters.AddStuckOpen: "add_stuck_open", adapters.SubtractStuckOpen: "subtract_stuck_open",
-	adapters.AddStuckWait: "add_stuck_wait", adapters.SubtractStuckWait: "subtract_stuck_wait",
-}
-
-func linksOf(links []adapters.Link) (stored []link) {
-	for _, l := range links {
-		on := map[string]string{}
-		for event, signal := range l.On {
-			if signal != 0 {
-				on[eventNames[event]] = signalNames[signal]
-			}
-		}
-		stored = append(stored, link{l.Queue, l.Prefix, l.First, l.Last, on})
-	}
-	return stored
-}
-
-func (l link) public() adapters.Link {
-	result := adapters.Link{Queue: l.Queue, Prefix: l.Prefix, First: l.First, Last: l.Last}
-	for event, name := range eventNames {
-		result.On[event] = adapters.Signal(max(slices.Index(signalNames, l.On[name]), 0))
-	}
-	return result
-}
-
 // stateOf returns the state of a new row. The server chooses among those that wait.
 func stateOf(r *adapters.Row) taskState {
 	s := taskState{

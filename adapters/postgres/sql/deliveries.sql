@@ -73,6 +73,6 @@ BEGIN
     )
     SELECT d.* FROM leased l LEFT JOIN LATERAL (
         SELECT seq, due, _now - due, priority, profile, awaited, plain, earlier, id, header, payload
-        FROM task_bodies WHERE seq = l.seq AND bytes <= _largest OFFSET 0
+        FROM task_bodies WHERE seq = l.seq AND bytes + length(id) <= _largest OFFSET 0
     ) d ON true;
 END $$;

@@ -267,7 +267,7 @@ BEGIN
 END $$;
 
 -- What a success adds to a row of its tree.
-CREATE TYPE addition AS (queue text, id text, open int, holds int, tree_size int, last_number int, links jsonb);
+CREATE TYPE addition AS (queue text, id text, open int, holds int, tree_size int, last_number int, links link[]);
 
 CREATE TYPE growth AS (rows new_rows, own addition, top addition);
 
@@ -277,7 +277,7 @@ BEGIN
     _t.holds := _t.holds + _a.holds;
     _t.tree_size := _t.tree_size + _a.tree_size;
     _t.last_number := _t.last_number + _a.last_number;
-    _t.links := coalesce(_t.links || _a.links, _t.links, _a.links);
+    _t.links := _t.links || _a.links;
     RETURN _t;
 END $$;
 

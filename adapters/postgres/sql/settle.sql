@@ -49,11 +49,11 @@ BEGIN
     PERFORM lock_rows(ARRAY(
         SELECT (
             SELECT seq FROM task_bodies
-            WHERE id = CASE top.first WHEN 0 THEN top.prefix ELSE top.prefix || '.' || top.first END AND queue = top.queue
+            WHERE id = linked_id(top.prefix, top.first) AND queue = top.queue
         ) FROM (
             SELECT DISTINCT link.queue, link.prefix, link.first
-            FROM task_states s, jsonb_to_recordset(s.links) AS link(queue text, prefix text, first int, "on" jsonb)
-            WHERE s.seq = ANY (_seqs) AND link."on" ->> 'ran' = 'add_run'
+            FROM task_states s, unnest(s.links) AS link
+            WHERE s.seq = ANY (_seqs) AND link.ran = 'add_run'
         ) top
     ));
 END $$;
@@ -142,53 +142,36 @@ CREATE FUNCTION api_finish(
 ) RETURNS TABLE (_position int, _reason text) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := now_micros();
-    _alike record;
-    _done bigint[] := '{}';
+    _done bigint[];
     _holders bigint[];
     _vacated text[];
     _notices notice[];
     _settled bigint[];
 BEGIN
-    FOR _alike IN
-        WITH ran AS (
-            UPDATE task_states SET state = state_after_run(open, failed, holds, member, awaited), at = _now,
-                expires = NULL, progress = 1, held_in = NULL, group_place = NULL,
-                attempts = _attempts[width_bucket(seq, _seqs)],
-                lost = _lost[width_bucket(seq, _seqs)],
-                unknown = _unknown[width_bucket(seq, _seqs)],
-                retrying = _retrying[width_bucket(seq, _seqs)],
-                result = _results[width_bucket(seq, _seqs)],
-                size = size + coalesce(length(_results[width_bucket(seq, _seqs)]), 0)
-            WHERE seq = ANY (_seqs) AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL
-            RETURNING seq, lease, profile, state, failed, size, run_bytes, has_key, links, group_key,
-                stuck_waits > 0 AS was_stuck, is_stuck(state, open, stuck_open, stuck_waits) AS stuck
-        ), alike AS (
-            SELECT lease, profile, state, failed, has_key, links, was_stuck, stuck,
-                array_agg(group_key) FILTER (WHERE group_key IS NOT NULL) AS vacated,
-                array_agg(seq) AS seqs, count(*) AS tasks, sum(size) AS size, sum(size + run_bytes) AS bytes
-            FROM ran GROUP BY lease, profile, state, failed, has_key, links, was_stuck, stuck
-        ), counts AS (
-            INSERT INTO task_counts (queue, profile, state, tasks, bytes)
-            SELECT _queue, profile, move.state, sum(tasks) * sign, sum(bytes)
-            FROM alike, LATERAL (VALUES (counted('ready', failed), -1), (counted(alike.state, failed), 1)) AS move(state, sign)
-            GROUP BY profile, move.state, sign
-        )
-        SELECT * FROM alike
-    LOOP
-        _done := _done || _alike.seqs;
-        _vacated := _vacated || _alike.vacated;
-        IF _alike.has_key AND has_finished(_alike.state) THEN
-            _holders := _holders || _alike.seqs;
-        END IF;
-        IF _alike.links IS NOT NULL THEN
-            _notices := _notices || (
-                _alike.links,
-                events_between('ready', _alike.failed, _alike.was_stuck, _alike.state, _alike.failed, _alike.stuck),
-                _alike.tasks, _alike.size, NULL, NULL, NULL
-            )::notice;
-        END IF;
-        _settled := _settled || array_fill(_alike.lease, ARRAY[_alike.tasks::int]);
-    END LOOP;
+    WITH ran AS (
+        UPDATE task_states SET state = state_after_run(open, failed, holds, member, awaited), at = _now,
+            expires = NULL, progress = 1, held_in = NULL, group_place = NULL,
+            attempts = _attempts[width_bucket(seq, _seqs)],
+            lost = _lost[width_bucket(seq, _seqs)],
+            unknown = _unknown[width_bucket(seq, _seqs)],
+            retrying = _retrying[width_bucket(seq, _seqs)],
+            result = _results[width_bucket(seq, _seqs)],
+            size = size + coalesce(length(_results[width_bucket(seq, _seqs)]), 0)
+        FROM ranges_of(_seqs)
+        WHERE seq BETWEEN _first AND _last AND lease = _tokens[width_bucket(seq, _seqs)] AND expires IS NOT NULL
+        RETURNING seq, lease, profile, state, failed, size, run_bytes, has_key, links, group_key,
+            stuck_waits > 0 AS was_stuck, is_stuck(state, open, stuck_open, stuck_waits) AS stuck
+    ), counts AS (
+        INSERT INTO task_counts (queue, profile, state, tasks, bytes)
+        SELECT _queue, profile, move.state, n * sign, bytes
+        FROM (SELECT profile, state, failed, count(*) AS n, sum(size + run_bytes) AS bytes FROM ran GROUP BY profile, state, failed) sums,
+            LATERAL (VALUES (counted('ready', failed), -1), (counted(sums.state, failed), 1)) AS move(state, sign)
+    )
+    SELECT coalesce(array_agg(seq), '{}'), array_agg(lease), array_agg(group_key) FILTER (WHERE group_key IS NOT NULL),
+        array_agg(seq) FILTER (WHERE has_key AND has_finished(state)),
+        array_agg((links, events_between('ready', failed, was_stuck, state, failed, stuck), size, NULL, NULL, NULL)::notice)
+            FILTER (WHERE links IS NOT NULL)
+    INTO _done, _settled, _vacated, _holders, _notices FROM ran;
 
     IF _holders IS NOT NULL THEN
         DELETE FROM unique_keys WHERE seq = ANY (_holders);

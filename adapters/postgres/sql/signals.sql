@@ -4,13 +4,26 @@
 -- A task has joined a group or, if vacated, the first has left it. The next is not due before a time.
 CREATE TYPE group_change AS (queue text, key text, vacated boolean, lease_end bigint);
 
--- Some events have happened to so many tasks that have the same links, or something has to a group.
-CREATE TYPE notice AS (
-    links jsonb, events text[], tasks int, bytes bigint, cause_id text, cause_error bytea, change group_change
+CREATE TYPE event AS ENUM (
+    'ran', 'finished', 'failed', 'reopened', 'abandoned', 'deleted', 'retired', 'stuck', 'unstuck', 'dropped'
 );
 
+-- Some events have happened to a task that has links, or something has to a group.
+CREATE TYPE notice AS (links link[], events event[], bytes int, cause_id text, cause_error bytea, change group_change);
+
 CREATE FUNCTION group_notice(_queue text, _key text, _vacated boolean, _lease_end bigint) RETURNS notice IMMUTABLE
-RETURN (NULL, NULL, 0, 0, NULL, NULL, (_queue, _key, _vacated, coalesce(_lease_end, 0))::group_change)::notice;
+RETURN (NULL, NULL, 0, NULL, NULL, (_queue, _key, _vacated, coalesce(_lease_end, 0))::group_change)::notice;
+
+CREATE FUNCTION signal_on(_l link, _event event) RETURNS signal IMMUTABLE
+RETURN CASE _event
+    WHEN 'ran' THEN (_l).ran WHEN 'finished' THEN (_l).finished WHEN 'failed' THEN (_l).failed
+    WHEN 'reopened' THEN (_l).reopened WHEN 'abandoned' THEN (_l).abandoned WHEN 'deleted' THEN (_l).deleted
+    WHEN 'retired' THEN (_l).retired WHEN 'stuck' THEN (_l).stuck WHEN 'unstuck' THEN (_l).unstuck
+    WHEN 'dropped' THEN (_l).dropped
+END;
+
+CREATE FUNCTION linked_id(_prefix text, _number int) RETURNS text IMMUTABLE
+RETURN CASE _number WHEN 0 THEN _prefix ELSE _prefix || '.' || _number::text END;
 
 -- The sum of the signals for one task. The cause is the position of the notice that sets it.
 CREATE TYPE inbox AS (
@@ -20,19 +33,19 @@ CREATE TYPE inbox AS (
 
 CREATE FUNCTION events_between(
     _old state, _old_failed int, _was_stuck boolean, _new state, _new_failed int, _is_stuck boolean
-) RETURNS text[] IMMUTABLE
+) RETURNS event[] IMMUTABLE
 RETURN array_remove(ARRAY[
-    CASE WHEN has_run(_new) AND NOT has_run(_old) THEN 'ran' END,
-    CASE WHEN has_finished(_new) AND NOT has_finished(_old) THEN 'finished' END,
-    CASE WHEN has_failed(_new, _new_failed) AND NOT has_failed(_old, _old_failed) THEN 'failed' END,
-    CASE WHEN has_failed(_old, _old_failed) AND NOT has_failed(_new, _new_failed) THEN 'reopened' END,
-    CASE WHEN has_retired(_new) AND NOT has_retired(_old) THEN 'retired' END,
-    CASE WHEN _is_stuck AND NOT _was_stuck THEN 'stuck' WHEN _was_stuck AND NOT _is_stuck THEN 'unstuck' END
+    CASE WHEN has_run(_new) AND NOT has_run(_old) THEN 'ran'::event END,
+    CASE WHEN has_finished(_new) AND NOT has_finished(_old) THEN 'finished'::event END,
+    CASE WHEN has_failed(_new, _new_failed) AND NOT has_failed(_old, _old_failed) THEN 'failed'::event END,
+    CASE WHEN has_failed(_old, _old_failed) AND NOT has_failed(_new, _new_failed) THEN 'reopened'::event END,
+    CASE WHEN has_retired(_new) AND NOT has_retired(_old) THEN 'retired'::event END,
+    CASE WHEN _is_stuck AND NOT _was_stuck THEN 'stuck'::event WHEN _was_stuck AND NOT _is_stuck THEN 'unstuck' END
 ], NULL);
 
 CREATE FUNCTION notice_of(_old task_states, _t task_states) RETURNS notice LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _n notice := (_t.links, NULL, 1, _t.size, NULL, NULL, NULL);
+    _n notice := (_t.links, NULL, _t.size, NULL, NULL, NULL);
 BEGIN
     _n.events := events_between(
         _old.state, _old.failed, is_stuck(_old.state, _old.open, _old.stuck_open, _old.stuck_waits),
@@ -147,12 +160,12 @@ BEGIN
     SELECT array_agg(seq), array_agg(seq) FILTER (WHERE NOT ended), array_agg((
         links,
         array_remove(ARRAY[
-            CASE WHEN NOT ended THEN 'abandoned' END, 'deleted', CASE WHEN NOT has_retired(state) THEN 'retired' END,
-            CASE WHEN NOT has_finished(state) AND NOT stuck THEN 'dropped' END
+            CASE WHEN NOT ended THEN 'abandoned'::event END, 'deleted', CASE WHEN NOT has_retired(state) THEN 'retired'::event END,
+            CASE WHEN NOT has_finished(state) AND NOT stuck THEN 'dropped'::event END
         ], NULL),
-        1, 0, CASE WHEN NOT ended THEN (SELECT id FROM task_bodies WHERE seq = gone.seq) END, NULL, NULL
+        0, CASE WHEN NOT ended THEN (SELECT id FROM task_bodies WHERE seq = gone.seq) END, NULL, NULL
     )::notice) FILTER ( -- a finished leaf has nobody to tell
-        WHERE links IS NOT NULL AND (state <> 'kept' OR links @? '$[*].on ? (exists (@.deleted) || exists (@.retired))')
+        WHERE links IS NOT NULL AND (state <> 'kept' OR EXISTS (SELECT FROM unnest(links) WHERE num_nonnulls(deleted, retired) > 0))
     ) || array_agg(group_notice(queue, group_key, true, expires)) FILTER (WHERE group_place = 0)
     INTO _seqs, _open, _notices FROM gone;
 
@@ -176,29 +189,28 @@ BEGIN
         SELECT (
             seq, unblocks, open, failed, holds, runs, bytes, cause, remove, remove_dormant, stuck_open, stuck_waits
         )::inbox FROM (
-            SELECT (SELECT seq FROM task_bodies b WHERE b.id = target.id AND b.queue = target.queue) AS seq,
-                sum(CASE signal WHEN 'unblock' THEN tasks ELSE 0 END) AS unblocks,
-                sum(CASE signal WHEN 'subtract_open' THEN -tasks ELSE 0 END) AS open,
-                sum(CASE signal WHEN 'add_failed' THEN tasks WHEN 'subtract_failed' THEN -tasks ELSE 0 END) AS failed,
-                sum(CASE signal WHEN 'subtract_hold' THEN -tasks ELSE 0 END) AS holds,
-                sum(CASE signal WHEN 'add_run' THEN tasks ELSE 0 END) AS runs,
+            SELECT (SELECT seq FROM task_bodies b WHERE b.id = target.id AND b.queue = sent.queue) AS seq,
+                count(*) FILTER (WHERE signal = 'unblock') AS unblocks,
+                -count(*) FILTER (WHERE signal = 'subtract_open') AS open,
+                sum(CASE signal WHEN 'add_failed' THEN 1 WHEN 'subtract_failed' THEN -1 ELSE 0 END) AS failed,
+                -count(*) FILTER (WHERE signal = 'subtract_hold') AS holds,
+                count(*) FILTER (WHERE signal = 'add_run') AS runs,
                 sum(CASE signal WHEN 'add_run' THEN bytes ELSE 0 END) AS bytes,
                 max(notice) FILTER (WHERE signal IN ('add_failed', 'subtract_failed')) AS cause,
                 bool_or(signal = 'remove') AS remove,
                 bool_or(signal = 'remove_dormant') AS remove_dormant,
-                sum(CASE signal WHEN 'add_stuck_open' THEN tasks WHEN 'subtract_stuck_open' THEN -tasks ELSE 0 END)
-                    AS stuck_open,
-                sum(CASE signal WHEN 'add_stuck_wait' THEN tasks WHEN 'subtract_stuck_wait' THEN -tasks ELSE 0 END)
-                    AS stuck_waits
+                sum(CASE signal WHEN 'add_stuck_open' THEN 1 WHEN 'subtract_stuck_open' THEN -1 ELSE 0 END) AS stuck_open,
+                sum(CASE signal WHEN 'add_stuck_wait' THEN 1 WHEN 'subtract_stuck_wait' THEN -1 ELSE 0 END) AS stuck_waits
             FROM (
-                SELECT n.ordinality AS notice, n.tasks, n.bytes, link.queue, link.prefix, link."on" ->> event AS signal,
-                    generate_series(link.first, link.last) AS number
-                FROM unnest(_notices) WITH ORDINALITY n,
-                    jsonb_to_recordset(n.links) AS link(queue text, prefix text, first int, last int, "on" jsonb),
-                    unnest(n.events) AS event
-                WHERE link."on" ? event
-            ) sent, LATERAL (SELECT queue, CASE number WHEN 0 THEN prefix ELSE prefix || '.' || number END AS id) target
-            GROUP BY target.queue, target.id OFFSET 0
+                SELECT notice, bytes, signal_on(link, event) AS signal, (link).queue, (link).prefix,
+                    generate_series((link).first, (link).last) AS number
+                FROM (
+                    SELECT notice, bytes, link, unnest(events) AS event FROM (
+                        SELECT ordinality AS notice, bytes, events, unnest(links) AS link FROM unnest(_notices) WITH ORDINALITY
+                    ) links
+                ) events WHERE signal_on(link, event) IS NOT NULL
+            ) sent, LATERAL (SELECT linked_id(prefix, number) AS id) target
+            GROUP BY queue, id OFFSET 0
         ) sums WHERE seq IS NOT NULL ORDER BY seq
     );
 END $$;
@@ -235,6 +247,29 @@ BEGIN
         SELECT (seq, _signals[width_bucket(seq, _seqs)], 0, 0, 0, 0, 0, NULL, false, false, 0, 0)::inbox
         FROM unnest(missing(_seqs, _done)) AS seq ORDER BY seq
     );
+END $$;
+
+-- The short way for inboxes that only count the progress of a tree, given in ascending order of their tasks. It locks
+-- all of those in that order, changes the ones that go on waiting for a child that can run, and returns the other inboxes.
+CREATE FUNCTION count_progress(_inboxes inbox[]) RETURNS inbox[] LANGUAGE plpgsql AS $$
+DECLARE
+    _seqs bigint[];
+    _open int[];
+    _runs int[];
+    _bytes bigint[];
+    _rows tid[];
+BEGIN
+    SELECT array_agg(seq), array_agg(runs), array_agg(bytes), array_agg(CASE
+        WHEN (unblocks, failed, holds, stuck_open, stuck_waits) = (0, 0, 0, 0, 0) AND cause IS NULL AND NOT remove_dormant THEN open
+    END) INTO _seqs, _runs, _bytes, _open FROM unnest(_inboxes);
+    _rows := ARRAY(SELECT ctid FROM task_states WHERE seq = ANY (_seqs) FOR NO KEY UPDATE);
+    WITH counted AS (
+        UPDATE task_states SET open = open + _open[width_bucket(seq, _seqs)], runs = runs + _runs[width_bucket(seq, _seqs)],
+            run_bytes = run_bytes + _bytes[width_bucket(seq, _seqs)]
+        WHERE ctid = ANY (_rows) AND open + _open[width_bucket(seq, _seqs)] > greatest(stuck_open, 0) RETURNING seq
+    )
+    SELECT array_agg(i) INTO _inboxes FROM unnest(_inboxes) i WHERE seq NOT IN (SELECT seq FROM counted);
+    RETURN _inboxes;
 END $$;
 
 -- Applies each inbox to its task. _notices are those that the inboxes came from.
@@ -279,7 +314,7 @@ BEGIN
 END $$;
 
 -- Applies the signals of some notices, and those that follow from them, and then advances the groups
--- that have changed. It takes a short way for the two signals that go to wide ranges.
+-- that have changed. It takes short ways for the signals that are sent most.
 CREATE FUNCTION propagate(_notices notice[], _now bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _removed bigint[];
@@ -300,6 +335,7 @@ BEGIN
                 AND stuck_open = 0 AND stuck_waits = 0 AND NOT remove AND NOT remove_dormant AS only_unblocks) kind;
 
         _next := NULL;
+        _others := CASE WHEN _others IS NOT NULL THEN count_progress(_others) END;
         IF _others IS NOT NULL THEN
             _next := deliver(_others, _notices, _now);
         END IF;

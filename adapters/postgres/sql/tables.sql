@@ -21,6 +21,18 @@ CREATE TYPE state AS ENUM (
 
 CREATE TYPE failure AS (attempt int, at bigint, error bytea);
 
+-- See adapters.Signal.
+CREATE TYPE signal AS ENUM (
+    'unblock', 'subtract_open', 'add_failed', 'subtract_failed', 'subtract_hold', 'add_run', 'remove', 'remove_dormant',
+    'add_stuck_open', 'subtract_stuck_open', 'add_stuck_wait', 'subtract_stuck_wait'
+);
+
+-- An adapters.Link, with the signal that it sends on each event, or NULL.
+CREATE TYPE link AS (
+    first int, last int, ran signal, finished signal, failed signal, reopened signal, abandoned signal, deleted signal,
+    retired signal, stuck signal, unstuck signal, dropped signal, queue text COLLATE "C", prefix text COLLATE "C"
+);
+
 CREATE SEQUENCE task_numbers;
 
 -- What only a debounced push changes about a task. It stands apart so that no claim or settle rewrites a payload.
@@ -77,7 +89,7 @@ CREATE TABLE task_states (
     error       bytea,
     result      bytea,
     failures    failure[],
-    links       jsonb,
+    links       link[],
     cause_id    text,
     cause_error bytea
 ) WITH (fillfactor = 45, vacuum_truncate = false);
