@@ -28,11 +28,11 @@ func inLineOrder(a, b candidate) int {
 type receipt struct {
 	seq, lease    int64
 	profile, lane string
-	group         string
+	inGroup       bool
 	size          int64
 	awaited       bool
 	hasSlot       bool
-	relations     string
+	relations     relations
 }
 
 // claim leases the best tasks, and returns when a lane or a limit may let more through.
@@ -97,7 +97,8 @@ func (q *table) lease(tx *txn, tasks []candidate, c adapters.Claim) []*adapters.
 	chosen, lease := setOf(seqsOf(tasks)), 1+rand.Int64N(math.MaxInt64)
 	deliveries, moved := make([]*adapters.Delivery, len(tasks)), map[string]int64{}
 	for r := range tx.queryOn(chosen, `SELECT size, recovered, awaited, attempts, lost, unknown, retrying, nullif(error, ''),
-		relations, task_states.group_key, id, header, payload FROM task_states LEFT JOIN task_bodies USING (seq) WHERE task_states.seq IN () ORDER BY task_states.seq`) {
+		relations, links, ahead, id, header, payload FROM task_states LEFT JOIN task_bodies USING (seq)
+		WHERE task_states.seq IN () ORDER BY task_states.seq`) {
 		position := bySeq[0]
 		bySeq = bySeq[1:]
 		known := &tasks[position]
@@ -105,8 +106,11 @@ func (q *table) lease(tx *txn, tasks []candidate, c adapters.Claim) []*adapters.
 			profile: known.Profile, priority: int32(known.priority), size: r.int(),
 			recovered: r.bool(), awaited: r.bool(), tally: r.tally(), error: r.text(),
 		}
-		proof := &receipt{seq: known.seq, lease: lease, profile: t.profile, size: t.size, awaited: t.awaited, relations: r.text(), group: r.text()}
-		if decodeRelations(proof.relations).Failed <= 0 {
+		proof := &receipt{
+			seq: known.seq, lease: lease, profile: t.profile, size: t.size, awaited: t.awaited,
+			relations: decodeRelations(r.text(), r.text()), inGroup: r.bool(),
+		}
+		if proof.relations.Failed <= 0 {
 			moved[t.profile]++
 		}
 		d := &adapters.Delivery{Recovered: t.recovered, Lease: c.Lease, Waited: tx.now.since(known.due), Receipt: proof}

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// maxPrepared bounds the statements that a connection keeps, since some are put together from [columns].
+const maxPrepared = 500
+
 // conn is one connection, used by one goroutine at a time. It bypasses
 // database/sql, whose locking and conversions cost as much as these statements.
 //
@@ -99,6 +102,9 @@ func (c *conn) end() error {
 		c.exec(`ROLLBACK`)
 		c.err = nil // SQLite may have rolled back already
 	}
+	if len(c.prepared) > maxPrepared {
+		_ = c.closeStatements() // that can only repeat the errors of their last runs
+	}
 	return err
 }
 
@@ -119,6 +125,9 @@ func (c *conn) prepare(sql string) statement {
 	return stmt
 }
 
+// nullable is bound as NULL if it is empty, which keeps a row out of an index.
+type nullable string
+
 func (c *conn) bind(args []any) []driver.NamedValue {
 	clear(c.args)
 	c.args = c.args[:0]
@@ -134,19 +143,27 @@ func (c *conn) bind(args []any) []driver.NamedValue {
 			arg = int64(v)
 		case state:
 			arg = string(v)
+		case nullable:
+			arg = nil
+			if v != "" {
+				arg = string(v)
+			}
 		}
 		c.args = append(c.args, driver.NamedValue{Ordinal: i + 1, Value: arg})
 	}
 	return c.args
 }
 
-func (c *conn) close() error {
+func (c *conn) closeStatements() error {
 	var errs []error
 	for _, stmt := range c.prepared {
 		errs = append(errs, stmt.Close())
 	}
-	return errors.Join(append(errs, c.raw.Close())...)
+	clear(c.prepared)
+	return errors.Join(errs...)
 }
+
+func (c *conn) close() error { return errors.Join(c.closeStatements(), c.raw.Close()) }
 
 // row is read from left to right. NULL, and a column past the last, read as zero.
 type row []driver.Value

@@ -8,7 +8,7 @@ import (
 
 // replaceable is a task that has not started, with the row that it is to be from now on.
 type replaceable struct {
-	seq    int64 // zero if it is yet to be added
+	stored task // zero if it is yet to be added
 	pushed instant
 	row    adapters.Row
 }
@@ -43,15 +43,20 @@ func (q *table) debounce(tx *txn, insertions []adapters.Insertion) (errs []error
 		}
 	}
 	tx.addRows(added)
+	paused := len(replaced) > 0 && tx.hasPausedGroups()
 	for _, t := range replaced {
-		tx.replace(t.seq, &t.row)
+		tx.replace(t.stored, &t.row)
+		if paused {
+			tx.fronts = append(tx.fronts, t.stored.seq)
+		}
 	}
 	return errs
 }
 
 func (q *table) knownIDs(tx *txn, ids []string) map[string]bool {
 	known := map[string]bool{}
-	for r := range tx.query(`SELECT task_bodies.id`+withIDs, q.name, textList(ids)) {
+	for r := range tx.query(`SELECT task_bodies.id FROM json_each(?2) AS ids
+		CROSS JOIN task_bodies ON task_bodies.id = ids.value AND queue = ?1`, q.name, textList(ids)) {
 		known[r.text()] = true
 	}
 	return known
@@ -60,25 +65,23 @@ func (q *table) knownIDs(tx *txn, ids []string) map[string]bool {
 // replaceables returns, by key, the last tasks that have some keys, unless they were ever claimed. Their rows have only ids.
 func (q *table) replaceables(tx *txn, keys []string) map[string]*replaceable {
 	found := map[string]*replaceable{}
-	for r := range tx.query(`SELECT keys.key, seq, pushed, task_bodies.id
+	for r := range tx.query(`SELECT keys.key, pushed, task_bodies.id, `+taskColumns+`
 		FROM json_each(?2) AS keys CROSS JOIN task_states CROSS JOIN task_bodies USING (seq)
 		WHERE seq = (SELECT max(seq) FROM task_states INDEXED BY states_debounced WHERE queue = ?1 AND debounce = keys.value)
 		AND lease = 0 AND lost = 0 AND state <> 'forwarded'`, q.name, textList(keys)) {
-		key, t := keys[r.int()], &replaceable{seq: r.int(), pushed: r.instant()}
-		t.row.ID, found[key] = r.text(), t
+		key, t := keys[r.int()], &replaceable{pushed: r.instant()}
+		t.row.ID, t.stored, found[key] = r.text(), r.task(), t
 	}
 	return found
 }
 
 // replace gives a task the message of a row, and starts its delay again.
-func (tx *txn) replace(seq int64, row *adapters.Row) {
+func (tx *txn) replace(old task, row *adapters.Row) {
 	header := envelope.AppendHeader(nil, row.Message)
-	tx.exec(`UPDATE OR FAIL task_bodies SET header = ?, payload = ? WHERE seq = ?`, header, row.Payload, seq)
-	old, _ := tx.load(seq)
+	tx.exec(`UPDATE OR FAIL task_bodies SET header = ?, payload = ? WHERE seq = ?`, header, row.Payload, old.seq)
 	t := old
 	t.lane, t.profile, t.priority, t.awaited = row.Lane(), row.Profile, row.Priority, old.awaited || row.Awaited
 	t.size, t.due = int64(len(header)+len(row.Payload)), tx.now.add(row.Delay)
 	t.enqueue(tx.now)
 	tx.save(old, t)
-	tx.noteGroup(t.queue, t.group) // which may be paused
 }

@@ -127,7 +127,7 @@ func (q *table) nextKeyLines(tx *txn, c adapters.Claim, n int) (lines []keyLine,
 		FROM key_lines INDEXED BY key_lines_by_turn
 		WHERE queue = ?1 AND held_in = '' AND (?2 = '[]' OR profile IN (SELECT value FROM json_each(?2)))
 		ORDER BY priority DESC, turn LIMIT ?3 + 0`, q.name, textList(c.Profiles), n, tx.now) {
-		line := keyLine{r.text(), cmp.Or(r.text(), adapters.DefaultProfile), r.int()}
+		line := keyLine{r.text(), r.profile(), r.int()}
 		lines = append(lines, line)
 		if until := r.instant(); until != 0 {
 			v := limits.Verdict{Lane: pausedLane + line.name, Until: until.time()}

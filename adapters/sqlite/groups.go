@@ -1,95 +1,88 @@
 package sqlite
 
-import (
-	"slices"
+import "cmp"
 
-	"github.com/slmq/go-slmq/adapters"
-)
-
-// membership is what a task has to do with a group.
+// membership is what a task has to do with a group. A group is a linked list: each task
+// names the one ahead of it, and group_ends names the last. So a settle writes near
+// the tasks that it has ended, and not in a place for each group.
 type membership struct {
 	group    string
-	place    int64 // zero unless it is in the group
+	ahead    int64 // the number of the task ahead of it, or atFront; zero unless it is in the group
 	debounce string
 }
 
-// leaveGroups is what a statement sets for tasks that leave their groups.
-const leaveGroups = `, place = NULL, debounce = NULL`
+const atFront = -1
 
-// followGroup has a task that is about to be saved join its group, or leave it. One that joins waits
-// there, until advanceGroups finds it to be the first.
+// leaveGroups is what a statement sets for tasks that leave their groups.
+const leaveGroups = `, ahead = 0, debounce = NULL`
+
+// followGroup has a task that is about to be saved join its group, leave it, or go on waiting there.
 func (tx *txn) followGroup(old, t *task) {
 	queued := t.state == waiting || t.state == delayed
 	switch {
 	case t.group == "":
-	case t.place != 0 && (t.state == failed || t.state.hasRun()):
+	case t.ahead != 0 && (t.state == failed || t.state.hasRun()):
 		tx.leaveGroup(old, t.lease < 0)
-		t.place, t.debounce = 0, ""
-	case t.place == 0 && queued:
-		t.state, t.place = inGroup, tx.nextNumbers(t.queue, 1)
-		tx.noteGroup(t.queue, t.group)
-	case old.state == inGroup && queued:
+		t.ahead, t.debounce = 0, ""
+	case t.ahead == 0 && queued:
+		t.state = inGroup
+		for _, ahead := range tx.joinGroups(t.seq, t.seq) { // there is none after an error
+			t.ahead = ahead
+		}
+		if t.ahead == atFront {
+			tx.fronts = append(tx.fronts, t.seq)
+		}
+	case t.ahead > 0 && queued:
 		t.state = inGroup
 	}
 }
 
-// startGroups tells whether each of some new rows is the first in its group, and no group is paused. If not, it notes their groups.
-func (tx *txn) startGroups(rows []*adapters.Row) bool {
-	queue, groups := rows[0].Queue, make([]string, len(rows))
-	for i, r := range rows {
-		groups[i] = r.GroupKey
+// joinGroups puts a range of tasks at the back of their groups, and returns what is ahead of each.
+func (tx *txn) joinGroups(first, last int64) (aheads []int64) {
+	ends := map[string]int64{}
+	for r := range tx.query(`SELECT seq, group_key,
+		coalesce((SELECT seq FROM group_ends WHERE queue = task_bodies.queue AND key = group_key), ?)
+		FROM task_bodies WHERE seq BETWEEN ? AND ?`, atFront, first, last) {
+		seq, group := r.int(), r.text()
+		aheads = append(aheads, cmp.Or(ends[group], r.int()))
+		ends[group] = seq
 	}
-	groups = slices.Compact(slices.Sorted(slices.Values(groups)))
-	if len(groups) == len(rows) && !tx.hasPausedGroups() &&
-		tx.number(`SELECT 1 FROM json_each(?2) WHERE `+firstInGroup+` IS NOT NULL`, queue, textList(groups)) == 0 {
-		return true
-	}
-	tx.groups[queue] = append(tx.groups[queue], groups...)
-	return false
+	tx.exec(`INSERT OR REPLACE INTO group_ends SELECT seq, queue, group_key FROM task_bodies WHERE seq BETWEEN ? AND ?`, first, last)
+	return aheads
 }
 
-// leaveGroup notes that a task has gone from its group. A lease that was taken away pauses the group until its end.
+// leaveGroup unlinks a task, if it is in its group. A lease that was taken away pauses the group until its end.
 func (tx *txn) leaveGroup(t *task, leaseTaken bool) {
+	ahead := tx.number(`SELECT ahead FROM task_states WHERE seq = ?`, t.seq) // that one may have left since t was loaded
+	if ahead == 0 {
+		return
+	}
 	if leaseTaken && t.state == running {
 		tx.exec(`DELETE FROM paused_groups INDEXED BY paused_groups_by_time WHERE until <= ?`, tx.now)
 		tx.exec(`INSERT OR REPLACE INTO paused_groups VALUES (?, ?, ?)`, t.queue, t.group, t.at)
 	}
-	tx.noteGroup(t.queue, t.group)
-}
-
-// resumeGroup ends any pause of a task's group, if it is the first there.
-func (tx *txn) resumeGroup(t *task) {
-	if t.place != 0 && t.state != inGroup {
-		tx.exec(`DELETE FROM paused_groups WHERE queue = ? AND key = ?`, t.queue, t.group)
+	tx.exec(`UPDATE OR FAIL task_states SET ahead = 0 WHERE seq = ?`, t.seq)
+	behind := tx.number(`SELECT seq FROM task_states WHERE ahead = ? AND ahead > 0`, t.seq)
+	switch {
+	case behind != 0:
+		tx.exec(`UPDATE OR FAIL task_states SET ahead = ? WHERE seq = ?`, ahead, behind)
+		if ahead == atFront {
+			tx.fronts = append(tx.fronts, behind)
+		}
+	case ahead == atFront:
+		tx.exec(`DELETE FROM group_ends WHERE seq = ?`, t.seq)
+	default:
+		tx.exec(`UPDATE OR FAIL group_ends SET seq = ? WHERE seq = ?`, ahead, t.seq)
 	}
 }
 
-// noteGroup notes that a group's first task may have changed.
-func (tx *txn) noteGroup(queue, group string) {
-	if groups := tx.groups[queue]; len(groups) == 0 || groups[len(groups)-1] != group {
-		tx.groups[queue] = append(groups, group)
-	}
-}
-
-// firstInGroup selects the first task of the group "value" in queue ?1.
-const firstInGroup = `(SELECT seq FROM task_states INDEXED BY states_in_group
-	WHERE queue = ?1 AND group_key = value AND place IS NOT NULL ORDER BY place LIMIT 1)`
-
-// advanceGroups lets the first task of each group that has changed run.
-func (tx *txn) advanceGroups() {
-	for queue, groups := range tx.groups {
-		list := textList(groups)
-		tx.advance(queue, list)
-		tx.keepGroupsPaused(queue, list)
-	}
-	clear(tx.groups)
-}
-
-func (tx *txn) advance(queue, groups string) {
-	for r := range tx.query(`UPDATE OR FAIL task_states SET state = iif(due > ?3, 'delayed', 'waiting'), due = max(due, ?3), at = max(due, ?3)
-		WHERE seq IN (SELECT `+firstInGroup+` FROM json_each(?2)) AND +state = 'in group'
-		RETURNING profile, due > ?3, failing`, queue, groups, tx.now) {
-		profile, to := r.text(), waiting
+// advanceBehind lets the tasks run that are behind some that have just run. Their groups cannot be paused.
+func (tx *txn) advanceBehind(queue string, ended set) {
+	var seqs []int64
+	for r := range tx.queryOn(ended, `SELECT seq, nullif(profile, 'default'), due > ?3, failing
+		FROM task_states INDEXED BY states_in_group WHERE ahead IN () AND ahead > 0`, tx.now) {
+		seqs = append(seqs, r.int())
+		profile, to := r.profile(), waiting
 		if r.bool() {
 			to = delayed
 		}
@@ -98,26 +91,33 @@ func (tx *txn) advance(queue, groups string) {
 		}
 		tx.news[queue] = true
 	}
+	tx.execOn(setOf(seqs), `UPDATE OR FAIL task_states
+		SET state = iif(due > ?3, 'delayed', 'waiting'), due = max(due, ?3), at = max(due, ?3), ahead = ?4 WHERE seq IN ()`, tx.now, atFront)
+	tx.execOn(ended, `DELETE FROM group_ends WHERE seq IN ()`)
 }
 
-// keepGroupsPaused puts off the first tasks of those of some groups that are paused.
-func (tx *txn) keepGroupsPaused(queue, groups string) {
-	if !tx.hasPausedGroups() {
-		return
-	}
-	ends := map[int64]instant{} // by the task
-	for r := range tx.query(`SELECT until, `+firstInGroup+` FROM json_each(?2)
-		CROSS JOIN paused_groups ON queue = ?1 AND paused_groups.key = value WHERE until > ?3`, queue, groups, tx.now) {
-		until := r.instant()
-		ends[r.int()] = until
-	}
-	for seq, until := range ends {
-		if old, found := tx.load(seq); found && old.due < until && old.state != running && old.state != forwarded {
-			t := old
-			t.due = until
-			t.enqueue(tx.now)
-			tx.save(old, t)
+// advanceGroups queues the tasks that have come to the front of their groups, for the end of any pause.
+func (tx *txn) advanceGroups() {
+	for _, seq := range tx.fronts {
+		old, _ := tx.load(seq)
+		if old.ahead != atFront || old.state == running || old.state == forwarded {
+			continue
 		}
+		t := old
+		t.due = max(t.due, instant(tx.number(`SELECT until FROM paused_groups WHERE queue = ? AND key = ?`, t.queue, t.group)))
+		if t.state == inGroup {
+			t.due = max(t.due, tx.now)
+		}
+		t.enqueue(tx.now)
+		tx.save(old, t)
+	}
+	tx.fronts = nil
+}
+
+// resumeGroup ends any pause of a task's group, if it is the first there.
+func (tx *txn) resumeGroup(t *task) {
+	if t.ahead == atFront {
+		tx.exec(`DELETE FROM paused_groups WHERE queue = ? AND key = ?`, t.queue, t.group)
 	}
 }
 

@@ -1,11 +1,5 @@
 package sqlite
 
-import (
-	"cmp"
-
-	"github.com/slmq/go-slmq/adapters"
-)
-
 // trim deletes a chunk of the retired tasks that are too many, too large or too old,
 // and more if many have just been added. A tree counts as one task, and goes whole.
 func (q *table) trim(tx *txn, s survey, added int) {
@@ -29,14 +23,14 @@ func (q *table) trim(tx *txn, s survey, added int) {
 
 func (q *table) trimState(tx *txn, s state, cutoff instant, excess totals, most int) {
 	var old removal
-	for r := range tx.query(`SELECT at, seq, nullif(profile, 'default'), size, relations`+upTo, q.name, s, never, most) {
+	for r := range tx.query(`SELECT at, seq, nullif(profile, 'default'), size, `+relationColumns+upTo, q.name, s, never, most) {
 		ended := r.instant()
 		if most <= 0 || ended > cutoff && excess.tasks <= 0 && excess.bytes <= 0 {
 			break
 		}
 		t := task{
-			queue: q.name, state: s, seq: r.int(), profile: cmp.Or(r.text(), adapters.DefaultProfile), // text is slow to read
-			size: r.int(), relations: decodeRelations(r.text()),
+			queue: q.name, state: s, seq: r.int(), profile: r.profile(),
+			size: r.int(), relations: decodeRelations(r.text(), r.text()),
 		}
 		old.add(tx, &t)
 		excess, most = totals{excess.tasks - 1, excess.bytes - t.size - t.Bytes}, most-1-t.Size

@@ -14,10 +14,10 @@ import (
 // bodiesAtOnce is how many rows the wide form of the insert has.
 const bodiesAtOnce = 16
 
-const insertBody = `INSERT OR IGNORE INTO task_bodies (queue, pushed, id, unique_key, group_key, header, payload)
-	VALUES (?1, ?2, ?, ?, ?, ?, ?)`
+const insertBody = `INSERT OR IGNORE INTO task_bodies (queue, pushed, links, id, unique_key, group_key, header, payload)
+	VALUES (?1, ?2, ?3, ?, ?, ?, ?, ?)`
 
-var insertBodies = insertBody + strings.Repeat(`, (?1, ?2, ?, ?, ?, ?, ?)`, bodiesAtOnce-1)
+var insertBodies = insertBody + strings.Repeat(`, (?1, ?2, ?3, ?, ?, ?, ?, ?)`, bodiesAtOnce-1)
 
 func (q *table) Insert(ctx context.Context, insertions []adapters.Insertion) []error {
 	write := q.db.push
@@ -102,29 +102,12 @@ func (q *table) has(tx *txn, id string) bool {
 func (tx *txn) addRows(rows []*adapters.Row) {
 	for run := range runs(rows, alike) {
 		t := tx.newTask(run[0])
-		last, n := tx.insertBodies(run)
+		last, n := tx.insertBodies(run, t.links)
 		if n == 0 {
 			continue
 		}
 		added := set{ranges: []seqRange{{last - n + 1, last}}}
-		var placeOffset any // from a task's number to its place in its group
-		if run[0].GroupKey != "" && (t.state == waiting || t.state == delayed) {
-			placeOffset = tx.nextNumbers(t.queue, n) - (last - n + 1)
-			if !tx.startGroups(run) {
-				t.state = inGroup
-			}
-		}
-		tx.execOn(added, `INSERT OR FAIL INTO task_states (seq, queue, profile, lane, state, priority, due, at, size,
-			awaited, attempts, lost, unknown, retrying, progress, error, waits, delay, failing, no_job, relations, result,
-			group_key, place, debounce)
-			SELECT seq, queue, ?3, ?4, ?5, ?6, ?7, ?8, ?9 + length(header) + coalesce(length(payload), 0),
-			?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22,
-			group_key, seq + ?23, iif(?25, group_key, nullif(?24, '')) FROM task_bodies WHERE seq IN ()`,
-			t.profile, t.lane, t.state, t.priority, t.due, t.at, len(run[0].Result),
-			t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.tally.Retrying, t.progress, t.error,
-			t.waits, t.delay, t.Failed > 0, t.noJob, t.encodeRelations(), run[0].Result, placeOffset,
-			run[0].Debounce, debouncesGroup(run[0]))
-		tx.count(&t, n)
+		tx.insertStates(t, run[0], added.ranges[0])
 		if t.state == finished {
 			for r := range tx.queryOn(added, `SELECT sum(size) FROM task_states WHERE seq IN ()`) {
 				tx.addToHistory(t.queue, 0, r.int())
@@ -135,6 +118,38 @@ func (tx *txn) addRows(rows []*adapters.Row) {
 		}
 		for _, failure := range run[0].Failures {
 			tx.addFailure(last, failure) // a row with failures is alike no other
+		}
+	}
+}
+
+// insertStates gives new bodies the state t, which was made for the row r. Only those that
+// wait in their groups differ from it.
+func (tx *txn) insertStates(t task, r *adapters.Row, added seqRange) {
+	c := changedColumns(&task{state: t.state}, &t)
+	if len(r.Result) > 0 {
+		c.add("result", r.Result)
+	}
+	var aheads []int64
+	from, ahead := `task_bodies WHERE seq BETWEEN ?1 AND ?2`, `0`
+	args := []any{added.first, added.last}
+	if r.GroupKey != "" && (t.state == waiting || t.state == delayed) {
+		aheads = tx.joinGroups(added.first, added.last)
+		from, ahead = `json_each(?2) AS aheads CROSS JOIN task_bodies ON seq = ?1 + aheads.key`, `aheads.value`
+		args[1] = numberList(aheads)
+	}
+	tx.exec(`INSERT OR FAIL INTO task_states (seq, queue, group_key, ahead, state, size, debounce, `+c.list()+`)
+		SELECT seq, queue, group_key, `+ahead+`, iif(`+ahead+` > 0, 'in group', ?3),
+		?4 + length(header) + coalesce(length(payload), 0), iif(?5, group_key, ?6), `+c.parameters()+` FROM `+from,
+		slices.Concat(args, []any{t.state, len(r.Result), debouncesGroup(r), nullable(r.Debounce)}, c.values)...)
+	tx.count(&t, added.last-added.first+1)
+
+	paused := aheads != nil && tx.hasPausedGroups()
+	for i, ahead := range aheads {
+		switch {
+		case ahead == atFront && paused:
+			tx.fronts = append(tx.fronts, added.first+int64(i))
+		case ahead != atFront && t.Failed <= 0:
+			tx.move(t.queue, t.profile, t.state, inGroup, 1)
 		}
 	}
 }
@@ -176,26 +191,27 @@ func (tx *txn) newTask(r *adapters.Row) task {
 
 // insertBodies skips ids that the queue has. The rest get consecutive numbers, and it
 // returns the last of those and how many they are.
-func (tx *txn) insertBodies(rows []*adapters.Row) (last, added int64) {
-	args := append(make([]any, 0, 2+5*min(len(rows), bodiesAtOnce)), rows[0].Queue, instantOr(rows[0].PushedAt, tx.now))
+func (tx *txn) insertBodies(rows []*adapters.Row, links string) (last, added int64) {
+	args := make([]any, 0, 3+5*min(len(rows), bodiesAtOnce))
+	args = append(args, rows[0].Queue, instantOr(rows[0].PushedAt, tx.now), nil)
+	if links != "" {
+		args[2] = []byte(links)
+	}
 	var headers []byte
 	for len(rows) > 0 {
 		sql, n := insertBody, 1
 		if len(rows) >= bodiesAtOnce {
 			sql, n = insertBodies, bodiesAtOnce
 		}
-		args, headers = args[:2], headers[:0]
+		args, headers = args[:3], headers[:0]
 		for _, r := range rows[:n] {
-			var key, group any
+			var key nullable
 			if r.KeepsKey() {
-				key = r.Unique
-			}
-			if r.GroupKey != "" {
-				group = r.GroupKey
+				key = nullable(r.Unique)
 			}
 			start := len(headers)
 			headers = envelope.AppendHeader(headers, r.Message)
-			args = append(args, r.ID, key, group, headers[start:], r.Payload)
+			args = append(args, r.ID, key, nullable(r.GroupKey), headers[start:], r.Payload)
 		}
 		if changed, seq := tx.insert(sql, args...); changed > 0 {
 			last, added = seq, added+changed

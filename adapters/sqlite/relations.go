@@ -11,27 +11,29 @@ type relations struct {
 	unique bool // its body has a key, which it holds until it ends
 	adapters.Counters
 	cause adapters.Cause
-	links string // packed
+	links string // packed; they are long and seldom change, so the body has them
 }
 
-// encodeRelations returns nil for no relations.
+// relationColumns spares a task that has no relations the search for its body.
+const relationColumns = `relations, iif(relations IS NULL, NULL, (SELECT links FROM task_bodies WHERE seq = task_states.seq))`
+
+// encodeRelations leaves out the links, and returns nil for no relations.
 func (r relations) encodeRelations() []byte {
 	if r == (relations{}) {
 		return nil
 	}
-	w := make(packed.Writer, 0, 64+len(r.links)).Flag(r.member).Flag(r.unique)
-	w = w.Nest(func(w packed.Writer) packed.Writer { return w.Counters(r.Counters, r.cause) })
-	return append(w, r.links...)
+	w := make(packed.Writer, 0, 64).Flag(r.member).Flag(r.unique)
+	return w.Counters(r.Counters, r.cause)
 }
 
-func decodeRelations(data string) (r relations) {
+func decodeRelations(data, links string) (r relations) {
 	if data == "" {
 		return r
 	}
 	reader := packed.Reader{Rest: data}
 	r.member, r.unique = reader.Flag(), reader.Flag()
-	r.Counters, r.cause = packed.ReadCounters(reader.Text())
-	r.links = reader.Rest
+	r.Counters, r.cause = packed.ReadCounters(reader.Rest)
+	r.links = links
 	return r
 }
 

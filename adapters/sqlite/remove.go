@@ -5,12 +5,12 @@ import (
 )
 
 // removalColumns are all that the deletion of a task depends on.
-const removalColumns = `seq, task_states.queue, profile, state, at, size, task_states.group_key, relations`
+const removalColumns = `seq, task_states.queue, profile, state, at, size, task_states.group_key, ` + relationColumns
 
 func (r *row) removed() task {
 	return task{
 		seq: r.int(), queue: r.text(), profile: r.text(), state: state(r.text()), at: r.instant(), size: r.int(),
-		membership: membership{group: r.text()}, relations: decodeRelations(r.text()),
+		membership: membership{group: r.text()}, relations: decodeRelations(r.text(), r.text()),
 	}
 }
 
@@ -24,7 +24,7 @@ func (r *removal) add(tx *txn, t *task) {
 		r.keyHolders = append(r.keyHolders, t.seq)
 	}
 	tx.count(t, -1)
-	if t.group != "" {
+	if t.group != "" && !t.state.hasRun() {
 		tx.leaveGroup(t, t.state == running)
 	}
 	if t.links == "" {

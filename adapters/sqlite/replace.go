@@ -78,6 +78,9 @@ func (db *database) isReplaced() bool {
 
 // isGone tells whether a path has ceased to name a file.
 func isGone(file fs.FileInfo, path string) bool {
+	if hasInode(file, path) {
+		return false
+	}
 	current, err := os.Stat(path)
 	if err != nil {
 		return errors.Is(err, fs.ErrNotExist)

@@ -1,7 +1,7 @@
 -- Times are microseconds since the Unix epoch. No table has the name that one had
 -- in version 1, so every statement of a program that still uses that version fails.
 
--- What never changes about a task. It stands apart from the task's state so
+-- What seldom changes about a task. It stands apart from the task's state so
 -- that a claim or a settle rewrites no payload.
 CREATE TABLE task_bodies (
     seq        INTEGER PRIMARY KEY, -- the order of pushing
@@ -10,22 +10,24 @@ CREATE TABLE task_bodies (
     pushed     INTEGER NOT NULL,
     unique_key TEXT,
     group_key  TEXT,
+    links      BLOB,                -- see relations.go
     header     BLOB NOT NULL,       -- an envelope with the fields that have no column
     payload    BLOB
 );
 -- Ids grow with time, so with the id first every queue appends to one page.
 CREATE UNIQUE INDEX task_bodies_by_id ON task_bodies (id, queue);
 
+-- An insertion leaves out the columns that are zero.
 CREATE TABLE task_states (
     seq       INTEGER PRIMARY KEY, -- as in task_bodies
     queue     TEXT NOT NULL,
     state     TEXT NOT NULL,       -- task.go lists them
-    profile   TEXT NOT NULL,
-    lane      TEXT NOT NULL,       -- the job, then a newline and the key if there is one
-    priority  INTEGER NOT NULL,
-    due       INTEGER NOT NULL,
-    at        INTEGER NOT NULL,    -- when it falls due, its lease runs out, or it ended
-    size      INTEGER NOT NULL,    -- in bytes: its header, payload and result
+    profile   TEXT NOT NULL DEFAULT '',
+    lane      TEXT NOT NULL DEFAULT '',   -- the job, then a newline and the key if there is one
+    priority  INTEGER NOT NULL DEFAULT 0,
+    due       INTEGER NOT NULL DEFAULT 0,
+    at        INTEGER NOT NULL DEFAULT 0, -- when it falls due, its lease runs out, or it ended
+    size      INTEGER NOT NULL,           -- in bytes: its header, payload and result
     lease     INTEGER NOT NULL DEFAULT 0, -- the last holder's token; negated by a cancellation
     recovered INTEGER NOT NULL DEFAULT 0,
     awaited   INTEGER NOT NULL DEFAULT 0,
@@ -41,9 +43,9 @@ CREATE TABLE task_states (
     no_job    INTEGER NOT NULL DEFAULT 0,
     held_in   TEXT,                       -- the lane in which a limit holds it back, or its key line
     group_key TEXT,                       -- as in task_bodies
-    place     INTEGER,                    -- in its group, while it is in it
+    ahead     INTEGER NOT NULL DEFAULT 0, -- while it is in its group: the task ahead of it, or -1
     debounce  TEXT,                       -- the key by which pushes replace it, until it leaves its group
-    relations BLOB,                       -- its links and counters; see relations.go
+    relations BLOB,                       -- its counters; see relations.go
     result    BLOB
 );
 -- A task is in exactly one of the first two. A claim for all profiles merges the
@@ -53,7 +55,7 @@ CREATE INDEX states_by_time ON task_states (queue, state, at, profile, failing) 
 CREATE INDEX states_in_other_lines ON task_states (queue, priority DESC, due) WHERE state = 'waiting' AND profile <> 'default';
 CREATE INDEX states_in_lane ON task_states (queue, held_in, priority DESC, due) WHERE held_in IS NOT NULL;
 CREATE INDEX states_failing ON task_states (queue) WHERE failing;
-CREATE INDEX states_in_group ON task_states (queue, group_key, place) WHERE place IS NOT NULL;
+CREATE INDEX states_in_group ON task_states (ahead) WHERE ahead > 0;
 CREATE INDEX states_debounced ON task_states (queue, debounce) WHERE debounce IS NOT NULL;
 
 CREATE TABLE task_counts (
@@ -78,7 +80,7 @@ CREATE TABLE queues (
     paused        INTEGER NOT NULL DEFAULT 0,
     history_tasks INTEGER NOT NULL DEFAULT 0,
     history_bytes INTEGER NOT NULL DEFAULT 0,
-    last_number   INTEGER NOT NULL DEFAULT 0, -- of the places in groups, and of the turns of key lines
+    last_number   INTEGER NOT NULL DEFAULT 0, -- of the turns of key lines
     limits        TEXT NOT NULL DEFAULT '',  -- the digest of those under which the lanes were closed
     reopened      INTEGER NOT NULL DEFAULT 0 -- when a worker with other limits last opened them all
 ) WITHOUT ROWID;
@@ -103,6 +105,14 @@ CREATE TABLE lanes (
     PRIMARY KEY (queue, name)
 ) WITHOUT ROWID;
 CREATE INDEX lanes_by_time ON lanes (queue, opens);
+
+-- The last task of each group that has any.
+CREATE TABLE group_ends (
+    seq   INTEGER PRIMARY KEY,
+    queue TEXT NOT NULL,
+    key   TEXT NOT NULL
+);
+CREATE UNIQUE INDEX group_ends_by_key ON group_ends (queue, key);
 
 -- No task of these groups is due before a time, since a job that a person has stopped may still be running.
 CREATE TABLE paused_groups (

@@ -32,12 +32,19 @@ func setOf(seqs []int64) set {
 	if len(ranges) <= 1+len(seqs)/tasksPerStatement {
 		return set{ranges: ranges}
 	}
-	list := append(make([]byte, 0, 8*len(seqs)), '[')
-	for _, seq := range seqs {
-		list = append(strconv.AppendInt(list, seq, 10), ',')
+	return set{list: numberList(seqs)}
+}
+
+// numberList returns a JSON array, for json_each.
+func numberList(numbers []int64) string {
+	list := append(make([]byte, 0, 8*len(numbers)), '[')
+	for i, n := range numbers {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = strconv.AppendInt(list, n, 10)
 	}
-	list[len(list)-1] = ']'
-	return set{list: string(list)}
+	return string(append(list, ']'))
 }
 
 // statements yields those that cover the set, each with its arguments.

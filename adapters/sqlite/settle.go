@@ -26,7 +26,7 @@ func newSettle(s *adapters.Settle, index int) settle {
 		r = new(receipt) // another driver's matches no task
 	}
 	result := settle{Settle: s, receipt: r, index: index}
-	t := task{state: success, awaited: r.awaited, relations: decodeRelations(r.relations)}
+	t := task{state: success, awaited: r.awaited, relations: r.relations}
 	if s.Verb == adapters.Done && s.Growth == nil && t.Counters == (adapters.Counters{}) {
 		t.classify()
 		result.finishesAs = t.state
@@ -79,11 +79,9 @@ func (q *table) finishTogether(tx *txn, run []settle) bool {
 		return false
 	}
 	var leaving string
-	for i := range run {
-		if run[i].group != "" {
-			leaving = leaveGroups
-			tx.noteGroup(q.name, run[i].group)
-		}
+	if slices.ContainsFunc(run, func(s settle) bool { return s.inGroup }) {
+		leaving = leaveGroups
+		tx.advanceBehind(q.name, tasks)
 	}
 	tx.execOn(tasks, `UPDATE OR FAIL task_states
 		SET state = ?3, at = ?4, attempts = ?5, lost = ?6, unknown = ?7, retrying = ?8, progress = 1`+leaving+` WHERE seq IN ()`,
@@ -94,7 +92,7 @@ func (q *table) finishTogether(tx *txn, run []settle) bool {
 	var holders []int64
 	var total int64
 	for siblings := range runs(run, func(a, b *settle) bool { return a.relations == b.relations }) {
-		from, shared := sender{tasks: len(siblings)}, decodeRelations(siblings[0].relations)
+		from, shared := sender{tasks: len(siblings)}, siblings[0].relations
 		for _, s := range siblings {
 			from.bytes += s.size + int64(len(s.Result))
 			if len(s.Result) > 0 {

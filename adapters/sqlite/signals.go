@@ -1,7 +1,7 @@
 package sqlite
 
 import (
-	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -137,14 +137,13 @@ func (tx *txn) propagate() {
 
 // apply takes a short way for the two signals that go to wide ranges.
 func (tx *txn) apply(queue string, w *wave) {
-	var removed, others []string
-	unblocked := map[int][]string{} // by the number of signals
+	var removed, unblocked, others []string
 	for _, id := range w.ids {
 		switch in := w.inboxes[id]; {
 		case in.remove:
 			removed = append(removed, id)
 		case *in == inbox{unblocks: in.unblocks}:
-			unblocked[in.unblocks] = append(unblocked[in.unblocks], id)
+			unblocked = append(unblocked, id)
 		default:
 			others = append(others, id)
 		}
@@ -152,41 +151,44 @@ func (tx *txn) apply(queue string, w *wave) {
 	if len(removed) > 0 {
 		tx.remove(tx.toRemove(`SELECT `+removalColumns+withIDs, queue, textList(removed)))
 	}
-	done := map[int64]bool{}
-	for signals, ids := range unblocked {
-		before := len(done)
-		if tx.unblockAtOnce(queue, ids, signals, done); len(done) < before+len(ids) {
-			others = append(others, ids...)
-		}
+	if len(unblocked) > 0 {
+		others = append(others, tx.unblockTogether(queue, unblocked, w)...)
 	}
 	if len(others) == 0 {
 		return
 	}
 	for id, old := range tx.findAll(queue, others) {
-		switch in := w.inboxes[id]; {
-		case done[old.seq]:
-		case in.removeDormant && old.state == dormant && in.unblocks < old.waits:
+		in := w.inboxes[id]
+		if in.removeDormant && old.state == dormant && in.unblocks < old.waits {
 			tx.remove([]task{old})
-		default:
-			if t := in.applyTo(old, tx.now); t != old {
-				tx.save(old, t)
-			}
+		} else if t := in.applyTo(old, tx.now); t != old {
+			tx.save(old, t)
 		}
 	}
 }
 
-// unblockAtOnce gives so many signals to those of the tasks that then either still wait for others, or for
-// nothing but a worker. It adds them to done.
-func (tx *txn) unblockAtOnce(queue string, ids []string, signals int, done map[int64]bool) {
-	for r := range tx.query(`UPDATE OR FAIL task_states SET waits = waits - ?4,
-		state = iif(waits = ?4, 'waiting', state), due = iif(waits = ?4, ?3, due), at = iif(waits = ?4, ?3, at)
-		WHERE seq IN (SELECT seq FROM task_bodies WHERE queue = ?1 AND id IN (SELECT value FROM json_each(?2))) AND +state = 'blocked'
-		AND (waits > ?4 OR waits = ?4 AND delay = 0 AND due <= ?3 AND NOT failing AND NOT no_job AND group_key IS NULL)
-		RETURNING seq, waits = 0, nullif(profile, 'default')`, queue, textList(ids), tx.now, signals) {
-		if done[r.int()] = true; r.bool() {
-			tx.move(queue, cmp.Or(r.text(), adapters.DefaultProfile), blocked, waiting, 1)
+// unblockTogether gives their signals to those of some tasks that, once released, wait for nothing
+// but a worker. It returns the ids of the rest.
+func (tx *txn) unblockTogether(queue string, ids []string, w *wave) (rest []string) {
+	byWaits := map[int][]int64{} // the tasks, by how many signals they then lack
+	for r := range tx.query(`SELECT ids.key, seq, waits, nullif(profile, 'default')`+withIDs+`
+		WHERE +state = 'blocked' AND delay = 0 AND due <= ?3 AND NOT failing AND NOT no_job AND task_states.group_key IS NULL`,
+		queue, textList(ids), tx.now) {
+		i, seq := r.int(), r.int()
+		waits := max(int(r.int())-w.inboxes[ids[i]].unblocks, 0)
+		if waits == 0 {
+			tx.move(queue, r.profile(), blocked, waiting, 1)
+		}
+		byWaits[waits], ids[i] = append(byWaits[waits], seq), ""
+	}
+	for waits, seqs := range byWaits {
+		if waits == 0 {
+			tx.execOn(setOf(seqs), `UPDATE OR FAIL task_states SET waits = 0, state = 'waiting', due = ?3, at = ?3 WHERE seq IN ()`, tx.now)
+		} else {
+			tx.execOn(setOf(seqs), `UPDATE OR FAIL task_states SET waits = ?3 WHERE seq IN ()`, waits)
 		}
 	}
+	return slices.DeleteFunc(ids, func(id string) bool { return id == "" })
 }
 
 func (in *inbox) applyTo(t task, now instant) task {

@@ -14,6 +14,9 @@ import (
 // be emptied.
 const maxReserve = 32 << 20
 
+// maxPageSize is the largest that SQLite allows.
+const maxPageSize = 64 << 10
+
 var errLowSpace = errors.New("the disk is nearly full")
 
 // diskSpace is in bytes. It is zero if the system does not tell.
@@ -30,8 +33,11 @@ func (db *database) checkSpace(c *conn, pagesBefore int64, push bool) {
 	}
 	realPath := db.files.Load().realPath
 	disk := db.space(filepath.Dir(realPath))
+	if disk.total == 0 || disk.available-pages*maxPageSize >= maxReserve {
+		return // there is room even if no page has reached the file
+	}
 	info, err := os.Stat(realPath)
-	if err != nil || disk.total == 0 {
+	if err != nil {
 		return
 	}
 

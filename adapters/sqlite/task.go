@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
@@ -89,7 +90,8 @@ type task struct {
 }
 
 const taskColumns = `seq, task_states.queue, profile, lane, state, priority, due, at, size, lease, recovered, awaited,
-	attempts, lost, unknown, retrying, progress, error, waits, delay, no_job, held_in, task_states.group_key, place, debounce, relations`
+	attempts, lost, unknown, retrying, progress, error, waits, delay, no_job, held_in, task_states.group_key, ahead, debounce,
+	` + relationColumns
 
 func (r *row) task() task {
 	return task{
@@ -97,9 +99,12 @@ func (r *row) task() task {
 		due: r.instant(), at: r.instant(), size: r.int(), lease: r.int(), recovered: r.bool(), awaited: r.bool(),
 		tally: r.tally(), progress: r.float(), error: r.text(),
 		waits: int(r.int()), delay: time.Duration(r.int()), noJob: r.bool(), heldIn: r.text(),
-		membership: membership{r.text(), r.int(), r.text()}, relations: decodeRelations(r.text()),
+		membership: membership{r.text(), r.int(), r.text()}, relations: decodeRelations(r.text(), r.text()),
 	}
 }
+
+// profile reads nullif(profile, 'default'), since text is slow to read.
+func (r *row) profile() string { return cmp.Or(r.text(), adapters.DefaultProfile) }
 
 func (r *row) tally() adapters.Tally {
 	return adapters.Tally{Attempts: int(r.int()), Lost: int(r.int()), Unknown: time.Duration(r.int()), Retrying: time.Duration(r.int())}
@@ -146,14 +151,12 @@ func (tx *txn) save(old, t task) {
 		t.heldIn = ""
 	}
 	tx.followGroup(&old, &t)
-	// NULL keeps a task out of an index.
-	tx.exec(`UPDATE OR FAIL task_states SET profile = ?, lane = ?, state = ?, priority = ?, due = ?, at = ?, size = ?, lease = ?,
-		recovered = ?, awaited = ?, attempts = ?, lost = ?, unknown = ?, retrying = ?, progress = ?, error = ?,
-		waits = ?, delay = ?, failing = ?, held_in = nullif(?, ''), place = nullif(?, 0), debounce = nullif(?, ''), relations = ?
-		WHERE seq = ?`,
-		t.profile, t.lane, t.state, t.priority, t.due, t.at, t.size, t.lease,
-		t.recovered, t.awaited, t.tally.Attempts, t.tally.Lost, t.tally.Unknown, t.tally.Retrying, t.progress, t.error,
-		t.waits, t.delay, t.Failed > 0, t.heldIn, t.place, t.debounce, t.encodeRelations(), t.seq)
+	if changed := changedColumns(&old, &t); len(changed.names) > 0 {
+		tx.exec(`UPDATE OR FAIL task_states SET `+changed.assignments()+` WHERE seq = ?`, append(changed.values, t.seq)...)
+	}
+	if t.links != old.links {
+		tx.exec(`UPDATE OR FAIL task_bodies SET links = ? WHERE seq = ?`, []byte(t.links), t.seq)
+	}
 	tx.count(&old, -1)
 	tx.count(&t, 1)
 

@@ -21,8 +21,7 @@ type txn struct {
 	news    map[string]bool   // the queues whose waiting claims should look again
 	waves   map[string]*wave  // by queue
 
-	// groups has, by queue, those whose first tasks may have changed.
-	groups map[string][]string
+	fronts []int64 // tasks that have come to the front of their groups, for advanceGroups
 
 	lastLinks   string
 	lastDecoded []adapters.Link
@@ -35,7 +34,6 @@ func (db *database) newTxn(c *conn) *txn {
 	return &txn{
 		conn: c, now: instant(db.clock().UnixMicro()),
 		counts: map[counter]int64{}, history: map[string]totals{}, news: map[string]bool{}, waves: map[string]*wave{},
-		groups: map[string][]string{},
 	}
 }
 

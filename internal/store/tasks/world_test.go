@@ -172,7 +172,7 @@ func (w *world) contents() (found []string) {
 	}
 	if w.admin == nil {
 		file := strings.TrimPrefix(w.url, "sqlite:") + "?_pragma=busy_timeout(60000)"
-		return w.rowsIn("sqlite", file, "task_bodies", "task_states", "task_failures", "unique_keys")
+		return w.rowsIn("sqlite", file, "task_bodies", "task_states", "task_failures", "unique_keys", "group_ends")
 	}
 	for _, addr := range w.redisNodes {
 		node := servers{redisNodes: []string{addr}}.client()
