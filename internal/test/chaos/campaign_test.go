@@ -83,7 +83,9 @@ func runCampaign(t *testing.T, s *site, p plan) *history {
 		c.release = releasedProgram(t)
 	}
 	c.launchAll()
+	began := time.Now()
 	c.storm()
+	t.Logf("the faults took %v, and leave %d roots undelivered", time.Since(began).Round(time.Second), c.history.unclaimed)
 	expect.NoError(t, c.orders.Close())
 	c.await("the faults to end", func() bool { return len(c.active) == 0 })
 	c.dismiss(producer)

@@ -86,8 +86,11 @@ func (c *campaign) strike(card card) *fault {
 		c.members = append(slices.Delete(c.members, i, i+1), m) // the others are next
 	}
 	c.active, c.history.faults = append(c.active, f), append(c.history.faults, f)
-	c.follow()
-	f.metWork = c.history.busy[m.name] > 0
+	if f.victim != nobody { // work flows on through those, so they meet all that comes
+		c.follow()
+	}
+	f.metWork = c.history.busy[m.name] > 0 ||
+		f.victim == everyone && slices.ContainsFunc(c.members, func(m *member) bool { return c.history.busy[m.name] > 0 })
 	return f
 }
 
