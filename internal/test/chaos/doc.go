@@ -1,5 +1,5 @@
-// Package chaos holds tests only. They run a campaign on each site: producers
-// and workers, as real processes, handle a seeded workload while seeded faults
+// Package chaos holds tests only. They run a campaign on each site: producers,
+// workers and operators, as real processes, handle a seeded workload while seeded faults
 // strike them, their connections and their servers. All write in one journal, and
 // a checker then holds that history to the promises of docs/reliability.md.
 //

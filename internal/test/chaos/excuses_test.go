@@ -73,9 +73,9 @@ func (c *checker) mayUseOutbox(root *task) bool {
 }
 
 // isMessage tells whether a task goes through a broker that cannot tell a repeat, and not only through a store.
-func (c *checker) isMessage(t *task) bool {
+func (h *history) isMessage(t *task) bool {
 	schedule, _ := tickOf(t.name)
-	return c.keepsRepeats && (c.workload.FIFO || !t.isPushedAsTree() && schedule+t.unique+t.debounce+t.group == "")
+	return h.keepsRepeats && (h.workload.FIFO || !t.isPushedAsTree() && schedule+t.unique+t.debounce+t.group == "")
 }
 
 // mayHaveCopies tells whether the broker may have had two messages for one task. A store lets the second run

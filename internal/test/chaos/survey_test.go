@@ -175,7 +175,11 @@ func (s surveyor) findGhosts() {
 		if id == "" || hasSucceeded || h.records[name] != nil {
 			continue
 		}
-		task, err := s.queues[h.workload.find(name).queue].TaskAlone(s.Context(), id)
+		t := h.workload.find(name)
+		if h.keepsRepeats && !h.isMessage(t) {
+			continue // it has no record but its row, and the broker would search all its buried tasks for it
+		}
+		task, err := s.queues[t.queue].TaskAlone(s.Context(), id)
 		if errors.Is(err, adapters.ErrNotFound) {
 			continue
 		}

@@ -57,6 +57,18 @@ func (s story) wearOut(faults int) {
 	}
 }
 
+// act adds an action of the operator, which takes no time. A task's name is its id.
+func (s story) act(name string, kind adapters.Action, at int, answer event) {
+	s.ids[name] = name
+	s.actions[name] = append(s.actions[name], action{Change: adapters.Change{Action: kind}, began: second(at), ended: second(at), answer: answer})
+}
+
+// interrupt has the root lose its lease in its second second.
+func (s story) interrupt() {
+	held := s.run("root", "a", 2, interrupted)
+	held.end, held.released, held.confirmed = second(4), second(4), false
+}
+
 var stories = []struct {
 	name string
 	want []rule
@@ -136,6 +148,72 @@ var stories = []struct {
 	}},
 	{"a burial after five faults", nil, func(s story) { s.wearOut(5) }},
 	{"a burial after four", []rule{unexplained}, func(s story) { s.wearOut(4) }},
+	{"a run that is cancelled", nil, func(s story) {
+		s.interrupt()
+		s.act("root", adapters.Cancel, 3, accepted)
+		s.bury("root", "cancelled")
+		s.run("onFailed", "a", 6, succeeded)
+	}},
+	{"a cancellation that was refused", []rule{unexplained, unexplained}, func(s story) {
+		s.interrupt()
+		s.act("root", adapters.Cancel, 3, refused)
+		s.bury("root", "cancelled")
+		s.run("onFailed", "a", 6, succeeded)
+	}},
+	{"a run after a cancellation", []rule{disobeyed, lost}, func(s story) {
+		s.act("root", adapters.Cancel, 2, accepted)
+		s.run("onFailed", "a", 3, succeeded)
+		s.run("root", "a", 4, succeeded)
+		s.finish()
+	}},
+	{"a run after a doubtful cancellation", nil, func(s story) {
+		s.act("root", adapters.Cancel, 2, doubted)
+		s.run("root", "a", 4, succeeded)
+		s.finish()
+	}},
+	{"a retry of a burial, with both follow-ups", nil, func(s story) {
+		s.run("root", "a", 2, gaveUp)
+		s.run("onFailed", "a", 4, succeeded)
+		s.act("root", adapters.Retry, 5, accepted)
+		s.run("root", "a", 6, succeeded)
+		s.finish()
+	}},
+	{"a retry that comes to nothing", []rule{disobeyed}, func(s story) {
+		s.run("root", "a", 2, gaveUp)
+		s.run("onFailed", "a", 4, succeeded)
+		s.act("root", adapters.Retry, 5, accepted)
+		s.bury("root", "planned")
+	}},
+	{"a repeat of a success after a retry", []rule{repeated}, func(s story) {
+		s.run("root", "a", 2, succeeded)
+		s.act("root", adapters.Retry, 5, doubted)
+		s.run("root", "a", 6, succeeded)
+		s.finish()
+	}},
+	{"a skip that releases no child", []rule{lost}, func(s story) {
+		s.run("root", "a", 2, gaveUp)
+		s.run("onFailed", "a", 4, succeeded)
+		s.act("root", adapters.Skip, 5, accepted)
+	}},
+	{"a deleted tree", nil, func(s story) { s.act("root", adapters.Delete, 2, accepted) }},
+	{"a follow-up of a deleted tree", []rule{unbidden}, func(s story) {
+		s.act("root", adapters.Delete, 2, accepted)
+		s.run("onFailed", "a", 4, succeeded)
+	}},
+	{"a deleted child that does not fail its parent", []rule{lost}, func(s story) {
+		s.run("root", "a", 2, succeeded)
+		s.act("child", adapters.Delete, 4, accepted)
+	}},
+	{"a child that outlives its deleted parent", []rule{disobeyed}, func(s story) {
+		s.act("root", adapters.Delete, 2, accepted)
+		s.records["child"] = &adapters.Task{Status: adapters.Pending}
+	}},
+	{"a claim during a pause", []rule{disobeyed}, func(s story) {
+		s.act("", pauseQueue, 2, accepted)
+		s.act("", resumeQueue, 5, accepted)
+		s.run("root", "a", 3, succeeded)
+		s.finish()
+	}},
 }
 
 func TestTheCheckerJudges(t *testing.T) {
@@ -191,6 +269,25 @@ func TestTheCheckerCountsTransfers(t *testing.T) {
 			if passes := len(c.violations) == 0; passes != (bookings == want) {
 				t.Errorf("a task that %s, with %d bookings: got %v", ending, bookings, c.violations)
 			}
+		}
+	}
+}
+
+func TestTheCheckerKeepsAGroupPausedAfterACancellation(t *testing.T) {
+	for _, isResumed := range []bool{false, true} {
+		s := story{newHistory(workload{})}
+		s.run("first", "a", 2, interrupted).end = second(5)
+		s.act("first", adapters.Cancel, 3, accepted)
+		if isResumed {
+			s.act("second", adapters.Retry, 4, accepted)
+		}
+		s.run("second", "b", 4, succeeded)
+		c := newChecker(s.history)
+		for _, name := range []string{"first", "second"} {
+			c.noteRuns(life{task: &task{name: name, group: "g"}, runs: s.holds[name], actions: s.actions[name]})
+		}
+		if c.checkShared(); (len(c.violations) == 0) != isResumed {
+			t.Errorf("resumed %t: got %v", isResumed, c.violations)
 		}
 	}
 }
