@@ -101,6 +101,7 @@ func (o options) spec(c *contest, system string) load.Spec {
 	}
 	spec.WarmUp = int(4000 * min(o.scale, 1))
 	spec.Backlog = int(float64(spec.Backlog) * o.scale)
+	spec.HeldKeys = int(float64(spec.HeldKeys) * o.scale)
 	spec.Idle = time.Duration(float64(spec.Idle) * o.scale)
 	switch system {
 	case slmq:

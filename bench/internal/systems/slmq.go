@@ -53,6 +53,9 @@ func OpenSlmq(spec load.Spec) (*Slmq, error) {
 	}
 	config := queuemanager.Config{URL: URL(spec.Broker, spec.Address), Store: spec.Store}
 	config.Defaults.Concurrency = spec.Concurrency
+	if spec.HeldKeys > 0 && !spec.Work {
+		config.Defaults.Concurrency = 128 // for the worker of holdKeysBack
+	}
 	config.Defaults.Fair = new(spec.FairKeys > 0)
 	if spec.Encrypted {
 		config.Defaults.Encrypt = &queuemanager.EncryptConfig{Keys: []string{base64.StdEncoding.EncodeToString(make([]byte, encryption.KeySize))}}
