@@ -2,6 +2,7 @@ package adapters
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -125,6 +126,12 @@ type Task struct {
 	// FailedDescendant is then the id of the failed descendant that the error names, if it names one.
 	FailedDescendant string
 
+	// DeletedDescendant is set in its place if no descendant is failed any more, but this one was deleted unfinished.
+	DeletedDescendant string
+
+	// Unique is the unique key that the task needs in order to be retried. That of a tree is on its root.
+	Unique string
+
 	Dependencies int  // how many siblings it was to wait for; [DependenciesOf] lists them
 	Waits        int  // how many of those it still waits for; without any, 1 until its parent has run
 	InGroup      bool // it waits for an earlier task of its group, or with its debounce key
@@ -135,6 +142,12 @@ type Task struct {
 
 	// Only a listing by [Query.IDs] has these. Some of the tasks may be gone.
 	ChildIDs, DependencyIDs []IDRange
+}
+
+// RootID returns the id of the task that was pushed, with which the ids of its descendants and follow-ups start.
+func (t Task) RootID() string {
+	root, _, _ := strings.Cut(t.ID, ".")
+	return root
 }
 
 // IDRange is the ids Prefix.First to Prefix.Last.

@@ -39,6 +39,9 @@ func (c *bulkCommand) run(ctx context.Context, q *inspect.Queue, ask bool) error
 	if err != nil {
 		return err
 	}
+	if c.filter.Cause != "" && preview.Tasks+preview.Skipped == 0 && !preview.Partial {
+		return fmt.Errorf(`there are no %s in queue %q; "slmq failures %[2]s" lists the causes`, c.filter.Describe(), q.Name())
+	}
 	object, text := newPreviewObject(q.Name(), c.change.Action, c.filter, preview), c.describe(q, preview)
 	switch certainlyNone := preview.Tasks == 0 && !preview.Until.IsZero(); {
 	case c.dryRun && c.out.json:

@@ -13,8 +13,6 @@ import (
 	"github.com/slmq/go-slmq/inspect"
 )
 
-const maxForm = 1 << 20
-
 // The actions on a whole queue, beside those on tasks.
 const (
 	pause  adapters.Action = "pause"
@@ -46,10 +44,19 @@ func parseRequest(form url.Values) (req request, err error) {
 		return req, badRequest("there is no action %.40q", req.Action)
 	case req.Action != pause && req.Action != resume && req.All == (len(req.IDs) > 0):
 		return req, badRequest("select some tasks first")
-	case req.All:
+	case req.All || req.Action == adapters.Retry:
 		req.Filter = req.For(req.Action)
 	}
 	return req, nil
+}
+
+// change returns the action without the values of an edit. The broker has one action for "Retry" and "Run now", so
+// that takes the status too: neither button may do the other's work on a task that has moved on.
+func (req request) change() adapters.Change {
+	if req.Action == adapters.Retry {
+		return adapters.Change{Action: req.Action, Status: req.Status}
+	}
+	return adapters.Change{Action: req.Action}
 }
 
 // form is the reverse of parseRequest, but for the bound in time.
@@ -77,18 +84,6 @@ func (d *dashboard) readRequest(r *http.Request, form url.Values) (*inspect.Queu
 	return q, req, d.checkShown(r.Context(), q, req.IDs...)
 }
 
-// readForm reads the form of an action, unless the dashboard takes none.
-func (d *dashboard) readForm(w http.ResponseWriter, r *http.Request) error {
-	if d.ReadOnly {
-		return errReadOnly
-	}
-	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
-	if err := r.ParseForm(); err != nil {
-		return badRequest("%v", err)
-	}
-	return nil
-}
-
 func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 	if err := d.readForm(w, r); err != nil {
 		return err
@@ -111,7 +106,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request) error {
 	if !r.PostForm.Has("confirmed") && needsConfirmation(r.Context(), q, req) {
 		return req.failed(d.confirm(w, r, q, req, nil), noEffect)
 	}
-	change, err := parseChange(req.Action, r.PostForm)
+	change, err := parseChange(req.change(), r.PostForm)
 	if err != nil {
 		return req.failed(d.confirm(w, r, q, req, err), noEffect)
 	}
@@ -125,7 +120,10 @@ func needsConfirmation(ctx context.Context, q *inspect.Queue, req request) bool 
 	}
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
-	preview, err := q.PreviewTasks(ctx, adapters.Change{Action: req.Action}, req.IDs...)
+	if start, err := q.Outline(ctx, req.IDs[0], smallTree); err == nil && start.Unread > 0 {
+		return true // a large tree is counted in the background
+	}
+	preview, err := q.PreviewTasks(ctx, req.change(), req.IDs...)
 	return err != nil || preview.Tasks > 1
 }
 

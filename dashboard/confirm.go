@@ -12,11 +12,18 @@ import (
 	"github.com/slmq/go-slmq/inspect"
 )
 
+// Each confirmation has a count of its own, which may read a whole queue.
+const (
+	maxRunningPreviews = 3
+	maxPreviews        = 100
+)
+
 type confirmPage struct {
 	frame
 	request
 	Preview  inspect.Preview
 	Counting bool
+	Recount  string // the address of a new confirmation, if the count of this one was stopped
 	Token    string // tells this confirmation from another of the same action
 	Edit     []editField
 	Err      error
@@ -53,7 +60,7 @@ func (d *dashboard) confirm(w http.ResponseWriter, r *http.Request, q *inspect.Q
 
 	once := func(counted[inspect.Preview]) bool { return false }
 	count := d.previews.get(fields.Encode(), once, func(ctx context.Context, progress func(inspect.Preview)) (inspect.Preview, error) {
-		change := adapters.Change{Action: req.Action}
+		change := req.change()
 		if req.All {
 			return q.PreviewAll(ctx, change, req.Filter, progress)
 		}
@@ -63,7 +70,10 @@ func (d *dashboard) confirm(w http.ResponseWriter, r *http.Request, q *inspect.Q
 		return count.Err
 	}
 	page.Preview, page.Counting = count.Value, count.Counting
-	page.Preview.Partial = page.Preview.Partial || count.Counting
+	page.Preview.Partial = page.Preview.Partial || count.Counting || count.Stopped
+	if count.Stopped {
+		page.Recount = req.again()
+	}
 
 	if req.Action == adapters.Edit {
 		var err error

@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -61,6 +62,21 @@ func TestALongCountGoesOnAndBoundsItsAction(t *testing.T) {
 	s.Push("mail", 7)
 	b.confirm("Delete 10,000 tasks?", "Deleted 10,000 tasks in mail")
 	expect.Equal(t, "tasks that came after the count", s.stats("mail").Counts[adapters.Waiting], 7)
+}
+
+func TestOnlyAFewConfirmationsCountAtOnce(t *testing.T) {
+	t.Parallel()
+	s, proxy := proxiedSite(t)
+	s.Push("mail", 1000)
+	proxy.SetLatency(100 * time.Millisecond)
+	confirmation := func(n int) response {
+		return s.requestOnce(fmt.Sprint("confirm?queue=mail&action=delete&all&search=absent&payloads=on&confirmed=", n), nil)
+	}
+	for n := range 4 {
+		confirmation(n).expect(t, http.StatusOK, "Still counting")
+	}
+	confirmation(0).expect(t, http.StatusOK, "The count was stopped", "Count again")
+	confirmation(1).expect(t, http.StatusOK, "Still counting")
 }
 
 func TestDeletingAFailedLeafTellsWhatBecomesOfItsRoot(t *testing.T) {
@@ -143,4 +159,32 @@ func TestFailedDescendantsAreNamedAsSuch(t *testing.T) {
 	s.visit("act", form).expect(t, http.StatusOK, "Retried 2 tasks in video: descendants of failed tasks of job &#34;import&#34;.")
 	form.Set("action", "delete")
 	s.visit("act", form).expect(t, http.StatusOK, "Deleted 3 tasks in video: all tasks of job &#34;import&#34;, and 2 descendants of such tasks.")
+}
+
+func TestNoRetryIsOfferedWhileAnotherTaskHasTheUniqueKey(t *testing.T) {
+	t.Parallel()
+	s, b := sqliteSite(t, dashboard.Options{}), openTab(t)
+	plain := s.push("mail", slmq.NewTask("send", nil, slmq.Unique("plain")))
+	root := s.push("mail", slmq.Graph(chain(2)...).With(slmq.Unique("tree")))
+	free := s.push("mail", slmq.NewTask("bill", nil, slmq.Unique("free")))
+	s.cancel("mail", plain, root+".1", free)
+	s.Push("mail", 1, slmq.Unique("plain"))
+	holder := s.Push("mail", 1, slmq.Unique("tree"))[0]
+
+	b.open(s.URL + taskPage("mail", root))
+	expect.Equal(t, "the buttons of the root, and in its graph", b.text("main button"), "Delete")
+	b.shows("#key-holder", holder)
+
+	b.open(s.URL + "failures")
+	expect.Equal(t, "the groups with a retry", b.text("tr:has([value=retry]) [data-row]"), "bill")
+
+	b.open(s.URL + "tasks?queue=mail&status=failed")
+	for _, id := range []string{plain, root, root + ".1"} {
+		b.choose(id)
+	}
+	expect.Equal(t, "a retry of the three", b.count("#chosen [value=retry]:enabled"), 0)
+	b.choose(free)
+	b.follow("#chosen [value=retry]")
+	b.shows("#preview", "3 selected tasks are left as they are")
+	b.confirm("Retry 1 task?", "Retried 1 task")
 }

@@ -23,6 +23,10 @@ type counter[T any] struct {
 	patience time.Duration // if set, in place of countPatience
 	limit    int           // if set, a further count takes the place of the one that has been idle longest
 
+	// maxRunning, if set, is how many counts run at once. A further one stops the one that has been idle longest.
+	// It is for counts that are never outdated, since one that was stopped does not start again.
+	maxRunning int
+
 	mu     sync.Mutex
 	counts map[string]*runningCount[T]
 }
@@ -34,6 +38,7 @@ type counted[T any] struct {
 	Ended    time.Time // zero while the value is partial
 	Took     time.Duration
 	Counting bool
+	Stopped  bool // to make room for another; the value stays partial
 }
 
 type runningCount[T any] struct {
@@ -58,6 +63,7 @@ func (c *counter[T]) get(key string, outdated func(counted[T]) bool, run countFu
 	count.idle.Reset(countIdle)
 	count.askedAt = time.Now()
 	if !count.Counting && (count.Ended.IsZero() || count.Err != nil || outdated(count.counted)) {
+		c.makeRoom()
 		count.Counting, count.done = true, make(chan struct{})
 		go c.run(count, run)
 	}
@@ -70,6 +76,16 @@ func (c *counter[T]) get(key string, outdated func(counted[T]) bool, run countFu
 	}
 	c.mu.Lock()
 	return count.counted
+}
+
+func (c *counter[T]) makeRoom() {
+	running := slices.DeleteFunc(slices.Collect(maps.Values(c.counts)), func(count *runningCount[T]) bool { return !count.Counting })
+	if c.maxRunning == 0 || len(running) < c.maxRunning {
+		return
+	}
+	idlest := slices.MinFunc(running, func(a, b *runningCount[T]) int { return a.askedAt.Compare(b.askedAt) })
+	idlest.stop()
+	idlest.counted = counted[T]{Value: idlest.Value, Ended: time.Now(), Stopped: true}
 }
 
 // has tells whether a count is kept, or under way.

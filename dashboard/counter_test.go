@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -70,5 +71,22 @@ func TestAFailedCountIsMadeAgain(t *testing.T) {
 		down := errors.New("down")
 		expect.ErrorIs(t, c.get("mail", never, func(context.Context, func(int)) (int, error) { return 0, down }).Err, down)
 		expect.NoError(t, c.get("mail", never, countTo(0, nil)).Err)
+	})
+}
+
+func TestAFurtherCountStopsTheOneThatWasAskedForLongestAgo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := counter[int]{maxRunning: 2}
+		defer c.reset()
+		var steps [3]atomic.Int64
+		get := func(i int) counted[int] { return c.get(strconv.Itoa(i), never, countTo(30, &steps[i])) }
+		for _, i := range []int{0, 1, 0, 2} {
+			get(i)
+			time.Sleep(time.Second)
+		}
+		time.Sleep(40 * time.Second)
+		stopped := get(1)
+		expect.Equal(t, "it says how far it got, and does not start again", stopped.Stopped && stopped.Value == 2 && !stopped.Counting, true)
+		expect.Equal(t, "the steps", [3]int64{steps[0].Load(), steps[1].Load(), steps[2].Load()}, [3]int64{30, 2, 30})
 	})
 }

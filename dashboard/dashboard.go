@@ -72,6 +72,7 @@ func newDashboard(inspector *inspect.Inspector, options Options) *dashboard {
 	d := &dashboard{Options: options, inspector: inspector, templates: parseTemplates()}
 	d.cursors = newCursors(len(options.Queues) > 0)
 	d.trees.limit, d.trees.patience = maxLargeTrees, largeTreePatience
+	d.previews.limit, d.previews.maxRunning = maxPreviews, maxRunningPreviews
 	if options.Password != "" {
 		d.login = newLogin(options.Password)
 	}

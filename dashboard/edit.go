@@ -108,9 +108,9 @@ func dueTime(task adapters.Task) string {
 
 // parseChange takes only the fields of an edit that were changed, so that it undoes nothing that has happened since
 // the form was made.
-func parseChange(action adapters.Action, form url.Values) (adapters.Change, error) {
-	change, problems := adapters.Change{Action: action}, fieldErrors{}
-	if action != adapters.Edit {
+func parseChange(change adapters.Change, form url.Values) (adapters.Change, error) {
+	problems := fieldErrors{}
+	if change.Action != adapters.Edit {
 		return change, nil
 	}
 	read := func(field string, set func(text string) error) {
@@ -151,7 +151,7 @@ func parseChange(action adapters.Action, form url.Values) (adapters.Change, erro
 	switch {
 	case len(problems) > 0:
 		return change, problems
-	case change == adapters.Change{Action: action}:
+	case change == adapters.Change{Action: change.Action}:
 		return change, errors.New("change at least one field")
 	}
 	return change, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -24,13 +25,16 @@ const (
 type failuresPage struct {
 	frame
 	Queues   []reading[queueFailures]
-	Unlisted error // why there may be more queues
+	Unlisted error     // why there may be more queues
+	NoneAsOf time.Time // of the oldest count that found no failed task, unless all are of this moment
 }
 
 type queueFailures struct {
 	inspect.Failures
 	Counting bool
 	AsOf     time.Time // set if the count is not of this moment
+
+	Actions []inspect.Actions // for each of the largest groups
 }
 
 // Largest returns the groups that are shown.
@@ -52,26 +56,66 @@ func (failuresPage) Select(queue string, group inspect.FailureGroup) selection {
 	return selection{queue, group.Filter()}
 }
 
-// Actions returns what can work on a group. Its tasks have failed alike, so the latest stands for them all.
-func (failuresPage) Actions(offers inspect.Offers, group inspect.FailureGroup) inspect.Actions {
-	return actionsForListed(offers, group.Latest)
+// actionsOnGroups returns what can work on each group. Its tasks have failed alike, so the latest stands for them all,
+// except in that another task may have taken its unique key.
+func actionsOnGroups(ctx context.Context, q *inspect.Queue, groups []inspect.FailureGroup) ([]inspect.Actions, error) {
+	all := make([]inspect.Actions, len(groups))
+	for i, group := range groups {
+		if group.Count > 1 {
+			all[i] = q.Offers().ActionsForListed(group.Latest)
+			continue
+		}
+		own, err := q.ActionsForListed(ctx, group.Latest)
+		if err != nil {
+			return nil, err
+		}
+		all[i] = own[0]
+	}
+	return all, nil
 }
 
 func (d *dashboard) failures(w http.ResponseWriter, r *http.Request) error {
 	page := failuresPage{frame: d.frame(r, "failures", "Failures")}
-	page.Queues, page.Unlisted = readAll(r.Context(), d, func(_ context.Context, q *inspect.Queue) (queueFailures, error) {
-		return d.countFailures(q, isUpdate(r))
+	page.Queues, page.Unlisted = readAll(r.Context(), d, func(ctx context.Context, q *inspect.Queue) (queueFailures, error) {
+		failures, err := d.countFailures(ctx, q, isUpdate(r))
+		if err == nil {
+			failures.Actions, err = actionsOnGroups(ctx, q, failures.Largest())
+		}
+		return failures, err
 	})
 	if len(page.Queues) == 0 && page.Unlisted != nil {
 		return page.Unlisted
 	}
+	hasNone := func(q reading[queueFailures]) bool { return q.Err == nil && q.Value.Tasks == 0 && !q.Value.Partial }
+	for _, q := range page.Queues {
+		if asOf := q.Value.AsOf; hasNone(q) && !asOf.IsZero() && (page.NoneAsOf.IsZero() || asOf.Before(page.NoneAsOf)) {
+			page.NoneAsOf = asOf
+		}
+	}
 	page.Queues = slices.DeleteFunc(page.Queues, func(q reading[queueFailures]) bool {
-		return q.Err == nil && q.Value.Tasks == 0 && !q.Value.Partial || errors.Is(q.Err, adapters.ErrNotFound)
+		return hasNone(q) || errors.Is(q.Err, adapters.ErrNotFound)
 	})
 	return d.render(w, http.StatusOK, "failures.html", page)
 }
 
-func (d *dashboard) countFailures(q *inspect.Queue, update bool) (queueFailures, error) {
+// failuresKey names a queue's count. Where listing is costly and counts are therefore kept for long, the name
+// tells whether the broker has any failed task, so that the first one starts a new count.
+func failuresKey(ctx context.Context, q *inspect.Queue) (string, error) {
+	if q.Offers().Lists("") || !q.Offers().Lists(adapters.Failed) {
+		return q.Name(), nil
+	}
+	stats, err := q.Stats(ctx)
+	if stats.Counts == nil && err != nil {
+		return "", err
+	}
+	return elementID("failures", q.Name(), strconv.FormatBool(stats.Counts[adapters.Failed] > 0)), nil
+}
+
+func (d *dashboard) countFailures(ctx context.Context, q *inspect.Queue, update bool) (queueFailures, error) {
+	key, err := failuresKey(ctx, q)
+	if err != nil {
+		return queueFailures{}, err
+	}
 	outdated := func(last counted[inspect.Failures]) bool {
 		rest := restFactor * last.Took
 		if !q.Offers().Lists("") {
@@ -79,7 +123,7 @@ func (d *dashboard) countFailures(q *inspect.Queue, update bool) (queueFailures,
 		}
 		return !update || time.Since(last.Ended) > rest
 	}
-	count := d.failureCounts.get(q.Name(), outdated, func(ctx context.Context, progress func(inspect.Failures)) (inspect.Failures, error) {
+	count := d.failureCounts.get(key, outdated, func(ctx context.Context, progress func(inspect.Failures)) (inspect.Failures, error) {
 		for count := q.CountFailures(); ; {
 			failures, err := count.Continue(ctx, countPatience/4)
 			if err != nil || !failures.More {

@@ -195,10 +195,15 @@ func testQueuedTasks(t *testing.T, s *site) {
 }
 
 // awaitPage loads a page until it has all the texts.
-func (s *site) awaitPage(address string, texts ...string) (page response) {
+func (s *site) awaitPage(address string, texts ...string) response {
+	s.t.Helper()
+	return s.await(address, texts, func() response { return s.visit(address, nil) })
+}
+
+func (s *site) await(address string, texts []string, load func() response) (page response) {
 	s.t.Helper()
 	expect.Eventually(s.t, fmt.Sprintf("%q shows %q", address, texts), func() bool {
-		page = s.visit(address, nil)
+		page = load()
 		if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page.Text, text) }) {
 			return true
 		}

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -10,42 +9,29 @@ import (
 	"github.com/slmq/go-slmq/inspect"
 )
 
-// jobsPeriod is a length of time that the page of jobs can cover.
-type jobsPeriod struct {
-	Name   string
-	Length time.Duration
-}
-
 type jobsPage struct {
 	frame
+	queueMenu
 	inspect.Jobs
-	Queue    string
-	Queues   []string
-	Unlisted error // why there may be more queues
-	Offers   inspect.Offers
-	Period   jobsPeriod
-	Periods  []jobsPeriod
+	Queue   string
+	Offers  inspect.Offers
+	Period  period
+	Periods []period
 }
 
-func (d *dashboard) jobs(w http.ResponseWriter, r *http.Request) error {
-	page := jobsPage{frame: d.frame(r, "jobs", "Jobs"), Period: jobsPeriod{"1h", time.Hour}}
-	page.Periods = []jobsPeriod{{"15m", 15 * time.Minute}, page.Period, {"6h", 6 * time.Hour}, {"24h", 24 * time.Hour}}
-	for _, p := range page.Periods {
-		if p.Name == r.FormValue("period") {
-			page.Period = p
-		}
+// ForQueue is for the menu of queues.
+func (p jobsPage) ForQueue(queue string) string {
+	return link("jobs", "queue", queue, "period", p.Period.Name)
+}
+
+func (d *dashboard) jobs(w http.ResponseWriter, r *http.Request) (err error) {
+	page := jobsPage{frame: d.frame(r, "jobs", "Jobs"), Period: choosePeriod(r), Periods: periods()}
+	page.Queue, page.queueMenu, err = d.chooseQueue(r, &page.frame)
+	if page.Queue != "" {
+		err = d.readJobs(r.Context(), &page)
 	}
-	page.Queues, page.Unlisted = d.queueNames(r.Context())
-	if len(page.Queues) == 0 && page.Unlisted != nil {
-		return page.Unlisted
-	}
-	if len(page.Queues) > 0 {
-		page.Queue = cmp.Or(r.FormValue("queue"), page.Queues[0])
-		// A queue that appears later must not take this one's place.
-		page.Self = link("jobs", "queue", page.Queue, "period", page.Period.Name)
-		if err := d.readJobs(r.Context(), &page); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	return d.render(w, http.StatusOK, "jobs.html", page)
 }

@@ -1,11 +1,11 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,9 +17,9 @@ import (
 
 type keysPage struct {
 	frame
+	queueMenu
 	inspect.KeyReport
 	Queue  string
-	Queues []string
 	Offers inspect.Offers
 
 	Exact    bool      // every task is to be read
@@ -33,6 +33,14 @@ type keysTable struct {
 	Field string // "key" or "group", as the list of tasks takes it
 	Rows  []inspect.KeyBacklog
 	More  int
+}
+
+// ForQueue is for the menu of queues.
+func (keysPage) ForQueue(queue string) string { return link("keys", "queue", queue) }
+
+// Fields returns those of the form that pauses or resumes a key.
+func (p keysPage) Fields(key string) url.Values {
+	return url.Values{"queue": {p.Queue}, "key": {key}, "back": {p.Self}}
 }
 
 // Tables returns those that have rows.
@@ -53,10 +61,8 @@ func (p keysPage) CanReadMore() bool { return p.Read < p.Tasks-p.InBroker }
 
 func (d *dashboard) keys(w http.ResponseWriter, r *http.Request) (err error) {
 	page := keysPage{frame: d.frame(r, "keys", "Keys"), Exact: r.FormValue("exact") != ""}
-	if page.Queues, err = d.queueNames(r.Context()); len(page.Queues) > 0 {
-		page.Queue = cmp.Or(r.FormValue("queue"), page.Queues[0])
-		// A queue that appears later must not take this one's place.
-		page.Self = link("keys", "queue", page.Queue, "exact", r.FormValue("exact"))
+	page.Queue, page.queueMenu, err = d.chooseQueue(r, &page.frame)
+	if page.Queue != "" {
 		err = d.readKeys(r, &page)
 	}
 	if err != nil {

@@ -124,3 +124,26 @@ func TestTheTasksPageCountsTasksWithAPausedKey(t *testing.T) {
 	page := s.request("tasks?queue=hooks", nil).Text
 	expect.Equal(t, "a paused queue blames a key", strings.Contains(page, "with a paused key"), false)
 }
+
+// Only another program's message can have such a key. A browser changes the line breaks in the fields of a form.
+func TestAKeyWithALineBreakCanBeActedOn(t *testing.T) {
+	t.Parallel()
+	s, b := tenantsSite(t, dashboard.Options{}), openTab(t)
+	const key = "line\nbreak"
+	expect.NoError(t, s.Driver("hooks").Send(t.Context(), []adapters.Message{{ID: "foreign", Job: "job", Profile: adapters.DefaultProfile, Key: key}})...)
+	pauseLeft := func() time.Duration {
+		left, err := s.queue("hooks").KeyPause(t.Context(), key)
+		expect.NoError(t, err)
+		return left
+	}
+
+	b.open(s.URL + "keys?queue=hooks")
+	b.follow(b.row("break") + " button")
+	expect.Equal(t, "whether it is paused", pauseLeft() > 0, true)
+	b.follow("#paused-keys button")
+	expect.Equal(t, "the pause after a resume", pauseLeft(), 0)
+
+	b.follow(b.row("break") + " a")
+	b.follow("#matching button[value=cancel]")
+	b.confirm("Cancel 1 task?", "Cancelled 1 task")
+}

@@ -14,22 +14,6 @@ import (
 // liveTimeout keeps a broker that is down from holding up a page about all queues.
 const liveTimeout = 5 * time.Second
 
-// period is a length of time that the charts can cover.
-type period struct {
-	Name   string
-	Length time.Duration
-	Bar    time.Duration
-	Per    string // the length of a bar, in words
-}
-
-func periods() []period {
-	return []period{
-		{"1h", time.Hour, time.Minute, "a minute"},
-		{"6h", 6 * time.Hour, 5 * time.Minute, "in 5 minutes"},
-		{"24h", 24 * time.Hour, 20 * time.Minute, "in 20 minutes"},
-	}
-}
-
 // queueState is a queue's stats, with what holds its tasks back.
 type queueState struct {
 	inspect.Stats
@@ -101,12 +85,7 @@ func (p overviewPage) ChartsIncomplete() bool {
 func (d *dashboard) overview(w http.ResponseWriter, r *http.Request) error {
 	page := overviewPage{
 		frame: d.frame(r, "overview", "Overview"), Totals: &inspect.Totals{}, Statuses: adapters.Statuses(),
-		Period: periods()[0], Periods: periods(),
-	}
-	for _, p := range page.Periods {
-		if p.Name == r.FormValue("period") {
-			page.Period = p
-		}
+		Period: choosePeriod(r), Periods: periods(),
 	}
 	page.Queues, page.Unlisted = readAll(r.Context(), d, page.Period.summarize)
 	if len(page.Queues) == 0 && page.Unlisted != nil {

@@ -1,7 +1,11 @@
 package dashboard_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +95,30 @@ func TestQueuesThatCannotAllBeListedAreMarked(t *testing.T) {
 	b.open(s.URL)
 	b.shows("main", "There may be more queues", "mail", "unreachable")
 	expect.Equal(t, "waiting", b.text("#total-waiting"), "unknown")
+}
+
+// The broker's database does not exist yet, which is no error, while the store's is down, which is.
+func TestAMissingDatabaseDoesNotHideThatAStoreIsDown(t *testing.T) {
+	t.Parallel()
+	proxy := testserver.NewProxy(t, testserver.Redis(t).Addr)
+	proxy.Refuse()
+	config := queuemanager.Config{URL: rig.SQLite(t), Defaults: queuemanager.QueueConfig{Store: "redis://" + proxy.Addr}}
+	inspectingSite(t, config).visit("", nil).expect(t, http.StatusServiceUnavailable, "unreachable")
+}
+
+func TestEveryChoiceOfQueuesSaysIfItMayLackSome(t *testing.T) {
+	t.Parallel()
+	notADatabase := filepath.Join(t.TempDir(), "spool.db")
+	config := queuemanager.Config{URL: rig.SQLite(t)}
+	newSite(t, config, dashboard.Options{}).Push("mail", 1)
+	expect.NoError(t, os.WriteFile(notADatabase, bytes.Repeat([]byte("text"), 1000), 0o600))
+	config.Defaults.Fallback = "sqlite:" + notADatabase
+
+	s := inspectingSite(t, config)
+	for _, page := range []string{"", "tasks", "failures", "jobs", "keys", "workers", "new-schedule"} {
+		s.visit(page, nil).expect(t, http.StatusOK, "There may be more queues than these")
+	}
+	s.visit("tasks", nil).expect(t, http.StatusOK, "This page lacks some counts", "spool:")
 }
 
 func TestLabelsSayWhatHoldsTasksBack(t *testing.T) {

@@ -41,6 +41,8 @@ func parseTemplates() *template.Template {
 		"id":       elementID,
 		"assets":   assetNames,
 		"sections": sections,
+
+		"escapeFields": escapeFields,
 	}).ParseFS(files, "templates/*.html"))
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/inspect"
@@ -28,7 +27,7 @@ func (d *dashboard) checkShown(ctx context.Context, q *inspect.Queue, ids ...str
 	isShown := func(task adapters.Task) bool { return task.Queue == "" || d.shows(task.Queue) }
 	shownRoots := map[string]bool{}
 	for _, task := range tasks {
-		rootID, _, _ := strings.Cut(task.ID, ".")
+		rootID := task.RootID()
 		if isShown(task) || shownRoots[rootID] {
 			continue
 		}

@@ -21,7 +21,7 @@ import (
 
 type scheduleFormPage struct {
 	frame
-	Queues []string
+	queueMenu
 	Token  string // tells this form from another with the same values
 	Form   url.Values
 	Errors map[string]error // by the name of the field; under "form" if it is no field's
@@ -49,23 +49,23 @@ func (d *dashboard) canSchedule(ctx context.Context, queue string) bool {
 }
 
 // schedulableQueues fails if it finds none.
-func (d *dashboard) schedulableQueues(ctx context.Context) ([]string, error) {
+func (d *dashboard) schedulableQueues(ctx context.Context) (queueMenu, error) {
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
 	names, err := d.queueNames(ctx)
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !d.canSchedule(ctx, name) })
 	if len(names) == 0 {
-		return nil, cmp.Or(err, badRequest("a schedule needs a queue whose store a push or a worker has created, "+
+		return queueMenu{}, cmp.Or(err, badRequest("a schedule needs a queue whose store a push or a worker has created, "+
 			"and the keys of one that is encrypted"))
 	}
-	return names, nil
+	return queueMenu{names, err}, nil
 }
 
 func (d *dashboard) scheduleForm(r *http.Request) (scheduleFormPage, error) {
 	page := scheduleFormPage{frame: d.frame(r, "schedules", "Add a schedule"), Token: rand.Text(), Form: r.PostForm}
 	page.Still = "this is a form"
 	var err error
-	page.Queues, err = d.schedulableQueues(r.Context())
+	page.queueMenu, err = d.schedulableQueues(r.Context())
 	return page, err
 }
 

@@ -177,7 +177,7 @@ func TestAFormThatIsSentTwiceChangesAScheduleOnce(t *testing.T) {
 func TestTheDashboardCommandRunsAScheduleOnBeanstalkd(t *testing.T) {
 	t.Parallel()
 	config := queuemanager.Config{URL: "beanstalk://" + testserver.Beanstalkd(t).Addr, Store: redisURL(t)}
-	s := inspectingSite(t, config)
+	s := inspectingSite(t, config, "mail")
 	s.visit("add-schedule", url.Values{"name": {"s"}, "when": {"@yearly"}, "queue": {"mail"}, "job": {"j"}}).expect(t, http.StatusOK, "Added")
 	run := url.Values{"action": {"run"}, "name": {"s"}, "queue": {"mail"}, "stored": {""}, "confirmed": {"1"}}
 	s.visit("change-schedule", run).expect(t, http.StatusOK, "Pushed the task")
@@ -187,10 +187,10 @@ func TestTheDashboardCommandRunsAScheduleOnBeanstalkd(t *testing.T) {
 }
 
 // inspectingSite shows the queue mail, with a manager like that of the dashboard command.
-func inspectingSite(t *testing.T, config queuemanager.Config) *site {
+func inspectingSite(t *testing.T, config queuemanager.Config, queues ...string) *site {
 	r := rig.New(t, config, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}}, Inspecting: true})
 	in := inspect.New(r.Manager)
-	server := httptest.NewServer(dashboard.New(in, dashboard.Options{Queues: []string{"mail"}}))
+	server := httptest.NewServer(dashboard.New(in, dashboard.Options{Queues: queues}))
 	t.Cleanup(server.Close)
 	return &site{Rig: r, t: t, in: in, URL: server.URL + "/"}
 }
@@ -198,7 +198,7 @@ func inspectingSite(t *testing.T, config queuemanager.Config) *site {
 func TestAScheduleCanBeAddedOnceTheDatabaseExists(t *testing.T) {
 	t.Parallel()
 	config := queuemanager.Config{URL: "sqlite:" + filepath.Join(t.TempDir(), "slmq.db")}
-	s := inspectingSite(t, config)
+	s := inspectingSite(t, config, "mail")
 	expect.Equal(t, "it is offered", strings.Contains(s.request("schedules", nil).Text, "new-schedule"), false)
 	s.request("new-schedule", nil).expect(t, http.StatusBadRequest, "a push or a worker has created")
 
@@ -226,7 +226,7 @@ func TestAScheduleOfAnEncryptedQueueStaysSealed(t *testing.T) {
 	open := func(url string, keys ...string) *site {
 		config := queuemanager.Config{URL: url}
 		config.Defaults.Encrypt = &queuemanager.EncryptConfig{Keys: keys}
-		return inspectingSite(t, config)
+		return inspectingSite(t, config, "mail")
 	}
 	database := redisURL(t)
 	s, keyless := open(database, base64.StdEncoding.EncodeToString(make([]byte, 32))), open(database)

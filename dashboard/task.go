@@ -53,6 +53,9 @@ type taskPage struct {
 	Task    taskView
 	Actions []adapters.Action
 
+	// KeyHolder is the task that has taken the unique key of this one's tree, in which nothing can then be mended.
+	KeyHolder string
+
 	Payload, Result content
 
 	Tree      *treeView // nil without children
@@ -68,7 +71,7 @@ type followUp struct {
 
 func (p *taskPage) view(task adapters.Task) taskView {
 	v := taskView{Task: task, Link: link("task", "queue", p.Queue, "id", task.ID), PageQueue: p.Queue, Back: p.Self}
-	if v.FailedItself() {
+	if v.FailedItself() && p.KeyHolder == "" {
 		v.Mends = p.offer(p.Offers.OwnActions(&task), adapters.Retry, adapters.Skip)
 	}
 	return v
@@ -87,7 +90,9 @@ func (p *taskPage) readActions(ctx context.Context, q *inspect.Queue) (err error
 	} else {
 		can.RunNow = false
 	}
-	if p.Cause != nil {
+	if p.KeyHolder != "" {
+		can.Retry, can.Skip = false, false
+	} else if p.Cause != nil {
 		below := p.Offers.OwnActions(&p.Cause.Task)
 		can.Retry, can.Skip = below.Retry, below.Skip
 	}
@@ -100,7 +105,7 @@ func (p *taskPage) Label(action adapters.Action) string { return actionLabel(act
 
 // Root returns the id of the top of the task's tree, if that is neither the task nor its parent.
 func (p *taskPage) Root() string {
-	root := strings.TrimSuffix(p.Task.ID, p.Task.Number())
+	root := p.Task.RootID()
 	if p.Task.Parent == "" || p.Task.Parent == root {
 		return ""
 	}
@@ -148,6 +153,11 @@ func (d *dashboard) task(w http.ResponseWriter, r *http.Request) error {
 	}
 	slices.Reverse(task.Failures)
 	page := &taskPage{frame: d.frame(r, "tasks", task.Job+" "+task.ID), Queue: q.Name(), Offers: q.Offers()}
+	listed, err := q.ActionsForListed(r.Context(), task)
+	if err != nil {
+		return err
+	}
+	page.KeyHolder = listed[0].KeyHolder
 	page.Task = page.view(task)
 
 	format := d.inspector.Format(cmp.Or(task.Queue, q.Name()))

@@ -58,16 +58,24 @@ func (s selection) Narrowed() bool {
 
 type tasksPage struct {
 	frame
+	queueMenu
 	selection
 	inspect.Matches
 	Order  inspect.Order
 	Cursor string
-	Queues []string
 	Offers inspect.Offers
 	State  queueState
+	Lacks  error // why a part of the state is unknown
+
+	actions []inspect.Actions // for each task
 
 	// First means that no earlier page had a task, although there may be a cursor.
 	First bool
+}
+
+// ForQueue is for the menu of queues.
+func (p tasksPage) ForQueue(queue string) string {
+	return link("tasks", "queue", queue, "search", p.Search, "job", p.Job)
 }
 
 // Live tells whether a look is cheap enough to be repeated.
@@ -101,18 +109,11 @@ func (p tasksPage) With(key, value string) string {
 // Actions returns what can be done to the tasks of this listing.
 func (p tasksPage) Actions() []adapters.Action { return p.allowed(p.Offers.ActionsFor(p.Status)) }
 
-// ActionsOn returns what may work on one of them.
-func (p tasksPage) ActionsOn(task adapters.Task) []adapters.Action {
-	return p.allowed(actionsForListed(p.Offers, task))
-}
-
-// actionsForListed takes away the retry and the skip of a task that has failed only because a descendant was deleted.
-func actionsForListed(offers inspect.Offers, task adapters.Task) inspect.Actions {
-	actions := offers.ActionsForListed(task)
-	if task.OwnStatus != "" && task.FailedDescendant == "" && strings.HasSuffix(task.Error, " was deleted") {
-		actions.Retry, actions.Skip = false, false
-	}
-	return actions
+// ActionsOn returns what may work on the task in a row.
+func (p tasksPage) ActionsOn(row int) []adapters.Action {
+	actions := p.actions[row]
+	actions.RunNow = actions.RunNow && p.Status == adapters.Pending // elsewhere the button says "Retry"
+	return p.allowed(actions)
 }
 
 func (p tasksPage) allowed(actions inspect.Actions) []adapters.Action {
@@ -132,16 +133,11 @@ func (d *dashboard) tasks(w http.ResponseWriter, r *http.Request) (err error) {
 	if page.selection, err = parseSelection(form); err != nil {
 		return err
 	}
-	if page.Queues, err = d.queueNames(ctx); len(page.Queues) == 0 {
-		if err != nil {
-			return err
-		}
-		return d.render(w, http.StatusOK, "tasks.html", page)
+	if page.Queue, page.queueMenu, err = d.chooseQueue(r, &page.frame); err != nil {
+		return err
 	}
 	if page.Queue == "" {
-		page.Queue = page.Queues[0]
-		// A queue that appears later must not take this one's place, under the same Pause and Purge.
-		page.Self = backTo(page.Self, url.Values{"queue": {page.Queue}})
+		return d.render(w, http.StatusOK, "tasks.html", page)
 	}
 	q, err := d.queue(ctx, page.Queue)
 	if err != nil {
@@ -185,12 +181,18 @@ func (p *tasksPage) read(ctx context.Context, q *inspect.Queue) (err error) {
 	} else {
 		p.State, err = readState(counting, q)
 	}
-	if errors.Is(err, adapters.ErrNotFound) {
+	switch {
+	case p.State.Counts != nil:
+		p.Lacks = err
+	case errors.Is(err, adapters.ErrNotFound):
 		return nil // the queue is configured, and nothing has used it yet
-	}
-	if p.State.Counts == nil && err != nil {
+	case err != nil:
 		return err
 	}
 	p.Matches, err = q.Search(ctx, inspect.Query{Filter: p.Filter, Order: p.Order, Cursor: p.Cursor, Patience: searchTimeout})
+	if err != nil {
+		return err
+	}
+	p.actions, err = q.ActionsForListed(ctx, p.Tasks...)
 	return err
 }

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,7 +20,7 @@ type Actions struct {
 	Priority, Profile, Delay bool
 
 	// KeyHolder is the task that has taken the unique key of this one or of its tree, if that is why it can be
-	// neither retried nor skipped. Only [Queue.ActionsFor] sets it.
+	// neither retried nor skipped. Only the methods of [Queue] set it.
 	KeyHolder string
 }
 
@@ -72,10 +73,63 @@ func (o Offers) OwnActions(task *adapters.Task) Actions {
 func (o Offers) ActionsForListed(task adapters.Task) Actions {
 	actions := o.OwnActions(&task)
 	if task.OwnStatus != "" {
-		below := o.ActionsFor(adapters.Failed)
-		actions.Retry, actions.Skip, actions.RunNow = below.Retry, below.Skip, false
+		actions.RunNow = false
+		if task.DeletedDescendant == "" {
+			below := o.ActionsFor(adapters.Failed)
+			actions.Retry, actions.Skip = below.Retry, below.Skip
+		}
 	}
 	return actions
+}
+
+// ActionsForListed is [Offers.ActionsForListed] for each of some tasks, with regard to their unique keys. It asks the
+// broker only about the failed ones that have a key or a parent, and searches no tree.
+func (q *Queue) ActionsForListed(ctx context.Context, tasks ...adapters.Task) ([]Actions, error) {
+	all, holders := make([]Actions, len(tasks)), q.newKeyHolders()
+	for i := range tasks {
+		holder, err := holders.of(ctx, &tasks[i])
+		if err != nil {
+			return nil, err
+		}
+		all[i] = q.offers.ActionsForListed(tasks[i]).withKeyHolder(holder)
+	}
+	return all, nil
+}
+
+func (a Actions) withKeyHolder(holder string) Actions {
+	if holder != "" && (a.Retry || a.Skip) {
+		a.Retry, a.Skip, a.KeyHolder = false, false, holder
+	}
+	return a
+}
+
+// keyHolders finds the tasks that have taken the unique keys of failed ones. It asks once for all the children of a task.
+type keyHolders struct {
+	queue *Queue
+	known map[string]string // by the id of the parent, or of a task without one
+}
+
+func (q *Queue) newKeyHolders() keyHolders { return keyHolders{q, map[string]string{}} }
+
+// of returns "" if no other task has the key of this one, or of its tree.
+func (h keyHolders) of(ctx context.Context, task *adapters.Task) (string, error) {
+	if task.Status != adapters.Failed || task.Unique == "" && task.Parent == "" {
+		return "", nil
+	}
+	id := cmp.Or(task.Parent, task.ID)
+	holder, known := h.known[id]
+	if known {
+		return holder, nil
+	}
+	page, err := h.queue.read(ctx, adapters.Query{Relation: adapters.KeyHolderOf, Of: task.ID, Limit: 1})
+	if err != nil {
+		return "", orEmpty(err) // the task has gone
+	}
+	if len(page.Tasks) > 0 {
+		holder = page.Tasks[0].ID
+	}
+	h.known[id] = holder
+	return holder, nil
 }
 
 // ActionsFor returns what can work on a task as it was read.
@@ -84,14 +138,11 @@ func (o Offers) ActionsForListed(task adapters.Task) Actions {
 //	if actions.RunNow { … }
 func (q *Queue) ActionsFor(ctx context.Context, task adapters.Task) (Actions, error) {
 	actions, err := q.actionsByState(ctx, &task)
-	if err != nil || !q.trees || !actions.Retry && !actions.Skip {
+	if err != nil {
 		return actions, err
 	}
-	holders, err := q.read(ctx, adapters.Query{Relation: adapters.KeyHolderOf, Of: task.ID, Limit: 1})
-	if len(holders.Tasks) > 0 {
-		actions.Retry, actions.Skip, actions.KeyHolder = false, false, holders.Tasks[0].ID
-	}
-	return actions, orEmpty(err) // a task without a row has no unique key
+	holder, err := q.newKeyHolders().of(ctx, &task)
+	return actions.withKeyHolder(holder), err
 }
 
 // actionsByState is [Queue.ActionsFor] without regard to unique keys.

@@ -77,7 +77,7 @@ func (b *bulk) newTarget(task *adapters.Task) target {
 		admitted: b.queue.offers.OwnActions(task).admits(b.change) && cmp.Or(b.change.Status, task.Status) == task.Status,
 	}
 	if task.Parent != "" {
-		t.root = rootOf(task.ID)
+		t.root = task.RootID()
 	}
 	return t
 }
@@ -128,17 +128,24 @@ func (b *bulk) runFilter(ctx context.Context, filter Filter) error {
 // runIDs takes parents before their children, whose ids are longer or have a higher number.
 func (b *bulk) runIDs(ctx context.Context, ids []string) error {
 	ids = slices.SortedFunc(slices.Values(ids), func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	holders := b.queue.newKeyHolders()
 	for _, id := range slices.Compact(ids) {
 		if !b.queue.trees { // nothing is below it, and finding it may take a scan of the queue
 			b.inTrees = append(b.inTrees, target{id: id, admitted: true})
 			continue
 		}
 		task, err := b.queue.brief(ctx, id)
+		holder := ""
+		if err == nil && b.mends() {
+			holder, err = holders.of(ctx, &task)
+		}
 		switch {
 		case errors.Is(err, adapters.ErrNotFound):
 			b.executor.skip(fmt.Errorf("task %.200q: %w", id, err))
 		case err != nil:
 			return err
+		case holder != "":
+			b.executor.skip(fmt.Errorf("task %.200q: %w: task %q has taken its unique key", id, adapters.ErrDuplicate, holder))
 		default:
 			b.putOff(&task)
 		}

@@ -49,6 +49,9 @@ func (in *Inspector) Queues(ctx context.Context) ([]string, error) {
 	defer cancel()
 	spooled, spoolErr := in.manager.SpooledQueues(ctx)
 	names, err := in.manager.Queues(ctx)
+	if spoolErr != nil && errors.Is(err, adapters.ErrNotFound) {
+		err = nil // or the caller would take it that there are no more queues
+	}
 	names = append(names, spooled...)
 	slices.Sort(names)
 	names = slices.Compact(names)

@@ -58,7 +58,7 @@ func (q *Queue) Jobs(ctx context.Context, period time.Duration) (Jobs, error) {
 	if err != nil {
 		return Jobs{}, q.named(err)
 	}
-	jobs := Jobs{From: stored.From, To: stored.To, Unmeasured: Runs(stored.Unmeasured)}
+	jobs := Jobs{From: stored.From, To: stored.To, Unmeasured: stored.Unmeasured}
 	for _, name := range stored.Jobs.BusiestFirst() {
 		jobs.Busiest = append(jobs.Busiest, newJob(name, stored.Jobs[name]))
 	}
@@ -69,7 +69,7 @@ func (q *Queue) Jobs(ctx context.Context, period time.Duration) (Jobs, error) {
 }
 
 func newJob(name string, stored *presence.Job) Job {
-	job := Job{Name: name, Runs: Runs(stored.Runs), RunTime: percentiles(stored.RunTime)}
+	job := Job{Name: name, Runs: stored.Runs, RunTime: percentiles(stored.RunTime)}
 	// A broker that tells only some waits tells the longer ones.
 	if 10*stored.WaitTime.Count() >= 9*stored.RunTime.Count() {
 		job.WaitTime = percentiles(stored.WaitTime)

@@ -290,8 +290,18 @@ func aTakenKeyRulesOutARetry(s *trees) {
 		want := free
 		want.Retry, want.Skip, want.KeyHolder = false, false, holder
 		expect.Equal(s.T, "while it is taken", s.actions(id), want)
+		failed, err := s.q.List(s.Context(), inspect.Query{Filter: inspect.Filter{Status: adapters.Failed}})
+		expect.NoError(s.T, err)
+		listed, err := s.q.ActionsForListed(s.Context(), failed.Tasks...)
+		expect.NoError(s.T, err)
+		for i, task := range failed.Tasks {
+			expect.Equal(s.T, "a retry in the list", listed[i].Retry, task.ID != s.task(id).RootID())
+		}
 		for _, action := range []adapters.Action{adapters.Retry, adapters.Skip} {
-			_, err := s.q.ChangeTasks(s.Context(), adapters.Change{Action: action}, id)
+			preview, err := s.q.PreviewTasks(s.Context(), adapters.Change{Action: action}, id)
+			expect.NoError(s.T, err)
+			expect.Equal(s.T, "the tasks of a preview, and the skipped", [2]int{preview.Tasks, preview.Skipped}, [2]int{0, 1})
+			_, err = s.q.ChangeTasks(s.Context(), adapters.Change{Action: action}, id)
 			expect.Equal(s.T, string(action)+" is refused", errors.Is(err, adapters.ErrDuplicate), true)
 		}
 		expect.Equal(s.T, "the holder can run now", s.actions(holder).RunNow, true)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -201,10 +200,4 @@ func (d *dryRun) snapshot() Preview {
 	preview := d.Preview
 	preview.OtherQueues = maps.Clone(preview.OtherQueues)
 	return preview
-}
-
-// rootOf returns the id of the task that was pushed, with which that of every descendant starts.
-func rootOf(id string) string {
-	root, _, _ := strings.Cut(id, ".")
-	return root
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/store/presence"
 )
 
 // Stats describes a queue. What is unknown is missing, and never zero.
@@ -32,7 +33,7 @@ func (q *Queue) Stats(ctx context.Context) (stats Stats, err error) {
 	var reading sync.WaitGroup
 	var workersErr error
 	if q.store != nil {
-		reading.Go(func() { stats.Workers, workersErr = q.workers(ctx) })
+		reading.Go(func() { stats.Workers, workersErr = presence.Workers(ctx, q.store, q.name) })
 	}
 	spoolErr := q.countSpool(ctx, &stats)
 	stats.Stats, err = q.counts(ctx)

@@ -173,6 +173,9 @@ func (m *Manager) Queues(ctx context.Context) ([]string, error) {
 	// A queue may have all of its tasks in the store.
 	tables, storeErr := m.catalog(ctx, common.Store)
 	if storeErr != nil && !errors.Is(storeErr, adapters.ErrNotFound) && !errors.Is(storeErr, errors.ErrUnsupported) {
+		if errors.Is(err, adapters.ErrNotFound) {
+			err = nil // or the caller would take it that there are no more queues
+		}
 		err = errors.Join(err, fmt.Errorf("store: %w", storeErr))
 	}
 	for _, table := range tables {

@@ -54,6 +54,9 @@ type Worker struct {
 	Runs                  // since it started
 }
 
+// Silent tells whether the worker has missed two of its reports. It was killed, hangs, or cannot reach the store.
+func (w Worker) Silent() bool { return time.Since(w.Seen) > 2*interval+2*time.Second }
+
 // Minute holds the runs that ended in one minute.
 type Minute struct {
 	Start time.Time

@@ -15,11 +15,12 @@ const (
 
 // explain tells why an ancestor of a failed task has failed.
 func explain(task *adapters.Task, cause adapters.Cause) {
-	switch task.FailedDescendant = ""; {
+	task.FailedDescendant, task.DeletedDescendant = "", ""
+	switch {
 	case cause.ID == "":
 		task.Error = "a descendant failed"
 	case cause.Error == "":
-		task.Error = fmt.Sprintf("descendant %s was deleted", cause.ID)
+		task.Error, task.DeletedDescendant = fmt.Sprintf("descendant %s was deleted", cause.ID), cause.ID
 	default:
 		task.Error, task.FailedDescendant = fmt.Sprintf("descendant %s failed: %s", cause.ID, cause.Error), cause.ID
 	}
