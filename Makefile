@@ -1,4 +1,4 @@
-.PHONY: bench test tools lint
+.PHONY: bench test test-long tools lint
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
@@ -7,24 +7,50 @@ export AWS_EC2_METADATA_DISABLED := true
 # In a cache that checkouts share, the paths may be of one that has changed or gone.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
-# Installs the servers that are missing, then runs every test with the race detector. What reads and writes
-# payloads is then tested with the second implementation of encoding/json as well. Packages run one at a time, and
-# so do the brokers of the chaos campaign: each keeps several processors busy, and on an overloaded machine
-# leases run out with no fault.
+# tests/ and the example are modules of their own, so that applications do not get what they require.
+MODULES := . tests examples/thumbnails
+
+# $(call in-each,MODULES,COMMAND) is a line of a recipe for each module.
+define in-each
+$(foreach module,$(1),cd $(module) && $(2)
+)
+endef
+
+# SQLite is C that was translated to Go. The race detector does not see the memory that it works in, and
+# only makes it slow. Its Go driver is still checked.
+RACE := -race $(foreach code,sqlite/lib libc/... memory,-gcflags=modernc.org/$(code)=-race=false)
+
+# Tests that compare with a model, or that take thousands of tasks to prove their point. They run without the race
+# detector, which makes them several times slower; smaller tests take it through the same code.
+LARGE := AgreeWithTheModel|BacklogAddsUp|PagesAddUp|FaultAtAnyStep|InStepWith|Linear|CostsTheSame
+LARGE := $(LARGE)|ACountGoesOn|LongDeadLetterQueue|CannotBeComplete
+LARGE_PACKAGES = $(sort $(dir $(shell grep -rlE '^func Test[A-Za-z]*($(LARGE))' --include='*_test.go' ./*/)))
+
+# "make lint" does the vetting.
+TEST := SLMQ_TEST_SERVERS=required GORACE=atexit_sleep_ms=0 go test -vet=off -timeout 30m
+BUT_CHAOS = $$(go list ./... | grep -v /chaos$$)
+
+# Installs the servers that are missing, and runs every test. Many wait for leases and timers, so more run at once
+# than two processors would allow. The chaos campaign has the machine to itself: on an overloaded one, its leases run
+# out with no fault. What reads and writes payloads is also tested with the second implementation of encoding/json.
 test: tools
-	SLMQ_TEST_SERVERS=required go test -race -p 1 -timeout 30m $$(go list ./... | grep -v /chaos$$)
-	SLMQ_TEST_SERVERS=required go test -race -parallel 1 ./internal/test/chaos
-	cd bench && SLMQ_TEST_SERVERS=required go test ./moving
-	GOEXPERIMENT=jsonv2 go test ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
+	$(call in-each,$(MODULES),$(TEST) $(RACE) -p 3 -parallel 4 -skip '$(LARGE)' $(BUT_CHAOS))
+	$(TEST) -parallel 4 -run '$(LARGE)' $(LARGE_PACKAGES)
+	$(TEST) $(RACE) -parallel 1 ./internal/test/chaos
+	cd bench && $(TEST) ./moving
+	GOEXPERIMENT=jsonv2 $(TEST) ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
+
+# The same tests, at their full sizes and with many more seeds.
+test-long: tools
+	SLMQ_TEST_LONG=1 $(TEST) -timeout 0 -p 1 $(BUT_CHAOS)
 
 tools:
 	@scripts/install-tools.sh
 
 lint: tools
 	! gofmt -l $$(git ls-files '*.go') | grep .
-	go vet ./...
-	golangci-lint run ./...
-	cd bench && go build -o build/bench . && go vet ./... && golangci-lint run ./...
+	cd bench && go build -o build/bench .
+	$(call in-each,$(MODULES) bench,go vet ./... && golangci-lint run ./...)
 
 .PHONY: dist cross
 
@@ -34,8 +60,7 @@ dist:
 
 # Everything, tests included, compiles for the systems that the tests do not run on.
 cross:
-	GOOS=windows GOARCH=amd64 go vet ./...
-	GOOS=darwin GOARCH=arm64 go vet ./...
+	$(call in-each,$(MODULES),GOOS=windows GOARCH=amd64 go vet ./... && GOOS=darwin GOARCH=arm64 go vet ./...)
 
 .PHONY: chaos
 

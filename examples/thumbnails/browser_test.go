@@ -20,10 +20,10 @@ import (
 	"go.uber.org/fx/fxtest"
 	"go.uber.org/zap"
 
-	"github.com/slmq/go-slmq/internal/test/browser"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/slmqfx"
+	"github.com/slmq/go-slmq/tests/browser"
 )
 
 // phonePhoto is a portrait that is white at the top. It is stored as phones store one: on its side, with a tag to turn it.

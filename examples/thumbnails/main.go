@@ -1,9 +1,9 @@
 // Thumbnails is a web application that makes several sizes of an uploaded image
 // in the background, and shows how far it is.
 //
-//	go run ./examples/thumbnails
-//	SLMQ_URL=redis://localhost:6379 go run ./examples/thumbnails
-//	SLMQ_URL=beanstalk://localhost:11300 SLMQ_STORE=sqlite:store.db go run ./examples/thumbnails
+//	go run -C examples/thumbnails .
+//	SLMQ_URL=redis://localhost:6379 go run -C examples/thumbnails .
+//	SLMQ_URL=beanstalk://localhost:11300 SLMQ_STORE=sqlite:store.db go run -C examples/thumbnails .
 package main
 
 import (

@@ -1,7 +1,7 @@
 package otel_test
 
 import (
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	global "go.opentelemetry.io/otel"
 	"go.uber.org/fx"
 
 	"github.com/slmq/go-slmq/slmqfx"
@@ -9,7 +9,7 @@ import (
 )
 
 func Example() {
-	provider := sdktrace.NewTracerProvider() // with the exporter of your choice
+	provider := global.GetTracerProvider() // or one from the SDK, with the exporter of your choice
 	app := fx.Options(slmqfx.Module, slmqfx.Strategy(otel.Strategy(provider)))
 	fx.New(app).Run()
 }

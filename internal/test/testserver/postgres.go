@@ -26,7 +26,9 @@ const ManyConnections = "max_connections=400"
 func Postgres(t testing.TB, settings ...string) *Server {
 	t.Helper()
 	dir := openDir(t)
-	runUnprivileged(t, dir, "initdb", "--pgdata=data", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+	if err := writeTree(dir, emptyDatabase(t)); err != nil {
+		t.Fatal(err)
+	}
 	return startPostgres(t, dir, settings)
 }
 

@@ -13,9 +13,9 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/slmq/go-slmq/internal/test/browser"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
+	"github.com/slmq/go-slmq/tests/browser"
 )
 
 // chromium is the browser that all tests share. The first that needs it starts it.

@@ -186,7 +186,7 @@ func TestTheDashboardCommandRunsAScheduleOnBeanstalkd(t *testing.T) {
 	expect.Eventually(t, "the task has run", func() bool { return s.task("mail", id).Status == adapters.Finished })
 }
 
-// inspectingSite shows the queue mail, with a manager like that of the dashboard command.
+// inspectingSite shows some queues, or all, with a manager like that of the dashboard command.
 func inspectingSite(t *testing.T, config queuemanager.Config, queues ...string) *site {
 	r := rig.New(t, config, queuemanager.Options{Adapters: []adapters.Adapter{redis.Adapter{}, beanstalk.Adapter{}}, Inspecting: true})
 	in := inspect.New(r.Manager)
