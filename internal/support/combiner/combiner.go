@@ -6,12 +6,21 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters/batch"
 )
 
+// After a write of at least busyCalls, the next waits for as many calls, up to enoughCalls. It waits no
+// longer than that write took, nor than maxLinger.
+const (
+	busyCalls   = 8
+	enoughCalls = 32
+	maxLinger   = 2 * time.Millisecond
+)
+
 // Combiner merges the calls that arrive while a write is under way into the next
-// write. A lone call waits for nothing.
+// write. A call that finds it idle waits for nothing.
 type Combiner[T any] struct {
 	limit int
 	write func(context.Context, []T) []error
@@ -19,6 +28,8 @@ type Combiner[T any] struct {
 	mu      sync.Mutex
 	writing bool
 	waiting []*call[T]
+	wanted  int           // how many calls the writer lingers for, if it does
+	enough  chan struct{} // closed once they wait
 }
 
 type call[T any] struct {
@@ -49,6 +60,10 @@ func (c *Combiner[T]) Do(ctx context.Context, items []T) []error {
 	}
 	own := &call[T]{items: items, done: make(chan struct{})}
 	c.waiting = append(c.waiting, own)
+	if len(c.waiting) == c.wanted {
+		c.wanted = 0
+		close(c.enough)
+	}
 	c.mu.Unlock()
 
 	select {
@@ -78,13 +93,36 @@ func (c *Combiner[T]) handOver() {
 
 func (c *Combiner[T]) drain(calls []*call[T], items []T) {
 	for ; calls != nil; calls, items = c.next() {
+		began := time.Now()
 		errs, first := c.write(context.Background(), items), 0
+		took := time.Since(began)
 		for _, call := range calls {
 			call.errs = batch.Part(errs, first, len(call.items))
 			first += len(call.items)
 			close(call.done)
 		}
 		runtime.Gosched() // the callers just woken may have more for the next write
+		if len(calls) >= busyCalls {
+			c.linger(min(len(calls), enoughCalls), min(took, maxLinger))
+		}
+	}
+}
+
+// linger waits for some calls. Callers that answer clients over a network come back one by one, and without
+// this the first of them would get a write, and its fixed cost, to itself.
+func (c *Combiner[T]) linger(calls int, limit time.Duration) {
+	c.mu.Lock()
+	if len(c.waiting) >= calls {
+		c.mu.Unlock()
+		return
+	}
+	enough := make(chan struct{})
+	c.wanted, c.enough = calls, enough
+	c.mu.Unlock()
+
+	select {
+	case <-enough:
+	case <-time.After(limit):
 	}
 }
 
@@ -92,6 +130,7 @@ func (c *Combiner[T]) drain(calls []*call[T], items []T) {
 func (c *Combiner[T]) next() (calls []*call[T], items []T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.wanted = 0
 	if len(c.waiting) == 0 {
 		c.writing, c.waiting = false, nil
 		return nil, nil

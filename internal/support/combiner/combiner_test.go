@@ -93,6 +93,48 @@ func TestTheLeaderDoesNotWaitForItsFollowers(t *testing.T) {
 	})
 }
 
+func TestABusyWriterLingersBriefly(t *testing.T) {
+	const step = 50 * time.Microsecond
+	for name, c := range map[string]struct {
+		writeTime     time.Duration
+		first, second int // calls that share a write, and calls that then come a step apart
+		size          int // of the write that starts next
+		after         time.Duration
+	}{
+		"until as many calls wait":        {time.Second, 10, 20, 10, 10 * step},
+		"or enough":                       {time.Second, 60, 35, 32, 32 * step},
+		"for two milliseconds at most":    {time.Second, 10, 3, 3, 2 * time.Millisecond},
+		"and no longer than a write took": {5*step + 1, 10, 20, 5, 5*step + 1},
+		"but not after a few calls":       {time.Second, 7, 3, 1, step},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var sizes []int
+				var starts []time.Time
+				writer := combiner.New(100, func(_ context.Context, items []int) []error {
+					sizes, starts = append(sizes, len(items)), append(starts, time.Now())
+					time.Sleep(c.writeTime)
+					return nil
+				})
+				var last <-chan []error
+				for range 1 + c.first {
+					last = start(t.Context(), writer, 0)
+				}
+				<-last
+				ended := time.Now()
+				for range c.second {
+					time.Sleep(step)
+					last = start(t.Context(), writer, 0)
+				}
+				<-last
+				expect.Equal(t, "the sizes", sizes[:3], []int{1, c.first, c.size})
+				expect.Equal(t, "the wait", starts[2].Sub(ended), c.after)
+				time.Sleep(time.Second) // for the last linger
+			})
+		})
+	}
+}
+
 func TestACancelledCallFailsAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s sink
