@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -48,31 +47,40 @@ func (q *table) hasPausedKeys(tx *txn) bool {
 // fillKeyLines moves waiting tasks out of the queue's line, into those of their keys. It returns when
 // there may be more.
 func (q *table) fillKeyLines(tx *txn, c adapters.Claim) instant {
-	tasks := q.candidates(tx, c, maxFill)
-	if len(tasks) == 0 {
-		return never
+	known := map[string]bool{}
+	for range maxFill / chunk { // all at once would take several megabytes
+		tasks := q.candidates(tx, c, chunk)
+		q.moveToKeyLines(tx, tasks, c.Limits, known)
+		if len(tasks) < chunk {
+			return never
+		}
 	}
-	turn, known, moves := tx.nextNumbers(q.name, int64(len(tasks))), map[string]bool{}, []byte{}
+	return tx.now
+}
+
+// moveToKeyLines begins those lines that are not known to exist.
+func (q *table) moveToKeyLines(tx *txn, tasks []candidate, l *adapters.Limits, known map[string]bool) {
+	if len(tasks) == 0 {
+		return
+	}
+	turn, lines := tx.nextNumbers(q.name, int64(len(tasks))), map[string][]int64{}
 	for i, t := range tasks {
-		name := limits.KeyLine(c.Limits, t.Task, int32(t.priority))
+		name := limits.KeyLine(l, t.Task, int32(t.priority))
 		if !known[name] {
 			known[name] = true
 			_, key, _ := strings.Cut(t.Lane, "\n")
 			tx.exec(`INSERT OR IGNORE INTO key_lines VALUES (?, ?, '', ?, ?, ?, ?, ?)`,
 				q.name, name, t.priority, turn+int64(i), t.Profile, key, t.Lane)
 		}
-		moves = appendText(append(strconv.AppendInt(append(moves, `,"`...), t.seq, 10), `":`...), name)
+		lines[name] = append(lines[name], t.seq)
 		if !t.failing {
 			tx.move(q.name, t.Profile, waiting, held, 1)
 		}
 	}
-	tx.exec(`UPDATE OR FAIL task_states SET state = 'held', held_in = value, at = due FROM json_each(?)
-		WHERE seq = CAST(key AS INTEGER)`, "{"+string(moves[1:])+"}")
-	tx.news[q.name] = true // a claim that waits elsewhere may have room for them
-	if len(tasks) == maxFill {
-		return tx.now
+	for name, seqs := range lines {
+		tx.execOn(setOf(seqs), `UPDATE OR FAIL task_states SET state = 'held', held_in = ?3, at = due WHERE seq IN ()`, name)
 	}
-	return never
+	tx.news[q.name] = true // a claim that waits elsewhere may have room for them
 }
 
 // keyLine is one whose turn is near.
@@ -144,11 +152,14 @@ func (q *table) firstOfEach(tx *txn, lines []keyLine, each int) (tasks []candida
 	for i, line := range lines {
 		names[i] = line.name
 	}
+	const inLine = `SELECT seq FROM task_states INDEXED BY states_in_lane
+		WHERE queue = ?1 AND held_in = names.value ORDER BY priority DESC, due, seq`
+	chosen := `seq IN (` + inLine + ` LIMIT ?3 + 0)`
+	if each == 1 {
+		chosen = `seq = (` + inLine + `)` // this needs no temporary table for each line
+	}
 	for r := range tx.query(`SELECT names.key, seq, due, failing, lane FROM json_each(?2) AS names CROSS JOIN task_states
-		WHERE seq IN (
-			SELECT seq FROM task_states INDEXED BY states_in_lane
-			WHERE queue = ?1 AND held_in = names.value ORDER BY priority DESC, due, seq LIMIT ?3 + 0
-		)`, q.name, textList(names), each) {
+		WHERE `+chosen, q.name, textList(names), each) {
 		i := r.int()
 		byLine[i] = append(byLine[i], candidate{
 			seq: r.int(), priority: lines[i].priority, due: r.instant(), failing: r.bool(), keyLine: names[i],
