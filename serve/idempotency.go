@@ -71,7 +71,7 @@ func needsStore(queue string) error {
 		idempotencyHeader, queue)
 }
 
-// prepare returns what each line would send.
+// prepare checks the lines, and returns what each would send.
 func (a *api) prepare(request *pushRequest) ([]adapters.Node, error) {
 	nodes := make([]adapters.Node, len(request.tasks))
 	for i, task := range request.tasks {
@@ -80,7 +80,7 @@ func (a *api) prepare(request *pushRequest) ([]adapters.Node, error) {
 			err = needsStore(node.Queue)
 		}
 		if err != nil {
-			return nil, atLine(request.lines[i], err)
+			return nil, request.mistake(i, err)
 		}
 		nodes[i] = node
 	}

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -19,7 +20,7 @@ const (
 	pushTimeout = time.Minute
 )
 
-// pushRequest is a push whose lines have all been checked.
+// pushRequest is a push whose lines have all been read.
 type pushRequest struct {
 	queue      *queue
 	body       []byte
@@ -47,7 +48,7 @@ func (a *api) push(w http.ResponseWriter, r *http.Request, query url.Values) err
 	}
 	if err != nil {
 		discardBody(r)
-		return err
+		return cmp.Or(request.check(), err) // an earlier line may be wrong too
 	}
 	// A write that is cut short leaves it unknown what was pushed, so it outlasts its client and a shutdown.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), pushTimeout)
@@ -55,8 +56,11 @@ func (a *api) push(w http.ResponseWriter, r *http.Request, query url.Values) err
 
 	var outcomes []outcome
 	if keys := r.Header[idempotencyHeader]; keys == nil {
-		outcomes = request.queue.send(ctx, request.tasks)
-	} else if outcomes, err = a.pushOnce(ctx, w, request, keys); err != nil {
+		outcomes, err = request.checkAndSend(ctx)
+	} else {
+		outcomes, err = a.pushOnce(ctx, w, request, keys)
+	}
+	if err != nil {
 		return err
 	}
 	a.answerPush(w, r, request.lines, outcomes)
@@ -102,11 +106,39 @@ func (a *api) addLine(request *pushRequest, entry taskfile.Entry) error {
 	if request.keepResult {
 		task = task.With(slmq.KeepResult())
 	}
-	if err := request.queue.Check(task); err != nil {
-		return kindOf(err, invalid).wrap(err)
-	}
 	request.tasks, request.lines = append(request.tasks, task), append(request.lines, entry.Line)
 	return nil
+}
+
+// check returns the error of the first task that its queue would not take.
+func (request *pushRequest) check() error {
+	for i, task := range request.tasks {
+		if err := request.queue.Check(task); err != nil {
+			return request.mistake(i, err)
+		}
+	}
+	return nil
+}
+
+// mistake is the client's error for a task that has failed its check.
+func (request *pushRequest) mistake(task int, err error) error {
+	return atLine(request.lines[task], kindOf(err, invalid).wrap(err))
+}
+
+// checkAndSend sends nothing if any task fails its check. A push makes the same check, so a lone task
+// gets its own only after a failure, to tell whose that is.
+func (request *pushRequest) checkAndSend(ctx context.Context) ([]outcome, error) {
+	if len(request.tasks) > 1 {
+		if err := request.check(); err != nil {
+			return nil, err
+		}
+		return request.queue.send(ctx, request.tasks), nil
+	}
+	outcomes := request.queue.send(ctx, request.tasks)
+	if !outcomes[0].Pushed {
+		return outcomes, request.check()
+	}
+	return outcomes, nil
 }
 
 func (q *queue) send(ctx context.Context, tasks []slmq.Task) []outcome {
