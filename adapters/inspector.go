@@ -139,6 +139,7 @@ type Task struct {
 	Skipped      bool // it failed, and a person has counted it as done
 
 	FollowUps []FollowUp // those that it was pushed with; some may be gone
+	Held      bool       // it has no parent, and a follow-up in its tree has yet to finish
 
 	// Only a listing by [Query.IDs] has these. Some of the tasks may be gone.
 	ChildIDs, DependencyIDs []IDRange

@@ -97,6 +97,8 @@ func (b *bulk) runFilter(ctx context.Context, filter Filter) error {
 	defer session.End()
 	b.filter, b.change.Status = filter, filter.Status
 	_, counting := b.executor.(*dryRun)
+	clearsHistory := b.change.Action == adapters.Delete && filter.Status == adapters.Finished
+	unfinished := b.queue.newUnfinishedTrees()
 
 	for page, err := range b.queue.pages(ctx, filter, Newest) {
 		if err != nil {
@@ -107,6 +109,14 @@ func (b *bulk) runFilter(ctx context.Context, filter Filter) error {
 		for i := range page.Tasks {
 			task := &page.Tasks[i]
 			b.executor.saw(task)
+			if clearsHistory {
+				if needed, err := unfinished.have(ctx, task); err != nil {
+					return err
+				} else if needed {
+					b.executor.skip(errTreeGoesOn)
+					continue
+				}
+			}
 			inTree := task.Parent != "" || task.Children > 0
 			if keepOrder || inTree && (b.mends() || b.change.Action == adapters.Delete) {
 				b.putOff(task)

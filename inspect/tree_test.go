@@ -25,14 +25,15 @@ import (
 func TestTrees(t *testing.T) {
 	t.Parallel()
 	tests := map[string]func(*trees){
-		"PurgeStartsNoFollowUp":          purgeStartsNoFollowUp,
-		"PurgeCountsWhatItDeletes":       purgeCountsWhatItDeletes,
-		"RetryAllRetriesEachTaskOnce":    retryAllRetriesEachTaskOnce,
-		"PurgeOfWaitingSparesWhatStarts": purgeOfWaitingSparesWhatStarts,
-		"SkipAllSkipsEachBuriedTask":     skipAllSkipsEachBuriedTask,
-		"AnOutlineHasTheShapeOfItsTree":  anOutlineHasTheShapeOfItsTree,
-		"AtIsKeptBelowAParent":           atIsKeptBelowAParent,
-		"CountsAndProgressAreExact":      countsAndProgressAreExact,
+		"PurgeStartsNoFollowUp":           purgeStartsNoFollowUp,
+		"PurgeCountsWhatItDeletes":        purgeCountsWhatItDeletes,
+		"PurgeSparesResultsThatAreNeeded": purgeSparesResultsThatAreNeeded,
+		"RetryAllRetriesEachTaskOnce":     retryAllRetriesEachTaskOnce,
+		"PurgeOfWaitingSparesWhatStarts":  purgeOfWaitingSparesWhatStarts,
+		"SkipAllSkipsEachBuriedTask":      skipAllSkipsEachBuriedTask,
+		"AnOutlineHasTheShapeOfItsTree":   anOutlineHasTheShapeOfItsTree,
+		"AtIsKeptBelowAParent":            atIsKeptBelowAParent,
+		"CountsAndProgressAreExact":       countsAndProgressAreExact,
 	}
 	for name, start := range map[string]func(*testing.T) string{
 		"SQLite": func(*testing.T) string { return "" },
@@ -178,6 +179,27 @@ func skipAllSkipsEachBuriedTask(s *trees) {
 	expect.Equal(s.T, "outcome", changeAll(s.T, s.q, adapters.Skip, inspect.Filter{}, func() {}), inspect.Outcome{Changed: 3, Descendants: 1})
 	s.awaitCounts(s.q, adapters.Counts{adapters.Finished: 4})
 	expect.Equal(s.T, "the runs of the bad job", len(s.started()["bad"]), 3)
+}
+
+func purgeSparesResultsThatAreNeeded(s *trees) {
+	later := slmq.Delay(time.Hour)
+	s.push(
+		slmq.Graph(named("invoice", slmq.Name("invoice")), named("total", slmq.After("invoice"), later)),
+		named("root", slmq.Children(named("child"), named("bad", elsewhere))),
+		named("root", slmq.Children(named("child")), slmq.OnFinished(named("report", later, elsewhere))),
+		named("alone", slmq.OnEnded(named("report", later, elsewhere))),
+
+		named("root", slmq.Children(named("child")), slmq.OnFinished(named("report")), slmq.OnFailed(named("refund"))),
+		named("alone"),
+	)
+	stop := s.work(failBad)
+	s.awaitCounts(s.q, adapters.Counts{adapters.Success: 1, adapters.Pending: 1, adapters.Failed: 1, adapters.Finished: 5 + 4})
+	s.awaitCounts(s.other, adapters.Counts{adapters.Pending: 2, adapters.Failed: 1})
+	stop()
+
+	preview := s.changeAsPreviewed(deletion, inspect.Filter{Status: adapters.Finished})
+	expect.Equal(s.T, "deleted and spared", []int{preview.Tasks, preview.Skipped}, []int{4, 5})
+	s.awaitCounts(s.q, adapters.Counts{adapters.Success: 1, adapters.Pending: 1, adapters.Failed: 1, adapters.Finished: 5})
 }
 
 func purgeCountsWhatItDeletes(s *trees) {
