@@ -75,7 +75,7 @@ BEGIN
             WHEN NOT is_expected(_t, _u) AND NOT is_expected(as_if_advanced(_t, _now), _u) THEN 'wrong_status'
         END;
         IF _reason IS NULL AND _u.key IS NOT NULL THEN
-            -- A free key is taken until now, which keeps others from it until the commit.
+            -- A free key is taken for no task and no time. Others wait for that row until the commit, even once it is deleted.
             _holder := (take_keys(_u.key_queue, ARRAY[_u.key], ARRAY[_u.key_id], '{0}', ARRAY[_now], _now))[1].id;
             _reason := CASE WHEN _holder <> _u.key_id THEN 'duplicate' END;
         END IF;
@@ -99,6 +99,7 @@ BEGIN
         IF _u.key IS NOT NULL THEN -- the top takes its key before the next update asks for it
             PERFORM propagate(_notices, _now);
             _notices := NULL;
+            DELETE FROM unique_keys WHERE queue = _u.key_queue AND key = _u.key AND seq = 0;
         END IF;
     END LOOP;
     PERFORM propagate(_notices || remove(lock_rows(_deleted), NULL), _now);

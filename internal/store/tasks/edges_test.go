@@ -97,6 +97,22 @@ func TestOneRetryGivesAKeyToOneTree(t *testing.T) {
 	})
 }
 
+func TestARetryThatLeavesItsTreeFailedKeepsNoKey(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s servers) {
+		w := newWorld(t, s)
+		p := w.observer
+		tree := task("a", "root", task("a", "child"), task("a", "child"))
+		tree.Plan.Unique = "key"
+		root := p.push(tree)
+		p.must(p.settle("a", attempt.Done(p.claim("a", 1)[0])))
+		children := p.claim("a", 2)
+		p.must(p.settle("a", attempt.Bury(children[0]), attempt.Bury(children[1])))
+		p.must(p.change("a", adapters.Retry, children[0].ID))
+		p.must(p.change("a", adapters.Delete, root))
+		w.expectNothingLeft()
+	})
+}
+
 func TestUniqueTaskTwiceInOneBatchIsARepeat(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, s servers) {
 		p := newWorld(t, s).observer
