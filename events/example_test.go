@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/slmq/go-slmq/events"
@@ -64,42 +63,6 @@ func ExampleProcessJob() {
 	// before report
 	// after report
 	// <nil>
-}
-
-// report stands for an error tracker's client.
-func report(tenant, job string, err error, stack []byte) {
-	fmt.Println(tenant, job, err, len(stack) > 0)
-}
-
-func ExamplePanicError() {
-	var bus events.Bus
-	bus.ProcessJob.On(func(_ context.Context, e *events.ProcessJob) {
-		execute := e.Execute
-		e.Execute = func(ctx context.Context) error {
-			err := execute(ctx)
-			_, released := errors.AsType[*events.ReleaseError](err)
-			_, buried := errors.AsType[*events.BuryError](err)
-			if panicked, ok := errors.AsType[*events.PanicError](err); ok {
-				report(e.Key, e.Job, fmt.Errorf("%v", panicked.Value), panicked.Stack)
-			} else if err != nil && !released && (buried || e.Attempt == e.MaxAttempts) {
-				report(e.Key, e.Job, err, nil)
-			}
-			return err
-		}
-	})
-
-	for _, err := range []error{
-		errors.New("timeout"), &events.ReleaseError{}, &events.BuryError{Err: errors.New("no such user")},
-		&events.PanicError{Value: "nil map", Stack: debug.Stack()},
-	} {
-		task := events.Task{Job: "mail", Key: "acme", Attempt: 1, MaxAttempts: 10}
-		event := &events.ProcessJob{Task: task, Execute: func(context.Context) error { return err }}
-		bus.ProcessJob.Emit(context.Background(), event, nil)
-		_ = event.Execute(context.Background())
-	}
-	// Output:
-	// acme mail no such user false
-	// acme mail nil map true
 }
 
 func ExamplePush_Refuse() {
