@@ -28,6 +28,7 @@ func TestTrees(t *testing.T) {
 		"PurgeStartsNoFollowUp":           purgeStartsNoFollowUp,
 		"PurgeCountsWhatItDeletes":        purgeCountsWhatItDeletes,
 		"PurgeSparesResultsThatAreNeeded": purgeSparesResultsThatAreNeeded,
+		"PurgeSparesAFollowUpWithoutRoot": purgeSparesAFollowUpWithoutRoot,
 		"RetryAllRetriesEachTaskOnce":     retryAllRetriesEachTaskOnce,
 		"PurgeOfWaitingSparesWhatStarts":  purgeOfWaitingSparesWhatStarts,
 		"SkipAllSkipsEachBuriedTask":      skipAllSkipsEachBuriedTask,
@@ -200,6 +201,15 @@ func purgeSparesResultsThatAreNeeded(s *trees) {
 	preview := s.changeAsPreviewed(deletion, inspect.Filter{Status: adapters.Finished})
 	expect.Equal(s.T, "deleted and spared", []int{preview.Tasks, preview.Skipped}, []int{4, 5})
 	s.awaitCounts(s.q, adapters.Counts{adapters.Success: 1, adapters.Pending: 1, adapters.Failed: 1, adapters.Finished: 5})
+}
+
+func purgeSparesAFollowUpWithoutRoot(s *trees) {
+	s.push(named("bad", slmq.OnFailed(named("refund", slmq.Children(named("early"), named("late", slmq.Delay(time.Hour)))))))
+	stop := s.work(failBad)
+	s.awaitCounts(s.q, adapters.Counts{adapters.Failed: 1, adapters.Success: 1, adapters.Finished: 1, adapters.Pending: 1})
+	stop()
+	expect.Equal(s.T, "the purge of the root", s.purge(adapters.Failed), inspect.Outcome{Changed: 1})
+	expect.Equal(s.T, "the purge of the history", s.purge(adapters.Finished), inspect.Outcome{Skipped: 1})
 }
 
 func purgeCountsWhatItDeletes(s *trees) {

@@ -248,3 +248,19 @@ func TestWorkersWithDifferentTimesMissNoTickAndDoubleNone(t *testing.T) {
 	}
 	w.expectTicks("report 20", "report 40", "report 60", "report 80", "report 90", "report 100")
 }
+
+func TestALostRecordRepeatsNoTick(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, onSQLite(t))
+	p := w.open(hourly("report"))
+	p.tick()
+	p.tickAfter(time.Hour)
+	w.advance(20 * time.Minute)
+	lose := adapters.Txn{Part: "schedule:report", Writes: []adapters.Write{{Name: "queue:a", Expect: adapters.AnyVersion, Delete: true}}}
+	expect.NoError(t, p.store().Commit(t.Context(), []adapters.Txn{lose})...)
+	p.tick()
+	p.tick()
+	expect.Equal(t, "the last tick that is known", p.state("report").Last, time.Time{})
+	p.tickAfter(40 * time.Minute)
+	w.expectTicks("report 60", "report 120")
+}

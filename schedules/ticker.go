@@ -44,12 +44,15 @@ func (t configuredTicker) step(ctx context.Context) (now, next time.Time, err er
 	started, _ := t.scheduler.startedAt.LoadOrStore(e.Name, now)
 	switch {
 	case e.version == 0 || e.Spec != e.String():
-		// A new or changed schedule makes up no tick from before this process had it. It does not start from
-		// now: during a deploy, old and new workers keep writing their own times, just when their ticks are due.
-		if e.Spec != e.String() {
-			e.Spec = e.String()
+		switch e.Spec {
+		case e.String():
+		case "": // it is new, or the store has lost it along with the ticks that were pushed
+			e.startFrom(now)
+		default:
+			// Not from now: during a deploy, old and new workers keep writing their own times, just when their ticks are due.
 			e.startFrom(started.(time.Time))
 		}
+		e.Spec = e.String()
 		e.reschedule()
 		_, _, err = save(reading, []*entry{e}, now)
 		return now, now, err

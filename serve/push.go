@@ -20,7 +20,7 @@ const (
 	pushTimeout = time.Minute
 )
 
-// pushRequest is a push whose lines have all been read.
+// pushRequest is a push, with the lines that have been read.
 type pushRequest struct {
 	queue      *queue
 	body       []byte

@@ -26,7 +26,7 @@ type receipt struct {
 // changes nothing, no poll can tell.
 const lockedRetry = 200 * time.Millisecond
 
-// manySettles take long enough to be worth a second connection and a second sync.
+// manySettles, and the outcomes of a claim of that size, take long enough to be worth a second connection and a second sync.
 const manySettles = 8
 
 // upkeep is the result of api_upkeep.
@@ -72,7 +72,7 @@ func (t *table) settleAndClaim(ctx context.Context, settles []adapters.Settle, c
 			return
 		}
 		if plan.few {
-			fronts = from
+			fronts = cursor{profiles: from.profiles, places: slices.Clone(from.places)} // other claims may be reading those
 			t.claimFew(s, c, from, l)
 			return
 		}

@@ -105,7 +105,7 @@ func (b *broker) Locate(ctx context.Context, ids []string) ([]string, error) {
 	return located, err
 }
 
-// askQueues sends one command to each queue, all together. With an error it returns the answers that it has got.
+// askQueues sends some commands to each queue, all together. With an error it returns the answers that it has got.
 func (b *broker) askQueues(ctx context.Context, queues []string, ask func(goredis.Pipeliner, scope)) ([]any, error) {
 	if len(queues) == 0 {
 		return nil, nil

@@ -18,12 +18,15 @@ type claimedTasks struct {
 	gone        []int // the positions of those that were taken away before their payloads were read
 }
 
+// readFields is HMGET as a script. An application's client may send a pipeline of plain reads to a replica that lags.
+const readFields = `return redis.call('HMGET', KEYS[1], unpack(ARGV))`
+
 // readPayloads reads the large payloads that a script has left out. A task may have been deleted since, or even
 // pushed again, so a payload counts only if the state that is read after it still has the claim's token.
 func (t *table) readPayloads(ctx context.Context, c *claimedTasks, token string) error {
 	answers, err := t.broker.askQueues(ctx, []string{t.name}, func(pipe goredis.Pipeliner, in scope) {
 		pipe.Do(ctx, slices.Concat([]any{"hmget", in.prefix + "payloads"}, c.ids)...)
-		pipe.Do(ctx, slices.Concat([]any{"hmget", in.root}, c.ids)...)
+		pipe.Eval(ctx, readFields, []string{in.root}, c.ids...)
 	})
 	if err != nil {
 		return err

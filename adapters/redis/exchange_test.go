@@ -86,6 +86,24 @@ func (before beforePipelines) ProcessPipelineHook(next goredis.ProcessPipelineHo
 	}
 }
 
+func TestLargePayloadsAreNotReadFromAReplica(t *testing.T) {
+	t.Parallel()
+	primary, lagging := testserver.Redis(t), testserver.Redis(t)
+	client := goredis.NewClusterClient(&goredis.ClusterOptions{
+		ReadOnly: true,
+		ClusterSlots: func(context.Context) ([]goredis.ClusterSlot, error) {
+			return []goredis.ClusterSlot{{End: 16383, Nodes: []goredis.ClusterNode{{Addr: primary.Addr}, {Addr: lagging.Addr}}}}, nil
+		},
+	})
+	t.Cleanup(func() { _ = client.Close() })
+	q := openOn(t, connect(t, redis.Adapter{Client: client}, "redis:"), "mail", 10)
+	pushed := q.push(2, func(_ int, m *adapters.Message) { m.Payload = make([]byte, 100_000) })
+	got := q.take(2)
+	if len(got) != 2 || !bytes.Equal(got[1].Payload, pushed[1].Payload) {
+		t.Errorf("got %d tasks, want both, each with its payload", len(got))
+	}
+}
+
 func TestATaskThatGoesBeforeItsLargePayloadIsReadIsNotDelivered(t *testing.T) {
 	t.Parallel()
 	server := testserver.Redis(t)

@@ -16,15 +16,20 @@ const maxCountedInLanes = 200_000
 // censusColumns is what a census reads of a task, at the time ?2.
 const censusColumns = `SELECT lane, group_key, due, iif(state IN ('delayed', 'running') AND at <= ?2 OR state = 'held', 'waiting', state) AS shown FROM `
 
-// sampleSQL picks a number from each of about ?3 stretches of the table, and reads that task if it is in queue ?1.
-const sampleSQL = `WITH RECURSIVE
+// In a statement that starts with sampled, inSample picks a number from each of about ?3 stretches of the table.
+const inSample = `seq IN (SELECT start + abs(random() % length) FROM stretches)`
+
+const sampled = `WITH RECURSIVE
 	bounds (low, high) AS (SELECT (SELECT min(seq) FROM task_states), (SELECT max(seq) FROM task_states)),
 	stretches (start, length, high) AS (
 		SELECT low, (high - low) / ?3 + 1, high FROM bounds
 		UNION ALL SELECT start + length, length, high FROM stretches WHERE start + length <= high
 	)
-	` + censusColumns + `task_states NOT INDEXED
-	WHERE seq IN (SELECT start + abs(random() % length) FROM stretches) AND queue = ?1 AND NOT failing
+	`
+
+// sampleSQL reads those tasks of a sample that are in queue ?1.
+const sampleSQL = sampled + censusColumns + `task_states NOT INDEXED
+	WHERE ` + inSample + ` AND queue = ?1 AND NOT failing
 		AND (state IN ('blocked', 'in group', 'delayed', 'waiting', 'held') OR state = 'running' AND at <= ?2)`
 
 func (q *table) Census(ctx context.Context, query adapters.CensusQuery) (census adapters.Census, err error) {

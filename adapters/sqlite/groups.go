@@ -13,8 +13,8 @@ type membership struct {
 
 const atFront = -1
 
-// leaveGroups is what a statement sets for tasks that leave their groups.
-const leaveGroups = `, ahead = 0, debounce = NULL`
+// setOutOfGroup is what a statement sets for tasks that leave their groups.
+const setOutOfGroup = `, ahead = 0, debounce = NULL`
 
 // followGroup has a task that is about to be saved join its group, leave it, or go on waiting there.
 func (tx *txn) followGroup(old, t *task) {

@@ -80,7 +80,7 @@ func (q *table) finishTogether(tx *txn, run []settle) bool {
 	}
 	var leaving string
 	if slices.ContainsFunc(run, func(s settle) bool { return s.inGroup }) {
-		leaving = leaveGroups
+		leaving = setOutOfGroup
 		tx.advanceBehind(q.name, tasks)
 	}
 	tx.execOn(tasks, `UPDATE OR FAIL task_states

@@ -14,6 +14,7 @@ func (q *table) Stats(ctx context.Context) (adapters.Stats, error) {
 	var stats adapters.Stats
 	err := q.db.read(ctx, func(tx *txn) {
 		stats = adapters.NewStats()
+		delays := map[string]int64{} // by profile
 		stats.Paused = tx.number(`SELECT paused FROM queues WHERE name = ?`, q.name) != 0
 		for r := range tx.query(`SELECT profile, state, n FROM task_counts WHERE queue = ? AND n > 0`, q.name) {
 			profile, s, n := r.text(), state(r.text()), r.int()
@@ -21,46 +22,30 @@ func (q *table) Stats(ctx context.Context) (adapters.Stats, error) {
 				stats.Add(profile, s.status(), n)
 			}
 			switch s {
+			case delayed:
+				delays[profile] = n
 			case blocked:
 				stats.Blocked += n
 			case inGroup:
 				stats.InGroup += n
 			}
 		}
-		stats.Oldest = tx.now.since(min(q.oldestWaiting(tx), q.countOverdue(tx, &stats, delayed), q.countOverdue(tx, &stats, running)))
+		stats.Oldest = tx.now.since(min(q.oldestWaiting(tx), q.firstOverdue(tx, delayed), q.firstOverdue(tx, running)))
+
+		// The tasks whose delay or lease has run out since a worker last looked count as waiting.
+		onlyDefault := len(stats.Profiles) == 1 && stats.Profiles[adapters.DefaultProfile] != nil
+		for s, overdue := range map[state]map[string]int64{
+			delayed: q.countOverdueDelays(tx, delays, onlyDefault), running: q.countBetween(tx, running, -never, tx.now, onlyDefault),
+		} {
+			for profile, n := range overdue {
+				if n > 0 {
+					stats.Add(profile, s.status(), -n)
+					stats.Add(profile, adapters.Waiting, n)
+				}
+			}
+		}
 	})
 	return stats, err
-}
-
-// countOverdue counts as waiting the tasks whose delay or lease has run out since a
-// worker last looked, and tells when the first did.
-func (q *table) countOverdue(tx *txn, stats *adapters.Stats, s state) instant {
-	const due = ` AND queue = ?1 AND state = +?2 AND at <= ?3`
-	const overdue = ` FROM task_states INDEXED BY states_by_time WHERE state <> 'waiting'` + due
-	first, found := tx.first(`SELECT at`+overdue+` AND NOT failing ORDER BY at LIMIT 1`, q.name, s, tx.now)
-	if !found {
-		return tx.now
-	}
-	oldest := first.instant()
-	move := func(profile string, n int64) {
-		if n > 0 {
-			stats.Add(profile, s.status(), -n)
-			stats.Add(profile, adapters.Waiting, n)
-		}
-	}
-
-	// Counting a range of the index is several times as quick as testing its entries, so the few exceptions are subtracted.
-	n := tx.number(`SELECT count(*)`+overdue, q.name, s, tx.now) -
-		tx.number(`SELECT count(*) FROM task_states INDEXED BY states_failing WHERE failing`+due, q.name, s, tx.now)
-	if _, hasDefault := stats.Profiles[adapters.DefaultProfile]; !hasDefault || len(stats.Profiles) > 1 {
-		for r := range tx.query(`SELECT profile, count(*)`+overdue+` AND NOT failing AND profile <> 'default' GROUP BY profile`, q.name, s, tx.now) {
-			profile, ofProfile := r.text(), r.int()
-			move(profile, ofProfile)
-			n -= ofProfile
-		}
-	}
-	move(adapters.DefaultProfile, n)
-	return oldest
 }
 
 // oldestWaiting returns the earliest due time of a task that is in line or held back.

@@ -62,3 +62,24 @@ func TestLongListsMissNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestVeryManyOverdueTasksCountAsWaiting(t *testing.T) {
+	t.Parallel()
+	const overdue = 12_000
+	for _, later := range []int{600, 24_000} {
+		for _, profiles := range [][]string{{"default"}, {"gpu"}, {"default", "gpu"}} {
+			q := open(t, connect(t, sqlite.Adapter{}, newPath(t)), "q")
+			q.fill(overdue+later, func(i int, m *adapters.Message) {
+				m.Profile, m.Delay = profiles[i*len(profiles)/overdue%len(profiles)], time.Hour
+				if i < overdue {
+					m.Delay = time.Microsecond
+				}
+			})
+			stats := q.stats()
+			expect.Equal(t, "pending", stats.Counts[adapters.Pending], int64(later))
+			for _, profile := range profiles {
+				expect.Equal(t, "waiting", stats.Profiles[profile][adapters.Waiting], int64(overdue/len(profiles)))
+			}
+		}
+	}
+}

@@ -2,7 +2,7 @@ package worker
 
 import "time"
 
-// Outcomes that go apart from the claims wait for so many to share a call, but no longer than apartDelay after a claim.
+// Outcomes that go apart from the claims wait for so many to share a call, but no longer than apartDelay after the last claim.
 const (
 	apartOutcomes = 48
 	apartDelay    = 2 * time.Millisecond

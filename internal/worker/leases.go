@@ -262,8 +262,8 @@ func (r *Run) overdue(now time.Time) bool {
 }
 
 // room is how many tasks may be claimed. A task that has ended leaves its slot at
-// once, since its outcome travels with the claim; but outcomes that the broker
-// does not take must not pile up.
+// once, since its outcome travels with the claim or beside it; but outcomes that
+// the broker does not take must not pile up.
 func (t *leaseTable) room() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()

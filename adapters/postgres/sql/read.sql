@@ -185,6 +185,23 @@ RETURN _t.state <> 'dormant' AND coalesce(_t.profile = _profile, true)
         ELSE status_of(_t.state, _t.expires, _t.failed)
     END);
 
+{{define "is selected" -}}
+queue = _queue AND (_task_key IS NULL OR key_of(lane) = _task_key) AND (_group IS NULL OR group_key = _group)
+                AND is_listed(t, _status, _profile, _job, _now)
+{{- end -}}
+
+{{define "scan a stretch" -}}
+_seqs := ARRAY(
+            SELECT seq FROM (
+                SELECT seq, {{template "is selected"}} AS selected
+                FROM task_states t WHERE seq BETWEEN _low AND _high ORDER BY seq {{.}} LIMIT _most_scanned
+            ) stretch WHERE selected LIMIT _limit + 1
+        );
+        IF cardinality(_seqs) <= _limit THEN
+            _last := (SELECT seq FROM task_states WHERE seq BETWEEN _low AND _high ORDER BY seq {{.}} OFFSET _most_scanned - 1 LIMIT 1);
+        END IF;
+{{- end -}}
+
 -- Returns a page of the tasks numbered from _low to _high. Each row has the last number that the page
 -- covers, or NULL if that is the end. The first row has nothing else.
 --
@@ -201,26 +218,19 @@ DECLARE
     _seqs bigint[] := ARRAY(SELECT candidates(_queue, _status, _most_sorted + 1, _now));
 BEGIN
     IF cardinality(_seqs) > _most_sorted AND _newest THEN
-        _seqs := ARRAY(SELECT seq FROM task_states WHERE seq BETWEEN _low AND _high ORDER BY seq DESC LIMIT _most_scanned);
-        _last := _seqs[_most_scanned];
+        {{template "scan a stretch" "DESC"}}
     ELSIF cardinality(_seqs) > _most_sorted THEN
-        _seqs := ARRAY(SELECT seq FROM task_states WHERE seq BETWEEN _low AND _high ORDER BY seq LIMIT _most_scanned);
-        _last := _seqs[_most_scanned];
+        {{template "scan a stretch" "ASC"}}
     ELSE
         _seqs := ARRAY(
-            SELECT seq FROM unnest(_seqs) AS seq WHERE seq BETWEEN _low AND _high
-            GROUP BY seq ORDER BY CASE WHEN _newest THEN -seq ELSE seq END
+            SELECT number FROM (
+                SELECT seq FROM unnest(_seqs) AS seq WHERE seq BETWEEN _low AND _high
+                GROUP BY seq ORDER BY CASE WHEN _newest THEN -seq ELSE seq END
+            ) sorted(number)
+            WHERE (SELECT {{template "is selected"}} FROM task_states t WHERE seq = number)
+            LIMIT _limit + 1
         );
     END IF;
-    _seqs := ARRAY(
-        SELECT number FROM unnest(_seqs) AS number
-        WHERE (
-            SELECT queue = _queue AND (_task_key IS NULL OR key_of(lane) = _task_key) AND (_group IS NULL OR group_key = _group)
-                AND is_listed(t, _status, _profile, _job, _now)
-            FROM task_states t WHERE seq = number
-        )
-        LIMIT _limit + 1
-    );
     IF cardinality(_seqs) > _limit THEN
         _last := _seqs[_limit];
     END IF;
