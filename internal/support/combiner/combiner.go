@@ -12,7 +12,7 @@ import (
 )
 
 // After a write of at least busyCalls, the next waits for as many calls, up to enoughCalls. It waits no
-// longer than that write took, nor than maxLinger.
+// longer than three such writes would take, nor than maxLinger.
 const (
 	busyCalls   = 8
 	enoughCalls = 32
@@ -103,7 +103,7 @@ func (c *Combiner[T]) drain(calls []*call[T], items []T) {
 		}
 		runtime.Gosched() // the callers just woken may have more for the next write
 		if len(calls) >= busyCalls {
-			c.linger(min(len(calls), enoughCalls), min(took, maxLinger))
+			c.linger(min(len(calls), enoughCalls), min(3*took, maxLinger))
 		}
 	}
 }

@@ -104,7 +104,7 @@ func TestABusyWriterLingersBriefly(t *testing.T) {
 		"until as many calls wait":        {time.Second, 10, 20, 10, 10 * step},
 		"or enough":                       {time.Second, 60, 35, 32, 32 * step},
 		"for two milliseconds at most":    {time.Second, 10, 3, 3, 2 * time.Millisecond},
-		"and no longer than a write took": {5*step + 1, 10, 20, 5, 5*step + 1},
+		"and no longer than three writes": {2*step + 1, 10, 20, 6, 6*step + 3},
 		"but not after a few calls":       {time.Second, 7, 3, 1, step},
 	} {
 		t.Run(name, func(t *testing.T) {
