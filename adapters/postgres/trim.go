@@ -34,7 +34,12 @@ func (t *table) trimInBackground() {
 		ctx, cancel := context.WithTimeout(t.broker.life, sweepTimeout)
 		defer cancel()
 		var search int64
-		if err := t.broker.transact(ctx, func(s *session) { t.trim(s, most, &search) }); err != nil {
+		err := t.broker.transact(ctx, func(s *session) {
+			// Its sync would hold up those of claims. A trim that a crash undoes is simply made again.
+			s.statement("SET LOCAL synchronous_commit = off", nil, nil)
+			t.trim(s, most, &search)
+		})
+		if err != nil {
 			t.pace.trimFailed()
 			return
 		}
