@@ -187,7 +187,7 @@ func (a *app) work(manager *queuemanager.Manager) error {
 		if err != nil {
 			return err
 		}
-		backend.Driver = &witness{Driver: backend.Driver, Inspector: adapters.Inspect(backend.Driver), app: a, queue: queue}
+		backend.Driver = &recorder{Driver: backend.Driver, Inspector: adapters.Inspect(backend.Driver), app: a, queue: queue}
 	}
 	handlers := []slmq.Handler{slmq.HandleBatch(jobs[batchJob], slmq.BatchJobFunc[[]byte](a.executeBatch))}
 	for _, name := range []string{"", limitedJob, ratedJob} {
@@ -244,7 +244,7 @@ func (t *task) outcome(attempt int) (event, error) {
 	switch {
 	case attempt <= t.failures:
 		return failed, slmq.RetryAfter(retryDelay, errPlanned)
-	case t.doomed:
+	case t.buries:
 		return gaveUp, slmq.Bury(errPlanned)
 	}
 	return succeeded, nil

@@ -72,7 +72,7 @@ type member struct {
 func runCampaign(t *testing.T, s *site, p plan) *history {
 	c := &campaign{T: t, plan: p, site: s, dir: t.ArtifactDir(), nextRoot: 1}
 	c.random = rand.New(rand.NewPCG(p.seed, uint64(crc32.ChecksumIEEE([]byte(t.Name())))))
-	c.history = newHistory(workload{Seed: p.seed, features: s.features, FirstMixed: p.firstMixed})
+	c.history = newHistory(workload{Seed: p.seed, Rate: p.rate, features: s.features, FirstMixed: p.firstMixed})
 	c.history.keepsRepeats = s.keepsRepeats
 	c.relay = testapp.StartRelay(t, c.journalPath(), journalFile(c.dir))
 	var err error

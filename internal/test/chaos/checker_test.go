@@ -19,7 +19,7 @@ const (
 	stuck       rule = "stuck"       // it is not over, though the faults are
 	early       rule = "early"       // it ran before its delay, its backoff or what it waits for
 	altered     rule = "altered"     // it ran with another payload
-	unbidden    rule = "unbidden"    // it ran, though nothing called for it
+	unasked     rule = "unasked"     // it ran, though nothing called for it
 	repeated    rule = "repeated"    // it ran again after its outcome was confirmed
 	unexplained rule = "unexplained" // it lost a lease or was buried, with no fault to blame
 	misbooked   rule = "misbooked"   // its transfer was not applied once if it succeeded, and never if not
@@ -29,6 +29,7 @@ const (
 	keyShared   rule = "key shared"  // it held a unique key together with another, or was refused one that was free
 	stale       rule = "stale"       // it was debounced, and neither it nor a later push ran
 	doubled     rule = "doubled"     // its tick or its push made two tasks, or a tick did not skip an overlap
+	missed      rule = "missed"      // a schedule has left out many ticks that no fault explains
 	miscounted  rule = "miscounted"  // at rest, the counts and the statuses do not agree with the tasks
 	leftBehind  rule = "left behind" // a blob, a key or a record has no task
 )
@@ -51,11 +52,11 @@ type violation struct {
 // again. Of a task that it has passed it keeps only what it shares with others.
 type checker struct {
 	*history
-	timeline   timeline
-	shared     shared
-	violations []violation
-	figures    figures
-	owed       [accounts]int64 // the balances that the tasks which succeeded call for
+	timeline     timeline
+	shared       shared
+	violations   []violation
+	figures      figures
+	wantBalances [accounts]int64 // the balances that the tasks which succeeded call for
 
 	livesTwice bool // see [checker.mayLiveTwice]; for the tree at hand
 }
@@ -71,22 +72,28 @@ func check(h *history) ([]violation, figures) {
 	}
 	for name := range h.holds {
 		if h.pushes[rootName(name)] == nil {
-			c.report(unbidden, name, "nobody pushed it")
+			c.report(unasked, name, "nobody pushed it")
 		}
 	}
 	c.checkShared()
+	c.checkTicks()
 	c.checkRest()
-	if c.owed != h.balances {
+	if c.wantBalances != h.balances {
 		c.report(misbooked, "", "the accounts do not hold what the transfers add up to")
 	}
 	slices.SortStableFunc(c.violations, func(a, b violation) int { return rootOf(a.task) - rootOf(b.task) })
 	return c.violations, c.figures
 }
 
+// report leaves out a tree that may have lived twice.
 func (c *checker) report(r rule, task, format string, args ...any) {
-	if !c.livesTwice || r == altered {
-		c.violations = append(c.violations, violation{r, task, fmt.Sprintf(format, args...)})
+	if !c.livesTwice {
+		c.reportInAnyLife(r, task, format, args...)
 	}
+}
+
+func (c *checker) reportInAnyLife(r rule, task, format string, args ...any) {
+	c.violations = append(c.violations, violation{r, task, fmt.Sprintf(format, args...)})
 }
 
 // moment is what the history tells of something that may have happened. If it cannot have, a run that
@@ -133,19 +140,24 @@ func (c *checker) checkPush(root *task, p *push) {
 	seen := slices.ContainsFunc(root.family(), func(t *task) bool {
 		return c.holds[t.name] != nil || c.records[t.name] != nil || c.actions[c.ids[t.name]].first(is(adapters.Delete)).sure
 	})
-	var due moment
-	switch arrived := p.arrived(seen); {
-	case root.debounce != "" && c.noteDebounced(root, arrived):
+	arrived := p.arrived(seen)
+	if root.debounce != "" && c.noteDebounced(root, arrived) {
 		return // a later push has replaced it, or should have
-	case root.unique != "" && c.mayUseOutbox(root) && !seen:
-		// The forwarder drops a duplicate, and tells only the log.
+	}
+	vanished := arrived && !seen && root.unique != "" && c.mayUseOutbox(root)
+	if root.unique != "" {
+		c.noteUnique(root, vanished)
+	}
+	var due moment
+	switch {
+	case vanished: // the forwarder drops a duplicate, and tells only the log
 	case arrived:
 		due = moment{p.began, true}
 	case p.answer != refused && p.answer != duplicate && !p.inTx:
 		due = moment{p.began, false}
 	}
 	if due.from == 0 && c.records[root.name] != nil {
-		c.report(unbidden, root.name, "it is in the queue, though its push was %s", p.answer)
+		c.report(unasked, root.name, "it is in the queue, though its push was %s", p.answer)
 	}
 	if c.livesTwice = c.mayLiveTwice(root); c.livesTwice {
 		c.figures.mixed["trees that may have been sent again after they were gone"]++
@@ -238,8 +250,8 @@ func (c *checker) checkTransfer(t *task, due moment) (committed moment) {
 	if c.livesTwice {
 		want = got
 	}
-	c.owed[t.transfer.from] -= int64(want) * t.transfer.amount
-	c.owed[t.transfer.to] += int64(want) * t.transfer.amount
+	c.wantBalances[t.transfer.from] -= int64(want) * t.transfer.amount
+	c.wantBalances[t.transfer.to] += int64(want) * t.transfer.amount
 	if got != want {
 		c.report(misbooked, t.name, "its transfer was applied %d times, want %d", got, want)
 	}

@@ -27,7 +27,7 @@ const maxProcessCards = 32
 // deal returns each fault of the site's servers and files, and some of single processes, in random order.
 func (c *campaign) deal() []card {
 	deck := c.sharedCards()
-	size := len(deck) + min(max(c.faults-len(deck), c.faults/2+1), maxProcessCards)
+	size := len(deck) + min(max(c.faults-len(deck), 2), maxProcessCards)
 	for len(deck) < size {
 		deck = append(deck, c.processCards()...)
 	}

@@ -44,6 +44,8 @@ func (t timeline) reaching(matches func(process string) bool, from, to instant) 
 
 func anyProcess(string) bool { return true }
 
+func anyWorker(process string) bool { return strings.HasPrefix(process, string(worker)) }
+
 func anyProducer(process string) bool { return strings.HasPrefix(process, string(producer)) }
 
 // causes returns the faults that reached the worker of a hold, from its claim until a time.
@@ -95,7 +97,7 @@ func (c *checker) mayHaveCopies(t *task) bool {
 
 // mayLiveTwice tells whether a store may have taken a root for new that was sent again, since it had deleted or
 // trimmed the first by then, or had merged that with a debounced task.
-// No promise holds for such a tree but that it runs at least once.
+// No promise holds for such a tree but that each task runs at least once, with its payload.
 func (c *checker) mayLiveTwice(root *task) bool {
 	if !c.workload.Store || !c.mayBeForwardedTwice(root) {
 		return false
@@ -103,12 +105,13 @@ func (c *checker) mayLiveTwice(root *task) bool {
 	if root.debounce != "" && c.doubled[root.name] {
 		return true
 	}
-	began, last := c.pushes[root.name].began, instant(0)
+	first, last := never, instant(0)
 	var ranTwice bool
 	for _, t := range root.family() {
 		var successes int
 		for _, run := range c.runs(t.name) {
 			if last = max(last, run.got); run.ending == succeeded {
+				first = min(first, cmp.Or(run.booked, run.end))
 				successes++
 			}
 		}
@@ -117,6 +120,6 @@ func (c *checker) mayLiveTwice(root *task) bool {
 	finishedBy := func(at instant) int {
 		return sort.Search(len(c.successes), func(i int) bool { return c.successes[i] > at })
 	}
-	mayBeTrimmed := !c.isMessage(root) && finishedBy(last)-finishedBy(began) >= historyCount
-	return ranTwice && mayBeTrimmed || c.actions[c.ids[root.name]].effective().between(began, never, is(adapters.Delete))
+	mayBeTrimmed := !c.isMessage(root) && finishedBy(last)-finishedBy(first) >= historyCount
+	return ranTwice && mayBeTrimmed || c.actions[c.ids[root.name]].effective().between(0, never, is(adapters.Delete))
 }

@@ -131,7 +131,7 @@ type history struct {
 	balances [accounts]int64
 
 	// These steer the campaign.
-	open      map[string]*hold // by the witness's key, until an outcome is confirmed
+	open      map[string]*hold // by the recorder's key, until an outcome is confirmed
 	busy      map[string]int   // the pushes, holds or actions that each process has under way
 	lastRoot  int
 	lastTicks map[string]instant // by schedule

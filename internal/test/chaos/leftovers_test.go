@@ -83,11 +83,17 @@ func (c *campaign) leftoverKeys(addr string) (left []string) {
 		local sizes = {hash = 'HLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', string = 'STRLEN'}
 		local size = sizes[redis.call('TYPE', KEYS[1]).ok]
 		return size and redis.call('PTTL', KEYS[1]) == -1 and redis.call(size, KEYS[1]) or 0`
+	pages := map[string]int{} // by queue
 	keys := client.Scan(c.Context(), 0, "slmq:{queue:*", 1000).Iterator()
 	for keys.Next(c.Context()) {
 		size, err := client.Eval(c.Context(), describe, []string{keys.Val()}).Int64()
 		expect.NoError(c.T, err)
-		if name := strings.Split(keys.Val(), ":")[3]; size > lastingKeys[name] {
+		parts := strings.Split(keys.Val(), ":")
+		queue, name := parts[2], parts[3]
+		if name == "page" {
+			pages[queue]++
+		}
+		if size > lastingKeys[name] || name == "page" && pages[queue] > 1 {
 			left = append(left, fmt.Sprintf("%d entries in %s", size, keys.Val()))
 		}
 	}

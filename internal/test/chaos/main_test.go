@@ -34,6 +34,9 @@ var (
 		plan{tasks: 1_000, faults: 50, rate: 6, producers: 3, workers: 4, slots: 10})
 )
 
+// enoughToUseAll is how many tasks are sure to bring every feature and every action into play.
+const enoughToUseAll = 20_000
+
 var campaigns = []struct {
 	name     string
 	site     func(*testing.T) *site
@@ -79,6 +82,9 @@ func TestCampaign(t *testing.T) {
 			rows[i] = figures.row(c.name, len(violations), time.Since(began))
 			t.Logf("%v\nthe machine kept the campaign waiting for up to %v", figures, s.worstLag.Round(time.Millisecond))
 			report(t, h, violations)
+			if p.tasks >= enoughToUseAll {
+				expect.Equal(t, "what the campaign has not used", figures.unused(h.workload), []string(nil))
+			}
 		})
 	}
 }

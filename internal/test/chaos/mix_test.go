@@ -15,8 +15,9 @@ const (
 	// neverMixed is the FirstMixed of a workload that stays within the last release.
 	neverMixed = math.MaxInt32
 
-	// So many roots in a row share their keys and groups. They collide often, and no backlog grows behind one.
-	rootsPerKeySet = 100
+	// So many roots share their keys and groups, over about so many seconds. That outlasts the times below and most
+	// runs, and no backlog grows behind a key.
+	rootsPerKeySet, keySetSeconds = 100, 4
 
 	quietTime    = 400 * time.Millisecond
 	maxDelay     = time.Second
@@ -34,17 +35,23 @@ type mixer struct {
 }
 
 func (w workload) mix(root *task, n int) {
-	m := mixer{w, rand.New(rand.NewPCG(w.Seed+1<<32, uint64(n))), n / rootsPerKeySet}
+	m := mixer{w, rand.New(rand.NewPCG(w.Seed+1<<32, uint64(n))), w.keySet(n)}
 	root.queue = queues[m.IntN(len(queues))]
 	if w.isLarge(n) {
 		// Only a task with no tree and no key is offloaded. Many are buried, for the operator to find.
 		root.spawns, root.onFinished, root.onFailed = len(root.children) > 0, nil, nil
-		root.padding, root.doomed = w.MaxPayload, m.oneIn(3)
+		root.padding, root.buries = w.MaxPayload, m.oneIn(3)
 	}
 	m.mixTask(root)
 	if w.Store && root.padding == 0 {
 		m.addKey(root)
 	}
+}
+
+// keySet deals the roots, four at a time, to as many sets of keys as it takes for each to last.
+func (w workload) keySet(n int) int {
+	sets := max(1, keySetSeconds*w.Rate/rootsPerKeySet)
+	return n/(rootsPerKeySet*sets)*sets + n/4%sets
 }
 
 // isLarge picks few roots where that takes many megabytes.

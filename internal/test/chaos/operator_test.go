@@ -31,9 +31,9 @@ const (
 	operatorRest = 60 * time.Millisecond
 )
 
-// admin is the state of the operator's process, which mends and upsets the queues through package inspect.
+// operatorApp is the state of the operator's process, which mends and upsets the queues through package inspect.
 // It takes its targets from the end of the journal, so that it races with the workers.
-type admin struct {
+type operatorApp struct {
 	*app
 	*rand.Rand
 	queues    map[string]*inspect.Queue
@@ -56,7 +56,7 @@ func (a *app) operate(manager *queuemanager.Manager) (err error) {
 	defer stop()
 	log.Print(`"working"`)
 
-	o := &admin{
+	o := &operatorApp{
 		app: a, Rand: rand.New(rand.NewPCG(a.Workload.Seed, uint64(crc32.ChecksumIEEE([]byte(a.Name))))),
 		queues: map[string]*inspect.Queue{}, names: map[string]string{},
 	}
@@ -122,7 +122,7 @@ func insist(ctx context.Context, call func(context.Context) error) error {
 }
 
 // restore resumes the queues, and sees that every schedule ticks.
-func (o *admin) restore(ctx context.Context) (err error) {
+func (o *operatorApp) restore(ctx context.Context) (err error) {
 	if !o.Workload.hasSchedules() {
 		return nil
 	}
@@ -132,12 +132,12 @@ func (o *admin) restore(ctx context.Context) (err error) {
 	return errors.Join(err, insist(ctx, o.putSchedule))
 }
 
-func (o *admin) putSchedule(ctx context.Context) error {
+func (o *operatorApp) putSchedule(ctx context.Context) error {
 	return o.scheduler.Put(ctx, o.Workload.schedule(storedSchedule))
 }
 
 // readJournal keeps the last targets if there are no new ones.
-func (o *admin) readJournal() error {
+func (o *operatorApp) readJournal() error {
 	entries, err := o.written.Last(16 << 10)
 	entries = slices.DeleteFunc(entries, func(e entry) bool {
 		return e.Event != accepted && e.Event != delivered || !o.Workload.mixes(e.Task)
@@ -148,7 +148,7 @@ func (o *admin) readJournal() error {
 	return err
 }
 
-func (o *admin) step(ctx context.Context) error {
+func (o *operatorApp) step(ctx context.Context) error {
 	clear(o.names)
 	e := o.recent[o.IntN(len(o.recent))]
 	t := target{o.Workload.find(e.Task), e.ID}
@@ -174,10 +174,10 @@ func (o *admin) step(ctx context.Context) error {
 	return nil
 }
 
-func oneOf[T any](o *admin, choices ...T) T { return choices[o.IntN(len(choices))] }
+func oneOf[T any](o *operatorApp, choices ...T) T { return choices[o.IntN(len(choices))] }
 
 // act does anything to a task, whatever its status. It often mends what it has just cancelled.
-func (o *admin) act(ctx context.Context, t target) error {
+func (o *operatorApp) act(ctx context.Context, t target) error {
 	action := oneOf(o, adapters.Cancel, adapters.Cancel, adapters.Delete, adapters.Edit, adapters.Retry, adapters.Skip)
 	if err := o.change(ctx, t, action); err != nil || action != adapters.Cancel || o.IntN(3) == 0 {
 		return err
@@ -187,7 +187,7 @@ func (o *admin) act(ctx context.Context, t target) error {
 }
 
 // change takes either of the two ways to a task with its descendants.
-func (o *admin) change(ctx context.Context, t target, action adapters.Action) error {
+func (o *operatorApp) change(ctx context.Context, t target, action adapters.Action) error {
 	change := adapters.Change{Action: action}
 	if action == adapters.Edit && o.IntN(2) == 0 {
 		change.Priority = new(o.Int32N(5) - 2)
@@ -202,7 +202,7 @@ func (o *admin) change(ctx context.Context, t target, action adapters.Action) er
 }
 
 // actInTree reaches the tasks that have not been delivered, and are thus in no journal.
-func (o *admin) actInTree(ctx context.Context) error {
+func (o *operatorApp) actInTree(ctx context.Context) error {
 	for _, i := range o.Perm(len(o.recent)) {
 		e := o.recent[i]
 		t := o.Workload.find(e.Task)
@@ -218,11 +218,11 @@ func (o *admin) actInTree(ctx context.Context) error {
 	return nil
 }
 
-func (o *admin) targetOf(listed adapters.Task) target {
+func (o *operatorApp) targetOf(listed adapters.Task) target {
 	return target{o.Workload.find(nameOf(listed.Metadata)), listed.ID}
 }
 
-func (o *admin) mendFailure(ctx context.Context, q *inspect.Queue) error {
+func (o *operatorApp) mendFailure(ctx context.Context, q *inspect.Queue) error {
 	page, err := q.List(ctx, inspect.Query{Filter: inspect.Filter{Status: adapters.Failed}, Order: inspect.Newest, Limit: 10})
 	if err != nil || len(page.Tasks) == 0 {
 		return err
@@ -235,7 +235,7 @@ func (o *admin) mendFailure(ctx context.Context, q *inspect.Queue) error {
 }
 
 // changeAll purges, cancels, retries or skips the tasks that share a key with one.
-func (o *admin) changeAll(ctx context.Context, q *inspect.Queue, t *task) error {
+func (o *operatorApp) changeAll(ctx context.Context, q *inspect.Queue, t *task) error {
 	action := oneOf(o, adapters.Delete, adapters.Delete, adapters.Cancel, adapters.Retry, adapters.Skip)
 	filter := inspect.Filter{Status: oneOf(o, q.Offers().Statuses...), Key: t.key}
 	if action == adapters.Retry || action == adapters.Skip {
@@ -248,7 +248,7 @@ func (o *admin) changeAll(ctx context.Context, q *inspect.Queue, t *task) error 
 	return err
 }
 
-func (o *admin) pause(ctx context.Context, q *inspect.Queue) error {
+func (o *operatorApp) pause(ctx context.Context, q *inspect.Queue) error {
 	if err := q.Pause(ctx); answerTo(err) != accepted && answerTo(err) != doubted {
 		return err
 	}
@@ -261,14 +261,14 @@ func (o *admin) pause(ctx context.Context, q *inspect.Queue) error {
 type actionLog struct {
 	adapters.Driver
 	adapters.Inspector
-	admin *admin
-	queue string
+	operator *operatorApp
+	queue    string
 }
 
 func (l *actionLog) Find(ctx context.Context, id string) (adapters.Task, error) {
 	task, err := l.Inspector.Find(ctx, id)
 	if err == nil {
-		l.admin.names[id] = nameOf(task.Metadata)
+		l.operator.names[id] = nameOf(task.Metadata)
 	}
 	return task, err
 }
@@ -276,7 +276,7 @@ func (l *actionLog) Find(ctx context.Context, id string) (adapters.Task, error) 
 func (l *actionLog) List(ctx context.Context, query adapters.Query) (adapters.Page, error) {
 	page, err := l.Inspector.List(ctx, query)
 	for _, task := range page.Tasks {
-		l.admin.names[task.ID] = nameOf(task.Metadata)
+		l.operator.names[task.ID] = nameOf(task.Metadata)
 	}
 	return page, err
 }
@@ -299,7 +299,7 @@ func (l *actionLog) Pause(ctx context.Context, paused bool) error {
 
 func (l *actionLog) record(change adapters.Change, targets []string, call func() []error) []error {
 	for _, id := range targets {
-		l.admin.write(entry{Event: acting, Task: l.admin.names[id], ID: id, Change: &change})
+		l.operator.write(entry{Event: acting, Task: l.operator.names[id], ID: id, Change: &change})
 	}
 	errs := call()
 	for i, id := range targets {
@@ -307,7 +307,7 @@ func (l *actionLog) record(change adapters.Change, targets []string, call func()
 		if answerTo(err) == "" {
 			log.Fatalf("%s of %s: %v", change.Action, id, err)
 		}
-		l.admin.write(entry{Event: acted, ID: id, Answer: answerTo(err)})
+		l.operator.write(entry{Event: acted, ID: id, Answer: answerTo(err)})
 	}
 	return errs
 }

@@ -68,6 +68,17 @@ func (f *figures) count(t *task, runs []*hold) {
 	}
 }
 
+// unused returns the features and the actions that a workload has, and that never had an effect.
+func (f figures) unused(w workload) (missing []string) {
+	wanted := []string{"tasks in batches", "large payloads", "spooled", "actions: retry", "actions: delete"}
+	if w.Store {
+		wanted = append(wanted, "tasks in groups", "unique tasks", "debounced tasks", "debounced pushes that were replaced",
+			"tasks that wait for siblings", "runs that filled a limit", "runs that the operator stopped",
+			"actions: cancel", "actions: skip", "actions: edit")
+	}
+	return slices.DeleteFunc(wanted, func(name string) bool { return f.mixed[name] > 0 })
+}
+
 func (f figures) String() string {
 	return fmt.Sprintf(`pushes: %v, of which %d in transactions
 tasks: %d, of which %d in trees, %d delayed, %d retried, %d buried (%d for lost leases)

@@ -60,7 +60,7 @@ func (c *checker) checkRest() {
 func (c *checker) checkRecord(task, parent *adapters.Task) {
 	switch name := nameOf(task.Metadata); {
 	case c.pushes[rootName(name)] == nil:
-		c.report(unbidden, name, "it is in the queue, though nobody pushed it")
+		c.report(unasked, name, "it is in the queue, though nobody pushed it")
 	case task.Parent == "":
 	case parent == nil:
 		c.report(leftBehind, name, "it is %s, and its parent is gone", task.Status)
@@ -96,7 +96,7 @@ func ownerOf(blob string) string { return strings.Split(blob, "-")[2] }
 func (c *checker) mayLeaveBlob(root *task) bool {
 	p := c.pushes[root.name]
 	inDoubt := func(held *hold) bool {
-		return held.ending == succeeded && c.timeline.causes(held, cmp.Or(held.released, never).add(lease)) != nil
+		return held.ending == succeeded && c.timeline.causes(held, cmp.Or(held.released, never)) != nil
 	}
 	return p.answer != accepted && (p.answer != refused || p.inTx) || c.mayBeSentTwice(root) ||
 		slices.ContainsFunc(c.holds[root.name], inDoubt) ||

@@ -30,7 +30,7 @@ func (c *checker) checkTask(t *task, due moment, acts actions) (ran, buried mome
 	buried = c.checkBurial(l)
 	if due.from == 0 {
 		if len(l.runs) > 0 {
-			c.report(unbidden, t.name, "its push was refused or rolled back, or what it waits for did not happen")
+			c.report(unasked, t.name, "its push was refused or rolled back, or what it waits for did not happen")
 		}
 		return moment{}, buried
 	}
@@ -40,7 +40,7 @@ func (c *checker) checkTask(t *task, due moment, acts actions) (ran, buried mome
 	}
 	for _, run := range l.runs {
 		if run.sum != crc32.ChecksumIEEE(t.wholePayload()) {
-			c.report(altered, t.name, "its payload is not the one that was pushed")
+			c.reportInAnyLife(altered, t.name, "its payload is not the one that was pushed")
 		}
 		c.checkStart(l, run)
 		c.checkRepeat(l, run)
@@ -48,7 +48,7 @@ func (c *checker) checkTask(t *task, due moment, acts actions) (ran, buried mome
 		c.checkPauses(l, run)
 	}
 	c.noteRuns(l)
-	return c.checkEnd(l), buried
+	return c.checkEnd(l, buried), buried
 }
 
 // succeeded returns when the job of a task first did.
@@ -62,13 +62,13 @@ func (c *checker) succeeded(t *task) (first moment) {
 }
 
 // checkEnd sees that a task which was due has come to an end, and returns when it counted as having run.
-func (c *checker) checkEnd(l life) (ran moment) {
+func (c *checker) checkEnd(l life, buried moment) (ran moment) {
 	status := c.ownStatus(l.name)
 	ran = c.succeeded(l.task)
 	if !l.hasJob() {
 		ran.from = l.due.from
 	}
-	if skip := l.actions.first(is(adapters.Skip)); skip.from != 0 {
+	if skip := l.actions.first(is(adapters.Skip)); skip.from != 0 && (buried.from != 0 || c.mayHaveCopies(l.task)) {
 		ran = ran.or(moment{from: max(skip.from, l.due.from)}) // it may have been a descendant that was skipped
 	}
 
@@ -88,7 +88,7 @@ func (c *checker) checkEnd(l life) (ran moment) {
 		ran.sure = true // the history has dropped it, or its broker has none
 	}
 	if ran.sure && ran.from == 0 {
-		c.report(lost, l.name, "it neither succeeded nor is buried; its status is %q", status)
+		c.reportInAnyLife(lost, l.name, "it neither succeeded nor is buried; its status is %q", status)
 		return moment{}
 	}
 	return ran
@@ -108,7 +108,7 @@ func (c *checker) checkStart(l life, run *hold) {
 		if failure != 0 {
 			since, wait = failure, retryDelay
 		} else if !c.workload.FIFO {
-			c.report(unbidden, l.name, "attempt %d follows no failure", run.attempt)
+			c.report(unasked, l.name, "attempt %d follows no failure", run.attempt)
 		}
 	}
 	if l.actions.between(0, run.got, action.hastens) && (run.attempt == 1 || l.actions.between(since, run.got, action.hastens)) {
@@ -218,8 +218,8 @@ func (c *checker) isWornOut(l life, held *hold) bool {
 	} else if !held.wornOut {
 		return false
 	}
-	// A claim whose reply is lost leaves no trace, so any fault may have cost a lease.
-	if faults := len(c.timeline.reaching(anyProcess, l.due.from, held.got)); faults < lostToBury {
+	// A claim whose reply is lost leaves no trace, so a fault of any worker may have cost a lease.
+	if faults := len(c.timeline.reaching(anyWorker, l.due.from, held.got)); faults < lostToBury {
 		c.report(unexplained, l.name, "it has lost %d leases in %d faults", lostToBury, faults)
 	}
 	return true

@@ -90,7 +90,9 @@ func (c *campaign) openPostgresSnapshot(s *server) (heal func()) {
 	return func() { _ = conn.Close(c.Context()) } // a restart may have ended it
 }
 
-var replicationOffset = regexp.MustCompile(`master_repl_offset:\d+\r`)
+func replicationOffset(s *testserver.Server) string {
+	return regexp.MustCompile(`master_repl_offset:\d+`).FindString(s.RedisCLI("info", "replication"))
+}
 
 // failOver has the sentinel promote the replica. The primary either crashes, or lives on and refuses writes.
 // It first holds all writes until the replica has caught up, so a failover excuses no lost task.
@@ -102,7 +104,7 @@ func (c *campaign) failOver() (heal func()) {
 		return nil // it has yet to learn how the last one ended
 	}
 	old.AwaitRedis("OK", "client", "pause", "600000", "write")
-	successor.AwaitRedis(replicationOffset.FindString(old.RedisCLI("info", "replication")), "info", "replication")
+	expect.Eventually(c.T, "the replica to catch up", func() bool { return replicationOffset(successor) == replicationOffset(old) })
 	crashes := c.random.IntN(2) == 0
 	if crashes {
 		old.Kill()

@@ -33,8 +33,8 @@ type scope struct {
 	kind, name string
 }
 
-// turn is a run of a task in a group.
-type turn struct {
+// groupRun is a run of a task in a group.
+type groupRun struct {
 	*hold
 	joinedAfter, joinedBy instant
 	call                  instant // when its push began, if that was accepted as a whole; or zero
@@ -46,7 +46,7 @@ type turn struct {
 
 // group is the tasks of a group or of a debounce key.
 type group struct {
-	turns    []turn
+	runs     []groupRun
 	hastened actions // these end the pause that follows the removal of a running task
 }
 
@@ -59,26 +59,20 @@ type debounced struct {
 	served      []string // such pushes
 }
 
-// holder is a task that took a unique key.
-type holder struct {
-	key     string
-	freedBy instant
-}
-
 // shared is what the checker keeps for the rules that concern several trees.
 type shared struct {
 	limits    []limit
 	scopes    map[scope]spans
 	groups    map[string]*group
 	debounced map[string]*debounced
-	holders   map[string]holder // by id
-	pauses    map[string]spans  // by queue or [keyTarget]
+	keys      map[string]*uniqueKey
+	pauses    map[string]spans // by queue or [keyTarget]
 }
 
 func newShared(h *history) shared {
 	s := shared{
 		limits: h.workload.limits(), scopes: map[scope]spans{}, groups: map[string]*group{},
-		debounced: map[string]*debounced{}, holders: map[string]holder{}, pauses: map[string]spans{},
+		debounced: map[string]*debounced{}, keys: map[string]*uniqueKey{}, pauses: map[string]spans{},
 	}
 	for target, all := range h.actions {
 		for _, a := range all {
@@ -141,12 +135,12 @@ func (c *checker) noteRuns(l life) {
 		}
 	}
 	if name := cmp.Or(l.group, l.debounce); name != "" {
-		c.noteTurns(l, entryOf(c.shared.groups, l.queue+" "+name))
+		c.noteGroupRuns(l, entryOf(c.shared.groups, l.queue+" "+name))
 	}
 }
 
-func (c *checker) noteTurns(l life, g *group) {
-	place := turn{joinedAfter: l.due.from, joinedBy: c.firstDelivery(l.name)}
+func (c *checker) noteGroupRuns(l life, g *group) {
+	place := groupRun{joinedAfter: l.due.from, joinedBy: c.firstDelivery(l.name)}
 	if p := c.pushes[l.name]; p != nil && p.answer == accepted {
 		place.joinedBy, place.call = min(place.joinedBy, p.answered), p.began
 	}
@@ -162,53 +156,13 @@ func (c *checker) noteTurns(l life, g *group) {
 		t.hold, t.stopped = run, l.stopped(run)
 		t.until = c.heldUntil(run, t.stopped)
 		t.rejoined = isResent || l.actions.between(0, run.got, is(adapters.Retry))
-		g.turns = append(g.turns, t)
+		g.runs = append(g.runs, t)
 	}
 	for _, a := range l.actions {
 		if a.hastens() {
 			g.hastened = append(g.hastened, a)
 		}
 	}
-}
-
-// noteRoot keeps for how long a root that has arrived held its unique key, or kept its schedule from ticking.
-func (c *checker) noteRoot(root *task, f fate) {
-	p := c.pushes[root.name]
-	arrivedBy := c.firstDelivery(root.name)
-	if p.answer == accepted && !c.mayUseOutbox(root) {
-		arrivedBy = min(arrivedBy, p.answered)
-	}
-	acts := c.actions[c.ids[root.name]].effective()
-	if schedule, _ := tickOf(root.name); schedule == slowSchedule {
-		c.shared.hold(scope{doubled, 1, "schedule", schedule}, span{arrivedBy, f.finished.or(f.stuck).from, root.name})
-	}
-	if root.unique == "" {
-		return
-	}
-	in := scope{keyShared, 1, root.queue, root.unique}
-	h := holder{key: root.queue + " " + root.unique, freedBy: never}
-	if root.uniqueFor > 0 {
-		c.shared.hold(in, span{arrivedBy, p.began.add(root.uniqueFor - clockSlack), root.name})
-		h.freedBy = arrivedBy.add(root.uniqueFor + clockSlack)
-		c.shared.holders[c.ids[root.name]] = h
-		return
-	}
-
-	ended := f.finished.or(f.failed).from
-	c.shared.hold(in, span{arrivedBy, ended, root.name})
-	l := life{task: root, runs: c.runs(root.name), actions: acts}
-	for _, run := range l.runs {
-		if len(root.children) > 0 {
-			break
-		}
-		if run.start > ended { // a retry takes the key again
-			c.shared.hold(in, span{run.start, min(c.heldUntil(run, never), l.stopped(run)), root.name})
-		}
-		if run.confirmed && (run.ending == succeeded || run.ending == gaveUp && !acts.between(run.end, never, is(adapters.Retry))) {
-			h.freedBy = run.released
-		}
-	}
-	c.shared.holders[c.ids[root.name]] = h
 }
 
 // noteDebounced keeps a debounced push, and tells whether it has left no trace.
@@ -259,11 +213,8 @@ func (c *checker) checkShared() {
 			}
 		}
 	}
-	for name, id := range c.holders {
-		root := c.workload.tree(name)
-		if h, ok := c.shared.holders[id]; ok && (h.key != root.queue+" "+root.unique || h.freedBy < c.pushes[name].began) {
-			c.report(keyShared, name, "it was refused for task %s, which held %q until %v at most", id, h.key, h.freedBy)
-		}
+	for name, key := range c.shared.keys {
+		c.checkRefusals(name, key)
 	}
 }
 
@@ -282,9 +233,9 @@ func (c *checker) checkRoom(in scope, all spans) {
 
 // checkGroup sees that the runs of a group do not overlap, and that none comes after that of a later task.
 func (c *checker) checkGroup(name string, g *group) {
-	slices.SortFunc(g.turns, func(a, b turn) int { return cmp.Compare(a.got, b.got) })
-	latest := make([]turn, len(g.turns)) // for each turn, the one up to it that joined last
-	for i, t := range g.turns {
+	slices.SortFunc(g.runs, func(a, b groupRun) int { return cmp.Compare(a.got, b.got) })
+	latest := make([]groupRun, len(g.runs)) // for each groupRun, the one up to it that joined last
+	for i, t := range g.runs {
 		if t.stopped < t.until {
 			resumed := g.hastened.during(t.stopped, t.until).first(action.hastens)
 			t.until = min(t.until, cmp.Or(resumed.from, never))
@@ -294,7 +245,7 @@ func (c *checker) checkGroup(name string, g *group) {
 		if latest[i] = t; i > 0 && cmp.Or(cmp.Compare(latest[i-1].joinedAfter, t.joinedAfter), rootOf(latest[i-1].task)-rootOf(t.task)) > 0 {
 			latest[i] = latest[i-1]
 		}
-		before := sort.Search(i, func(n int) bool { return g.turns[n].got >= t.asked })
+		before := sort.Search(i, func(n int) bool { return g.runs[n].got >= t.asked })
 		if before == 0 || t.rejoined {
 			continue
 		}

@@ -5,6 +5,7 @@ package chaos
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -56,7 +57,7 @@ func (c *campaign) survey() {
 	s.deleteAll()
 	c.history.blobsLeft = s.listBlobs()
 	for deadline := time.Now().Add(tidyTimeout); ; time.Sleep(time.Second) {
-		c.history.dataLeft = c.readLeftovers(config)
+		c.history.dataLeft = append(c.readLeftovers(config), s.countsLeft()...)
 		if c.history.dataLeft == nil || c.buggy && c.history.workload.isMixed() || time.Now().After(deadline) {
 			break
 		}
@@ -164,7 +165,7 @@ func (s surveyor) list(queue string) (all []adapters.Task) {
 	return all
 }
 
-// findGhosts asks for the tasks that are in no list, and whose success was not confirmed.
+// findGhosts asks for the tasks that are in no list, if their success was not confirmed; and for a sample of the others.
 func (s surveyor) findGhosts() {
 	h := s.history
 	if !h.workload.Store {
@@ -172,11 +173,11 @@ func (s surveyor) findGhosts() {
 	}
 	for name, id := range h.ids {
 		hasSucceeded := slices.ContainsFunc(h.holds[name], func(held *hold) bool { return held.confirmed && held.ending == succeeded })
-		if id == "" || hasSucceeded || h.records[name] != nil {
+		if id == "" || hasSucceeded && rootOf(name)%50 != 1 || h.records[name] != nil {
 			continue
 		}
 		t := h.workload.find(name)
-		if h.keepsRepeats && !h.isMessage(t) {
+		if h.keepsRepeats && (!h.isMessage(t) || !h.workload.FIFO && name != rootName(name)) {
 			continue // it has no record but its row, and the broker would search all its buried tasks for it
 		}
 		task, err := s.queues[t.queue].TaskAlone(s.Context(), id)
@@ -206,6 +207,20 @@ func (s surveyor) deleteAll() {
 			}
 		}
 	}
+}
+
+// countsLeft describes the counts that are not zero.
+func (s surveyor) countsLeft() (left []string) {
+	for name, q := range s.queues {
+		stats, err := q.Stats(s.Context())
+		expect.NoError(s.T, err)
+		for status, n := range stats.Counts {
+			if n != 0 {
+				left = append(left, fmt.Sprintf("a count of %d %s tasks in queue %s", n, status, name))
+			}
+		}
+	}
+	return left
 }
 
 func (s surveyor) listBlobs() (names []string) {

@@ -87,3 +87,27 @@ func nameOf(metadata map[string]string) string {
 	}
 	return strings.Replace(metadata[nameKey], tickMark, fmt.Sprint(tickMark, tick.UnixMilli()), 1)
 }
+
+// checkTicks sees that a schedule has not left out many ticks. Some it may, if its workers are slow or struck.
+func (c *checker) checkTicks() {
+	period, first := c.workload.tickPeriod(), never
+	for name := range c.pushes {
+		if schedule, at := tickOf(name); schedule == groupedSchedule {
+			first = min(first, at)
+		}
+	}
+	var due, missing int
+	for at := first; at < c.lastTicks[groupedSchedule]; at = at.add(period) {
+		if c.timeline.reaching(func(victim string) bool { return victim == nobody }, at.add(-2*period), at.add(period)) != nil {
+			continue // a fault has struck what all share
+		}
+		due++
+		if c.pushes[fmt.Sprint(groupedSchedule, tickMark, time.Duration(at).Milliseconds())] == nil {
+			missing++
+		}
+	}
+	c.figures.mixed["ticks far from a fault of a server"], c.figures.mixed["of those, ticks without a task"] = due, missing
+	if missing > 10+due/4 {
+		c.report(missed, "", "%d of %d ticks made no task", missing, due)
+	}
+}

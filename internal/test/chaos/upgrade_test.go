@@ -59,7 +59,10 @@ func (c *campaign) strikeTheRelease() {
 // upgrade follows CHANGELOG.md. Workers stop first, and a busy one is killed, so the data has a backlog, delayed and
 // running tasks, and half-run trees.
 func (c *campaign) upgrade() {
-	c.strike(card{kind: kill, role: worker})
+	c.await("a busy worker of the release", func() bool {
+		c.order(1)
+		return c.strike(card{kind: kill, role: worker}) != nil || c.nextRoot >= (c.firstOfBacklog()+c.firstMixed)/2
+	})
 	c.await("the faults to end", func() bool { return len(c.active) == 0 })
 	c.stop(worker)
 	for c.nextRoot < c.firstMixed {

@@ -59,7 +59,7 @@ type task struct {
 	delay    time.Duration
 	duration time.Duration
 	failures int  // attempts that fail before the last
-	doomed   bool // the last attempt buries it
+	buries   bool // the last attempt buries it
 
 	key, group string
 	priority   int
@@ -90,6 +90,7 @@ type transfer struct {
 // workload is a seed, from which every process derives the same tasks.
 type workload struct {
 	Seed uint64
+	Rate int // see [plan]
 	features
 
 	// FirstMixed is the first root that may use more than the last release has. Those before it are the tasks
@@ -203,7 +204,7 @@ func newTask(r *rand.Rand, name string, levels int) *task {
 	if r.IntN(10) == 0 {
 		t.failures = 1 + r.IntN(2)
 	}
-	t.doomed = r.IntN(50) == 0
+	t.buries = r.IntN(50) == 0
 	if levels > 0 {
 		t.grow(r, levels)
 	}

@@ -53,7 +53,8 @@ func (s story) wearOut(faults int) {
 	s.bury("child", "lost its lease 5 times")
 	s.run("onFailed", "b", 32, succeeded)
 	for i := range faults {
-		s.fault(kill, "a", 10+i)
+		s.fault(kill, "worker-1", 10+i)
+		s.fault(kill, "producer-1", 10+i)
 	}
 }
 
@@ -104,7 +105,7 @@ var stories = []struct {
 		s.run("root", "a", 30, succeeded)
 		s.finish()
 	}},
-	{"a child of a buried parent", []rule{unbidden}, func(s story) {
+	{"a child of a buried parent", []rule{unasked}, func(s story) {
 		s.run("root", "a", 2, gaveUp)
 		s.bury("root", "planned")
 		s.run("child", "a", 4, succeeded)
@@ -116,7 +117,7 @@ var stories = []struct {
 		s.run("onFinished", "a", 4, succeeded)
 		s.run("child", "a", 6, succeeded)
 	}},
-	{"the wrong follow-up", []rule{lost, unbidden}, func(s story) {
+	{"the wrong follow-up", []rule{lost, unasked}, func(s story) {
 		s.run("root", "a", 2, succeeded)
 		s.run("child", "a", 4, succeeded)
 		s.run("onFailed", "a", 6, succeeded)
@@ -126,7 +127,7 @@ var stories = []struct {
 		s.finish()
 		s.records["root"] = &adapters.Task{Status: adapters.Success}
 	}},
-	{"a run after a refused push", []rule{unbidden}, func(s story) {
+	{"a run after a refused push", []rule{unasked}, func(s story) {
 		s.pushes["root"].answer = refused
 		s.run("root", "a", 2, succeeded)
 	}},
@@ -135,11 +136,11 @@ var stories = []struct {
 		s.pushes["root"].answer = doubted
 		s.run("root", "a", 2, succeeded)
 	}},
-	{"a run after a rollback", []rule{unbidden}, func(s story) {
+	{"a run after a rollback", []rule{unasked}, func(s story) {
 		*s.pushes["root"] = push{answer: rolledBack, inTx: true}
 		s.run("root", "a", 2, succeeded)
 	}},
-	{"a run after a doubtful commit that failed", []rule{unbidden}, func(s story) {
+	{"a run after a doubtful commit that failed", []rule{unasked}, func(s story) {
 		*s.pushes["root"] = push{answer: doubted, inTx: true}
 		s.run("root", "a", 2, succeeded)
 	}},
@@ -195,8 +196,24 @@ var stories = []struct {
 		s.run("onFailed", "a", 4, succeeded)
 		s.act("root", adapters.Skip, 5, accepted)
 	}},
+	{"a child that never comes, after a refused skip of its parent", []rule{lost}, func(s story) {
+		s.run("root", "a", 2, succeeded)
+		s.act("root", adapters.Skip, 5, refused)
+	}},
+	{"a run before the delay that an edit has set", []rule{disobeyed}, func(s story) {
+		s.act("root", adapters.Edit, 2, accepted)
+		s.actions["root"][0].Delay = new(5 * time.Second)
+		s.run("root", "a", 4, succeeded)
+		s.finish()
+	}},
+	{"a claim while its key is paused", []rule{disobeyed}, func(s story) {
+		s.act(keyTarget("", ""), adapters.PauseKey, 2, accepted)
+		s.actions[keyTarget("", "")][0].Delay = new(5 * time.Second)
+		s.run("root", "a", 4, succeeded)
+		s.finish()
+	}},
 	{"a deleted tree", nil, func(s story) { s.act("root", adapters.Delete, 2, accepted) }},
-	{"a follow-up of a deleted tree", []rule{unbidden}, func(s story) {
+	{"a follow-up of a deleted tree", []rule{unasked}, func(s story) {
 		s.act("root", adapters.Delete, 2, accepted)
 		s.run("onFailed", "a", 4, succeeded)
 	}},
@@ -292,10 +309,82 @@ func TestTheCheckerKeepsAGroupPausedAfterACancellation(t *testing.T) {
 	}
 }
 
-func TestTheCheckerSeesATaskThatIsLeft(t *testing.T) {
-	h := newHistory(workload{})
-	h.stats = map[string]adapters.Stats{"q": {Counts: adapters.Counts{adapters.Running: 1}}}
-	if violations, _ := check(h); len(violations) != 1 || violations[0].rule != stuck {
-		t.Errorf("got %v, want one that is stuck", violations)
+func TestTheCheckerJudgesRootsTogether(t *testing.T) {
+	const slowTick = slowSchedule + tickMark
+	listed := func(s story, task adapters.Task) {
+		s.pushes["1"], task.Metadata = &push{}, map[string]string{nameKey: "1"}
+		s.stats, s.listed = map[string]adapters.Stats{"q": {}}, map[string][]adapters.Task{"q": {task}}
+	}
+	duplicateOf := func(id string, at int) func(story) []*task {
+		return func(s story) []*task {
+			s.pushes["1"], s.ids["1"] = &push{began: second(1), answered: second(1), answer: accepted}, "first"
+			s.pushes["2"], s.holders["2"] = &push{began: second(at), answer: duplicate}, id
+			s.run("1", "a", 4, succeeded)
+			return []*task{{name: "1", unique: "k"}, {name: "2", unique: "k"}}
+		}
+	}
+	for name, test := range map[string]struct {
+		want rule
+		tell func(story) []*task
+	}{
+		"a duplicate of a task that waits":    {"", duplicateOf("first", 2)},
+		"a duplicate of a task that has run":  {keyShared, duplicateOf("first", 9)},
+		"a duplicate of a task nobody pushed": {keyShared, duplicateOf("other", 2)},
+		"a spooled task that is lost after a purge of the history": {lost, func(s story) []*task {
+			s.pushes["1"], s.spooled["1"] = &push{began: second(1), answer: accepted}, true
+			s.act("1", adapters.Delete, 2, doubted)
+			s.actions["1"][0].Status = adapters.Finished
+			return []*task{{name: "1"}}
+		}},
+		"a tick beside one that it should skip for": {doubled, func(s story) (roots []*task) {
+			for i, name := range []string{slowTick + "1000", slowTick + "2000"} {
+				s.pushes[name] = &push{began: second(1 + i), answer: ticked}
+				s.run(name, "a", 1+i, succeeded).end = second(5)
+				roots = append(roots, &task{name: name})
+			}
+			return roots
+		}},
+		"a minute without ticks": {missed, func(s story) []*task {
+			s.see(groupedSchedule+tickMark+"1000", "first")
+			s.see(groupedSchedule+tickMark+"61000", "second")
+			return nil
+		}},
+		"a task that still runs": {stuck, func(s story) []*task {
+			s.stats = map[string]adapters.Stats{"q": {Counts: adapters.Counts{adapters.Running: 1}}}
+			return nil
+		}},
+		"a record without a task": {leftBehind, func(s story) []*task {
+			s.ghosts = []adapters.Task{{Status: adapters.Running}}
+			return nil
+		}},
+		"a child without its parent": {leftBehind, func(s story) []*task {
+			listed(s, adapters.Task{Parent: "gone"})
+			return nil
+		}},
+		"a buried task without its blob": {lost, func(s story) []*task {
+			s.large["id"] = "1"
+			s.bury("1", "planned")
+			s.records["1"].Blob = "gone"
+			return nil
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := story{newHistory(workload{features: databaseFeatures})}
+			roots := test.tell(s)
+			c := newChecker(s.history)
+			for _, root := range roots {
+				c.checkPush(root, s.pushes[root.name])
+			}
+			c.checkShared()
+			c.checkTicks()
+			c.checkRest()
+			var got rule
+			for _, v := range c.violations {
+				got += v.rule
+			}
+			if got != test.want {
+				t.Errorf("got %v, want %q", c.violations, test.want)
+			}
+		})
 	}
 }

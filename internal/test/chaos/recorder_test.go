@@ -18,9 +18,9 @@ import (
 // that has lost a task may be given it again.
 const holdKey = "hold"
 
-// witness stands between a worker and the top of its queue's drivers, and notes
+// recorder stands between a worker and the top of its queue's drivers, and notes
 // when each delivery begins and whether its outcome was confirmed.
-type witness struct {
+type recorder struct {
 	adapters.Driver
 	adapters.Inspector
 	app   *app
@@ -28,11 +28,11 @@ type witness struct {
 	holds atomic.Int64
 }
 
-func (w *witness) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+func (w *recorder) Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
 	asked := now()
 	reply, err := w.Driver.Exchange(ctx, settles, claim)
 	for i, s := range settles {
-		if e := verdict(s, cmp.Or(err, batch.At(reply.Errors, i))); e != "" {
+		if e := eventOf(s, cmp.Or(err, batch.At(reply.Errors, i))); e != "" {
 			w.app.write(entry{Event: e, Hold: s.Delivery.Metadata[holdKey]})
 		}
 	}
@@ -46,8 +46,8 @@ func (w *witness) Exchange(ctx context.Context, settles []adapters.Settle, claim
 	return reply, err
 }
 
-// verdict returns how a settle ends its delivery, or nothing if that goes on.
-func verdict(s adapters.Settle, err error) event {
+// eventOf returns how a settle ends its delivery, or nothing if that goes on.
+func eventOf(s adapters.Settle, err error) event {
 	switch {
 	case s.Verb == adapters.Renew:
 		return ""
