@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -65,6 +66,7 @@ func allAdapters() []adapters.Adapter {
 }
 
 func (a *app) run() (err error) {
+	runtime.GOMAXPROCS(1) // dozens of these share the machine, and idle threads would spin
 	if a.journal, err = testapp.OpenJournal[entry](a.Journal); err != nil {
 		return err
 	}

@@ -3,12 +3,14 @@
 package chaos
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -128,10 +130,12 @@ func (c *campaign) launch(r role) {
 		testserver.HideRedisGroup(slices.Collect(maps.Values(m.proxies))...)
 	}
 	a := app{Name: m.name, Role: r, Workload: c.history.workload, Config: c.site.config(addrs, c.slots), Journal: c.journalPath(), Buggy: c.buggy}
-	if path := filepath.Join(c.dir, m.name); c.release != "" {
-		m.Process = testapp.StartProgram(c.T, c.release, path, releasedApp{a, c.seed}, c.inbox)
+	// With an equal share of the processors, a server would be too slow for so many clients to keep their leases.
+	cmd, path := exec.Command("nice", cmp.Or(c.release, os.Args[0])), filepath.Join(c.dir, m.name)
+	if c.release != "" {
+		m.Process = testapp.StartCommand(c.T, cmd, path, releasedApp{a, c.seed}, c.inbox)
 	} else {
-		m.Process = testapp.Start(c.T, path, a, c.inbox)
+		m.Process = testapp.StartCommand(c.T, cmd, path, a, c.inbox)
 	}
 	c.members = append(c.members, m)
 }

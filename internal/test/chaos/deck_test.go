@@ -22,7 +22,7 @@ const noServer = -1
 
 // maxProcessCards is how many faults of single processes come with one of each that strikes all. The latter halt
 // all work, and so take most of a campaign's time.
-const maxProcessCards = 32
+const maxProcessCards = 64
 
 // deal returns each fault of the site's servers and files, and some of single processes, in random order.
 func (c *campaign) deal() []card {

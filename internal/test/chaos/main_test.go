@@ -27,8 +27,8 @@ func TestMain(m *testing.M) {
 // The sizes of a campaign. A short one has each fault of its site's servers, and some of single processes.
 var (
 	short    = plan{tasks: 400, faults: 9, rate: 25, producers: 2, workers: 3, slots: 10}
-	large    = testapp.Scale(short, plan{tasks: 1_000_000, faults: 2_000, rate: 800, producers: 3, workers: 8, slots: 25})
-	medium   = testapp.Scale(short, plan{tasks: 100_000, faults: 200, rate: 500, producers: 3, workers: 8, slots: 25})
+	large    = testapp.Scale(short, plan{tasks: 1_000_000, faults: 2_000, rate: 1500, producers: 3, workers: 6, slots: 100})
+	medium   = testapp.Scale(short, plan{tasks: 100_000, faults: 200, rate: 1000, producers: 3, workers: 6, slots: 100})
 	emulated = testapp.Scale(
 		plan{tasks: 60, faults: 6, rate: 5, producers: 2, workers: 3, slots: 10},
 		plan{tasks: 1_000, faults: 50, rate: 6, producers: 3, workers: 4, slots: 10})

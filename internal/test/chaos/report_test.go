@@ -76,7 +76,12 @@ func (f figures) unused(w workload) (missing []string) {
 			"tasks that wait for siblings", "runs that filled a limit", "runs that the operator stopped",
 			"actions: cancel", "actions: skip", "actions: edit")
 	}
-	return slices.DeleteFunc(wanted, func(name string) bool { return f.mixed[name] > 0 })
+	for _, name := range wanted {
+		if f.mixed[name] == 0 {
+			missing = append(missing, name)
+		}
+	}
+	return missing
 }
 
 func (f figures) String() string {
@@ -122,9 +127,14 @@ func (h *history) describe(v violation) string {
 		lines, last = append(lines, held.String()), max(last, held.got, held.released)
 	}
 	for _, f := range h.faults {
-		if f.ended >= p.began && f.began <= last {
+		if f.ended >= p.began && f.began <= last && h.isNear(v.task, f) {
 			lines = append(lines, f.String())
 		}
 	}
 	return strings.Join(lines, "\n\t")
+}
+
+// isNear leaves out the faults of workers that never had a task.
+func (h *history) isNear(task string, f *fault) bool {
+	return !anyWorker(f.victim) || slices.ContainsFunc(h.holds[task], func(held *hold) bool { return held.process == f.victim })
 }

@@ -47,11 +47,11 @@ type Process struct {
 // in files whose names begin with path. The input may be nil.
 func Start(t testing.TB, path string, spec any, input *os.File) *Process {
 	t.Helper()
-	return StartProgram(t, os.Args[0], path, spec, input)
+	return StartCommand(t, exec.Command(os.Args[0]), path, spec, input)
 }
 
-// StartProgram is like [Start], for another test binary that calls [Main].
-func StartProgram(t testing.TB, program, path string, spec any, input *os.File) *Process {
+// StartCommand is like [Start], for a command that becomes any test binary which calls [Main].
+func StartCommand(t testing.TB, cmd *exec.Cmd, path string, spec any, input *os.File) *Process {
 	t.Helper()
 	text, err := json.Marshal(spec)
 	if err = errors.Join(err, os.WriteFile(path+".json", text, 0o600)); err != nil {
@@ -63,7 +63,7 @@ func StartProgram(t testing.TB, program, path string, spec any, input *os.File) 
 	}
 	defer log.Close()
 
-	p := &Process{t: t, cmd: exec.Command(program), logPath: log.Name(), gone: make(chan struct{})}
+	p := &Process{t: t, cmd: cmd, logPath: log.Name(), gone: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), variable+"="+path+".json", "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	if input != nil {
