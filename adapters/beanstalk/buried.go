@@ -42,14 +42,19 @@ func (d *driver) survey(ctx context.Context, c *conn) ([]indexEntry, error) {
 	entries := map[uint64]indexEntry{}
 	for chunk := range slices.Chunk(written, pipelineDepth) {
 		for _, n := range chunk {
-			d.visit(c, n, func(g *buriedJob) {
-				stale := n
-				if g != nil {
-					stale, entries[n.job] = entries[n.job], n
+			c.ask(statsJob(n.job), func(status answer) {
+				if status.stats.text("state") == "reserved" {
+					return // its holder may be about to bury it
 				}
-				if stale.id != 0 {
-					c.ask(remove(stale.id), nil)
-				}
+				d.examine(c, n, status.stats, func(g *buriedJob) {
+					stale := n
+					if g != nil {
+						stale, entries[n.job] = entries[n.job], n
+					}
+					if stale.id != 0 {
+						c.ask(remove(stale.id), nil)
+					}
+				})
 			})
 		}
 		if err := c.flush(ctx); err != nil {
@@ -104,18 +109,21 @@ func (d *driver) addStrays(ctx context.Context, c *conn, entries map[uint64]inde
 // visit looks at the job of an index entry. Then gets nil if it is not a buried job of
 // this queue, or not the one that the entry is about.
 func (d *driver) visit(c *conn, n indexEntry, then func(*buriedJob)) {
-	c.ask(statsJob(n.job), func(status answer) {
-		if _, ours := d.name.profile(status.stats.text("tube")); !ours || status.stats.text("state") != "buried" {
+	c.ask(statsJob(n.job), func(status answer) { d.examine(c, n, status.stats, then) })
+}
+
+// examine is visit for a job whose stats are known.
+func (d *driver) examine(c *conn, n indexEntry, s stats, then func(*buriedJob)) {
+	if _, ours := d.name.profile(s.text("tube")); !ours || s.text("state") != "buried" {
+		then(nil)
+		return
+	}
+	c.ask(peek(n.job), func(a answer) {
+		if a.err != nil || n.task != "" && n.sum != crc32.ChecksumIEEE(a.body) {
 			then(nil)
 			return
 		}
-		c.ask(peek(n.job), func(a answer) {
-			if a.err != nil || n.task != "" && n.sum != crc32.ChecksumIEEE(a.body) {
-				then(nil)
-				return
-			}
-			then(d.newBuriedJob(c, n, a.body, status.stats))
-		})
+		then(d.newBuriedJob(c, n, a.body, s))
 	})
 }
 

@@ -129,6 +129,25 @@ func TestTellsWhetherAPushMayHaveArrived(t *testing.T) {
 	expect.NoError(t, q.send(message()))
 }
 
+func TestABurialWhoseReplyIsLostIsListedWithItsError(t *testing.T) {
+	q, proxy, other := behindProxy(t)
+	q.fill(1)
+	held := q.next()
+	proxy.DropReplies()
+	burial := adapters.Settle{Delivery: held, Verb: adapters.Bury, Error: "no such user"}
+	expect.ErrorIs(t, q.settle(burial), adapters.ErrUnreachable)
+	expect.Eventually(t, "the job is buried", func() bool { return other.count("current-jobs-buried") == 1 })
+	proxy.Resume()
+
+	var task adapters.Task
+	expect.Eventually(t, "the task is found", func() bool {
+		var err error
+		task, err = q.Find(t.Context(), held.ID)
+		return err == nil
+	})
+	expect.Equal(t, "its error", task.Error, burial.Error)
+}
+
 func TestNamesAServerThatIsNotBeanstalkd(t *testing.T) {
 	t.Parallel()
 	_, err := open(t, testserver.Redis(t).Addr, adapters.QueueSpec{Name: "mail"}).Check(t.Context())

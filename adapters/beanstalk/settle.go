@@ -90,19 +90,14 @@ func (s *settlement) putCopy(body []byte) {
 	})
 }
 
-// bury buries the job itself, so that it keeps its bytes and other tools see it.
-// An index entry that cannot be put costs only the error.
+// bury buries the job itself, so that it keeps its bytes and other tools see it. The index entry goes first,
+// so that no fault leaves a buried job without one. An entry that the server refuses costs only the error.
 func (s *settlement) bury() {
 	h := s.lease.holder
-	h.ask(bury(&s.lease.job), func(a answer) {
-		if !s.accepted(a) {
-			return
-		}
-		s.end()
-		if body, err := writeEntry(h.conn, &s.lease.job, s.Settle); err == nil {
-			h.ask(put(place{tube: s.driver.name.buriedIndex(), priority: normalPriority, ttr: entryTTR}, body, 0), nil)
-		}
-	})
+	if body, err := writeEntry(h.conn, &s.lease.job, s.Settle); err == nil {
+		h.ask(put(place{tube: s.driver.name.buriedIndex(), priority: normalPriority, ttr: entryTTR}, body, 0), nil)
+	}
+	s.finish(bury(&s.lease.job))
 }
 
 func (s *settlement) finish(cmd command) {

@@ -39,8 +39,8 @@ type lastClaim struct {
 	priority int32 // of the last task that it gave
 }
 
-func (s *lastClaim) note(deliveries []*adapters.Delivery) {
-	s.at, s.empty = time.Now(), len(deliveries) == 0
+func (s *lastClaim) note(deliveries []*adapters.Delivery, at time.Time) {
+	s.at, s.empty = at, len(deliveries) == 0
 	if !s.empty {
 		s.priority = deliveries[len(deliveries)-1].Priority
 	}
@@ -165,7 +165,7 @@ func (d *Driver) claimLocal(ctx context.Context, claim adapters.Claim) ([]*adapt
 	asked := time.Now()
 	reply, err := d.local.Exchange(ctx, nil, claim)
 	d.claims.mu.Lock()
-	d.claims.local.note(reply.Deliveries)
+	d.claims.local.note(reply.Deliveries, asked) // a late answer may have missed a pause
 	d.claims.suspended = err != nil || reply.Paused || reply.AtLimit
 	d.claims.mu.Unlock()
 	return d.admit(ctx, ctx, d.local, arrivals{reply.Deliveries, asked}, claim), err
@@ -185,7 +185,7 @@ func (d *Driver) claimBroker(ctx context.Context, call *sourceCall, claim adapte
 	}
 	if claim.Max > 0 {
 		d.claims.mu.Lock()
-		d.claims.broker.note(taken.deliveries)
+		d.claims.broker.note(taken.deliveries, time.Now())
 		d.claims.mu.Unlock()
 	}
 	return taken, err

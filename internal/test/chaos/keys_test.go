@@ -25,10 +25,10 @@ func (c *checker) keyOf(root *task) *uniqueKey {
 }
 
 func (c *checker) noteUnique(root *task, vanished bool) {
-	switch key, answer := c.keyOf(root), c.pushes[root.name].answer; {
-	case answer == duplicate || vanished:
+	switch key, p := c.keyOf(root), c.pushes[root.name]; {
+	case p.answer == duplicate || vanished:
 		key.refused = append(key.refused, root.name)
-	case answer != refused:
+	case p.answer != refused || p.inTx: // a transaction holds its keys until it fails
 		key.takers = append(key.takers, root.name)
 	}
 }

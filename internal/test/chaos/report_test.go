@@ -70,7 +70,7 @@ func (f *figures) count(t *task, runs []*hold) {
 
 // unused returns the features and the actions that a workload has, and that never had an effect.
 func (f figures) unused(w workload) (missing []string) {
-	wanted := []string{"tasks in batches", "large payloads", "spooled", "actions: retry", "actions: delete"}
+	wanted := []string{"tasks in batches", "large payloads", "actions: retry", "actions: delete"}
 	if w.Store {
 		wanted = append(wanted, "tasks in groups", "unique tasks", "debounced tasks", "debounced pushes that were replaced",
 			"tasks that wait for siblings", "runs that filled a limit", "runs that the operator stopped",

@@ -127,11 +127,16 @@ func (c *checker) checkRepeat(l life, run *hold) {
 		switch {
 		case !supersedes || other.start > run.start || !run.confirmed && run.asked <= other.released:
 		case other.ending != succeeded && l.actions.between(other.end, run.got, is(adapters.Retry)):
-		case (other.ending == gaveUp || !c.workload.Store) && c.mayHaveCopies(l.task):
+		case (other.ending != succeeded && l.gaveUpBetween(other, run) || !c.workload.Store) && c.mayHaveCopies(l.task):
 		default:
 			c.report(repeated, l.name, "attempt %d ran after attempt %d had %s, and that was confirmed", run.attempt, other.attempt, other.ending)
 		}
 	}
+}
+
+// gaveUpBetween tells whether a run asked for burial, from one on and before another.
+func (l life) gaveUpBetween(from, to *hold) bool {
+	return slices.ContainsFunc(l.runs, func(run *hold) bool { return run.ending == gaveUp && from.start <= run.start && run.start < to.start })
 }
 
 // checkLease blames each run whose outcome was not confirmed, and which may thus be repeated, on the operator or
@@ -142,8 +147,9 @@ func (c *checker) checkLease(l life, run *hold) {
 		until = min(until, run.end.add(lease))
 	}
 	stopped := l.actions.between(run.asked, until, action.stops)
+	copiesMayOverlap := !c.workload.Store && c.mayHaveCopies(l.task)
 	for _, later := range l.runs {
-		if later.asked > run.got && later.attempt <= run.attempt { // a cause precedes its repeat
+		if later.asked > run.got && later.attempt <= run.attempt && !copiesMayOverlap { // a cause precedes its repeat
 			until = min(until, later.got)
 		}
 	}

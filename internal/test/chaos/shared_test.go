@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/slmq/go-slmq/adapters"
 )
@@ -74,6 +75,10 @@ func newShared(h *history) shared {
 		limits: h.workload.limits(), scopes: map[scope]spans{}, groups: map[string]*group{},
 		debounced: map[string]*debounced{}, keys: map[string]*uniqueKey{}, pauses: map[string]spans{},
 	}
+	var noticed time.Duration // how late a worker may learn that its queue is paused
+	if h.keepsRepeats {
+		noticed = 100 * time.Millisecond
+	}
 	for target, all := range h.actions {
 		for _, a := range all {
 			switch {
@@ -82,7 +87,7 @@ func newShared(h *history) shared {
 				s.pauses[target] = append(s.pauses[target], span{from: a.ended, to: a.began.add(*a.Delay - clockSlack)})
 			case a.Action == pauseQueue:
 				resumed := all.during(a.began, never).first(is(resumeQueue))
-				s.pauses[target] = append(s.pauses[target], span{from: a.ended, to: cmp.Or(resumed.from, never)})
+				s.pauses[target] = append(s.pauses[target], span{from: a.ended.add(noticed), to: cmp.Or(resumed.from, never)})
 			}
 		}
 	}
