@@ -7,6 +7,9 @@ export AWS_EC2_METADATA_DISABLED := true
 # In a cache that checkouts share, the paths may be of one that has changed or gone.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
+# Tests sync their files very often, and none cuts the power. So they keep them in memory, where there is room.
+export TMPDIR ?= $(shell df -Pk /dev/shm 2>/dev/null | awk '$$4 + 0 > 8e6 { dir = "/dev/shm" } END { print dir ? dir : "/tmp" }')
+
 # tests/ and the example are modules of their own, so that applications do not get what they require.
 MODULES := . tests examples/thumbnails
 

@@ -2,7 +2,6 @@ package adapters
 
 import (
 	"context"
-	"strings"
 	"time"
 )
 
@@ -143,12 +142,6 @@ type Task struct {
 
 	// Only a listing by [Query.IDs] has these. Some of the tasks may be gone.
 	ChildIDs, DependencyIDs []IDRange
-}
-
-// RootID returns the id of the task that was pushed, with which the ids of its descendants and follow-ups start.
-func (t Task) RootID() string {
-	root, _, _ := strings.Cut(t.ID, ".")
-	return root
 }
 
 // IDRange is the ids Prefix.First to Prefix.Last.

@@ -132,3 +132,9 @@ const (
 
 // GraphJob stands in for the job of a task that has none, and only groups its children.
 const GraphJob = "(graph)"
+
+// RootID returns the id of the task that was pushed, with which the ids of its descendants and follow-ups start.
+func (m Message) RootID() string {
+	root, _, _ := strings.Cut(m.ID, ".")
+	return root
+}

@@ -19,18 +19,23 @@ func TestOutcomesLockTheirTreesInOneOrder(t *testing.T) {
 	t.Parallel()
 	server := testserver.Postgres(t)
 	child := adapters.Node{Queue: "q", Message: message("")}
-	for name, outcome := range map[string]func(*adapters.Delivery) adapters.Settle{
-		"Burial":   attempt.Bury,
-		"Children": func(d *adapters.Delivery) adapters.Settle { return attempt.Done(d, child) },
+	withChild := adapters.Plan{Children: []adapters.Node{child}}
+	followUp := adapters.Node{Queue: "q", Message: message("")}
+	followUp.Job, followUp.Plan = adapters.GraphJob, &withChild
+	for name, c := range map[string]struct {
+		first   adapters.Plan
+		outcome func(*adapters.Delivery) adapters.Settle // of the task that the first root releases
+	}{
+		"Burial":   {withChild, attempt.Bury},
+		"Children": {withChild, func(d *adapters.Delivery) adapters.Settle { return attempt.Done(d, child) }},
+		"FollowUp": {adapters.Plan{OnFinished: &followUp}, func(d *adapters.Delivery) adapters.Settle { return attempt.Done(d) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			url := newURL(server)
 			q := open(t, connect(t, url), "q")
-			for _, id := range []string{"first", "second"} {
-				root := message(id)
-				root.Plan = &adapters.Plan{Children: []adapters.Node{child}}
-				q.send(root)
-			}
+			first, second := message("first"), message("second")
+			first.Plan, second.Plan = &c.first, &withChild
+			q.send(first, second)
 			exchange := func(most int, settles ...adapters.Settle) ([]*adapters.Delivery, error) {
 				reply, err := q.Exchange(t.Context(), settles, adapters.Claim{Max: most, Lease: time.Hour})
 				return reply.Deliveries, errors.Join(err, batch.First(reply.Errors))
@@ -39,7 +44,7 @@ func TestOutcomesLockTheirTreesInOneOrder(t *testing.T) {
 			expect.NoError(t, err)
 			children, err := exchange(2, attempt.Done(roots[0]), attempt.Done(roots[1]))
 			expect.NoError(t, err)
-			settles, err := q.Driver.(*tasks.Driver).WithGrowth(t.Context(), []adapters.Settle{outcome(children[0]), attempt.Done(children[1])})
+			settles, err := q.Driver.(*tasks.Driver).WithGrowth(t.Context(), []adapters.Settle{c.outcome(children[0]), attempt.Done(children[1])})
 			expect.NoError(t, err)
 
 			rival, err := application(t, url).Begin(t.Context())

@@ -97,7 +97,7 @@ func (t *table) settleAll(s *session, settles []adapters.Settle, c adapters.Clai
 		})
 	}
 
-	lockTops(s, all)
+	lockRoots(s, all)
 	for len(all) > 0 {
 		// A worker may have a task twice, under a lease that it lost and under a new one.
 		n := 1
@@ -125,19 +125,18 @@ func (t *table) settleAll(s *session, settles []adapters.Settle, c adapters.Clai
 	}
 }
 
-// lockTops keeps settles that signal to several trees from deadlocking with those of another worker.
-func lockTops(s *session, settles []settle) {
-	var seqs []int64
-	var needed bool
+// lockRoots keeps two workers from deadlocking. Signals reach the rows of a tree and of its follow-ups in
+// any order, so a worker first locks the root of each.
+func lockRoots(s *session, settles []settle) {
+	var roots []string
 	for _, one := range settles {
-		completing := one.completing.Load()
-		if one.Delivery.Tree != "" && (completing || one.Verb == adapters.Done || one.Verb == adapters.Bury) {
-			seqs = append(seqs, one.seq)
-			needed = needed || completing || one.Verb == adapters.Bury || one.Growth != nil
+		signals := one.Verb == adapters.Done || one.Verb == adapters.Bury || one.completing.Load()
+		if root := one.Delivery.RootID(); signals && one.Delivery.Tree != "" && root != one.Delivery.ID {
+			roots = append(roots, root)
 		}
 	}
-	if needed {
-		s.do("api_lock_tops", args{seqs})
+	if roots != nil {
+		s.do("api_lock_roots", args{slices.Compact(roots)})
 	}
 }
 

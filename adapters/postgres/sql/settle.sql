@@ -42,20 +42,10 @@ BEGIN
     END LOOP;
 END $$;
 
--- Locks the tops of the trees of some tasks, in the order of their numbers. Successes alone do that as
--- they signal. Other outcomes reach their tops in any order, and two workers would wait for each other.
-CREATE FUNCTION api_lock_tops(_seqs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+-- Locks some roots in the order of their numbers. It does not wait for a job that is completing one.
+CREATE FUNCTION api_lock_roots(_ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM lock_rows(ARRAY(
-        SELECT (
-            SELECT seq FROM task_bodies
-            WHERE id = linked_id(top.prefix, top.first) AND queue = top.queue
-        ) FROM (
-            SELECT DISTINCT link.queue, link.prefix, link.first
-            FROM task_states s, unnest(s.links) AS link
-            WHERE s.seq = ANY (_seqs) AND link.ran = 'add_run'
-        ) top
-    ));
+    PERFORM FROM task_states WHERE seq = ANY (ARRAY(SELECT seq FROM task_bodies WHERE id = ANY (_ids))) FOR NO KEY UPDATE;
 END $$;
 
 -- Notes that tasks have been settled, given the token of each. It waits for no other settle of the

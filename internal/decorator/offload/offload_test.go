@@ -19,6 +19,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/blobs"
 	"github.com/slmq/go-slmq/internal/decorator/offload"
+	"github.com/slmq/go-slmq/internal/support/nowait"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
 )
@@ -90,7 +91,10 @@ func TestTheLimitIsThatOfOffloading(t *testing.T) {
 
 func TestABlobStaysIfItsMessageMayHaveBeenSent(t *testing.T) {
 	t.Parallel()
-	for failure, files := range map[error]int{adapters.ErrNotSent: 0, errors.ErrUnsupported: 0, adapters.ErrUnreachable: 1, context.Canceled: 1} {
+	for failure, files := range map[error]int{
+		adapters.ErrNotSent: 0, errors.ErrUnsupported: 0, nowait.ErrWouldWait: 0,
+		adapters.ErrUnreachable: 1, context.Canceled: 1, errors.Join(nowait.ErrWouldWait, adapters.ErrUnreachable): 1,
+	} {
 		q := open(t, t.TempDir())
 		q.inner.beforeSend = func() error { return failure }
 		is(t, "Send", q.Send(t.Context(), []adapters.Message{message("a", limit+1)})[0], failure)

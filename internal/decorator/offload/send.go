@@ -9,6 +9,7 @@ import (
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/decorator/offload/blobname"
+	"github.com/slmq/go-slmq/internal/support/nowait"
 )
 
 // assumedToFit is well within every broker's default limit.
@@ -126,6 +127,7 @@ func (d *driver) sendByReference(ctx context.Context, m adapters.Message) error 
 
 func surelyRefused(err error) bool {
 	_, tooLarge := errors.AsType[*adapters.TooLargeError](err)
-	return tooLarge || errors.Is(err, adapters.ErrNotSent) || errors.Is(err, adapters.ErrNotFound) ||
+	putOff := errors.Is(err, nowait.ErrWouldWait) && !errors.Is(err, adapters.ErrUnreachable)
+	return tooLarge || putOff || errors.Is(err, adapters.ErrNotSent) || errors.Is(err, adapters.ErrNotFound) ||
 		errors.Is(err, adapters.ErrDuplicate) || errors.Is(err, errors.ErrUnsupported)
 }
