@@ -1,4 +1,4 @@
-.PHONY: bench test test-long tools lint
+.PHONY: bench test test-race test-long tools lint
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
@@ -19,33 +19,39 @@ $(foreach module,$(1),cd $(module) && $(2)
 )
 endef
 
+# "make lint" does the vetting. Many tests wait for leases and timers, so more run at once than two processors would allow.
+TEST := SLMQ_TEST_SERVERS=required go test -vet=off -timeout 30m -p 3 -parallel 4
+
+# $(call but,PATTERN) is the packages of a module whose paths do not end so.
+but = $$(go list ./... | grep -vE '/($(1))$$')
+
+# Installs the servers that are missing, and runs every test. The chaos campaign has the machine to itself: on an
+# overloaded one, its leases run out with no fault. What reads and writes payloads is also tested with the second
+# implementation of encoding/json.
+test: tools
+	$(call in-each,$(MODULES),$(TEST) $(call but,chaos))
+	$(TEST) -parallel 6 ./internal/test/chaos
+	cd bench && $(TEST) ./moving
+	GOEXPERIMENT=jsonv2 $(TEST) ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
+
 # SQLite is C that was translated to Go. The race detector does not see the memory that it works in, and
 # only makes it slow. Its Go driver is still checked.
 RACE := -race $(foreach code,sqlite/lib libc/... memory,-gcflags=modernc.org/$(code)=-race=false)
 
-# Tests that compare with a model, or that take thousands of tasks to prove their point. They run without the race
-# detector, which makes them several times slower; smaller tests take it through the same code.
+# Tests that compare with a model, or that take thousands of tasks to prove their point. Smaller ones take the
+# race detector through the same code.
 LARGE := AgreeWithTheModel|BacklogAddsUp|PagesAddUp|FaultAtAnyStep|InStepWith|Linear|CostsTheSame
 LARGE := $(LARGE)|ACountGoesOn|LongDeadLetterQueue|CannotBeComplete
-LARGE_PACKAGES = $(sort $(dir $(shell grep -rlE '^func Test[A-Za-z]*($(LARGE))' --include='*_test.go' ./*/)))
 
-# "make lint" does the vetting.
-TEST := SLMQ_TEST_SERVERS=required GORACE=atexit_sleep_ms=0 go test -vet=off -timeout 30m
-BUT_CHAOS = $$(go list ./... | grep -v /chaos$$)
+# The tests again, with the race detector. The campaign's processes meet it on three sites.
+test-race: export GORACE := atexit_sleep_ms=0
+test-race: tools
+	$(call in-each,$(MODULES),$(TEST) $(RACE) -skip '$(LARGE)' $(call but,chaos|project))
+	$(TEST) $(RACE) -parallel 1 -run 'TestCampaign/^(Cluster|Postgres|Beanstalkd)$$' ./internal/test/chaos
 
-# Installs the servers that are missing, and runs every test. Many wait for leases and timers, so more run at once
-# than two processors would allow. The chaos campaign has the machine to itself: on an overloaded one, its leases run
-# out with no fault. What reads and writes payloads is also tested with the second implementation of encoding/json.
-test: tools
-	$(call in-each,$(MODULES),$(TEST) $(RACE) -p 3 -parallel 4 -skip '$(LARGE)' $(BUT_CHAOS))
-	$(TEST) -parallel 4 -run '$(LARGE)' $(LARGE_PACKAGES)
-	$(TEST) $(RACE) -parallel 1 ./internal/test/chaos
-	cd bench && $(TEST) ./moving
-	GOEXPERIMENT=jsonv2 $(TEST) ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
-
-# The same tests, at their full sizes and with many more seeds.
+# The tests at their full sizes, and with many more seeds.
 test-long: tools
-	SLMQ_TEST_LONG=1 $(TEST) -timeout 0 -p 1 $(BUT_CHAOS)
+	SLMQ_TEST_LONG=1 $(TEST) -timeout 0 -p 1 $(call but,chaos)
 
 tools:
 	@scripts/install-tools.sh

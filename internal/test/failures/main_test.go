@@ -16,8 +16,8 @@ import (
 func TestMain(m *testing.M) {
 	testapp.Main((*app).run)
 	testserver.IsolateAWS()
-	// Scenarios mostly wait. The command line is read later, and wins.
-	_ = flag.Set("test.parallel", "16")
+	flag.Parse()
+	_ = flag.Set("test.parallel", "16") // scenarios mostly wait
 	m.Run()
 }
 
