@@ -30,7 +30,7 @@ but = $$(go list ./... | grep -vE '/($(1))$$')
 # implementation of encoding/json.
 test: tools
 	$(call in-each,$(MODULES),$(TEST) $(call but,chaos))
-	$(TEST) -parallel 6 ./internal/test/chaos
+	$(TEST) -parallel 5 ./internal/test/chaos
 	cd bench && $(TEST) ./moving
 	GOEXPERIMENT=jsonv2 $(TEST) ./internal/text/codec ./internal/text/taskfile ./internal/text/yamlconf ./formats/slmqueue/internal/php
 

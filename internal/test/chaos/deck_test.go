@@ -85,6 +85,7 @@ func (c *campaign) shuffle(deck []card) []card {
 }
 
 func (c *campaign) lengthOf(k kind) time.Duration {
+	lease := c.site.features.lease()
 	switch long := c.random.IntN(4) == 0; {
 	case k == kill, k == killWrite, k == deploy:
 		return 0

@@ -65,7 +65,7 @@ func (c *checker) mayBeSentTwice(root *task) bool {
 
 // mayBeForwardedTwice is the same for the spool and the outbox alone, whose second try can come much later.
 func (c *checker) mayBeForwardedTwice(root *task) bool {
-	began, until := c.pushes[root.name].began, c.firstDelivery(root.name).add(lease)
+	began, until := c.pushes[root.name].began, c.firstDelivery(root.name).add(c.workload.lease())
 	return c.spooled[c.ids[root.name]] || c.mayUseOutbox(root) && c.timeline.reaching(anyProcess, began, until) != nil
 }
 

@@ -122,7 +122,7 @@ func (h *history) describe(v violation) string {
 	}
 	lines = append(lines, fmt.Sprintf("its root was pushed from %v to %v: %s", p.began, p.answered, p.answer))
 	lines = append(lines, h.describeTree(rootName(v.task))...)
-	last := p.began.add(lease)
+	last := p.began.add(h.workload.lease())
 	for _, held := range h.holds[v.task] {
 		lines, last = append(lines, held.String()), max(last, held.got, held.released)
 	}

@@ -144,7 +144,7 @@ func (l life) gaveUpBetween(from, to *hold) bool {
 func (c *checker) checkLease(l life, run *hold) {
 	until := cmp.Or(run.released, never)
 	if run.end != 0 {
-		until = min(until, run.end.add(lease))
+		until = min(until, run.end.add(c.workload.lease()))
 	}
 	stopped := l.actions.between(run.asked, until, action.stops)
 	copiesMayOverlap := !c.workload.Store && c.mayHaveCopies(l.task)

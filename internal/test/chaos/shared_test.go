@@ -114,7 +114,7 @@ func (c *checker) heldUntil(run *hold, renewedUntil instant) instant {
 	if causes := c.timeline.causes(run, end); causes != nil {
 		renewedUntil = min(renewedUntil, causes[0].began)
 	}
-	return min(end, max(renewedUntil, run.asked.add(lease-clockSlack)))
+	return min(end, max(renewedUntil, run.asked.add(c.workload.lease()-clockSlack)))
 }
 
 func (l life) stopped(run *hold) instant {

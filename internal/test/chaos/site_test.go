@@ -45,7 +45,7 @@ func (s *site) addrs() (addrs []string) {
 }
 
 func (s *site) config(addrs []string, slots int) queuemanager.Config {
-	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Lease: lease, Concurrency: slots}}
+	config := queuemanager.Config{Defaults: queuemanager.QueueConfig{Lease: s.features.lease(), Concurrency: slots}}
 	config.URL, config.Store = s.urls(addrs)
 	if s.features.Outbox {
 		config.Defaults.Outbox = testserver.PostgresURL(addrs[len(addrs)-1])

@@ -34,7 +34,7 @@ const (
 var (
 	// A server that is merely slow must not cost a lease, since no fault would
 	// explain that, and the full campaign's batches are large.
-	lease = testapp.Scale(4*time.Second, 6*time.Second)
+	usualLease = testapp.Scale(4*time.Second, 6*time.Second)
 
 	queues = []string{"front", "back"}
 	job    = slmq.Define[[]byte]("job")
@@ -139,13 +139,16 @@ func (w workload) mixes(name string) bool {
 	return rootOf(name) >= w.FirstMixed || strings.Contains(name, tickMark)
 }
 
-// fit suits a tree to a FIFO queue, which has no delays, and where every delivery uses an attempt.
+// fit suits a tree to the site's lease; and to a FIFO queue, which has no delays, and where every delivery uses an attempt.
 func (w workload) fit(root *task) {
-	if !w.FIFO {
+	if !w.Emulated {
 		return
 	}
 	for _, t := range root.family() {
-		if t.hasJob() {
+		if t.duration > usualLease {
+			t.duration += w.lease() - usualLease
+		}
+		if w.FIFO && t.hasJob() {
 			t.delay, t.attempts = 0, manyAttempts
 			t.group = cmp.Or(t.group, fmt.Sprint("group-", crc32.ChecksumIEEE(t.payload)%16))
 		}
@@ -192,7 +195,7 @@ func newTask(r *rand.Rand, name string, levels int) *task {
 	}
 	switch luck := r.IntN(1000); {
 	case luck < 2:
-		t.duration = lease + time.Second // it needs its renewals
+		t.duration = usualLease + time.Second // it needs its renewals
 	case luck < 100:
 		t.duration = between(r, 50*time.Millisecond, 250*time.Millisecond)
 	case luck < 500:
