@@ -23,6 +23,7 @@ func TestBesideOtherLocks(t *testing.T) {
 		"LockedTask":            func(t *testing.T, url string) { findsATaskThatWasLocked(t, url) },
 		"LockedTaskUnderALimit": func(t *testing.T, url string) { findsATaskThatWasLocked(t, url, slmq.Limit{Running: 5}) },
 		"RenewalWhileReadsHang": renewsWhileReadsHang,
+		"PauseDuringAClaim":     aClaimUnderWayTakesNothingPushedAfterAPause,
 		"KeyIsNoOutage":         aTakenKeyIsNoOutage,
 		"TooManyChildren":       buriesWhatAddsTooMuch,
 	})
@@ -54,6 +55,33 @@ func findsATaskThatWasLocked(t *testing.T, url string, options ...slmq.Option) {
 	time.Sleep(3 * time.Second) // after which no poll has anything new to tell
 	expect.NoError(t, tx.Rollback(t.Context()))
 	a.awaitStatus(id, slmq.StatusFinished)
+}
+
+// The claim has seen the queue unpaused, and then waits for a table that it reads before its tasks.
+func aClaimUnderWayTakesNothingPushedAfterAPause(t *testing.T, url string) {
+	q := open(t, connect(t, url), "q")
+	expect.NoError(t, q.Pause(t.Context(), false))
+	tx, err := application(t, url).Begin(t.Context())
+	expect.NoError(t, err)
+	slots := schemaOf(url) + ".limit_slots"
+	_, err = tx.Exec(t.Context(), "LOCK "+slots)
+	expect.NoError(t, err)
+
+	claimed := make(chan int, 1)
+	go func() {
+		limits := &adapters.Limits{Digest: "d", Queue: &adapters.Rule{Name: "q", Limit: adapters.Limit{Running: 5}}}
+		reply, _ := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: time.Hour, Limits: limits})
+		claimed <- len(reply.Deliveries)
+	}()
+	expect.Eventually(t, "the claim waits", func() (waits bool) {
+		const query = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND relation = $1::regclass)"
+		expect.NoError(t, tx.QueryRow(t.Context(), query, slots).Scan(&waits))
+		return waits
+	})
+	expect.NoError(t, q.Pause(t.Context(), true))
+	q.send(message("late"))
+	expect.NoError(t, tx.Rollback(t.Context()))
+	expect.Equal(t, "the tasks claimed", <-claimed, 0)
 }
 
 func renewsWhileReadsHang(t *testing.T, url string) {

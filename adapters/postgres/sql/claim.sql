@@ -58,6 +58,9 @@ BEGIN
             _rows := ARRAY(SELECT ctid FROM task_states WHERE ctid = ANY (_rows) ORDER BY priority DESC, due, seq LIMIT _most);
         END IF;
     END LOOP;
+    IF cardinality(_rows) > 0 AND is_paused(_queue) THEN -- since the claim began, and these may have come after that
+        RETURN '{}';
+    END IF;
     RETURN _rows;
 END $$;
 

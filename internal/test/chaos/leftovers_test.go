@@ -22,6 +22,10 @@ var lastingTables = []string{
 	"paused_keys", "paused_groups", // the next pause clears away those that are over
 }
 
+// strayRows is how many more a table may have. A cancelled job whose worker dies leaves its slot, which has
+// expired, until the next lease runs out.
+var strayRows = map[string]int{"limit_slots": 5}
+
 // lastingKeys are the same for a queue on Redis, with how many entries each may have. The last page of the
 // listing stays until it is full. Keys that expire do not count.
 var lastingKeys = map[string]int64{
@@ -69,7 +73,7 @@ func (c *campaign) leftoverRows(db *sql.DB, schema, listTables string) (left []s
 		}
 		var n int
 		expect.NoError(c.T, db.QueryRow(query).Scan(&n))
-		if n > 0 && !slices.Contains(lastingTables, table) {
+		if n > strayRows[table] && !slices.Contains(lastingTables, table) {
 			left = append(left, fmt.Sprintf("%d rows in %s", n, table))
 		}
 	}

@@ -42,8 +42,11 @@ var campaigns = []struct {
 	site     func(*testing.T) *site
 	plan     plan
 	upgrades bool
+
+	// At full size it has the machine to itself. Its processes hold the file's lock in turn, so all wait for one that is not run.
+	alone bool
 }{
-	{name: "SQLite", site: sqliteSite, plan: large},
+	{name: "SQLite", site: sqliteSite, plan: large, alone: true},
 	{name: "Redis", site: redisSite, plan: large},
 	{name: "Postgres", site: postgresSite, plan: large},
 	{name: "Cluster", site: clusterSite, plan: medium},
@@ -54,7 +57,7 @@ var campaigns = []struct {
 	{name: "SQS", site: sqsSite, plan: emulated},
 	{name: "SQSNoStore", site: bareSQSSite, plan: emulated},
 	{name: "FIFO", site: fifoSite, plan: emulated},
-	{name: "SQLiteUpgrade", site: sqliteSite, plan: medium, upgrades: true},
+	{name: "SQLiteUpgrade", site: sqliteSite, plan: medium, upgrades: true, alone: true},
 	{name: "RedisUpgrade", site: redisSite, plan: medium, upgrades: true},
 	{name: "BeanstalkdUpgrade", site: beanstalkSite, plan: medium, upgrades: true},
 }
@@ -70,7 +73,9 @@ func TestCampaign(t *testing.T) {
 
 	for i, c := range campaigns {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
+			if !c.alone || c.plan == short {
+				t.Parallel()
+			}
 			p := c.plan
 			p.seed, p.tasks, p.faults = seed, int(scale*float64(p.tasks)), int(scale*float64(p.faults))
 			if c.upgrades {

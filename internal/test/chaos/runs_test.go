@@ -143,8 +143,10 @@ func (l life) gaveUpBetween(from, to *hold) bool {
 // on a fault that reached its worker while that held the task.
 func (c *checker) checkLease(l life, run *hold) {
 	until := cmp.Or(run.released, never)
-	if run.end != 0 {
-		until = min(until, run.end.add(c.workload.lease()))
+	if outcomeDue := run.end.add(c.workload.lease()); run.end != 0 && l.job == batchJob {
+		until = min(until, outcomeDue.add(c.workload.lease()+time.Second)) // it waits for the longest of its batch
+	} else if run.end != 0 {
+		until = min(until, outcomeDue)
 	}
 	stopped := l.actions.between(run.asked, until, action.stops)
 	copiesMayOverlap := !c.workload.Store && c.mayHaveCopies(l.task)
@@ -257,7 +259,11 @@ func (c *checker) defies(l life, run *hold, a action) bool {
 	case adapters.Skip: // of the task itself if it is buried, and if not, of its descendants
 		return (isLater || hasSucceeded) && len(l.children) == 0 && !c.mayHaveCopies(l.task)
 	case adapters.Cancel:
-		return (isLater || hasSucceeded) && !l.actions.between(a.began, run.got, is(adapters.Retry)) && !c.mayHaveCopies(l.task)
+		undoneBy := run.got
+		if c.workload.FIFO { // a run that the store's row has no lease for goes on if it has not noticed
+			undoneBy = cmp.Or(run.released, never)
+		}
+		return (isLater || hasSucceeded) && !l.actions.between(a.began, undoneBy, is(adapters.Retry)) && !c.mayHaveCopies(l.task)
 	case adapters.Edit:
 		isUndone := l.actions.between(a.began, run.got, func(other action) bool { return other.began != a.began && other.hastens() })
 		return isLater && a.Delay != nil && l.debounce == "" && !isUndone && run.start.add(clockSlack) < a.began.add(*a.Delay)
