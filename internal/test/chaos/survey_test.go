@@ -113,7 +113,8 @@ func (s surveyor) awaitRest() {
 	for _, listed := range h.listed {
 		for i, task := range listed {
 			name := nameOf(task.Metadata)
-			if h.see(name, task.ID); h.records[name] == nil || task.Status == adapters.Finished {
+			h.see(name, task.ID)
+			if (h.records[name] == nil || task.Status == adapters.Finished) && !h.isCopyOfDeleted(name, &task) {
 				h.records[name] = &listed[i] // a second copy may be buried beside one that has succeeded
 			}
 		}
