@@ -60,7 +60,7 @@ func (d *driver) findOffloaded(ctx context.Context, ids []string) (map[string]ad
 	switch {
 	case len(ids) == 0:
 	case d.inner.Tracking:
-		page, err := d.Inspector.List(ctx, adapters.Query{IDs: ids, Limit: len(ids)})
+		page, err := d.List(ctx, adapters.Query{IDs: ids, Limit: len(ids)})
 		for _, task := range page.Tasks {
 			found[task.ID] = task.Message
 		}

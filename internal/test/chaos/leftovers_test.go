@@ -89,16 +89,16 @@ func (c *campaign) leftoverKeys(addr string) (left []string) {
 		return size and redis.call('PTTL', KEYS[1]) == -1 and redis.call(size, KEYS[1]) or 0`
 	pages := map[string]int{} // by queue
 	keys := client.Scan(c.Context(), 0, "slmq:{queue:*", 1000).Iterator()
-	for keys.Next(c.Context()) {
-		size, err := client.Eval(c.Context(), describe, []string{keys.Val()}).Int64()
+	for key := range keys.Vals(c.Context()) {
+		size, err := client.Eval(c.Context(), describe, []string{key}).Int64()
 		expect.NoError(c.T, err)
-		parts := strings.Split(keys.Val(), ":")
+		parts := strings.Split(key, ":")
 		queue, name := parts[2], parts[3]
 		if name == "page" {
 			pages[queue]++
 		}
 		if size > lastingKeys[name] || name == "page" && pages[queue] > 1 {
-			left = append(left, fmt.Sprintf("%d entries in %s", size, keys.Val()))
+			left = append(left, fmt.Sprintf("%d entries in %s", size, key))
 		}
 	}
 	expect.NoError(c.T, keys.Err())

@@ -77,7 +77,7 @@ func (c *checker) checkEnd(l life, buried moment) (ran moment) {
 	case status == adapters.Finished || status == adapters.Success:
 		ran.sure = true
 	case status == adapters.Failed:
-		if ran.sure && !(c.mayHaveCopies(l.task) && !c.workload.Store) {
+		if ran.sure && (c.workload.Store || !c.mayHaveCopies(l.task)) {
 			c.report(repeated, l.name, "it is buried, though its success was confirmed")
 		}
 		return moment{}

@@ -239,7 +239,7 @@ func (c *checker) checkRoom(in scope, all spans) {
 // checkGroup sees that the runs of a group do not overlap, and that none comes after that of a later task.
 func (c *checker) checkGroup(name string, g *group) {
 	slices.SortFunc(g.runs, func(a, b groupRun) int { return cmp.Compare(a.got, b.got) })
-	latest := make([]groupRun, len(g.runs)) // for each groupRun, the one up to it that joined last
+	latest := make([]groupRun, len(g.runs)) // for each run, the one up to it that joined last
 	for i, t := range g.runs {
 		if t.stopped < t.until {
 			resumed := g.hastened.during(t.stopped, t.until).first(action.hastens)

@@ -94,14 +94,22 @@ func (s surveyor) endSchedules() {
 }
 
 // awaitRest lists the queues at a time when their counts do not change. A tree can pass from one queue to the other
-// between two counts, so it takes several.
+// between two counts, so it takes several. It waits for as long as tasks succeed: those that have lost many leases run one at a time.
 func (s surveyor) awaitRest() {
 	h := s.history
-	for deadline := time.Now().Add(testTimeout); ; {
-		isLate := time.Now().After(deadline)
-		if isCalm := s.isCalm() && s.isCalm() && s.isCalm(); !isCalm && !isLate {
+	for began, calm := now(), 0; ; {
+		if calm++; !s.isCalm() {
+			calm = 0
+		}
+		progress := began
+		if n := len(h.successes); n > 0 {
+			progress = max(progress, h.successes[n-1])
+		}
+		isLate := now() > min(progress.add(testTimeout), began.add(5*testTimeout))
+		if calm < 3 && !isLate {
 			continue
 		}
+		calm = 0
 		h.listed = map[string][]adapters.Task{}
 		for _, queue := range queues {
 			h.listed[queue] = s.list(queue)
