@@ -59,7 +59,7 @@ func TestSignUpSendsMailAnHourLater(t *testing.T) {
 }
 
 func TestUnexportedFieldDoesNotSurvive(t *testing.T) {
-	type hidden struct{ to string }
+	type hidden struct{ Subject, to string }
 	var got hidden
 	job := slmq.JobFunc[hidden](func(_ context.Context, p hidden) error { got = p; return nil })
 	if outcome := slmqtest.Run(t, slmq.Define[hidden]("hidden"), job, hidden{to: "ann"}); outcome.Err != nil || got.to != "" {

@@ -39,6 +39,11 @@ func (JSON) Marshal(payload any) ([]byte, error) {
 		return nil, err
 	}
 	data := bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+	if string(data) == "{}" {
+		if err := CheckExported(payload); err != nil {
+			return nil, err
+		}
+	}
 	if lostBytes(payload, data) {
 		return nil, ErrNotUTF8
 	}

@@ -30,6 +30,30 @@ func TestAnEscapedReplacementCharacterIsNoBadByte(t *testing.T) {
 	}
 }
 
+type secret struct{ id int }
+
+type selfWriting struct{ id int }
+
+func (selfWriting) MarshalJSON() ([]byte, error) { return []byte("{}"), nil }
+
+func TestAStructThatWouldArriveEmptyIsRefused(t *testing.T) {
+	type wrapped struct{ secret }
+	for _, payload := range []any{secret{7}, &secret{7}, wrapped{secret{7}}, errors.New("no")} {
+		if data, err := (codec.JSON{}).Marshal(payload); err == nil || !strings.Contains(err.Error(), "no exported field") {
+			t.Errorf("%T: got %s, %v", payload, data, err)
+		}
+	}
+	type optional struct {
+		Name string `json:",omitempty"`
+		secret
+	}
+	for _, payload := range []any{struct{}{}, secret{}, map[string]int{}, selfWriting{7}, optional{secret: secret{7}}} {
+		if data, err := (codec.JSON{}).Marshal(payload); err != nil || string(data) != "{}" {
+			t.Errorf("%T: got %s, %v", payload, data, err)
+		}
+	}
+}
+
 // A string comes back as it was, or is refused.
 func FuzzStrings(f *testing.F) {
 	for _, seed := range []string{"", "\xff", `\ufffd`, "\uFFFD", "\uFFFF\r\n🚀", "a\xc3"} {

@@ -97,7 +97,7 @@ func TestRefusesWhatWouldChange(t *testing.T) {
 	cycle, pointer := &order{}, new(any)
 	cycle.Next, *pointer = cycle, pointer
 	for i, value := range []any{"\xff", map[string]int{"\xff": 1}, uint64(math.MaxInt64 + 1), json.RawMessage("9223372036854775808"),
-		json.RawMessage("{"), make(chan int), map[float64]int{1: 1}, cycle, pointer, time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)} {
+		json.RawMessage("{"), make(chan int), struct{ id int }{7}, map[float64]int{1: 1}, cycle, pointer, time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)} {
 		if got, err := php.Marshal(value); err == nil {
 			t.Errorf("value %d became %.100q", i, got)
 		}
