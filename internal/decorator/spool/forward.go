@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -23,10 +24,8 @@ const (
 	// that is given up on may arrive twice.
 	forwardTimeout = 10 * time.Second
 
-	// The first task of a batch has a longer lease than the rest, so that after a crash
-	// the others are back in line by the time that it is.
-	lease, firstLease = 5 * time.Second, 6 * time.Second
-	renewEvery        = time.Second
+	lease      = 5 * time.Second
+	renewEvery = time.Second
 
 	idleWait = 5 * time.Second
 
@@ -36,6 +35,7 @@ const (
 
 // forwarder empties a spool into its broker, in order. Any number of processes may have one, and they
 // take turns: the first task of a batch is claimed under a limit of one running, and serves as a lock.
+// That task stays at the front for as long as an earlier batch has left any others leased.
 type forwarder struct {
 	*Driver
 	oneAtATime *adapters.Limits
@@ -81,16 +81,16 @@ func (f *forwarder) run() {
 
 // forwardBatch waits for tasks and sends them. Its error is the spool's own.
 func (f *forwarder) forwardBatch() error {
-	deliveries, err := f.exchange(f.calls, nil, adapters.Claim{
-		Max: 1, Lease: firstLease, Limits: f.oneAtATime, Wait: idleWait, Interrupt: f.stopping.Done(),
+	reply, err := f.exchange(f.calls, nil, adapters.Claim{
+		Max: 1, Lease: lease, Limits: f.oneAtATime, Wait: idleWait, Interrupt: f.stopping.Done(),
 	})
-	if len(deliveries) == 0 {
+	if len(reply.Deliveries) == 0 {
 		return err
 	}
-	if f.failures.Load() == 0 { // one task is enough to probe a broker that fails
-		// Claims with limits take turns, so this one skips no task that another forwarder is looking at.
-		rest, _ := f.exchange(f.calls, nil, adapters.Claim{Max: forwardBatch - 1, Lease: lease, Limits: new(adapters.Limits)})
-		deliveries = append(deliveries, rest...)
+	rest, err := f.claimRest(reply.Deliveries[0])
+	deliveries := append(reply.Deliveries, rest...)
+	if err != nil {
+		return errors.Join(err, f.settle(each(deliveries, adapters.Release)))
 	}
 
 	sent := make(chan []adapters.Settle)
@@ -100,26 +100,46 @@ func (f *forwarder) forwardBatch() error {
 		case settles := <-sent:
 			return f.settle(settles)
 		case <-time.After(renewEvery):
-			f.renew(deliveries[1:], lease)
-			f.renew(deliveries[:1], firstLease)
+			// It needs no answer: a task whose lease is lost is only sent twice.
+			_, _ = f.exchange(f.calls, each(deliveries, adapters.Renew), adapters.Claim{Lease: lease})
 		}
 	}
 }
 
-func (f *forwarder) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) ([]*adapters.Delivery, error) {
-	ctx, cancel := context.WithTimeout(ctx, forwardTimeout+claim.Wait)
+var errStillLeased = errors.New("a batch was interrupted, and some of its tasks are still leased")
+
+// claimRest returns the tasks that follow the first of a batch. After an error, none of the batch may be sent:
+// a claim passes over leased tasks, such as those of a claim whose reply was lost, and later ones would overtake them.
+func (f *forwarder) claimRest(first *adapters.Delivery) ([]*adapters.Delivery, error) {
+	ctx, cancel := context.WithTimeout(f.calls, lease)
 	defer cancel()
-	reply, err := f.spool.Exchange(ctx, settles, claim)
-	return reply.Deliveries, err
+	switch stats, err := adapters.Inspect(f.spool).Stats(ctx); {
+	case err != nil:
+		return nil, err
+	case stats.Counts[adapters.Running] > 1:
+		return nil, errStillLeased
+	case f.failures.Load() > 0:
+		return nil, nil // one task is enough to probe a broker that fails
+	}
+	// Claims with limits take turns, so this one skips no task that another forwarder is looking at.
+	// The renewal shows that this one still has the lock.
+	reply, err := f.exchange(ctx, each([]*adapters.Delivery{first}, adapters.Renew),
+		adapters.Claim{Max: forwardBatch - 1, Lease: lease, Limits: new(adapters.Limits)})
+	return reply.Deliveries, cmp.Or(err, batch.First(reply.Errors))
 }
 
-// renew needs no answer: a task whose lease is lost is only sent twice.
-func (f *forwarder) renew(deliveries []*adapters.Delivery, length time.Duration) {
+func (f *forwarder) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, forwardTimeout+claim.Wait)
+	defer cancel()
+	return f.spool.Exchange(ctx, settles, claim)
+}
+
+func each(deliveries []*adapters.Delivery, verb adapters.Verb) []adapters.Settle {
 	settles := make([]adapters.Settle, len(deliveries))
 	for i, d := range deliveries {
-		settles[i] = adapters.Settle{Delivery: d, Verb: adapters.Renew}
+		settles[i] = adapters.Settle{Delivery: d, Verb: verb, Tally: d.Tally}
 	}
-	_, _ = f.exchange(f.calls, settles, adapters.Claim{Lease: length})
+	return settles
 }
 
 // settle tries for as long as the leases last, and briefly even after Close has run out of patience.
