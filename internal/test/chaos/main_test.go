@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 	testapp.Main((*app).run)
 	testserver.IsolateAWS()
 	// Short campaigns mostly wait. The command line is read later, and wins.
-	_ = flag.Set("test.parallel", testapp.Scale("5", "3"))
+	_ = flag.Set("test.parallel", testapp.Scale("5", "2"))
 	m.Run()
 }
 
