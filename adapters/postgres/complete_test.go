@@ -26,6 +26,8 @@ func TestCompleteInTx(t *testing.T) {
 		"TakesEffectWhileTheJobRuns":  takesEffectWhileTheJobRuns,
 		"OutlivesTheWorker":           outlivesTheWorker,
 		"BeatsAnOperator":             beatsAnOperator,
+		"GoesWithItsTask":             goesWithItsTask,
+		"WaitsForNoLockedTree":        recoveryWaitsForNoLockedTree,
 		"FailsWithoutTheLease":        failsWithoutTheLease,
 		"HappensOnce":                 happensOnce,
 		"DelaysNoRenewal":             delaysNoRenewal,
@@ -152,6 +154,43 @@ func beatsAnOperator(t *testing.T, url string) {
 	h.commit(tx)
 	expect.ErrorIs(t, receive(t, cancelled), adapters.ErrWrongStatus)
 	expect.Equal(t, "the status", h.task("a").Status, slmq.StatusFinished)
+}
+
+// holdAChild returns a tree's root and its running child, which has a child of its own.
+func holdAChild(t *testing.T, url string, lease time.Duration) (root string, child held) {
+	h := held{app: newApp(t, url), queue: open(t, connect(t, url), "mail")}
+	root = h.Push("mail", 1, slmq.Children(slmq.NewTask("job", 2, slmq.Children(slmq.NewTask("job", 3, slmq.InQueue("other"))))))[0]
+	expect.NoError(t, h.settle(h.claim(time.Hour)[0], adapters.Done))
+	h.Delivery = h.claim(lease)[0]
+	return root, h
+}
+
+// goesWithItsTask has a running task that counts as failed, since its child was cancelled.
+func goesWithItsTask(t *testing.T, url string) {
+	root, h := holdAChild(t, url, time.Hour)
+	expect.NoError(t, batch.First(h.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, []string{root + ".2"})))
+	tx := h.begin()
+	expect.NoError(t, h.complete(tx))
+	h.commit(tx)
+	expect.NoError(t, batch.First(h.Change(t.Context(), adapters.Change{Action: adapters.Delete}, []string{root})))
+	expect.Equal(t, "completions", ask[int](t, application(t, url), "SELECT count(*) FROM "+schemaOf(url)+".completions"), 0)
+}
+
+func recoveryWaitsForNoLockedTree(t *testing.T, url string) {
+	root, h := holdAChild(t, url, time.Millisecond)
+	tx := h.begin()
+	expect.NoError(t, h.complete(tx))
+	h.commit(tx)
+	lock := h.lock("SELECT FROM task_states WHERE state = 'success' FOR UPDATE")
+	time.Sleep(time.Millisecond) // the lease runs out
+
+	h.send(message("a"))
+	expect.Equal(t, "the task that is claimed meanwhile", h.claim(time.Hour)[0].ID, "a")
+	h.commit(lock)
+	expect.Eventually(t, "the completion to take effect", func() bool {
+		expect.Equal(t, "deliveries", len(h.claim(time.Hour)), 0)
+		return h.task(root+".2").Status == slmq.StatusWaiting
+	})
 }
 
 func failsWithoutTheLease(t *testing.T, url string) {

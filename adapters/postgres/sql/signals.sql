@@ -146,6 +146,7 @@ CREATE FUNCTION remove(_rows tid[], _only state) RETURNS notice[] LANGUAGE plpgs
 DECLARE
     _seqs bigint[];
     _open bigint[];
+    _leased bigint[];
     _notices notice[];
 BEGIN
     WITH gone AS (
@@ -157,7 +158,7 @@ BEGIN
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)
         SELECT queue, profile, counted, -count(*), -sum(bytes) FROM gone GROUP BY queue, profile, counted
     )
-    SELECT array_agg(seq), array_agg(seq) FILTER (WHERE NOT ended), array_agg((
+    SELECT array_agg(seq), array_agg(seq) FILTER (WHERE NOT ended), array_agg(seq) FILTER (WHERE expires IS NOT NULL), array_agg((
         links,
         array_remove(ARRAY[
             CASE WHEN NOT ended THEN 'abandoned'::event END, 'deleted', CASE WHEN NOT has_retired(state) THEN 'retired'::event END,
@@ -167,12 +168,14 @@ BEGIN
     )::notice) FILTER ( -- a finished leaf has nobody to tell
         WHERE links IS NOT NULL AND (state <> 'kept' OR EXISTS (SELECT FROM unnest(links) WHERE num_nonnulls(deleted, retired) > 0))
     ) || array_agg(group_notice(queue, group_key, true, expires)) FILTER (WHERE group_place = 0)
-    INTO _seqs, _open, _notices FROM gone;
+    INTO _seqs, _open, _leased, _notices FROM gone;
 
     DELETE FROM task_bodies USING ranges_of(_seqs) WHERE seq BETWEEN _first AND _last;
     IF _open IS NOT NULL THEN
         DELETE FROM unique_keys WHERE seq = ANY (_open) AND expires IS NULL;
-        DELETE FROM completions WHERE seq = ANY (_open);
+    END IF;
+    IF _leased IS NOT NULL THEN
+        DELETE FROM completions WHERE seq = ANY (_leased);
     END IF;
     RETURN _notices;
 END $$;

@@ -31,22 +31,42 @@ BEGIN
     RETURN least(_now + 200000, next_delay_end(_queue, _now)); -- those that are due are locked
 END $$;
 
+-- Ends the leases of tasks that the caller has locked.
+CREATE FUNCTION end_leases(_olds task_states[], _now bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _news task_states[];
+    _t task_states;
+BEGIN
+    FOREACH _t IN ARRAY _olds LOOP
+        _news := _news || complete_or_catch_up(_t, _now);
+    END LOOP;
+    PERFORM propagate(save(_olds, _news, _now), _now);
+END $$;
+
+-- Is end_leases for tasks that have completions, whose signals lock rows of their trees. It does nothing rather than wait
+-- for those: the caller may have locked other trees, and renewals wait for its commit.
+CREATE FUNCTION try_completions(_olds task_states[], _now bigint) RETURNS void LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
+BEGIN
+    PERFORM end_leases(_olds, _now);
+EXCEPTION WHEN lock_not_available THEN
+    NULL;
+END $$;
+
 -- Takes back the tasks whose leases have run out.
 CREATE FUNCTION recover(_queue text, _most int, _now bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _l leases;
     _olds task_states[];
-    _news task_states[];
-    _t task_states;
+    _completed task_states[];
 BEGIN
     FOR _l IN SELECT * FROM leases WHERE queue = _queue AND expires <= _now LIMIT _most FOR UPDATE SKIP LOCKED LOOP
         _olds := ARRAY(SELECT t FROM task_states t WHERE seq = ANY (_l.seqs) AND lease = _l.token AND expires <= _now
             FOR UPDATE SKIP LOCKED);
-        _news := NULL;
-        FOREACH _t IN ARRAY _olds LOOP
-            _news := _news || complete_or_catch_up(_t, _now);
-        END LOOP;
-        PERFORM propagate(save(_olds, _news, _now), _now);
+        _completed := ARRAY(SELECT t FROM unnest(_olds) t WHERE is_completed(t.seq));
+        PERFORM end_leases(ARRAY(SELECT t FROM unnest(_olds) t WHERE NOT is_completed(t.seq)), _now);
+        IF cardinality(_completed) > 0 THEN
+            PERFORM try_completions(_completed, _now);
+        END IF;
 
         SELECT min(expires) INTO _l.expires FROM task_states WHERE seq = ANY (_l.seqs) AND lease = _l.token;
         IF _l.expires IS NULL THEN
