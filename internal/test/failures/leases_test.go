@@ -114,7 +114,7 @@ func aDelayOutlastsTheLease(s *site) {
 }
 
 func aTaskThatKillsItsWorkerIsBuriedAlone(s *site) {
-	s.config.Defaults.Lease = 2 * time.Second // the waits between crashes are multiples of it
+	s.config.Defaults.Lease = (s.shortLease * 2 / 3).Truncate(time.Second) // the waits between crashes are multiples of it
 	killer := s.push(order{Label: "killer", Sleep: 100 * time.Millisecond, Ending: withExit})
 	neighbours := s.pushMany(5, order{Label: "neighbour", Sleep: 300 * time.Millisecond})
 
