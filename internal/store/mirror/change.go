@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -34,7 +35,25 @@ func (d *Driver) Change(ctx context.Context, change adapters.Change, ids []strin
 	for n, i := range plain {
 		errs[i] = batch.At(answers, n)
 	}
+	if change.Action == adapters.Delete && !d.broker.can.Records {
+		d.deleteFromHistory(ctx, ids, plain, errs)
+	}
 	return batch.Part(errs, 0, len(ids))
+}
+
+// deleteFromHistory is for the plain tasks at some positions, whose records have been deleted. One that
+// succeeded just before that has got a row meanwhile.
+func (d *Driver) deleteFromHistory(ctx context.Context, ids []string, positions []int, errs []error) {
+	positions = slices.DeleteFunc(positions, func(i int) bool { return errs[i] != nil })
+	if len(positions) == 0 {
+		return
+	}
+	deletion := adapters.Change{Action: adapters.Delete, Status: adapters.Finished}
+	for n, err := range d.inspector.Change(ctx, deletion, batch.Pick(ids, positions)) {
+		if !errors.Is(err, adapters.ErrNotFound) && !errors.Is(err, adapters.ErrWrongStatus) {
+			errs[positions[n]] = err
+		}
+	}
 }
 
 func (d *Driver) changeRows(ctx context.Context, table adapters.Inspector, change adapters.Change, ids []string) []error {

@@ -57,6 +57,25 @@ func TestRetryThatTheBrokerRefusesLeavesTheTaskFailed(t *testing.T) {
 	}, ordinary)
 }
 
+func TestATaskThatSucceedsDuringItsDeletionIsGone(t *testing.T) {
+	on(t, func(w *world) {
+		worker, operator := w.start(), w.start()
+		for calls := range 3 {
+			id := worker.push(task("plain"))
+			d := worker.take("a", "plain")[0]
+			operator.setFault(func(_ context.Context, _ string, do func()) error {
+				if calls--; calls == -1 {
+					expect.NoError(w.T, worker.settle("a", attempt.Done(d)))
+				}
+				do()
+				return nil
+			})
+			expect.NoError(w.T, operator.change(adapters.Delete, id))
+			expect.Equal(w.T, "finished", worker.counts("a")[adapters.Finished], 0)
+		}
+	}, ordinary)
+}
+
 func TestDeletedTasksAreGoneAndNeverRun(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.startWorker()
