@@ -90,7 +90,7 @@ func (f *forwarder) forwardBatch() error {
 	rest, err := f.claimRest(reply.Deliveries[0])
 	deliveries := append(reply.Deliveries, rest...)
 	if err != nil {
-		return errors.Join(err, f.settle(each(deliveries, adapters.Release)))
+		return errors.Join(err, f.settle(settlesOf(deliveries, adapters.Release)))
 	}
 
 	sent := make(chan []adapters.Settle)
@@ -101,7 +101,7 @@ func (f *forwarder) forwardBatch() error {
 			return f.settle(settles)
 		case <-time.After(renewEvery):
 			// It needs no answer: a task whose lease is lost is only sent twice.
-			_, _ = f.exchange(f.calls, each(deliveries, adapters.Renew), adapters.Claim{Lease: lease})
+			_, _ = f.exchange(f.calls, settlesOf(deliveries, adapters.Renew), adapters.Claim{Lease: lease})
 		}
 	}
 }
@@ -123,7 +123,7 @@ func (f *forwarder) claimRest(first *adapters.Delivery) ([]*adapters.Delivery, e
 	}
 	// Claims with limits take turns, so this one skips no task that another forwarder is looking at.
 	// The renewal shows that this one still has the lock.
-	reply, err := f.exchange(ctx, each([]*adapters.Delivery{first}, adapters.Renew),
+	reply, err := f.exchange(ctx, settlesOf([]*adapters.Delivery{first}, adapters.Renew),
 		adapters.Claim{Max: forwardBatch - 1, Lease: lease, Limits: new(adapters.Limits)})
 	return reply.Deliveries, cmp.Or(err, batch.First(reply.Errors))
 }
@@ -134,7 +134,7 @@ func (f *forwarder) exchange(ctx context.Context, settles []adapters.Settle, cla
 	return f.spool.Exchange(ctx, settles, claim)
 }
 
-func each(deliveries []*adapters.Delivery, verb adapters.Verb) []adapters.Settle {
+func settlesOf(deliveries []*adapters.Delivery, verb adapters.Verb) []adapters.Settle {
 	settles := make([]adapters.Settle, len(deliveries))
 	for i, d := range deliveries {
 		settles[i] = adapters.Settle{Delivery: d, Verb: verb, Tally: d.Tally}

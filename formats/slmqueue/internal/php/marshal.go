@@ -18,12 +18,14 @@ import (
 // Marshal serializes a Go value as arrays, scalars and dates. It follows the
 // tags and marshalers of encoding/json. A []byte becomes a string.
 func Marshal(v any) ([]byte, error) {
-	if err := codec.CheckExported(v); err != nil {
-		return nil, err
-	}
 	root, err := encoder{fieldCache{}}.encode(reflect.ValueOf(v), 0)
 	if err != nil {
 		return nil, err
+	}
+	if a, ok := root.(*array); ok && len(a.entries) == 0 {
+		if err := codec.CheckExported(v); err != nil {
+			return nil, err
+		}
 	}
 	return serialize(nil, root), nil
 }
