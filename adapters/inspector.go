@@ -136,6 +136,7 @@ type Task struct {
 	InGroup      bool // it waits for an earlier task of its group, or with its debounce key
 	Dormant      bool // it is a follow-up, or below one, and may never be queued
 	Skipped      bool // it failed, and a person has counted it as done
+	Superseded   bool // it failed, and a later task has its debounce key, so it cannot be retried
 
 	FollowUps []FollowUp // those that it was pushed with; some may be gone
 	Held      bool       // it has no parent, and a follow-up in its tree has yet to finish

@@ -127,6 +127,9 @@ func (c *showCommand) printFacts(t *jsonview.Task) {
 	table.add("Job", t.Job)
 	fact("Name", t.Name)
 	fact("Status", statusText(t.Status, t.Skipped))
+	if t.Superseded {
+		fact("Superseded", "by a later push with its debounce key, so it cannot be retried")
+	}
 	if t.Progress > 0 && t.Progress < 1 {
 		fact("Progress", bar(t.Progress, 24))
 	}

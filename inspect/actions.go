@@ -63,6 +63,7 @@ func (o Offers) OwnActions(task *adapters.Task) Actions {
 	actions := o.ActionsFor(status)
 	actions.RunNow = actions.RunNow && task.Waits == 0 && !task.InGroup && !task.Dormant && !task.Tracked
 	actions.Skip = actions.Skip && task.Waits == 0
+	actions.Retry = actions.Retry && !task.Superseded
 	if task.Job == adapters.GraphJob || task.Tracked {
 		actions.Priority, actions.Profile, actions.Delay = false, false, false
 	}

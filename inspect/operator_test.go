@@ -34,6 +34,7 @@ func TestOperator(t *testing.T) {
 		"DeletionOfALeafTellsOfItsRoot":        deletionOfALeafTellsOfItsRoot,
 		"ActionsAreThoseThatWork":              actionsAreThoseThatWork,
 		"ATakenKeyRulesOutARetry":              aTakenKeyRulesOutARetry,
+		"ALaterPushRulesOutARetry":             aLaterPushRulesOutARetry,
 		"APurgeSparesWhatFellDueSince":         aPurgeSparesWhatFellDueSince,
 		"ADrainedPausedQueueIsListed":          aDrainedPausedQueueIsListed,
 		"AChangeSparesWhatCameAfterItsPreview": aChangeSparesWhatCameAfterItsPreview,
@@ -275,6 +276,27 @@ func actionsAreThoseThatWork(s *trees) {
 	expect.Equal(s.T, `"run in" for a list of failed tasks`, s.q.Offers().ActionsFor(adapters.Failed).Delay, false)
 	_, err := s.q.ChangeAll(s.Context(), changes["delay"], inspect.Filter{Status: adapters.Failed}, nil)
 	expect.Equal(s.T, "a delay for all failed tasks is refused", errors.Is(err, inspect.ErrInvalid), true)
+}
+
+func aLaterPushRulesOutARetry(s *trees) {
+	stop := s.work(failAsNamed)
+	var ids []string
+	for failed := range int64(2) {
+		ids = append(ids, s.push(named("!boom", slmq.Debounce("key", 0)))...)
+		s.awaitCounts(s.q, adapters.Counts{adapters.Failed: failed + 1})
+	}
+	stop()
+	expect.Equal(s.T, "the retries offered", []bool{s.actions(ids[0]).Retry, s.actions(ids[1]).Retry}, []bool{false, true})
+
+	retry := adapters.Change{Action: adapters.Retry}
+	_, err := s.q.ChangeTasks(s.Context(), retry, ids[0])
+	expect.ErrorContains(s.T, err, "superseded")
+	preview, err := s.q.PreviewAll(s.Context(), retry, inspect.Filter{}, nil)
+	expect.NoError(s.T, err)
+	expect.Equal(s.T, "the tasks of a preview, and the skipped", [2]int{preview.Tasks, preview.Skipped}, [2]int{1, 1})
+	outcome, err := s.q.ChangeAll(s.Context(), retry, inspect.Filter{}, nil)
+	expect.NoError(s.T, err)
+	expect.Equal(s.T, "the outcome", outcome, inspect.Outcome{Changed: 1, Skipped: 1})
 }
 
 func aTakenKeyRulesOutARetry(s *trees) {

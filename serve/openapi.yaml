@@ -276,6 +276,7 @@ components:
         progress: {type: number, minimum: 0, maximum: 1}
         error: {type: string, description: That of the last failed attempt.}
         skipped: {type: boolean}
+        superseded: {type: boolean, description: 'It has failed, and a later task has its debounce key.'}
         priority: {type: integer}
         profile: {type: string}
         key: {type: string}

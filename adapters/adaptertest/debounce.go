@@ -16,7 +16,8 @@ func debounceTests() []test {
 		{"StopsAtTheMaximumDelay", stopsAtTheMaximumDelay},
 		{"AddsOneSuccessor", addsOneSuccessor},
 		{"KeepsItsPlaceInAGroup", keepsItsPlaceInAGroup},
-		{"ForgetsACancelledTask", forgetsACancelledTask},
+		{"RetriesTheLastTask", retriesTheLastTask},
+		{"SupersedesAFailedTask", supersedesAFailedTask},
 		{"KeepsOneTaskOfManyWhoRace", keepsOneTaskOfManyWhoRace},
 	})
 }
@@ -120,13 +121,41 @@ func keepsItsPlaceInAGroup(q *queue) {
 	q.runInOrder(last.ID)
 }
 
-func forgetsACancelledTask(q *queue) {
+func retriesTheLastTask(q *queue) {
+	failed, other := q.hold(debounced("key", 0)), q.hold(debounced("other", 0))
+	q.settle(giveUp(failed), done(other))
+	q.change(adapters.Retry, failed.ID)
+	successor := q.push(debounced("key", 0)) // the retried task has started once
+	q.runInOrder(failed.ID, successor.ID)
+
 	cancelled := q.push(debounced("key", never))
 	q.change(adapters.Cancel, cancelled.ID)
-	second := q.push(debounced("key", never))
 	q.change(adapters.Retry, cancelled.ID)
-	q.settle(done(q.delivers(q.replace(second.ID, debounced("key", 0)))))
-	q.equal("the retried task's payload", q.only(cancelled.ID).Payload, cancelled.Payload)
+	last := q.replace(cancelled.ID, debounced("key", 0)) // this one never has
+	q.equal("the payload", q.only(cancelled.ID).Payload, last.Payload)
+}
+
+func supersedesAFailedTask(q *queue) {
+	refusesARetry := func(id string) {
+		q.equal("whether the task is superseded", q.find(id).Superseded, true)
+		q.each("Change", q.tryChange(adapters.Retry, id), adapters.ErrWrongStatus)
+	}
+	for _, inGroup := range []string{"", "g"} {
+		before := q.hold(group(inGroup), debounced("key", 0))
+		after := q.push(group(inGroup), debounced("key", 0))
+		q.settle(giveUp(before)) // it fails with a successor
+		refusesARetry(before.ID)
+
+		q.settle(giveUp(q.only(after.ID)))
+		q.equal("whether the last task is superseded", q.find(after.ID).Superseded, false)
+		last := q.push(group(inGroup), debounced("key", never)) // it gets one after it has failed
+		refusesARetry(after.ID)
+
+		q.settle(done(q.delivers(q.replace(last.ID, group(inGroup), debounced("key", 0)))))
+		q.change(adapters.Delete, last.ID)
+		refusesARetry(before.ID)
+		refusesARetry(after.ID)
+	}
 }
 
 func keepsOneTaskOfManyWhoRace(q *queue) {

@@ -20,6 +20,7 @@ func TestDebounceInTx(t *testing.T) {
 		"HoldsUpNoKeyLine":       func(t *testing.T, url string) { holdsUpNoLine(t, url, true) },
 		"HoldsUpNoLane":          func(t *testing.T, url string) { holdsUpNoLine(t, url, false) },
 		"LosesARaceWithAClaim":   losesARaceWithAClaim,
+		"SupersedesAtTheCommit":  supersedesAtTheCommit,
 		"WaitsForItsKey":         waitsForItsKey,
 		"UnderRepeatableRead":    debouncesUnderRepeatableRead,
 		"FromSQL":                debouncesFromSQL,
@@ -83,6 +84,27 @@ func holdsUpNoPredecessor(t *testing.T, url string) {
 	m.takes()
 	expect.NoError(t, tx.Rollback(t.Context()))
 	m.runs(4)
+}
+
+// supersedesAtTheCommit has a task fail while nobody can see its successor yet.
+func supersedesAtTheCommit(t *testing.T, url string) {
+	m := newManual(t, url)
+	first := m.push(1, atOnce)
+	superseded := func() bool {
+		page, err := m.q.List(t.Context(), adapters.Query{IDs: []string{first}, Limit: 1})
+		expect.NoError(t, err)
+		return page.Tasks[0].Superseded
+	}
+	running, tx := m.takes(1), m.begin()
+	m.mustPushIn(tx, 2, atOnce)
+	reply, err := m.q.Exchange(t.Context(), []adapters.Settle{{Delivery: running[0], Verb: adapters.Bury}}, adapters.Claim{})
+	expect.NoError(t, err, batch.First(reply.Errors))
+	expect.Equal(t, "whether it is superseded before the commit", superseded(), false)
+
+	m.commit(tx)
+	expect.Equal(t, "whether it is superseded after the commit", superseded(), true)
+	m.finish(m.awaits(adapters.Claim{}, "2"))
+	expect.Equal(t, "whether it is superseded after the successor's run", superseded(), true)
 }
 
 // holdsUpNoLine replaces a task that a limit holds back, and rolls back once the limit has room.

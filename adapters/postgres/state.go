@@ -94,6 +94,7 @@ type taskState struct {
 	NoJob      bool      `json:"no_job,omitzero"`
 	GroupKey   string    `json:"group_key,omitzero"`
 	Debounce   string    `json:"debounce,omitzero"`
+	Superseded bool      `json:"superseded,omitzero"`
 	HasKey     bool      `json:"has_key,omitzero"`
 	Error      bytea     `json:"error,omitempty"`
 	Result     bytea     `json:"result,omitempty"`
@@ -173,7 +174,7 @@ func (s *taskState) row(b body, key string) (adapters.Row, error) {
 		Queue: s.Queue, Message: m, State: stateNamed(s.State), Waits: s.Waits, Counters: adapters.Counters(s.counters),
 		Member: s.Member, Unique: key, Progress: s.Progress, Result: s.Result, PushedAt: timeOf(s.Pushed), DueAt: timeOf(s.Due),
 		Cause: adapters.Cause{ID: s.CauseID, Error: strings.ToValidUTF8(string(s.CauseError), "")},
-		NoJob: s.NoJob, GroupKey: s.GroupKey, Debounce: s.Debounce,
+		NoJob: s.NoJob, GroupKey: s.GroupKey, Debounce: s.Debounce, Superseded: s.Superseded,
 	}
 	for _, l := range s.Links {
 		r.Links = append(r.Links, l.public())

@@ -70,8 +70,10 @@ func TestGroupsLeaveNoKeysBehind(t *testing.T) {
 		m.Delay, m.Plan = time.Hour, &adapters.Plan{Debounce: strconv.Itoa(i)}
 	})
 	q.change(adapters.Delete, slices.Concat(tasks[:7], tasks[30:34], tasks[58:], alone[:1])...)
-	q.change(adapters.Cancel, slices.Concat(tasks[7:10], tasks[50:58], alone[1:])...)
+	cancelled := slices.Concat(tasks[7:10], tasks[50:58], alone[1:])
+	q.change(adapters.Cancel, cancelled...)
 	expect.Equal(t, "drained", q.drain(10), 36)
+	q.change(adapters.Delete, cancelled...)
 	expect.Equal(t, "the keys left", q.keysOfTheQueue("groups", "next", "previous", "debounced", "delayed"), []string(nil))
 }
 

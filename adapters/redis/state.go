@@ -19,6 +19,7 @@ type state struct {
 	mark            mark
 	awaited, member bool
 	noJob, grouped  bool
+	superseded      bool
 	key             keyUse // only scripts act on it
 	priority        int32
 	size            int // in KiB, rounded up
@@ -67,11 +68,12 @@ const (
 	holdsKey
 )
 
-// What a new row's state says of its group, and of its debounce text. Only scripts act on either.
+// What a state says of its task's group, and of its debounce text; see lua/place.lua.
 const (
 	firstInGroup = 1
 	outsideGroup = 3
 	replaceable  = 1
+	superseded   = 3
 )
 
 // joinsGroup tells whether a row takes a place in a group when it is queued.
@@ -199,7 +201,7 @@ func decodeState(data string) (state, error) {
 		tally: readTally(&r), noJob: r.Flag(),
 	}
 	s.grouped = r.Byte() != 0
-	r.Byte() // whether it is debounced
+	s.superseded = r.Byte() == superseded
 	s.profile = r.Text()
 	r.Text() // the lane
 	s.error, s.result, s.counters, s.links = r.Text(), r.Text(), r.Text(), r.Text()
@@ -319,7 +321,7 @@ func (t stored) row(queue string, now int64, whole bool) (adapters.Row, error) {
 	b := decodeBody(t.body)
 	row := adapters.Row{
 		Queue: queue, State: s.public(now), Waits: s.waits, Links: packed.ReadLinks(s.links), Member: s.member, Unique: b.unique,
-		NoJob: s.noJob, Progress: s.progress, PushedAt: timeOf(b.pushed), DueAt: timeOf(s.dueTime(b)),
+		NoJob: s.noJob, Progress: s.progress, PushedAt: timeOf(b.pushed), DueAt: timeOf(s.dueTime(b)), Superseded: s.superseded,
 	}
 	for i := range row.Links {
 		row.Links[i].Queue = unescape(row.Links[i].Queue)

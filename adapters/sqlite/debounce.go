@@ -20,10 +20,12 @@ func (q *table) debounce(tx *txn, insertions []adapters.Insertion) (errs []error
 	for i, in := range insertions {
 		ids[i], keys[i] = in.Rows[0].ID, in.Rows[0].Debounce
 	}
-	known, byKey := q.knownIDs(tx, ids), q.replaceables(tx, keys)
+	known := q.knownIDs(tx, ids)
+	byKey, started := q.lastTasks(tx, keys)
 
 	var added []*adapters.Row
 	var replaced []*replaceable
+	var superseded []int64
 	for i, in := range insertions {
 		row, t := in.Rows[0], byKey[keys[i]]
 		switch {
@@ -31,6 +33,9 @@ func (q *table) debounce(tx *txn, insertions []adapters.Insertion) (errs []error
 		case t == nil:
 			t = &replaceable{pushed: tx.now, row: row}
 			known[row.ID], byKey[keys[i]], added = true, t, append(added, &t.row)
+			if seq, found := started[keys[i]]; found {
+				superseded = append(superseded, seq)
+			}
 		default:
 			if t.row.State == 0 {
 				replaced = append(replaced, t)
@@ -42,6 +47,7 @@ func (q *table) debounce(tx *txn, insertions []adapters.Insertion) (errs []error
 			t.row, errs = row, batch.Set(errs, len(insertions), i, error(&adapters.ReplacedError{ID: row.ID}))
 		}
 	}
+	tx.execOn(setOf(superseded), `UPDATE OR FAIL task_states SET superseded = 1 WHERE seq IN ()`)
 	tx.addRows(added)
 	paused := len(replaced) > 0 && tx.hasPausedGroups()
 	for _, t := range replaced {
@@ -62,18 +68,30 @@ func (q *table) knownIDs(tx *txn, ids []string) map[string]bool {
 	return known
 }
 
-// replaceables returns, by key, the last tasks that have some keys, unless they were ever claimed. Their rows have only ids.
-func (q *table) replaceables(tx *txn, keys []string) map[string]*replaceable {
-	found := map[string]*replaceable{}
+// lastTasks finds the last tasks that have some keys. By key, it returns those that a push replaces, whose rows
+// have only ids, and the numbers of the others, which have been claimed or have failed.
+func (q *table) lastTasks(tx *txn, keys []string) (replaceables map[string]*replaceable, started map[string]int64) {
+	replaceables, started = map[string]*replaceable{}, map[string]int64{}
 	for r := range tx.query(`SELECT keys.key, pushed, task_bodies.id, `+taskColumns+`
 		FROM json_each(?2) AS keys CROSS JOIN task_states CROSS JOIN task_bodies USING (seq)
-		WHERE seq = (SELECT max(seq) FROM task_states INDEXED BY states_debounced WHERE queue = ?1 AND debounce = keys.value)
-		AND lease = 0 AND lost = 0 AND state <> 'forwarded'`, q.name, textList(keys)) {
+		WHERE seq = (SELECT max(seq) FROM task_states INDEXED BY states_debounced WHERE queue = ?1 AND debounce = keys.value)`,
+		q.name, textList(keys)) {
 		key, t := keys[r.int()], &replaceable{pushed: r.instant()}
-		t.row.ID, t.stored, found[key] = r.text(), r.task(), t
+		t.row.ID, t.stored = r.text(), r.task()
+		if t.stored.isReplaceable() {
+			replaceables[key] = t
+		} else {
+			started[key] = t.stored.seq
+		}
 	}
-	return found
+	return replaceables, started
 }
+
+func (t *task) isReplaceable() bool {
+	return t.lease == 0 && t.tally.Lost == 0 && t.state != failed && t.state != forwarded && !t.superseded
+}
+
+func (t *task) isSuperseded() bool { return t.superseded && t.state == failed }
 
 // replace gives a task the message of a row, and starts its delay again.
 func (tx *txn) replace(old task, row *adapters.Row) {

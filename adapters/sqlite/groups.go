@@ -6,9 +6,10 @@ import "cmp"
 // names the one ahead of it, and group_ends names the last. So a settle writes near
 // the tasks that it has ended, and not in a place for each group.
 type membership struct {
-	group    string
-	ahead    int64 // the number of the task ahead of it, or atFront; zero unless it is in the group
-	debounce string
+	group      string
+	ahead      int64 // the number of the task ahead of it, or atFront; zero unless it is in the group
+	debounce   string
+	superseded bool
 }
 
 const atFront = -1
@@ -18,12 +19,15 @@ const setOutOfGroup = `, ahead = 0, debounce = NULL`
 
 // followGroup has a task that is about to be saved join its group, leave it, or go on waiting there.
 func (tx *txn) followGroup(old, t *task) {
+	if t.state.hasRun() {
+		t.debounce = ""
+	}
 	queued := t.state == waiting || t.state == delayed
 	switch {
 	case t.group == "":
 	case t.ahead != 0 && (t.state == failed || t.state.hasRun()):
 		tx.leaveGroup(old, t.lease < 0)
-		t.ahead, t.debounce = 0, ""
+		t.ahead = 0
 	case t.ahead == 0 && queued:
 		t.state = inGroup
 		for _, ahead := range tx.joinGroups(t.seq, t.seq) { // there is none after an error

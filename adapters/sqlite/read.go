@@ -27,7 +27,7 @@ func (tx *txn) describe(t task, whole bool) adapters.Row {
 		FROM task_bodies JOIN task_states USING (seq) WHERE seq = ?`, whole, t.seq)
 	row := adapters.Row{
 		Queue: t.queue, State: t.state.public(), Waits: t.waits, Counters: t.Counters, Links: packed.ReadLinks(t.links),
-		Member: t.member, NoJob: t.noJob, Cause: t.cause, Progress: t.progress,
+		Member: t.member, NoJob: t.noJob, Cause: t.cause, Progress: t.progress, Superseded: t.isSuperseded(),
 		PushedAt: r.instant().time(), Unique: r.text(), Result: r.bytes(),
 	}
 	var err error

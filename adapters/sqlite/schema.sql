@@ -44,7 +44,8 @@ CREATE TABLE task_states (
     held_in   TEXT,                       -- the lane in which a limit holds it back, or its key line
     group_key TEXT,                       -- as in task_bodies
     ahead     INTEGER NOT NULL DEFAULT 0, -- while it is in its group: the task ahead of it, or -1
-    debounce  TEXT,                       -- the key by which pushes replace it, until it leaves its group
+    debounce  TEXT,                       -- the key by which pushes replace it, until it has run
+    superseded INTEGER NOT NULL DEFAULT 0, -- a later task was pushed with that key
     relations BLOB,                       -- its counters; see relations.go
     result    BLOB
 );

@@ -66,6 +66,9 @@ func (tx *txn) allows(t *task, u *adapters.Update) error {
 	if u.From != 0 && u.From != seen.State || u.Status != "" && u.Status != seen.Status() {
 		return adapters.ErrWrongStatus
 	}
+	if t.isSuperseded() && u.To == adapters.StateReady {
+		return adapters.ErrWrongStatus
+	}
 	if key := u.NeedsKey; key != nil {
 		if holder := tx.holder(key.Queue, key.Key); holder != "" && holder != key.ID {
 			return &adapters.DuplicateError{Key: key.Key, ID: holder}

@@ -67,7 +67,7 @@ END $$;
 {{/* A task that was recovered has no lease, and stays marked until the claim after this one. */ -}}
 {{define "lease" -}}
 UPDATE task_states SET lease = _token, expires = _expires, progress = 0, recovered = recovered AND lease IS NULL,
-            debounce = NULL
+            replaceable = false
 {{- end -}}
 
 {{define "record the lease" -}}

@@ -1,4 +1,4 @@
--- A task keeps its debounce key until it is claimed or leaves its group. A push that replaces it locks its row,
+-- A debounced task is replaceable while it is in its group and was never claimed. A push that replaces it locks its row,
 -- and an open transaction keeps that lock. So whatever workers do to a task that was never claimed skips locked rows.
 
 -- Gives each task that has the debounce key of some new rows the message of the last of them, unless another
@@ -21,7 +21,7 @@ BEGIN
             SELECT ctid AS place, state AS old_state, profile AS old_profile, due AS old_due, pushed,
                 _states[width_bucket(i - 1, _lasts) + 1] AS push,
                 (SELECT p.expires FROM paused_groups p WHERE p.queue = _queue AND p.key = group_key AND group_place = 0) AS pause
-            FROM task_states WHERE queue = _queue AND debounce = key FOR UPDATE SKIP LOCKED
+            FROM task_states WHERE queue = _queue AND debounce = key AND replaceable FOR UPDATE SKIP LOCKED
         ) t
     ), replaced AS (
         UPDATE task_states s SET
@@ -57,9 +57,10 @@ END $$;
 CREATE FUNCTION lock_debounced(_queue text, _keys text[]) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     _seqs bigint[] := ARRAY(
-        SELECT (SELECT seq FROM task_states WHERE queue = _queue AND debounce = key) FROM unnest(_keys) AS key
+        SELECT (SELECT seq FROM task_states WHERE queue = _queue AND debounce = key AND replaceable)
+        FROM unnest(_keys) AS key
     );
-    _held text[] := ARRAY(SELECT debounce FROM task_states WHERE seq = ANY (_seqs) FOR UPDATE);
+    _held text[] := ARRAY(SELECT debounce FROM task_states WHERE seq = ANY (_seqs) AND replaceable FOR UPDATE);
 BEGIN
     IF num_nonnulls(VARIADIC _held) < num_nonnulls(VARIADIC _seqs) THEN
         RAISE SQLSTATE 'SQ005';
@@ -105,4 +106,20 @@ BEGIN
                 RAISE serialization_failure USING MESSAGE = 'could not serialize access due to a concurrent debounced push';
         END;
     END LOOP;
+END $$;
+
+-- A push cannot mark the tasks that it supersedes, since it may lock nothing that a worker needs. So the new task
+-- does that when it becomes the first of its group. Until then it is replaceable, which is_superseded sees.
+CREATE FUNCTION supersede(_queue text, _keys text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE task_states SET superseded = true
+    WHERE queue = _queue AND debounce = ANY (_keys) AND group_place IS NULL AND state <= 'buried' AND NOT superseded;
+END $$;
+
+CREATE FUNCTION is_superseded(_t task_states) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF _t.state IS DISTINCT FROM 'buried' OR _t.debounce IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN _t.superseded OR EXISTS (SELECT FROM task_states WHERE queue = _t.queue AND debounce = _t.debounce AND replaceable);
 END $$;

@@ -11,6 +11,7 @@ DECLARE
     _rows tid[];
     _waiting text[];
     _started text[];
+    _debounces text[];
 BEGIN
     SELECT array_agg(key) FILTER (WHERE group_place IS NULL), array_agg(key) FILTER (WHERE group_place > 0),
         array_agg(place) FILTER (WHERE group_place > 0)
@@ -30,14 +31,18 @@ BEGIN
         )
         WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM task_states WHERE ctid = ANY (_rows) AND state = _in_group FOR UPDATE SKIP LOCKED
-        )) RETURNING group_key, profile, state, failed
+        )) RETURNING group_key, debounce, profile, state, failed
     ), counts AS (
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)
         SELECT _queue, profile, move.state, n * sign, 0
         FROM (SELECT profile, state, count(*) AS n FROM started WHERE failed = 0 GROUP BY profile, state) sums,
             LATERAL (VALUES (_in_group, -1), (sums.state, 1)) AS move(state, sign)
     )
-    SELECT ARRAY(SELECT group_key FROM started) INTO _started;
+    SELECT ARRAY(SELECT group_key FROM started), (SELECT array_agg(debounce) FROM started WHERE debounce IS NOT NULL)
+    INTO _started, _debounces;
+    IF _debounces IS NOT NULL THEN
+        PERFORM supersede(_queue, _debounces);
+    END IF;
     IF cardinality(_started) > 0 THEN
         PERFORM wake_workers(_queue);
     END IF;
@@ -59,7 +64,8 @@ BEGIN
     PERFORM wake_workers(_queue);
 END $$;
 
--- Starts tasks in groups that tasks have joined or, if _vacated, that their first tasks have left. It never waits.
+-- Starts tasks in groups that tasks have joined or, if _vacated, that their first tasks have left.
+-- It never waits for a transaction of the application.
 --
 -- Until this transaction commits, others still see a first task that has left, and start none. So it takes no
 -- lock to start the next. Any other conclusion is drawn under the queue's lock, which lasts until the commit.

@@ -81,8 +81,8 @@ BEGIN
             length(_headers[i]) + coalesce(length(_payloads[i]), 0) + coalesce(length(result), 0),
             queue, profile, at, CASE WHEN state = 'in_group' THEN _seqs[i] END, pushed, NULL, NULL, delay, unknown,
             retrying, run_bytes, progress, attempts, lost, waits, open, holds, stuck_open, stuck_waits, tree_size,
-            runs, last_number, false, awaited, member, no_job, has_key, _lanes[i], NULL, nullif(_groups[i], ''),
-            nullif(_debounces[i], ''), error, result, failures, links, cause_id, cause_error
+            runs, last_number, false, awaited, member, no_job, has_key, coalesce(_debounces[i] <> '', false), false,
+            _lanes[i], NULL, nullif(_groups[i], ''), nullif(_debounces[i], ''), error, result, failures, links, cause_id, cause_error
         FROM (
             SELECT t.*, generate_series(_befores[t.ordinality] + 1, _lasts[t.ordinality]) AS i
                 FROM unnest(_states) WITH ORDINALITY t

@@ -12,6 +12,7 @@ BEGIN
     FOREACH _seq IN ARRAY _seqs LOOP
         SELECT * INTO _t FROM task_states WHERE seq = _seq;
         _t := as_if_advanced(catch_up(_t, _now), _now);
+        _t.superseded := is_superseded(_t);
         _t.state := shown(_t.state, _t.expires);
         _t.failures := CASE WHEN _whole THEN _t.failures END;
         SELECT to_json(_t), id, unique_key, header, CASE WHEN _whole THEN payload END INTO _d FROM task_bodies WHERE seq = _seq;

@@ -94,7 +94,7 @@ BEGIN
             _t.group_place := nextval('task_numbers');
             _notices := _notices || group_notice(_t.queue, _t.group_key, false, NULL);
         ELSIF _t.group_place IS NOT NULL AND _t.state >= 'forwarded' THEN
-            _t.debounce := NULL;
+            _t.replaceable := false;
             _t.group_place := CASE WHEN _t.state = 'forwarded' AND _t.group_place = 0 THEN 0 END;
             IF _old.group_place = 0 AND _t.group_place IS NULL THEN -- a cancelled job may run until its lease ends
                 _notices := _notices || group_notice(_t.queue, _t.group_key, true, CASE WHEN _t.lease < 0 THEN _old.expires END);
@@ -124,7 +124,7 @@ BEGIN
         tree_size = n.tree_size, runs = n.runs, last_number = n.last_number, recovered = n.recovered, awaited = n.awaited,
         profile = n.profile, held_in = n.held_in, error = n.error, result = n.result, failures = n.failures,
         links = n.links, cause_id = n.cause_id, cause_error = n.cause_error, retrying = n.retrying,
-        stuck_open = n.stuck_open, stuck_waits = n.stuck_waits, group_place = n.group_place, debounce = n.debounce
+        stuck_open = n.stuck_open, stuck_waits = n.stuck_waits, group_place = n.group_place, replaceable = n.replaceable
     FROM unnest(_news) n
     WHERE s.ctid = (SELECT ctid FROM task_states WHERE seq = n.seq);
 

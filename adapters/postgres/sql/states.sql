@@ -80,7 +80,7 @@ CREATE FUNCTION blank_task() RETURNS task_states IMMUTABLE
 RETURN json_populate_record(NULL::task_states, '{
     "due": 0, "unknown": 0, "run_bytes": 0, "progress": 0, "priority": 0, "size": 0, "attempts": 0, "lost": 0,
     "waits": 0, "open": 0, "failed": 0, "holds": 0, "tree_size": 0, "runs": 0, "last_number": 0,
-    "retrying": 0, "stuck_open": 0, "stuck_waits": 0, "no_job": false,
+    "retrying": 0, "stuck_open": 0, "stuck_waits": 0, "no_job": false, "replaceable": false, "superseded": false,
     "recovered": false, "awaited": false, "member": false, "has_key": false, "profile": "default"
 }');
 

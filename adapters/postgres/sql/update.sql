@@ -8,6 +8,9 @@ CREATE TYPE row_update AS (
 -- Makes the changes of an update that touch nothing but the task's own row.
 CREATE FUNCTION edit(_t task_states, _u row_update, _now bigint) RETURNS task_states LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
+    IF _t.state = 'buried' AND _u.to_state = 'ready' THEN
+        _t.replaceable := _t.debounce IS NOT NULL AND _t.lease IS NULL AND _t.lost = 0;
+    END IF;
     _t.awaited := _t.awaited OR _u.await;
     _t.error := coalesce(_u.error, _t.error);
     _t.failures := coalesce(_u.failures, _t.failures);
@@ -69,10 +72,15 @@ BEGIN
             _t := _old;
         END IF;
 
+        IF _t.state = 'buried' AND _t.debounce IS NOT NULL AND _u.to_state = 'ready' THEN -- a push may be under way
+            PERFORM lock_groups(ARRAY[(_queue, _t.group_key)::group_locks]);
+        END IF;
+
         _holder := NULL;
         _reason := CASE
             WHEN _t.seq IS NULL OR _t.seq = ANY (_deleted) THEN 'missing'
             WHEN NOT is_expected(_t, _u) AND NOT is_expected(as_if_advanced(_t, _now), _u) THEN 'wrong_status'
+            WHEN _u.to_state = 'ready' AND is_superseded(_t) THEN 'wrong_status'
         END;
         IF _reason IS NULL AND _u.key IS NOT NULL THEN
             -- A free key is taken for no task and no time. Others wait for that row until the commit, even once it is deleted.

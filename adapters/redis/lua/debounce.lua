@@ -1,5 +1,5 @@
 -- A debounced push replaces the task with its text that has not started. The hash "debounced" has
--- the last task that was added with each text, for as long as that is in its group.
+-- the last task that was added with each text, until that has run or is deleted.
 
 local function debounceOf(state)
   return state:byte(88)
@@ -9,9 +9,10 @@ local function withoutDue(state)
   return state:sub(1, 21) .. '\0\0\0\0\0\0\0\0' .. state:sub(30)
 end
 
--- findReplaceable returns, by text, the ids of the tasks that pushes with some texts would replace.
+-- findReplaceable returns, by text, the ids of the tasks that pushes with some texts would replace,
+-- and of the buried ones that they would supersede.
 local function findReplaceable(q, texts)
-  local found, ids, theirTexts = {}, {}, {}
+  local found, buried, ids, theirTexts = {}, {}, {}, {}
   for i, id in ipairs(texts[1] and call('HMGET', q.base .. 'debounced', unpack(texts)) or texts) do
     if id then
       ids[#ids + 1], theirTexts[#ids + 1] = id, texts[i]
@@ -20,9 +21,18 @@ local function findReplaceable(q, texts)
   for i, state in ipairs(ids[1] and statesOf(q, ids) or ids) do
     if placeOf(state) < RUNNING and debounceOf(state) == REPLACEABLE then
       found[theirTexts[i]] = ids[i]
+    elseif placeOf(state) == BURIED then
+      buried[theirTexts[i]] = ids[i]
     end
   end
-  return found
+  return found, buried
+end
+
+local function supersede(q, ids)
+  for _, batch in ipairs(ids[1] and load(q, ids) or ids) do
+    batch.debounce = SUPERSEDED
+    save(q, batch)
+  end
 end
 
 -- lastOfEach returns the tasks that some rows replace, and the last row for each. The others change

@@ -106,18 +106,46 @@ local function unlinkWaiting(q, id)
   call('HDEL', backward, id)
 end
 
--- forgetDebounce removes what debounce.lua has noted of some tasks, unless that names later ones by now.
-local function forgetDebounce(q, ids)
-  local texts, gone = bodiesOf(q, ids), {}
+-- lastDebounced returns the debounce texts of some tasks, and the last task with each, as debounce.lua has noted it.
+local function lastDebounced(q, ids)
+  local texts = bodiesOf(q, ids)
   for i, body in ipairs(texts) do
     local _, _, text = unpackFrom(BODY_KEYS, body, BODY_KEYS_AT)
     texts[i] = text
   end
-  for i, id in ipairs(call('HMGET', q.base .. 'debounced', unpack(texts))) do
-    gone[#gone + 1] = id == ids[i] and texts[i] or nil
+  return texts, call('HMGET', q.base .. 'debounced', unpack(texts))
+end
+
+-- forgetDebounce removes those notes for a batch that has run or is deleted, unless they name later tasks by now.
+function forgetDebounce(q, batch)
+  if batch.debounce == 0 then
+    return
+  end
+  local gone, texts, lasts = {}, lastDebounced(q, batch.ids)
+  for i, id in ipairs(batch.ids) do
+    gone[#gone + 1] = id == lasts[i] and texts[i] or nil
   end
   if gone[1] then
     call('HDEL', q.base .. 'debounced', unpack(gone))
+  end
+  batch.debounce = 0
+end
+
+-- buryDebounced takes a batch out of its groups. It calls store with the tasks that are the last with
+-- their debounce texts, and with the others, which are superseded.
+function buryDebounced(q, batch, store)
+  leaveGroups(q, batch, batch.leaseEnd)
+  local current, superseded, _, lasts = {}, {}, lastDebounced(q, batch.ids)
+  for i, id in ipairs(batch.ids) do
+    table.insert(id == lasts[i] and current or superseded, i)
+  end
+  if current[1] then
+    store(q, partOf(batch, current))
+  end
+  if superseded[1] then
+    local part = partOf(batch, superseded)
+    part.debounce = SUPERSEDED
+    store(q, part)
   end
 end
 
@@ -165,10 +193,7 @@ function leaveGroups(q, batch, leaseEnd)
       unlinkWaiting(q, id)
     end
   end
-  if batch.debounce ~= 0 then
-    forgetDebounce(q, batch.ids)
-  end
-  batch.group, batch.debounce = OUTSIDE, 0
+  batch.group = OUTSIDE
 end
 
 -- advanceGroups lets the tasks run that have become the first of their groups.

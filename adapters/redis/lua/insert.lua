@@ -44,7 +44,7 @@ local function admit(id, more, repeated)
 end
 
 local refused, skip, seen = {}, {}, {}
-local replaceable, debounced = findReplaceable(own, texts), {}
+local debounced, superseded, replaceable, buried = {}, {}, findReplaceable(own, texts)
 for i, state in ipairs(statesOf(own, ids)) do
   local repeated = state or seen[ids[i]]
   local reason = rest[i] and admit(ids[i], rest[i], repeated)
@@ -55,6 +55,7 @@ for i, state in ipairs(statesOf(own, ids)) do
     skip[i], reason = replaceable[text], replaceable[text]
   elseif text then
     replaceable[text], debounced[#debounced + 1], debounced[#debounced + 2] = ids[i], text, ids[i]
+    superseded[#superseded + 1] = buried[text]
   end
   if reason then
     refused[#refused + 1], refused[#refused + 2] = i - 1, reason
@@ -63,6 +64,7 @@ for i, state in ipairs(statesOf(own, ids)) do
 end
 if debounced[1] then
   call('HSET', own.base .. 'debounced', unpack(debounced))
+  supersede(own, superseded)
 end
 
 at = 4

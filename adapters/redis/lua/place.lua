@@ -15,9 +15,9 @@ local ON_STUCK, ON_UNSTUCK, ON_DROPPED = 8, 9, 10
 
 local HAS_KEY, HOLDS_KEY = 1, 2 -- a unique key without a period
 local FIRST, BEHIND, OUTSIDE = 1, 2, 3 -- where a task with a group key stands in that group
-local REPLACEABLE, STARTED = 1, 2 -- a debounced task, until it leaves its group
+local REPLACEABLE, STARTED, SUPERSEDED = 1, 2, 3 -- a debounced task, until it has run; only a buried one is superseded
 
-local joinGroups, leaveGroups -- see groups.lua
+local joinGroups, leaveGroups, buryDebounced, forgetDebounce -- see groups.lua
 
 -- announcements has the batches that something has happened to, for signals.lua.
 local announcements = {}
@@ -221,8 +221,13 @@ end
 local function put(q, batch)
   if batch.place == IN_GROUP and batch.group == OUTSIDE then
     return joinGroups(q, batch, put)
+  elseif batch.place == BURIED and batch.debounce ~= 0 and batch.group ~= OUTSIDE then
+    return buryDebounced(q, batch, put)
   elseif batch.place >= BURIED and batch.group ~= 0 then
     leaveGroups(q, batch, batch.leaseEnd)
+    if batch.place >= RAN then
+      forgetDebounce(q, batch)
+    end
   end
   local was, wasFailed = batch.wasPlace, batch.wasFailed
   if batch.place >= RAN then
@@ -262,6 +267,7 @@ local function erase(q, batch)
   local ids = batch.ids
   if batch.group ~= 0 then
     leaveGroups(q, batch, batch.wasPlace == RUNNING and batch.at)
+    forgetDebounce(q, batch)
   end
   freeKeys(q, batch)
   write('HDEL', q.states, ids)

@@ -1,5 +1,5 @@
 -- The short way of insert.lua, for small debounced tasks that are alike, delayed, and in groups
--- named by their debounce texts. It adds a task to an empty group, or replaces one that is alone in its
+-- named by their debounce texts. It adds a task whose text no other has, or replaces one that is alone in its
 -- group and differs from the new one only in its body and its due time.
 --
 -- ARGV: their state as the first of their groups, without its page; their profile; their delay; their
@@ -17,24 +17,24 @@ local known = call('HMGET', KEYS[2], SELF, unpack(ARGV, IDS + 1, IDS + n))
 local q = openOwn(known[1])
 local meta = q.meta
 local lasts = call('HMGET', q.base .. 'groups', unpack(ARGV, TEXTS + 1, TEXTS + n))
+local debounced = call('HMGET', q.base .. 'debounced', unpack(ARGV, TEXTS + 1, TEXTS + n))
 
 -- findTargets returns, by text, the id of each task that can be replaced, and by id its page and its body.
 local function findTargets()
   local ids, texts, targets, pages, bodies = {}, {}, {}, {}, {}
   for i = 1, n do
-    if lasts[i] then
+    if lasts[i] and lasts[i] == debounced[i] then
       ids[#ids + 1], texts[#ids + 1] = lasts[i], ARGV[TEXTS + i]
     end
   end
   if not ids[1] then
     return targets, pages, bodies
   end
-  local debounced = call('HMGET', q.base .. 'debounced', unpack(texts))
   local states, stored = call('HMGET', q.states, unpack(ids)), call('HMGET', q.base .. 'bodies', unpack(ids))
   for i = 1, #ids do
     local id = ids[i]
     local page, start = unpackFrom('>I4c17', states[i])
-    if debounced[i] == id and start == before and states[i]:sub(30) == after then
+    if start == before and states[i]:sub(30) == after then
       targets[texts[i]], pages[id], bodies[id] = id, page, stored[i]
     end
   end
@@ -49,7 +49,7 @@ for i = 1, n do
   local target = targets[text]
   if known[i + 1] or pages[id] then
     reply[i + 1] = DONE
-  elseif lasts[i] and not target or (meta.groupsPausedUntil or 0) > now then
+  elseif (lasts[i] or debounced[i]) and not target or (meta.groupsPausedUntil or 0) > now then
     reply[i + 1] = LEFT
   else
     local seq, pushed, ownDue = meta.seq + #added, now, due

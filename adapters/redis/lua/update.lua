@@ -27,7 +27,7 @@ local function refusal(batch, u)
   end
   local state = batch.place == DELAYED and batch.due <= now and READY or STATES[batch.place]
   local status = statusNow(batch) or hasFailed(batch) and 'failed' or batch.place == DORMANT and 'pending' or 'waiting'
-  if u.from ~= 0 and u.from ~= state or u.status ~= '' and u.status ~= status then
+  if u.from ~= 0 and u.from ~= state or u.status ~= '' and u.status ~= status or u.to == READY and batch.debounce == SUPERSEDED then
     return 'status'
   end
   local holder = u.needs ~= '' and call('GET', u.needs)

@@ -131,6 +131,9 @@ func (d *Driver) decide(ctx context.Context, change adapters.Change, row, top *a
 		if err := d.edit(&u.Update, change, row); err != nil {
 			return nil, err
 		}
+	case action == adapters.Retry && row.Superseded:
+		return nil, fmt.Errorf("%w: a later push with the same debounce key has superseded the task, so its payload is out of date; delete it",
+			adapters.ErrWrongStatus)
 	case action == adapters.Retry && row.Status() == adapters.Failed:
 		return d.retry(ctx, change, row, top)
 	case action == adapters.Skip && row.Status() == adapters.Failed:

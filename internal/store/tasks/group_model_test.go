@@ -37,10 +37,13 @@ func TestGroupsAndDebounceAgreeWithTheModel(t *testing.T) {
 type groupTask struct {
 	pushed  adapters.Message // as it was first sent
 	group   string
+	key     string // with its group, if it is debounced
 	payload string
 
-	delayed, buried bool
-	delivery        *adapters.Delivery // while it runs
+	delayed, buried, claimed bool
+	superseded               bool
+	unsure                   bool               // a task with its key left without a claim, which a store may overlook
+	delivery                 *adapters.Delivery // while it runs
 }
 
 type groupModel struct {
@@ -88,7 +91,10 @@ func (m *groupModel) push() {
 		return
 	}
 	m.must(err)
-	t := &groupTask{pushed: n.Message, group: group, payload: n.ID, delayed: n.Delay > 0}
+	for _, earlier := range m.tasks {
+		earlier.superseded = key != "" && earlier.key == key || earlier.superseded
+	}
+	t := &groupTask{pushed: n.Message, group: group, key: key, payload: n.ID, delayed: n.Delay > 0}
 	m.tasks, m.groups[group] = append(m.tasks, t), append(m.groups[group], t)
 	if key != "" {
 		m.replaceable[key] = t
@@ -132,7 +138,7 @@ func (m *groupModel) claim() {
 				m.Fatalf("task %s of group %q was delivered out of turn", d.ID, d.Group)
 			}
 			m.equal("the payload of "+d.ID, string(d.Payload), t.payload)
-			t.delivery = d
+			t.delivery, t.claimed = d, true
 			m.stopReplacing(t)
 			delete(due, d.ID)
 		}
@@ -155,6 +161,9 @@ func (m *groupModel) crash() {
 func (m *groupModel) leave(t *groupTask) {
 	m.groups[t.group] = slices.DeleteFunc(m.groups[t.group], func(other *groupTask) bool { return other == t })
 	m.stopReplacing(t)
+	for _, other := range m.tasks {
+		other.unsure = other.superseded && other.key == t.key && !t.claimed || other.unsure
+	}
 }
 
 func (m *groupModel) remove(t *groupTask) {
@@ -204,6 +213,14 @@ func (m *groupModel) operate() {
 }
 
 func (m *groupModel) retry(t *groupTask) {
+	if t.buried && t.superseded {
+		if !t.unsure {
+			m.equal("whether the retry of "+t.pushed.ID+" is refused", errors.Is(m.change("a", adapters.Retry, t.pushed.ID), adapters.ErrWrongStatus), true)
+		}
+		m.must(m.change("a", adapters.Delete, t.pushed.ID))
+		m.remove(t)
+		return
+	}
 	expect.Eventually(m.T, "the retry of "+t.pushed.ID, func() bool { // a store may need a claim to see who is first
 		err := m.change("a", adapters.Retry, t.pushed.ID)
 		if errors.Is(err, adapters.ErrWrongStatus) {
@@ -215,6 +232,9 @@ func (m *groupModel) retry(t *groupTask) {
 	})
 	if t.buried {
 		m.groups[t.group] = append(m.groups[t.group], t)
+		if t.key != "" && !t.claimed {
+			m.replaceable[t.key] = t
+		}
 	} else {
 		m.paused[t.group] = false
 	}

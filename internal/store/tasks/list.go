@@ -131,7 +131,8 @@ func (d *Driver) describe(row *adapters.Row) adapters.Task {
 		Message: row.Message, Status: row.Status(), Result: row.Result, Failures: row.Failures,
 		PushedAt: row.PushedAt, DueAt: row.DueAt, EndedAt: row.EndedAt,
 		Waits: row.Waits, InGroup: row.State == adapters.StateInGroup, Dormant: row.State == adapters.StateDormant,
-		Skipped: wasSkipped(row), Unique: row.Unique, Held: row.Holds > 0,
+		Superseded: row.Superseded,
+		Skipped:    wasSkipped(row), Unique: row.Unique, Held: row.Holds > 0,
 	}
 	task.Tree, task.Delay, task.Tracked = "", 0, row.State == adapters.StateForwarded
 	if own := row.OwnStatus(); own != task.Status {

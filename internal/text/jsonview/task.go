@@ -32,6 +32,7 @@ type Task struct {
 	Retrying    float64           `json:"retrying_seconds,omitempty"`
 	Timeout     float64           `json:"timeout_seconds,omitempty"`
 	LostLeases  int               `json:"lost_leases,omitempty"`
+	Superseded  bool              `json:"superseded,omitempty"`
 
 	PushedAt time.Time `json:"pushed_at,omitzero"`
 	DueAt    time.Time `json:"due_at,omitzero"`
@@ -84,7 +85,8 @@ func NewTask(queue string, t adapters.Task) *Task {
 		MaxAttempts: t.MaxAttempts, Timeout: t.Timeout.Seconds(), LostLeases: t.Tally.Lost,
 		RetryFor: t.RetryFor.Seconds(), Retrying: t.Tally.Retrying.Round(time.Millisecond).Seconds(),
 		PushedAt: t.PushedAt.UTC(), DueAt: t.DueAt.UTC(), EndedAt: t.EndedAt.UTC(),
-		Encrypted: t.Sealed, Skipped: t.Skipped, Name: t.Name, Parent: t.Parent, Follows: t.Follows, ChildCount: t.Children,
+		Encrypted: t.Sealed, Skipped: t.Skipped, Superseded: t.Superseded,
+		Name: t.Name, Parent: t.Parent, Follows: t.Follows, ChildCount: t.Children,
 	}
 	object.Payload, object.PayloadBase64 = jsonOrBytes(t.Payload)
 	object.Result, object.ResultBase64 = jsonOrBytes(t.Result)
