@@ -58,3 +58,25 @@ func TestASweepDeletesNothingWhileABrokerIsDown(t *testing.T) {
 	_, err := os.Stat(filepath.Join(dir, blob))
 	expect.NoError(t, err)
 }
+
+func TestASweepDeletesNothingIfItFindsNoQueue(t *testing.T) {
+	for name, c := range map[string]struct {
+		queues     map[string]queuemanager.QueueConfig
+		inspecting bool // the database is not created
+	}{
+		"in an empty database":              {},
+		"without a database":                {inspecting: true},
+		"without a listed queue's database": {map[string]queuemanager.QueueConfig{"q": {}}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			r := rig.New(t, queuemanager.Config{URL: rig.SQLite(t), Queues: c.queues}, queuemanager.Options{Inspecting: c.inspecting})
+			blob := oldBlob(t, dir, "in another database")
+
+			_, err := r.Sweep(t.Context(), dir, 24*time.Hour)
+			expect.ErrorContains(t, err, "nothing was swept")
+			_, err = os.Stat(filepath.Join(dir, blob))
+			expect.NoError(t, err)
+		})
+	}
+}
