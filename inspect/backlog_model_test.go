@@ -1,6 +1,7 @@
 package inspect_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -171,6 +172,8 @@ func (m *backlogModel) step(t *rapid.T) {
 		if m.backend.Fair {
 			expect.NoError(t, m.PauseKey(ctx, key, time.Hour))
 			m.pausedKeys[key] = true
+		} else {
+			expect.ErrorIs(t, m.PauseKey(ctx, key, time.Hour), errors.ErrUnsupported)
 		}
 	case "pause":
 		if m.paused = !m.paused; m.paused {

@@ -70,7 +70,7 @@ func (in *Inspector) Queue(name string) (*Queue, error) {
 	offers.Statuses = slices.DeleteFunc(adapters.Statuses(), func(s adapters.Status) bool { return !slices.Contains(can.Lists, s) })
 	offers.Actions = slices.DeleteFunc(slices.Clone(can.Actions), func(a adapters.Action) bool { return a == adapters.Await })
 	broker := decrypting{adapters.Inspect(backend.Driver), name, slmq.Keyrings(in.manager)}
-	q := &Queue{name: name, broker: broker, store: backend.Store, spool: in.manager.Spool(name), offers: offers, trees: can.Tracking, fair: can.Limits}
+	q := &Queue{name: name, broker: broker, store: backend.Store, spool: in.manager.Spool(name), offers: offers, trees: can.Tracking, mayBeFair: can.Limits}
 	q.backend = backend
 	q.table, q.tableHasAll, err = in.manager.Table(name)
 	q.offers.Keys = q.table != nil && !can.Ordered
@@ -79,13 +79,13 @@ func (in *Inspector) Queue(name string) (*Queue, error) {
 
 // Queue is one queue under inspection. It is safe for concurrent use.
 type Queue struct {
-	name   string
-	broker adapters.Inspector
-	store  adapters.Store
-	spool  adapters.Inspector // or nil
-	offers Offers
-	trees  bool
-	fair   bool // workers can make fair claims
+	name      string
+	broker    adapters.Inspector
+	store     adapters.Store
+	spool     adapters.Inspector // or nil
+	offers    Offers
+	trees     bool
+	mayBeFair bool // workers can make fair claims
 
 	backend     *slmq.Backend
 	table       adapters.Table // in the store, if there is one
@@ -148,7 +148,7 @@ func (q *Queue) Pause(ctx context.Context) error { return q.pause(ctx, true) }
 // Resume undoes [Queue.Pause].
 func (q *Queue) Resume(ctx context.Context) error { return q.pause(ctx, false) }
 
-// PauseKey keeps fair workers from starting the tasks with a key for a time. It never shortens a pause.
+// PauseKey keeps the workers of a fair queue from starting the tasks with a key for a time. It never shortens a pause.
 func (q *Queue) PauseKey(ctx context.Context, key string, length time.Duration) error {
 	if length <= 0 {
 		return q.named(fmt.Errorf("the length of a pause must be above zero, not %v", length))
@@ -160,11 +160,20 @@ func (q *Queue) PauseKey(ctx context.Context, key string, length time.Duration) 
 func (q *Queue) ResumeKey(ctx context.Context, key string) error { return q.pauseKey(ctx, key, 0) }
 
 func (q *Queue) pauseKey(ctx context.Context, key string, length time.Duration) error {
-	if !q.fair {
+	if !q.mayBeFair {
 		return q.named(adapters.Unsupported(`only a fair queue can pause a key, which needs a "store" and is not FIFO`))
 	}
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
+	if length > 0 {
+		r, err := q.restraints(ctx)
+		if err != nil {
+			return q.named(err)
+		}
+		if !r.policy.Fair {
+			return q.named(adapters.Unsupported(`only a fair queue can pause a key, and neither this configuration nor a worker has "fair" for it`))
+		}
+	}
 	return q.named(batch.First(q.broker.Change(ctx, adapters.Change{Action: adapters.PauseKey, Delay: &length}, []string{key})))
 }
 
