@@ -47,7 +47,7 @@ type Row struct {
 	GroupKey string
 
 	// Debounce is for the only row of an insertion, and comes with a GroupKey. If the last row
-	// that was inserted with this text has never been claimed, and is in its group, no row
+	// that was inserted with this text has never been claimed, and has not left its group, no row
 	// is added, and the insertion gets a [ReplacedError]. That row takes the new one's message,
 	// but keeps its id, its push time and its place in its group, and is Awaited if either was. It is due after the new
 	// delay, or MaxDelay after its push if that is sooner and not zero.
@@ -55,8 +55,7 @@ type Row struct {
 	MaxDelay time.Duration
 
 	// Superseded is set on a buried row that is read, if a later one was inserted with its Debounce text.
-	// An [Update] that would queue it fails with [ErrWrongStatus]. A table may overlook a later row that
-	// left its group before it was the first there.
+	// An [Update] that would queue it fails with [ErrWrongStatus].
 	Superseded bool
 
 	// Cause is the failure that the last [AddFailed] signal told of, until a

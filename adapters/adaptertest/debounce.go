@@ -131,8 +131,7 @@ func retriesTheLastTask(q *queue) {
 	cancelled := q.push(debounced("key", never))
 	q.change(adapters.Cancel, cancelled.ID)
 	q.change(adapters.Retry, cancelled.ID)
-	last := q.replace(cancelled.ID, debounced("key", 0)) // this one never has
-	q.equal("the payload", q.only(cancelled.ID).Payload, last.Payload)
+	q.runInOrder(cancelled.ID, q.push(debounced("key", 0)).ID)
 }
 
 func supersedesAFailedTask(q *queue) {
@@ -155,6 +154,12 @@ func supersedesAFailedTask(q *queue) {
 		q.change(adapters.Delete, last.ID)
 		refusesARetry(before.ID)
 		refusesARetry(after.ID)
+	}
+	for _, action := range []adapters.Action{adapters.Delete, adapters.Cancel} { // of a successor that never had its turn
+		before := q.hold(debounced("key", 0))
+		q.change(action, q.push(debounced("key", 0)).ID)
+		q.settle(giveUp(before))
+		refusesARetry(before.ID)
 	}
 }
 

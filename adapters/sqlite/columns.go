@@ -35,6 +35,7 @@ func changedColumns(old, t *task) *columns {
 	compare(c, "held_in", nullable(old.heldIn), nullable(t.heldIn))
 	compare(c, "ahead", old.ahead, t.ahead)
 	compare(c, "debounce", nullable(old.debounce), nullable(t.debounce))
+	compare(c, "irreplaceable", old.irreplaceable, t.irreplaceable)
 	if old.relations != t.relations {
 		c.add("relations", t.encodeRelations())
 	}

@@ -87,9 +87,7 @@ func (q *table) lastTasks(tx *txn, keys []string) (replaceables map[string]*repl
 	return replaceables, started
 }
 
-func (t *task) isReplaceable() bool {
-	return t.lease == 0 && t.tally.Lost == 0 && t.state != failed && t.state != forwarded && !t.superseded
-}
+func (t *task) isReplaceable() bool { return t.lease == 0 && t.tally.Lost == 0 && !t.irreplaceable }
 
 func (t *task) isSuperseded() bool { return t.superseded && t.state == failed }
 

@@ -6,10 +6,11 @@ import "cmp"
 // names the one ahead of it, and group_ends names the last. So a settle writes near
 // the tasks that it has ended, and not in a place for each group.
 type membership struct {
-	group      string
-	ahead      int64 // the number of the task ahead of it, or atFront; zero unless it is in the group
-	debounce   string
-	superseded bool
+	group    string
+	ahead    int64 // the number of the task ahead of it, or atFront; zero unless it is in the group
+	debounce string
+
+	irreplaceable, superseded bool
 }
 
 const atFront = -1
@@ -21,6 +22,8 @@ const setOutOfGroup = `, ahead = 0, debounce = NULL`
 func (tx *txn) followGroup(old, t *task) {
 	if t.state.hasRun() {
 		t.debounce = ""
+	} else if t.debounce != "" && (t.state == failed || t.state == forwarded) {
+		t.irreplaceable = true
 	}
 	queued := t.state == waiting || t.state == delayed
 	switch {

@@ -45,6 +45,7 @@ CREATE TABLE task_states (
     group_key TEXT,                       -- as in task_bodies
     ahead     INTEGER NOT NULL DEFAULT 0, -- while it is in its group: the task ahead of it, or -1
     debounce  TEXT,                       -- the key by which pushes replace it, until it has run
+    irreplaceable INTEGER NOT NULL DEFAULT 0, -- it was buried or forwarded, so no push replaces it
     superseded INTEGER NOT NULL DEFAULT 0, -- a later task was pushed with that key
     relations BLOB,                       -- its counters; see relations.go
     result    BLOB

@@ -91,7 +91,7 @@ type task struct {
 
 const taskColumns = `seq, task_states.queue, profile, lane, state, priority, due, at, size, lease, recovered, awaited,
 	attempts, lost, unknown, retrying, progress, error, waits, delay, no_job, held_in, task_states.group_key, ahead, debounce,
-	superseded, ` + relationColumns
+	irreplaceable, superseded, ` + relationColumns
 
 func (r *row) task() task {
 	return task{
@@ -99,7 +99,7 @@ func (r *row) task() task {
 		due: r.instant(), at: r.instant(), size: r.int(), lease: r.int(), recovered: r.bool(), awaited: r.bool(),
 		tally: r.tally(), progress: r.float(), error: r.text(),
 		waits: int(r.int()), delay: time.Duration(r.int()), noJob: r.bool(), heldIn: r.text(),
-		membership: membership{r.text(), r.int(), r.text(), r.bool()}, relations: decodeRelations(r.text(), r.text()),
+		membership: membership{r.text(), r.int(), r.text(), r.bool(), r.bool()}, relations: decodeRelations(r.text(), r.text()),
 	}
 }
 

@@ -188,3 +188,19 @@ func TestNoRetryIsOfferedWhileAnotherTaskHasTheUniqueKey(t *testing.T) {
 	b.shows("#preview", "3 selected tasks are left as they are")
 	b.confirm("Retry 1 task?", "Retried 1 task")
 }
+
+func TestNoRetryIsOfferedForASupersededTask(t *testing.T) {
+	t.Parallel()
+	s, b := sqliteSite(t, dashboard.Options{}), openTab(t)
+	old := s.push("mail", slmq.NewTask("reindex", nil, slmq.Debounce("product", time.Hour)))
+	s.cancel("mail", old, s.push("mail", slmq.NewTask("bill", nil)))
+	s.Push("mail", 1, slmq.Debounce("product", time.Hour))
+
+	b.open(s.URL + taskPage("mail", old))
+	b.shows("#superseded", "a later push with its debounce key")
+	expect.Equal(t, "the buttons for a retry", b.count("main [value=retry]"), 0)
+	b.fits("task-superseded")
+
+	b.open(s.URL + "failures")
+	expect.Equal(t, "the groups with a retry", b.text("tr:has([value=retry]) [data-row]"), "bill")
+}

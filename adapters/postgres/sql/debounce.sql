@@ -1,4 +1,4 @@
--- A debounced task is replaceable while it is in its group and was never claimed. A push that replaces it locks its row,
+-- A debounced task is replaceable until it is claimed or leaves its group. A push that replaces it locks its row,
 -- and an open transaction keeps that lock. So whatever workers do to a task that was never claimed skips locked rows.
 
 -- Gives each task that has the debounce key of some new rows the message of the last of them, unless another
@@ -108,12 +108,13 @@ BEGIN
     END LOOP;
 END $$;
 
--- A push cannot mark the tasks that it supersedes, since it may lock nothing that a worker needs. So the new task
--- does that when it becomes the first of its group. Until then it is replaceable, which is_superseded sees.
+-- A push cannot mark the tasks that it supersedes, since it may lock nothing that a worker needs. They are marked
+-- when the new task becomes the first of its group, or before a person cancels or deletes it. Until then it is
+-- replaceable, which is_superseded sees.
 CREATE FUNCTION supersede(_queue text, _keys text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE task_states SET superseded = true
-    WHERE queue = _queue AND debounce = ANY (_keys) AND group_place IS NULL AND state <= 'buried' AND NOT superseded;
+    WHERE queue = _queue AND debounce = ANY (_keys) AND NOT replaceable AND NOT superseded AND state <= 'buried';
 END $$;
 
 CREATE FUNCTION is_superseded(_t task_states) RETURNS boolean LANGUAGE plpgsql STABLE AS $$

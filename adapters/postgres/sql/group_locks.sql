@@ -1,5 +1,6 @@
 -- A transaction of the application locks the groups that it pushes to before it numbers its tasks, so that
--- they run in the order of both the pushes and the commits. Only producers take these locks.
+-- they run in the order of both the pushes and the commits. Only producers take these locks, and the retry
+-- of a debounced task.
 --
 -- A lock is a row that is added and at once deleted. Whoever adds the same row waits for that transaction to
 -- end, under any isolation level. Advisory locks would do the same, but the server has room for only thousands.

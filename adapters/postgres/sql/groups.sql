@@ -31,14 +31,14 @@ BEGIN
         )
         WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM task_states WHERE ctid = ANY (_rows) AND state = _in_group FOR UPDATE SKIP LOCKED
-        )) RETURNING group_key, debounce, profile, state, failed
+        )) RETURNING group_key, debounce, replaceable, profile, state, failed
     ), counts AS (
         INSERT INTO task_counts (queue, profile, state, tasks, bytes)
         SELECT _queue, profile, move.state, n * sign, 0
         FROM (SELECT profile, state, count(*) AS n FROM started WHERE failed = 0 GROUP BY profile, state) sums,
             LATERAL (VALUES (_in_group, -1), (sums.state, 1)) AS move(state, sign)
     )
-    SELECT ARRAY(SELECT group_key FROM started), (SELECT array_agg(debounce) FROM started WHERE debounce IS NOT NULL)
+    SELECT ARRAY(SELECT group_key FROM started), (SELECT array_agg(debounce) FROM started WHERE replaceable)
     INTO _started, _debounces;
     IF _debounces IS NOT NULL THEN
         PERFORM supersede(_queue, _debounces);

@@ -83,7 +83,7 @@ CREATE TABLE task_states (
     no_job      boolean NOT NULL DEFAULT false,
     has_key     boolean NOT NULL DEFAULT false, -- it holds its body's unique key until it ends
     replaceable boolean NOT NULL DEFAULT false, -- a push with its debounce key replaces it
-    superseded  boolean NOT NULL DEFAULT false, -- it is buried, and a later task with that key has started
+    superseded  boolean NOT NULL DEFAULT false, -- see debounce.sql
     lane        bytea NOT NULL,     -- the job, then a newline and the key if there is one
     held_in     bytea,              -- the lane in which a limit holds it back, or its key line
     group_key   text COLLATE "C",
@@ -103,9 +103,8 @@ CREATE INDEX states_in_lane ON task_states (queue, held_in, (-priority::bigint),
 CREATE INDEX states_failing ON task_states (queue) WHERE failed > 0;
 CREATE INDEX states_in_group ON task_states (queue, group_key, group_place) WHERE group_place IS NOT NULL;
 CREATE UNIQUE INDEX states_debounced ON task_states (queue, debounce) WHERE replaceable;
--- Only buried tasks meet its condition. With state = 'buried', the planner could choose states_by_time in its place.
-CREATE INDEX states_buried_debounced ON task_states (queue, debounce)
-    WHERE debounce IS NOT NULL AND group_place IS NULL AND state <= 'buried' AND NOT superseded;
+CREATE INDEX states_to_supersede ON task_states (queue, debounce)
+    WHERE debounce IS NOT NULL AND NOT replaceable AND NOT superseded AND state <= 'buried';
 
 -- Groups that may have a first task to start.
 CREATE TABLE group_changes (

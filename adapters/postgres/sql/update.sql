@@ -8,9 +8,6 @@ CREATE TYPE row_update AS (
 -- Makes the changes of an update that touch nothing but the task's own row.
 CREATE FUNCTION edit(_t task_states, _u row_update, _now bigint) RETURNS task_states LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    IF _t.state = 'buried' AND _u.to_state = 'ready' THEN
-        _t.replaceable := _t.debounce IS NOT NULL AND _t.lease IS NULL AND _t.lost = 0;
-    END IF;
     _t.awaited := _t.awaited OR _u.await;
     _t.error := coalesce(_u.error, _t.error);
     _t.failures := coalesce(_u.failures, _t.failures);
@@ -73,7 +70,7 @@ BEGIN
         END IF;
 
         IF _t.state = 'buried' AND _t.debounce IS NOT NULL AND _u.to_state = 'ready' THEN -- a push may be under way
-            PERFORM lock_groups(ARRAY[(_queue, _t.group_key)::group_locks]);
+            PERFORM try_groups(ARRAY[(_queue, _t.group_key)::group_locks], true);
         END IF;
 
         _holder := NULL;
@@ -86,6 +83,9 @@ BEGIN
             -- A free key is taken for no task and no time. Others wait for that row until the commit, even once it is deleted.
             _holder := (take_keys(_u.key_queue, ARRAY[_u.key], ARRAY[_u.key_id], '{0}', ARRAY[_now], _now))[1].id;
             _reason := CASE WHEN _holder <> _u.key_id THEN 'duplicate' END;
+        END IF;
+        IF _reason IS NULL AND _t.replaceable AND (_u.delete OR _u.to_state IS NOT NULL) THEN
+            PERFORM supersede(_queue, ARRAY[_t.debounce]);
         END IF;
         IF _reason IS NOT NULL THEN
             RETURN NEXT;

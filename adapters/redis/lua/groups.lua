@@ -135,6 +135,7 @@ end
 -- their debounce texts, and with the others, which are superseded.
 function buryDebounced(q, batch, store)
   leaveGroups(q, batch, batch.leaseEnd)
+  batch.debounce = STARTED -- no push replaces it after a retry
   local current, superseded, _, lasts = {}, {}, lastDebounced(q, batch.ids)
   for i, id in ipairs(batch.ids) do
     table.insert(id == lasts[i] and current or superseded, i)

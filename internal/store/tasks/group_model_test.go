@@ -40,10 +40,8 @@ type groupTask struct {
 	key     string // with its group, if it is debounced
 	payload string
 
-	delayed, buried, claimed bool
-	superseded               bool
-	unsure                   bool               // a task with its key left without a claim, which a store may overlook
-	delivery                 *adapters.Delivery // while it runs
+	delayed, buried, superseded bool
+	delivery                    *adapters.Delivery // while it runs
 }
 
 type groupModel struct {
@@ -138,7 +136,7 @@ func (m *groupModel) claim() {
 				m.Fatalf("task %s of group %q was delivered out of turn", d.ID, d.Group)
 			}
 			m.equal("the payload of "+d.ID, string(d.Payload), t.payload)
-			t.delivery, t.claimed = d, true
+			t.delivery = d
 			m.stopReplacing(t)
 			delete(due, d.ID)
 		}
@@ -161,9 +159,6 @@ func (m *groupModel) crash() {
 func (m *groupModel) leave(t *groupTask) {
 	m.groups[t.group] = slices.DeleteFunc(m.groups[t.group], func(other *groupTask) bool { return other == t })
 	m.stopReplacing(t)
-	for _, other := range m.tasks {
-		other.unsure = other.superseded && other.key == t.key && !t.claimed || other.unsure
-	}
 }
 
 func (m *groupModel) remove(t *groupTask) {
@@ -214,9 +209,7 @@ func (m *groupModel) operate() {
 
 func (m *groupModel) retry(t *groupTask) {
 	if t.buried && t.superseded {
-		if !t.unsure {
-			m.equal("whether the retry of "+t.pushed.ID+" is refused", errors.Is(m.change("a", adapters.Retry, t.pushed.ID), adapters.ErrWrongStatus), true)
-		}
+		expect.ErrorContains(m.T, m.change("a", adapters.Retry, t.pushed.ID), "superseded")
 		m.must(m.change("a", adapters.Delete, t.pushed.ID))
 		m.remove(t)
 		return
@@ -232,9 +225,6 @@ func (m *groupModel) retry(t *groupTask) {
 	})
 	if t.buried {
 		m.groups[t.group] = append(m.groups[t.group], t)
-		if t.key != "" && !t.claimed {
-			m.replaceable[t.key] = t
-		}
 	} else {
 		m.paused[t.group] = false
 	}
