@@ -245,10 +245,11 @@ func (c *checker) checkTransfer(t *task, due moment) (committed moment) {
 	committed.from = firstEnd(c.runs(t.name), func(run *hold) bool { return run.ending == succeeded })
 	if committed.sure = committed.from != 0; committed.sure && due.from != 0 && c.ownStatus(t.name) != adapters.Failed {
 		want = 1
-		c.figures.transfers++
 	}
 	if c.livesTwice {
 		want = got
+	} else {
+		c.figures.transfers += want
 	}
 	c.wantBalances[t.transfer.from] -= int64(want) * t.transfer.amount
 	c.wantBalances[t.transfer.to] += int64(want) * t.transfer.amount

@@ -121,7 +121,11 @@ func (c *checker) mayLiveTwice(root *task) bool {
 		return sort.Search(len(c.successes), func(i int) bool { return c.successes[i] > at })
 	}
 	mayBeTrimmed := !c.isMessage(root) && finishedBy(last)-finishedBy(first) >= historyCount
-	return ranTwice && mayBeTrimmed || c.actions[c.ids[root.name]].effective().between(0, never, is(adapters.Delete))
+	if slices.ContainsFunc(root.family(), func(t *task) bool { return c.records[t.name] != nil }) {
+		last = never
+	}
+	outlivesDeletion := c.actions[c.ids[root.name]].effective().between(0, last, is(adapters.Delete))
+	return ranTwice && mayBeTrimmed || outlivesDeletion
 }
 
 // isCopyOfDeleted tells whether a FIFO queue has buried the message of a task that was deleted while it was being sent there.

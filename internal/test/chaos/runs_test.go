@@ -123,9 +123,9 @@ func (c *checker) checkStart(l life, run *hold) {
 // a worker that had asked for the task before may still start it, and in vain.
 func (c *checker) checkRepeat(l life, run *hold) {
 	for _, other := range l.runs {
-		supersedes := other != run && other.confirmed && (other.ending != failed || other.attempt >= run.attempt)
+		settledIt := other != run && other.confirmed && (other.ending != failed || other.attempt >= run.attempt)
 		switch {
-		case !supersedes || other.start > run.start || !run.confirmed && run.asked <= other.released:
+		case !settledIt || other.start > run.start || !run.confirmed && run.asked <= other.released:
 		case other.ending != succeeded && l.actions.between(other.end, run.got, is(adapters.Retry)):
 		case (other.ending != succeeded && l.gaveUpBetween(other, run) || !c.workload.Store) && c.mayHaveCopies(l.task):
 		default:
@@ -223,6 +223,9 @@ func (c *checker) isWornOut(l life, held *hold) bool {
 	holds, record := c.holds[l.name], c.records[l.name]
 	if held == holds[len(holds)-1] && record != nil && strings.Contains(record.Error, "lost its lease") {
 		c.figures.wornOut++
+		if !held.wornOut && record.Tally.Lost < lostToBury {
+			c.report(unexplained, l.name, "it was buried for only %d lost leases", record.Tally.Lost)
+		}
 	} else if !held.wornOut {
 		return false
 	}

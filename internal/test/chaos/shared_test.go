@@ -156,11 +156,12 @@ func (c *checker) noteGroupRuns(l life, g *group) {
 		place.joinedAfter = 0 // it may overtake a root that is in the outbox
 	}
 	isResent := c.livesTwice || c.mayHaveCopies(l.task) || l.debounce != "" && c.mayBeForwardedTwice(l.task)
+	keepsOrder := l.debounce != "" && l.group == "" // it cannot be retried behind a later push
 	for _, run := range l.runs {
 		t := place
 		t.hold, t.stopped = run, l.stopped(run)
 		t.until = c.heldUntil(run, t.stopped)
-		t.rejoined = isResent || l.actions.between(0, run.got, is(adapters.Retry))
+		t.rejoined = isResent || !keepsOrder && l.actions.between(0, run.got, is(adapters.Retry))
 		g.runs = append(g.runs, t)
 	}
 	for _, a := range l.actions {
@@ -175,7 +176,7 @@ func (c *checker) noteDebounced(root *task, arrived bool) (replaced bool) {
 	d := entryOf(c.shared.debounced, root.queue+" "+root.group+" "+root.debounce)
 	acts := c.actions[c.ids[root.name]].effective()
 	for _, a := range acts {
-		if a.Action == adapters.Delete || a.Action == adapters.Skip {
+		if a.cutsShort() || a.Action == adapters.Skip {
 			d.servedUntil = max(d.servedUntil, a.ended)
 		}
 	}

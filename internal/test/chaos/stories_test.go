@@ -51,6 +51,7 @@ func (s story) wearOut(faults int) {
 	s.run("root", "a", 2, succeeded)
 	s.holds["child"] = []*hold{{got: second(20)}}
 	s.bury("child", "lost its lease 5 times")
+	s.records["child"].Tally.Lost = lostToBury
 	s.run("onFailed", "b", 32, succeeded)
 	for i := range faults {
 		s.fault(kill, "worker-1", 10+i)
@@ -149,6 +150,10 @@ var stories = []struct {
 	}},
 	{"a burial after five faults", nil, func(s story) { s.wearOut(5) }},
 	{"a burial after four", []rule{unexplained}, func(s story) { s.wearOut(4) }},
+	{"a burial for two lost leases", []rule{unexplained}, func(s story) {
+		s.wearOut(5)
+		s.records["child"].Tally.Lost = 2
+	}},
 	{"a run that is cancelled", nil, func(s story) {
 		s.interrupt()
 		s.act("root", adapters.Cancel, 3, accepted)
@@ -323,13 +328,35 @@ func TestTheCheckerJudgesRootsTogether(t *testing.T) {
 			return []*task{{name: "1", unique: "k"}, {name: "2", unique: "k"}}
 		}
 	}
+	debouncedPushes := func(s story) []*task {
+		s.pushes["1"] = &push{began: second(1), answered: second(1), answer: accepted}
+		s.pushes["2"] = &push{began: second(5), answered: second(5), answer: accepted}
+		return []*task{{name: "1", debounce: "k"}, {name: "2", debounce: "k"}}
+	}
+	retriedAt := func(at int) func(story) []*task {
+		return func(s story) []*task {
+			s.run("1", "a", 2, gaveUp)
+			s.act("1", adapters.Retry, at, accepted)
+			s.run("1", "a", at+1, succeeded)
+			s.run("2", "a", 10, succeeded)
+			return debouncedPushes(s)
+		}
+	}
 	for name, test := range map[string]struct {
 		want rule
 		tell func(story) []*task
 	}{
-		"a duplicate of a task that waits":    {"", duplicateOf("first", 2)},
-		"a duplicate of a task that has run":  {keyShared, duplicateOf("first", 9)},
-		"a duplicate of a task nobody pushed": {keyShared, duplicateOf("other", 2)},
+		"a duplicate of a task that waits":                {"", duplicateOf("first", 2)},
+		"a duplicate of a task that has run":              {keyShared, duplicateOf("first", 9)},
+		"a duplicate of a task nobody pushed":             {keyShared, duplicateOf("other", 2)},
+		"a debounced task retried before the next push":   {"", retriedAt(4)},
+		"a debounced task retried after the next has run": {disordered, retriedAt(20)},
+		"a last debounced push that never runs": {stale, func(s story) []*task {
+			s.run("1", "a", 2, succeeded)
+			s.act("1", adapters.Delete, 9, accepted)
+			s.actions["1"][0].Status = adapters.Finished
+			return debouncedPushes(s)
+		}},
 		"a spooled task that is lost after a purge of the history": {lost, func(s story) []*task {
 			s.pushes["1"], s.spooled["1"] = &push{began: second(1), answer: accepted}, true
 			s.act("1", adapters.Delete, 2, doubted)
