@@ -28,7 +28,7 @@ func readState(ctx context.Context, q *inspect.Queue) (queueState, error) {
 	if err != nil || stats.Counts[adapters.Waiting] == 0 {
 		return state, err
 	}
-	backlog, err := q.Backlog(ctx)
+	backlog, err := q.BacklogOf(ctx, stats.Stats)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return state, nil
 	}

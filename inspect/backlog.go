@@ -46,12 +46,17 @@ func (b Backlog) Total() (total int64) {
 // Backlog tells how many tasks free workers could start now, and what holds the others back. It needs no
 // worker to be running, changes nothing, and is quick however long the queue is.
 func (q *Queue) Backlog(ctx context.Context) (Backlog, error) {
+	stats, err := q.counts(ctx)
+	if err != nil {
+		return Backlog{}, err
+	}
+	return q.BacklogOf(ctx, stats)
+}
+
+// BacklogOf is [Queue.Backlog] for a caller that has just read the queue's stats. It does not count again.
+func (q *Queue) BacklogOf(ctx context.Context, stats adapters.Stats) (Backlog, error) {
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
-	stats, err := q.broker.Stats(ctx)
-	if err != nil {
-		return Backlog{}, q.named(err)
-	}
 	_, countsWaiting := stats.Counts[adapters.Waiting]
 	_, countsPending := stats.Counts[adapters.Pending]
 	if !countsWaiting || !countsPending {

@@ -38,7 +38,7 @@ func ReadStats(ctx context.Context, q *inspect.Queue) (inspect.Stats, *inspect.B
 	if err != nil {
 		return stats, nil, err
 	}
-	backlog, err := q.Backlog(ctx)
+	backlog, err := q.BacklogOf(ctx, stats.Stats)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		return stats, nil, nil
