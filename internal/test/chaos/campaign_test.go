@@ -75,7 +75,7 @@ func runCampaign(t *testing.T, s *site, p plan) *history {
 	c := &campaign{T: t, plan: p, site: s, dir: t.ArtifactDir(), nextRoot: 1}
 	c.random = rand.New(rand.NewPCG(p.seed, uint64(crc32.ChecksumIEEE([]byte(t.Name())))))
 	c.history = newHistory(workload{Seed: p.seed, Rate: p.rate, features: s.features, FirstMixed: p.firstMixed})
-	c.history.keepsRepeats = s.keepsRepeats
+	c.history.keepsDuplicates = s.keepsDuplicates
 	c.relay = testapp.StartRelay(t, c.journalPath(), journalFile(c.dir))
 	var err error
 	c.journal, err = testapp.OpenJournal[entry](journalFile(c.dir))
@@ -153,18 +153,18 @@ func (c *campaign) storm() {
 		c.strikeTheRelease()
 		c.upgrade()
 	}
-	var deck []card
+	var round []plannedFault
 	before := len(c.history.holds)
 	for struck := 0; struck < c.faults; {
-		if len(deck) == 0 {
-			deck = c.deal()
+		if len(round) == 0 {
+			round = c.planRound()
 		}
 		c.feedUntil(before + (struck+1)*(c.tasks-before)/(c.faults+1))
-		c.play(deck[0])
-		if deck[0].kind != deploy {
+		c.keepTrying(round[0])
+		if round[0].kind != deploy {
 			struck++
 		}
-		deck = deck[1:]
+		round = round[1:]
 	}
 	c.feedUntil(c.tasks)
 }
@@ -177,15 +177,15 @@ func (c *campaign) feedUntil(tasks int) {
 	})
 }
 
-// play strikes with a card until that meets work in flight.
-func (c *campaign) play(card card) {
+// keepTrying strikes with a planned fault until that meets work in flight.
+func (c *campaign) keepTrying(planned plannedFault) {
 	interval := pollInterval
-	if card.role != worker || card.kind == killWrite {
+	if planned.role != worker || planned.kind == killWrite {
 		interval = time.Millisecond // a push, an action or a write is soon over
 	}
-	c.poll(interval, fmt.Sprintf("a moment for %+v", card), func() bool {
+	c.poll(interval, fmt.Sprintf("a moment for %+v", planned), func() bool {
 		c.feed()
-		f := c.strike(card)
+		f := c.strike(planned)
 		return f != nil && f.metWork
 	})
 }

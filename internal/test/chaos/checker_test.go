@@ -58,7 +58,7 @@ type checker struct {
 	figures      figures
 	wantBalances [accounts]int64 // the balances that the tasks which succeeded call for
 
-	livesTwice bool // see [checker.mayLiveTwice]; for the tree at hand
+	isReinserted bool // see [checker.mayBeReinserted]; for the tree at hand
 }
 
 func newChecker(h *history) *checker {
@@ -85,14 +85,14 @@ func check(h *history) ([]violation, figures) {
 	return c.violations, c.figures
 }
 
-// report leaves out a tree that may have lived twice.
+// report leaves out a tree that the store may have inserted twice.
 func (c *checker) report(r rule, task, format string, args ...any) {
-	if !c.livesTwice {
-		c.reportInAnyLife(r, task, format, args...)
+	if !c.isReinserted {
+		c.reportAlways(r, task, format, args...)
 	}
 }
 
-func (c *checker) reportInAnyLife(r rule, task, format string, args ...any) {
+func (c *checker) reportAlways(r rule, task, format string, args ...any) {
 	c.violations = append(c.violations, violation{r, task, fmt.Sprintf(format, args...)})
 }
 
@@ -159,14 +159,15 @@ func (c *checker) checkPush(root *task, p *push) {
 	if due.from == 0 && c.records[root.name] != nil {
 		c.report(unasked, root.name, "it is in the queue, though its push was %s", p.answer)
 	}
-	if c.livesTwice = c.mayLiveTwice(root); c.livesTwice {
-		c.figures.mixed["trees that may have been sent again after they were gone"]++
+	c.isReinserted = c.mayBeReinserted(root)
+	if c.isReinserted {
+		c.figures.uses["trees that may have been sent again after they were gone"]++
 	}
 	f := c.checkTree(root, calledFor(due))
-	if due.sure && !c.livesTwice {
+	if due.sure && !c.isReinserted {
 		c.noteRoot(root, f)
 	}
-	c.livesTwice = false
+	c.isReinserted = false
 }
 
 // checkTree returns the fate of a task as its parent and its siblings see it.
@@ -246,7 +247,7 @@ func (c *checker) checkTransfer(t *task, due moment) (committed moment) {
 	if committed.sure = committed.from != 0; committed.sure && due.from != 0 && c.ownStatus(t.name) != adapters.Failed {
 		want = 1
 	}
-	if c.livesTwice {
+	if c.isReinserted {
 		want = got
 	} else {
 		c.figures.transfers += want

@@ -60,7 +60,7 @@ func (c *checker) mayBeSentTwice(root *task) bool {
 		return false
 	}
 	until := cmp.Or(p.answered, c.firstDelivery(root.name))
-	return c.mayBeForwardedTwice(root) || c.keepsRepeats && c.timeline.reaching(anyProducer, p.began, until) != nil
+	return c.mayBeForwardedTwice(root) || c.keepsDuplicates && c.timeline.reaching(anyProducer, p.began, until) != nil
 }
 
 // mayBeForwardedTwice is the same for the spool and the outbox alone, whose second try can come much later.
@@ -77,7 +77,7 @@ func (c *checker) mayUseOutbox(root *task) bool {
 // isMessage tells whether a task goes through a broker that cannot tell a repeat, and not only through a store.
 func (h *history) isMessage(t *task) bool {
 	schedule, _ := tickOf(t.name)
-	return h.keepsRepeats && (h.workload.FIFO || !t.isPushedAsTree() && schedule+t.unique+t.debounce+t.group == "")
+	return h.keepsDuplicates && (h.workload.FIFO || !t.isPushedAsTree() && schedule+t.unique+t.debounce+t.group == "")
 }
 
 // mayHaveCopies tells whether the broker may have had two messages for one task. A store lets the second run
@@ -95,10 +95,10 @@ func (c *checker) mayHaveCopies(t *task) bool {
 		slices.ContainsFunc(c.actions[c.ids[t.name]], func(a action) bool { return a.answer == doubted })
 }
 
-// mayLiveTwice tells whether a store may have taken a root for new that was sent again, since it had deleted or
+// mayBeReinserted tells whether a store may have taken a root for new that was sent again, since it had deleted or
 // trimmed the first by then, or had merged that with a debounced task.
 // No promise holds for such a tree but that each task runs at least once, with its payload.
-func (c *checker) mayLiveTwice(root *task) bool {
+func (c *checker) mayBeReinserted(root *task) bool {
 	if !c.workload.Store || !c.mayBeForwardedTwice(root) {
 		return false
 	}

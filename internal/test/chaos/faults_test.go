@@ -39,7 +39,8 @@ const (
 	snapshot   kind = "open-snapshot"
 )
 
-// The victims of a fault in what all processes share.
+// The victims of a fault in what all processes share. It excuses the lost leases of everyone, or of nobody
+// if workers should ride it out.
 const everyone, nobody = "everyone", "nobody"
 
 func (k kind) isShared() bool {
@@ -47,7 +48,7 @@ func (k kind) isShared() bool {
 }
 
 type fault struct {
-	card
+	plannedFault
 	victim       string
 	began, ended instant
 	metWork      bool // the victim had a task or a push in hand
@@ -59,22 +60,22 @@ func (f *fault) String() string {
 	return fmt.Sprintf("fault: %s (server %d) of %s from %v to %v", f.kind, f.server, f.victim, f.began, f.ended)
 }
 
-// strike plays a card, unless no process is fit for it at this moment.
-func (c *campaign) strike(card card) *fault {
+// strike inflicts a planned fault, unless no process is fit for it at this moment.
+func (c *campaign) strike(planned plannedFault) *fault {
 	i := slices.IndexFunc(c.members, func(m *member) bool {
-		return m.role == card.role && m.fault == nil && c.history.busy[m.name] > 0 &&
-			(card.kind != killWrite || c.site.database.writer() == m.PID())
+		return m.role == planned.role && m.fault == nil && c.history.busy[m.name] > 0 &&
+			(planned.kind != killWrite || c.site.database.writer() == m.PID())
 	})
-	if i < 0 || c.mustWait(card) {
+	if i < 0 || c.mustWait(planned) {
 		return nil
 	}
 	m := c.members[i]
-	f := &fault{card: card, victim: m.name, began: now()}
+	f := &fault{plannedFault: planned, victim: m.name, began: now()}
 	switch {
-	case card.kind == fullMemory, card.kind == snapshot:
-		f.victim, f.heal = nobody, c.inflictOnAll(card)
-	case card.kind.isShared():
-		f.victim, f.heal = everyone, c.inflictOnAll(card)
+	case planned.kind == fullMemory, planned.kind == snapshot:
+		f.victim, f.heal = nobody, c.inflictOnAll(planned)
+	case planned.kind.isShared():
+		f.victim, f.heal = everyone, c.inflictOnAll(planned)
 	default:
 		f.heal = c.inflict(f, m)
 	}
@@ -95,9 +96,9 @@ func (c *campaign) strike(card card) *fault {
 }
 
 // mustWait keeps a server to one fault at a time, beside any snapshots, and a quarter of the workers at work.
-func (c *campaign) mustWait(card card) bool {
-	if card.kind.isShared() {
-		return slices.ContainsFunc(c.active, func(f *fault) bool { return f.kind.isShared() && f.kind != snapshot && f.server == card.server })
+func (c *campaign) mustWait(planned plannedFault) bool {
+	if planned.kind.isShared() {
+		return slices.ContainsFunc(c.active, func(f *fault) bool { return f.kind.isShared() && f.kind != snapshot && f.server == planned.server })
 	}
 	well := 0
 	for _, m := range c.members {
@@ -105,7 +106,7 @@ func (c *campaign) mustWait(card card) bool {
 			well++
 		}
 	}
-	return card.role == worker && well <= c.workers/4
+	return planned.role == worker && well <= c.workers/4
 }
 
 // inflict begins a fault of one process and returns what ends it, or nil if the moment has passed.

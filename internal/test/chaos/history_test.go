@@ -88,8 +88,8 @@ type hold struct {
 	process, task string
 
 	// The queue granted the lease between these two.
-	asked, got instant
-	wornOut    bool // the task had lost enough leases to be buried
+	asked, got   instant
+	lostTooOften bool // the task had lost enough leases to be buried
 
 	start, end instant
 	attempt    int
@@ -121,7 +121,7 @@ type history struct {
 	spooled   map[string]bool   // by id
 	successes []instant         // when each was confirmed
 
-	keepsRepeats bool // the broker takes a repeated send for another message
+	keepsDuplicates bool // the broker takes a repeated send for another message
 
 	atRest
 	records map[string]*adapters.Task // the listed tasks, by name
@@ -221,7 +221,7 @@ func (h *history) deliver(e entry) {
 	if h.ids[e.Task] != e.ID {
 		h.doubled[e.Task] = true
 	}
-	held := &hold{process: intern(e.Process), task: e.Task, asked: e.Asked, got: e.At, wornOut: e.Lost >= lostToBury}
+	held := &hold{process: intern(e.Process), task: e.Task, asked: e.Asked, got: e.At, lostTooOften: e.Lost >= lostToBury}
 	h.open[e.Hold], h.holds[e.Task] = held, append(h.holds[e.Task], held)
 }
 

@@ -41,20 +41,20 @@ func (c *checker) noteRoot(root *task, f fate) {
 		arrivedBy = min(arrivedBy, p.answered)
 	}
 	if schedule, _ := tickOf(root.name); schedule == slowSchedule {
-		c.shared.hold(scope{doubled, 1, "schedule", schedule}, span{arrivedBy, f.finished.or(f.stuck).from, root.name})
+		c.shared.occupy(scope{doubled, 1, "schedule", schedule}, span{arrivedBy, f.finished.or(f.stuck).from, root.name})
 	}
 	if root.unique == "" {
 		return
 	}
 	in, freedBy := scope{keyShared, 1, root.queue, root.unique}, c.keyOf(root).freedBy
 	if root.uniqueFor > 0 {
-		c.shared.hold(in, span{arrivedBy, p.began.add(root.uniqueFor - clockSlack), root.name})
+		c.shared.occupy(in, span{arrivedBy, p.began.add(root.uniqueFor - clockSlack), root.name})
 		freedBy[root.name] = arrivedBy.add(root.uniqueFor + clockSlack)
 		return
 	}
 
 	ended := f.finished.or(f.failed).from
-	c.shared.hold(in, span{arrivedBy, ended, root.name})
+	c.shared.occupy(in, span{arrivedBy, ended, root.name})
 	l := life{task: root, runs: c.runs(root.name), actions: c.actions[c.ids[root.name]].effective()}
 	for _, a := range l.actions {
 		if a.isSure() && a.Action == adapters.Delete {
@@ -66,7 +66,7 @@ func (c *checker) noteRoot(root *task, f fate) {
 	}
 	for _, run := range l.runs {
 		if run.start > ended { // a retry takes the key again
-			c.shared.hold(in, span{run.start, min(c.heldUntil(run, never), l.stopped(run)), root.name})
+			c.shared.occupy(in, span{run.start, min(c.heldUntil(run, never), l.stopped(run)), root.name})
 		}
 		if run.confirmed && (run.ending == succeeded || run.ending == gaveUp && !l.actions.between(run.end, never, is(adapters.Retry))) {
 			freedBy[root.name] = run.released

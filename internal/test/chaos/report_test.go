@@ -17,7 +17,7 @@ type figures struct {
 	faults map[kind]int  // those that met work in flight
 
 	tasks, inTrees, delayed, retried int // those that had to run
-	buried, wornOut                  int // the second for lost leases
+	buried, lostTooOften             int // the second for lost leases
 
 	pushesInTx, transfers int
 	unheard               int // transfers whose worker died or lost touch after the commit, and never had it confirmed
@@ -27,11 +27,11 @@ type figures struct {
 	exposed     int          // runs whose repeat some fault could have explained
 	unconfirmed map[kind]int // runs, by the fault that is blamed
 
-	mixed map[string]int // how often each feature and each action was used
+	uses map[string]int // how often each feature and each action was used
 }
 
 func newFigures(h *history) figures {
-	f := figures{pushes: map[event]int{}, faults: map[kind]int{}, unconfirmed: map[kind]int{}, mixed: map[string]int{"spooled": len(h.spooled)}}
+	f := figures{pushes: map[event]int{}, faults: map[kind]int{}, unconfirmed: map[kind]int{}, uses: map[string]int{"spooled": len(h.spooled)}}
 	for _, p := range h.pushes {
 		f.pushes[p.answer]++
 		if p.inTx {
@@ -77,7 +77,7 @@ func (f figures) unused(w workload) (missing []string) {
 			"actions: cancel", "actions: skip", "actions: edit")
 	}
 	for _, name := range wanted {
-		if f.mixed[name] == 0 {
+		if f.uses[name] == 0 {
 			missing = append(missing, name)
 		}
 	}
@@ -92,8 +92,8 @@ runs: %d, of which %d repeats, and %d within reach of a fault
 unconfirmed runs, by cause: %v
 transfers: %d, of which %d committed and never confirmed to their worker
 features: %v`,
-		f.pushes, f.pushesInTx, f.tasks, f.inTrees, f.delayed, f.retried, f.buried, f.wornOut, f.faults,
-		f.runs, f.repeats, f.exposed, f.unconfirmed, f.transfers, f.unheard, f.mixed)
+		f.pushes, f.pushesInTx, f.tasks, f.inTrees, f.delayed, f.retried, f.buried, f.lostTooOften, f.faults,
+		f.runs, f.repeats, f.exposed, f.unconfirmed, f.transfers, f.unheard, f.uses)
 }
 
 // tableHead begins the table of results in docs/reliability.md.
@@ -107,7 +107,7 @@ func (f figures) row(site string, violations int, took time.Duration) string {
 		faults += n
 	}
 	cells := []string{site}
-	for _, n := range []int{f.tasks, f.inTrees, faults, f.runs, f.exposed, f.repeats, f.wornOut, violations} {
+	for _, n := range []int{f.tasks, f.inTrees, faults, f.runs, f.exposed, f.repeats, f.lostTooOften, violations} {
 		cells = append(cells, humanize.Comma(int64(n)))
 	}
 	return fmt.Sprintf("| %s | %v |\n", strings.Join(cells, " | "), took.Round(time.Second))

@@ -40,7 +40,7 @@ func (c *checker) checkTask(t *task, due moment, acts actions) (ran, buried mome
 	}
 	for _, run := range l.runs {
 		if run.sum != crc32.ChecksumIEEE(t.wholePayload()) {
-			c.reportInAnyLife(altered, t.name, "its payload is not the one that was pushed")
+			c.reportAlways(altered, t.name, "its payload is not the one that was pushed")
 		}
 		c.checkStart(l, run)
 		c.checkRepeat(l, run)
@@ -88,7 +88,7 @@ func (c *checker) checkEnd(l life, buried moment) (ran moment) {
 		ran.sure = true // the history has dropped it, or its broker has none
 	}
 	if ran.sure && ran.from == 0 {
-		c.reportInAnyLife(lost, l.name, "it neither succeeded nor is buried; its status is %q", status)
+		c.reportAlways(lost, l.name, "it neither succeeded nor is buried; its status is %q", status)
 		return moment{}
 	}
 	return ran
@@ -162,7 +162,7 @@ func (c *checker) checkLease(l life, run *hold) {
 	switch {
 	case run.confirmed:
 	case stopped:
-		c.figures.mixed["runs that the operator stopped"]++
+		c.figures.uses["runs that the operator stopped"]++
 	case causes == nil:
 		c.report(unexplained, l.name, "no fault reached %s between %v and %v", run.process, run.asked, until)
 	default:
@@ -175,7 +175,8 @@ func (c *checker) checkLease(l life, run *hold) {
 func (c *checker) checkBurial(l life) (first moment) {
 	var lastSure, lastPossible instant // when the last burial began, and by when one had ended
 	note := func(m moment, by instant) {
-		if first, lastPossible = first.or(m), max(lastPossible, by); m.sure {
+		first, lastPossible = first.or(m), max(lastPossible, by)
+		if m.sure {
 			lastSure = max(lastSure, m.from)
 		}
 	}
@@ -186,7 +187,7 @@ func (c *checker) checkBurial(l life) (first moment) {
 		}
 		if held.ending == gaveUp {
 			note(moment{held.end, held.confirmed}, by)
-		} else if held.start == 0 && c.isWornOut(l, held) {
+		} else if held.start == 0 && c.hasLostTooOften(l, held) {
 			note(moment{from: held.got}, by)
 		}
 	}
@@ -218,15 +219,15 @@ func (c *checker) checkBurial(l life) (first moment) {
 	return first
 }
 
-// isWornOut tells whether a delivery may have buried a task for its lost leases, and sees that faults explain those.
-func (c *checker) isWornOut(l life, held *hold) bool {
+// hasLostTooOften tells whether a delivery may have buried a task for its lost leases, and sees that faults explain those.
+func (c *checker) hasLostTooOften(l life, held *hold) bool {
 	holds, record := c.holds[l.name], c.records[l.name]
 	if held == holds[len(holds)-1] && record != nil && strings.Contains(record.Error, "lost its lease") {
-		c.figures.wornOut++
-		if !held.wornOut && record.Tally.Lost < lostToBury {
+		c.figures.lostTooOften++
+		if !held.lostTooOften && record.Tally.Lost < lostToBury {
 			c.report(unexplained, l.name, "it was buried for only %d lost leases", record.Tally.Lost)
 		}
-	} else if !held.wornOut {
+	} else if !held.lostTooOften {
 		return false
 	}
 	// A claim whose reply is lost leaves no trace, so a fault of any worker may have cost a lease.
@@ -245,7 +246,7 @@ func (c *checker) checkActions(l life) {
 		if !a.isSure() {
 			continue
 		}
-		c.figures.mixed["actions: "+string(a.Action)]++
+		c.figures.uses["actions: "+string(a.Action)]++
 		for _, run := range l.runs {
 			if c.defies(l, run, a) {
 				c.report(disobeyed, l.name, "the run from %v came despite the %s at %v", run.start, a.Action, a.began)

@@ -16,12 +16,12 @@ import (
 )
 
 // inflictOnAll begins a fault of a server or of the SQLite file, and returns what ends it, or nil if it must wait.
-func (c *campaign) inflictOnAll(card card) (heal func()) {
-	if card.server == noServer {
-		return c.inflictOnFile(card.kind)
+func (c *campaign) inflictOnAll(planned plannedFault) (heal func()) {
+	if planned.server == noServer {
+		return c.inflictOnFile(planned.kind)
 	}
-	s := c.site.servers[card.server]
-	switch card.kind {
+	s := c.site.servers[planned.server]
+	switch planned.kind {
 	case restart:
 		s.Kill()
 	case shutdown:

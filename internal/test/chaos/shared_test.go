@@ -76,7 +76,7 @@ func newShared(h *history) shared {
 		debounced: map[string]*debounced{}, keys: map[string]*uniqueKey{}, pauses: map[string]spans{},
 	}
 	var noticed time.Duration // how late a worker may learn that its queue is paused
-	if h.keepsRepeats {
+	if h.keepsDuplicates {
 		noticed = 100 * time.Millisecond
 	}
 	for target, all := range h.actions {
@@ -94,7 +94,7 @@ func newShared(h *history) shared {
 	return s
 }
 
-func (s shared) hold(in scope, held span) {
+func (s shared) occupy(in scope, held span) {
 	if held.from < held.to {
 		s.scopes[in] = append(s.scopes[in], held)
 	}
@@ -133,9 +133,9 @@ func (c *checker) noteRuns(l life) {
 		}
 		for _, run := range l.runs {
 			if limit.starts > 0 { // too many starts are in one period if each of them still counts when the last comes
-				c.shared.hold(in, span{run.got, run.asked.add(ratePeriod - clockSlack), l.name})
+				c.shared.occupy(in, span{run.got, run.asked.add(ratePeriod - clockSlack), l.name})
 			} else {
-				c.shared.hold(in, span{run.start, c.heldUntil(run, l.stopped(run)), l.name})
+				c.shared.occupy(in, span{run.start, c.heldUntil(run, l.stopped(run)), l.name})
 			}
 		}
 	}
@@ -155,7 +155,7 @@ func (c *checker) noteGroupRuns(l life, g *group) {
 	if c.workload.Outbox && c.pushes[l.name] == nil {
 		place.joinedAfter = 0 // it may overtake a root that is in the outbox
 	}
-	isResent := c.livesTwice || c.mayHaveCopies(l.task) || l.debounce != "" && c.mayBeForwardedTwice(l.task)
+	isResent := c.isReinserted || c.mayHaveCopies(l.task) || l.debounce != "" && c.mayBeForwardedTwice(l.task)
 	keepsOrder := l.debounce != "" && l.group == "" // it cannot be retried behind a later push
 	for _, run := range l.runs {
 		t := place
@@ -184,9 +184,10 @@ func (c *checker) noteDebounced(root *task, arrived bool) (replaced bool) {
 		d.served = append(d.served, root.name)
 		return false
 	}
-	if c.noteRuns(life{task: root, actions: acts}); arrived {
+	c.noteRuns(life{task: root, actions: acts})
+	if arrived {
 		d.replaced = append(d.replaced, root.name)
-		c.figures.mixed["debounced pushes that were replaced"]++
+		c.figures.uses["debounced pushes that were replaced"]++
 	}
 	return true
 }
@@ -232,7 +233,7 @@ func (c *checker) checkRoom(in scope, all spans) {
 		if len(open) >= in.room {
 			c.report(in.breaks, next.task, "at %v, the room of %d in %s %q was taken by %v", next.from, in.room, in.kind, in.name, open)
 		} else if open = append(open, next); len(open) == in.room && in.breaks == overLimit {
-			c.figures.mixed["runs that filled a limit"]++
+			c.figures.uses["runs that filled a limit"]++
 		}
 	}
 }
@@ -248,10 +249,11 @@ func (c *checker) checkGroup(name string, g *group) {
 		}
 		// The emulator notes which groups are taken only at the start of a long poll.
 		if !c.workload.FIFO || i == 0 || t.asked > g.runs[i-1].got {
-			c.shared.hold(scope{disordered, 1, "group", name}, span{t.start, t.until, t.task})
+			c.shared.occupy(scope{disordered, 1, "group", name}, span{t.start, t.until, t.task})
 		}
 
-		if latest[i] = t; i > 0 && cmp.Or(cmp.Compare(latest[i-1].joinedAfter, t.joinedAfter), rootOf(latest[i-1].task)-rootOf(t.task)) > 0 {
+		latest[i] = t
+		if i > 0 && cmp.Or(cmp.Compare(latest[i-1].joinedAfter, t.joinedAfter), rootOf(latest[i-1].task)-rootOf(t.task)) > 0 {
 			latest[i] = latest[i-1]
 		}
 		before := sort.Search(i, func(n int) bool { return g.runs[n].got >= t.asked })
@@ -271,7 +273,7 @@ func (f *figures) countFeatures(t *task) {
 		"tasks in batches": t.job == batchJob, "tasks that wait for siblings": len(t.after) > 0, "large payloads": t.padding > 0,
 	} {
 		if used {
-			f.mixed[feature]++
+			f.uses[feature]++
 		}
 	}
 }

@@ -19,8 +19,8 @@ type site struct {
 	database *database // if either is SQLite
 	bank     string    // the URL of the application's tables, if the broker or the outbox is Postgres
 
-	keepsRepeats bool // the broker takes a repeated send for another message
-	isRedisGroup bool // its servers tell clients each other's addresses
+	keepsDuplicates bool // the broker takes a repeated send for another message
+	isRedisGroup    bool // its servers tell clients each other's addresses
 
 	// urls returns the broker's and the store's, given an address for each server.
 	urls func(addrs []string) (broker, store string)
@@ -126,7 +126,7 @@ func outboxSite(t *testing.T) *site {
 
 func bareBeanstalkSite(t *testing.T) *site {
 	return &site{
-		features: beanstalkFeatures, keepsRepeats: true,
+		features: beanstalkFeatures, keepsDuplicates: true,
 		servers: []*server{{Server: testserver.Beanstalkd(t, "-b", ".", "-f0"), name: "beanstalkd", faults: networkFaultsAnd(restart)}},
 		urls:    func(addrs []string) (string, string) { return "beanstalk://" + addrs[0], "" },
 	}
@@ -144,7 +144,7 @@ func sqsURL(addr string) string { return "sqs://us-east-1?create=true&wait=1s&en
 // bareSQSSite spares the emulator a restart, since it keeps nothing.
 func bareSQSSite(t *testing.T) *site {
 	return &site{
-		features: sqsFeatures, keepsRepeats: true,
+		features: sqsFeatures, keepsDuplicates: true,
 		servers: []*server{{Server: testserver.Moto(t), name: "moto", faults: networkFaultsAnd()}},
 		urls:    func(addrs []string) (string, string) { return sqsURL(addrs[0]), "" },
 	}

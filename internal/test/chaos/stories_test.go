@@ -40,14 +40,14 @@ func (s story) crash(k kind, victim string, at int) {
 }
 
 func (s story) fault(k kind, victim string, at int) {
-	s.faults = append(s.faults, &fault{card: card{kind: k}, victim: victim, began: second(at), ended: second(at)})
+	s.faults = append(s.faults, &fault{plannedFault: plannedFault{kind: k}, victim: victim, began: second(at), ended: second(at)})
 }
 
 func (s story) bury(name, reason string) {
 	s.records[name] = &adapters.Task{Message: adapters.Message{Error: reason}, Status: adapters.Failed}
 }
 
-func (s story) wearOut(faults int) {
+func (s story) loseLeases(faults int) {
 	s.run("root", "a", 2, succeeded)
 	s.holds["child"] = []*hold{{got: second(20)}}
 	s.bury("child", "lost its lease 5 times")
@@ -148,10 +148,10 @@ var stories = []struct {
 	{"no run after a doubtful commit that held", []rule{lost}, func(s story) {
 		*s.pushes["root"] = push{began: second(1), answer: doubted, inTx: true, requested: true}
 	}},
-	{"a burial after five faults", nil, func(s story) { s.wearOut(5) }},
-	{"a burial after four", []rule{unexplained}, func(s story) { s.wearOut(4) }},
+	{"a burial after five faults", nil, func(s story) { s.loseLeases(5) }},
+	{"a burial after four", []rule{unexplained}, func(s story) { s.loseLeases(4) }},
 	{"a burial for two lost leases", []rule{unexplained}, func(s story) {
-		s.wearOut(5)
+		s.loseLeases(5)
 		s.records["child"].Tally.Lost = 2
 	}},
 	{"a run that is cancelled", nil, func(s story) {
@@ -256,16 +256,16 @@ func TestTheCheckerJudges(t *testing.T) {
 
 func TestTheCheckerAllowsARunAfterABurialOnlyForASecondCopy(t *testing.T) {
 	for _, test := range []struct {
-		keepsRepeats bool
-		victim       string
-		ending       event
-		allowed      bool
+		keepsDuplicates bool
+		victim          string
+		ending          event
+		allowed         bool
 	}{
 		{true, "producer-1", gaveUp, true}, {false, "producer-1", gaveUp, false},
 		{true, "worker-1", gaveUp, false}, {true, "producer-1", succeeded, false},
 	} {
 		s := story{newHistory(workload{features: databaseFeatures})}
-		s.keepsRepeats, s.pushes["root"] = test.keepsRepeats, &push{began: second(1), answered: second(3)}
+		s.keepsDuplicates, s.pushes["root"] = test.keepsDuplicates, &push{began: second(1), answered: second(3)}
 		s.fault(stall, test.victim, 2)
 		s.run("root", "a", 2, test.ending)
 		again := s.run("root", "a", 9, test.ending)

@@ -186,7 +186,7 @@ func (s surveyor) findGhosts() {
 			continue
 		}
 		t := h.workload.find(name)
-		if h.keepsRepeats && (!h.isMessage(t) || !h.workload.FIFO && name != rootName(name)) {
+		if h.keepsDuplicates && (!h.isMessage(t) || !h.workload.FIFO && name != rootName(name)) {
 			continue // it has no record but its row, and the broker would search all its buried tasks for it
 		}
 		task, err := s.queues[t.queue].TaskAlone(s.Context(), id)

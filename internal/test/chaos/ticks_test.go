@@ -106,7 +106,7 @@ func (c *checker) checkTicks() {
 			missing++
 		}
 	}
-	c.figures.mixed["ticks far from a fault of a server"], c.figures.mixed["of those, ticks without a task"] = due, missing
+	c.figures.uses["ticks far from a fault of a server"], c.figures.uses["of those, ticks without a task"] = due, missing
 	if missing > 10+due/4 {
 		c.report(missed, "", "%d of %d ticks made no task", missing, due)
 	}

@@ -34,21 +34,21 @@ func (c *campaign) firstOfBacklog() int { return c.firstMixed * 9 / 10 }
 
 // strikeTheRelease kills processes and loses their replies, so that the migration meets work that was cut short.
 func (c *campaign) strikeTheRelease() {
-	var deck []card
+	var round []plannedFault
 	faults := 1 + c.faults/4
 	for struck := range faults {
 		c.await("the release to push", func() bool {
 			c.feed()
 			return c.nextRoot >= (struck+1)*c.firstOfBacklog()/(faults+1)
 		})
-		if len(deck) == 0 {
-			deck = slices.DeleteFunc(c.processCards(), func(card card) bool { return card.kind != kill && card.kind != mute })
+		if len(round) == 0 {
+			round = slices.DeleteFunc(c.processFaults(), func(planned plannedFault) bool { return planned.kind != kill && planned.kind != mute })
 		}
 		c.await("a moment for a fault of the release", func() bool {
 			c.feed()
-			return c.nextRoot == c.firstOfBacklog() || c.strike(deck[0]) != nil
+			return c.nextRoot == c.firstOfBacklog() || c.strike(round[0]) != nil
 		})
-		deck = deck[1:]
+		round = round[1:]
 	}
 	c.await("the release to push", func() bool {
 		c.feed()
@@ -61,7 +61,7 @@ func (c *campaign) strikeTheRelease() {
 func (c *campaign) upgrade() {
 	c.await("a busy worker of the release", func() bool {
 		c.order(1)
-		return c.strike(card{kind: kill, role: worker}) != nil || c.nextRoot >= (c.firstOfBacklog()+c.firstMixed)/2
+		return c.strike(plannedFault{kind: kill, role: worker}) != nil || c.nextRoot >= (c.firstOfBacklog()+c.firstMixed)/2
 	})
 	c.await("the faults to end", func() bool { return len(c.active) == 0 })
 	c.stop(worker)
