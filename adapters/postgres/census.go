@@ -35,7 +35,7 @@ func (t *table) Room(ctx context.Context, l *adapters.Limits, lanes []string) (r
 	err = t.broker.transact(ctx, func(s *session) {
 		var now instant
 		s.scan("now_micros", nil, &now)
-		running := s.runningUnderLimits()
+		running := s.runningUnderLimits("")
 		room = limits.NewLimiter(l, t.name, timeOf(now), slices.Values(running), s.usage).Room(lanes)
 	})
 	return room, err

@@ -67,7 +67,7 @@ func (c *limitedClaim) run(reply *adapters.Reply) (again instant) {
 	var digest string
 	c.scan("api_begin_limited", args{c.queue, len(c.claim.Limits.Jobs) > 0},
 		&locked, &c.now, &reply.Paused, &opens, &digest, &reopened, &hasKeyLines)
-	running := c.runningUnderLimits()
+	running := c.runningUnderLimits(c.queue)
 	switch {
 	case c.err != nil || reply.Paused:
 		return never
@@ -177,10 +177,11 @@ func (c *limitedClaim) start(verdicts []limits.Verdict) (started []int64, held r
 }
 
 // runningUnderLimits flushes the session, and returns the tasks that have slots, on every queue.
-func (s *session) runningUnderLimits() (running []limits.Task) {
+// The queue that is claiming, if any, counts those whose leases have run out too.
+func (s *session) runningUnderLimits(claiming string) (running []limits.Task) {
 	var task limits.Task
 	var lane []byte
-	s.each("api_slots", nil, []any{&task.Queue, &task.Profile, &lane}, func() {
+	s.each("api_slots", args{claiming}, []any{&task.Queue, &task.Profile, &lane}, func() {
 		task.Lane = string(lane)
 		running = append(running, task)
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/adapters/batch"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
@@ -19,13 +20,15 @@ import (
 
 func TestBesideOtherLocks(t *testing.T) {
 	onOneServer(t, map[string]func(*testing.T, string){
-		"SettlesOfOneClaim":     settlesOfOneClaimDoNotWait,
-		"LockedTask":            func(t *testing.T, url string) { findsATaskThatWasLocked(t, url) },
-		"LockedTaskUnderALimit": func(t *testing.T, url string) { findsATaskThatWasLocked(t, url, slmq.Limit{Running: 5}) },
-		"RenewalWhileReadsHang": renewsWhileReadsHang,
-		"PauseDuringAClaim":     aClaimUnderWayTakesNothingPushedAfterAPause,
-		"KeyIsNoOutage":         aTakenKeyIsNoOutage,
-		"TooManyChildren":       buriesWhatAddsTooMuch,
+		"SettlesOfOneClaim":      settlesOfOneClaimDoNotWait,
+		"LockedTask":             func(t *testing.T, url string) { findsATaskThatWasLocked(t, url) },
+		"LockedTaskUnderALimit":  func(t *testing.T, url string) { findsATaskThatWasLocked(t, url, slmq.Limit{Running: 5}) },
+		"RenewalWhileReadsHang":  renewsWhileReadsHang,
+		"PauseDuringAClaim":      aClaimUnderWayTakesNothingPushedAfterAPause,
+		"FrozenClaimUnderALimit": aFrozenClaimHoldsUpNoSettle,
+		"SlotOfAnExpiredLease":   anExpiredLeaseKeepsItsSlotUntilItIsRecovered,
+		"KeyIsNoOutage":          aTakenKeyIsNoOutage,
+		"TooManyChildren":        buriesWhatAddsTooMuch,
 	})
 }
 
@@ -82,6 +85,36 @@ func aClaimUnderWayTakesNothingPushedAfterAPause(t *testing.T, url string) {
 	q.send(message("late"))
 	expect.NoError(t, tx.Rollback(t.Context()))
 	expect.Equal(t, "the tasks claimed", <-claimed, 0)
+}
+
+// A worker freezes in the first step of a claim, just after another's lease has run out.
+func aFrozenClaimHoldsUpNoSettle(t *testing.T, url string) {
+	h := hold(t, url, time.Millisecond)
+	time.Sleep(2 * time.Millisecond)
+	h.lock("SELECT api_begin_limited('mail', true); SET LOCAL idle_in_transaction_session_timeout = 0")
+
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	reply, err := h.Exchange(ctx, []adapters.Settle{{Delivery: h.Delivery, Verb: adapters.Done}}, adapters.Claim{})
+	expect.NoError(t, err, batch.First(reply.Errors))
+}
+
+// A lease may run out between a claim's upkeep and its count of the slots.
+func anExpiredLeaseKeepsItsSlotUntilItIsRecovered(t *testing.T, url string) {
+	m := newManual(t, url)
+	limits := &adapters.Limits{Digest: "d", Queue: &adapters.Rule{Name: "mail", Limit: adapters.Limit{Running: 1}}}
+	m.push(1)
+	m.push(2)
+	reply, err := m.q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: time.Millisecond, Limits: limits})
+	expect.NoError(t, err)
+	expect.Equal(t, "the tasks claimed", len(reply.Deliveries), 1)
+	time.Sleep(2 * time.Millisecond)
+
+	slots := func(claiming string) int {
+		return ask[int](t, application(t, url), "SELECT count(*) FROM "+schemaOf(url)+".api_slots($1)", claiming)
+	}
+	expect.Equal(t, "the slots that its own queue counts, and another", []int{slots("mail"), slots("other")}, []int{1, 0})
+	m.awaits(adapters.Claim{Limits: limits}, "1")
 }
 
 func renewsWhileReadsHang(t *testing.T, url string) {

@@ -1,4 +1,5 @@
--- A claim under limits is a transaction of several steps, between which Go decides what has room.
+-- A claim under limits is a transaction of several steps, between which Go decides what has room. Its process may
+-- freeze between them, so it locks nothing that a settle or a renewal needs. In particular it recovers no lease.
 
 -- Waits a while for the other claims that count against the same limits. It returns whether they have ended,
 -- the time, and what a claim must know of the queue. The server ends one whose process has stopped answering.
@@ -19,9 +20,6 @@ BEGIN
         _locked := false;
     END;
     _now := now_micros();
-    IF EXISTS (SELECT FROM leases WHERE queue = _queue AND expires <= _now) THEN
-        PERFORM recover(_queue, 1000, _now); -- so that no task takes the slot of one that is before it in line
-    END IF;
     _paused := is_paused(_queue);
     _opens := api_next_opening(_queue);
     _has_key_lines := has_key_lines(_queue);
@@ -33,12 +31,15 @@ BEGIN
     RETURN coalesce((SELECT opens FROM lanes WHERE queue || '' = _queue ORDER BY opens LIMIT 1), {{.Never}});
 END $$;
 
--- Returns the tasks that run under a limit, on every queue.
-CREATE FUNCTION api_slots() RETURNS TABLE (_queue text, _profile text, _lane bytea) LANGUAGE plpgsql AS $$
+-- Returns the tasks that run under a limit, on every queue. A task of the claiming queue keeps its slot until it is
+-- recovered, so that none takes the slot that is behind it in line.
+CREATE FUNCTION api_slots(_claiming text) RETURNS TABLE (_queue text, _profile text, _lane bytea) LANGUAGE plpgsql AS $$
 DECLARE
     _now bigint := (date_part('epoch', now()) * 1e6)::bigint; -- no later than the claim's own time
 BEGIN
-    RETURN QUERY SELECT queue, profile, lane FROM limit_slots WHERE expires > _now;
+    RETURN QUERY SELECT queue, profile, lane FROM limit_slots s WHERE expires > _now OR queue = _claiming AND (
+        SELECT t.lease = s.lease AND t.expires IS NOT NULL FROM task_states t WHERE t.seq = s.seq
+    );
 END $$;
 
 CREATE FUNCTION api_usage(_scopes bytea[]) RETURNS TABLE (_scope bytea, _usage json) LANGUAGE plpgsql AS $$
