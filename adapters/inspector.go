@@ -79,6 +79,10 @@ type Stats struct {
 
 	// Lapsed is the tasks that count as running although their leases have run out.
 	Lapsed int64
+
+	// Estimated means that the pending and the waiting tasks were told apart by a sample. Their sum is exact.
+	// That takes very many delayed tasks that have fallen due with no worker to notice, among very many that have not.
+	Estimated bool
 }
 
 // NewStats returns the stats of an empty queue whose broker can count every status.

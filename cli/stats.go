@@ -130,6 +130,9 @@ func (r queueReport) notes() (notes []string) {
 			notes = append(notes, humanize.Comma(n)+" "+what)
 		}
 	}
+	if r.Estimated {
+		notes = append(notes, "pending and waiting are estimates until a worker catches up")
+	}
 	if b := r.backlog; b != nil {
 		note(b.Limited, "held by a limit")
 		if !r.Paused {

@@ -24,15 +24,15 @@ import (
 // BenchmarkPages loads each page with a million tasks waiting, of a thousand keys under a limit, and 20,000 failed.
 // A page should answer within 200 ms, the first time too: that is the metric slowest-ms.
 func BenchmarkPages(b *testing.B) {
-	onEveryStore(b, func(b *testing.B, manager *queuemanager.Manager) { benchmarkPages(b, manager) })
+	onEveryStore(b, func(b *testing.B, manager *queuemanager.Manager) { benchmarkPages(b, manager, 1_000_000) })
 }
 
-// BenchmarkOverdue is BenchmarkPages where the million are delayed tasks that have fallen due with no worker to put
-// them in line, and 30,000 more are still delayed.
+// BenchmarkOverdue is BenchmarkPages where the million are delayed tasks, and half of them have fallen due with no
+// worker to put them in line.
 func BenchmarkOverdue(b *testing.B) {
 	onEveryStore(b, func(b *testing.B, manager *queuemanager.Manager) {
-		flood(b, manager, 30_000, slmq.Delay(time.Hour))
-		benchmarkPages(b, manager, slmq.Delay(time.Millisecond))
+		flood(b, manager, 500_000, slmq.Delay(time.Hour))
+		benchmarkPages(b, manager, 500_000, slmq.Delay(time.Millisecond))
 	})
 }
 
@@ -51,13 +51,13 @@ func openLimited(b *testing.B, url string) *queuemanager.Manager {
 	return manager
 }
 
-// benchmarkPages gives the options to the million.
-func benchmarkPages(b *testing.B, manager *queuemanager.Manager, options ...slmq.Option) {
+// benchmarkPages first pushes the failed tasks, and then n with the options.
+func benchmarkPages(b *testing.B, manager *queuemanager.Manager, n int, options ...slmq.Option) {
 	q, err := inspect.New(manager).Queue("mail")
 	expect.NoError(b, err)
 	failed := flood(b, manager, 20_000)
 	expect.NoError(b, q.Change(b.Context(), adapters.Change{Action: adapters.Cancel}, failed...)...)
-	flood(b, manager, 1_000_000, options...)
+	flood(b, manager, n, options...)
 
 	id := failed[0]
 	for _, page := range [][2]string{

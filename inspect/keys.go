@@ -15,8 +15,11 @@ const (
 	// censusSize is how many tasks a quick answer reads.
 	censusSize = 10_000
 
+	// sampleSize is how many it reads of a longer queue. They lie far apart, so each costs more.
+	sampleSize = 4000
+
 	// leastSample is the smallest sample that is of use. A store that has mostly other tasks gives fewer.
-	leastSample = censusSize / 20
+	leastSample = 500
 
 	// leastHits is how many tasks of a key a sample must have for an estimate, which is then
 	// within about 45% nineteen times in twenty, and closer the more there are.
@@ -167,8 +170,8 @@ func (q *Queue) countUnfinished(ctx context.Context, report *KeyReport, exact bo
 	inTable := report.Tasks - report.InBroker
 	var census adapters.Census
 	var running int64
-	take := func(kind adapters.CensusKind) {
-		census, err = q.table.Census(ctx, adapters.CensusQuery{Kind: kind, Most: censusSize})
+	take := func(kind adapters.CensusKind, most int) {
+		census, err = q.table.Census(ctx, adapters.CensusQuery{Kind: kind, Most: most})
 		report.Read, running = 0, 0
 		for _, b := range census.Buckets {
 			report.Read += b.Count
@@ -180,14 +183,14 @@ func (q *Queue) countUnfinished(ctx context.Context, report *KeyReport, exact bo
 	switch {
 	case inTable == 0:
 	case exact:
-		take(adapters.CensusAll)
+		take(adapters.CensusAll, censusSize)
 	case inTable <= censusSize:
-		take(adapters.CensusFirst)
+		take(adapters.CensusFirst, censusSize)
 	default:
-		take(adapters.CensusSample)
+		take(adapters.CensusSample, sampleSize)
 		report.Sampled = report.Read-running >= leastSample
 		if err == nil && !report.Sampled {
-			take(adapters.CensusFirst)
+			take(adapters.CensusFirst, censusSize)
 		}
 	}
 

@@ -343,6 +343,7 @@ components:
         workers: {type: array, items: {type: object}, description: The live workers.}
         unserved_profiles: {type: array, items: {type: string}, description: Those that have waiting tasks and no worker.}
         spooled: {type: integer, description: The tasks in the server's spool.}
+        estimated: {type: boolean, description: The pending and the waiting tasks were told apart by a sample. Their sum is exact.}
         spool_refused: {type: integer, description: Those that stay there because the broker has refused them.}
         backlog: {$ref: "#/components/schemas/Backlog"}
 

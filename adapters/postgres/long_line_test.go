@@ -118,6 +118,7 @@ func TestVeryManyOverdueTasksCountAsWaiting(t *testing.T) {
 			stats, err := q.Stats(t.Context())
 			expect.NoError(t, err)
 			expect.Equal(t, "pending", stats.Counts[adapters.Pending], int64(later))
+			expect.Equal(t, "whether that is an estimate", stats.Estimated, false)
 			for _, profile := range profiles {
 				expect.Equal(t, "waiting", stats.Profiles[profile][adapters.Waiting], int64(overdue/len(profiles)))
 			}

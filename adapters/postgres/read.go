@@ -121,8 +121,9 @@ func (t *table) Stats(ctx context.Context) (stats adapters.Stats, err error) {
 		stats = adapters.NewStats()
 		var profile, status string
 		var tasks, waited int64
-		var paused bool
-		s.each("api_stats", args{t.name}, []any{&profile, &status, &tasks, &waited, &paused}, func() {
+		var paused, estimated bool
+		s.each("api_stats", args{t.name}, []any{&profile, &status, &tasks, &waited, &paused, &estimated}, func() {
+			stats.Estimated = stats.Estimated || estimated
 			stats.Oldest, stats.Paused = max(stats.Oldest, duration(waited)), stats.Paused || paused
 			switch status {
 			case "blocked":

@@ -7,8 +7,10 @@ const (
 	between       = ` AND queue = ?1 AND state = +?2 AND at > ?3 AND at <= ?4`
 	fromTimeIndex = ` FROM task_states INDEXED BY states_by_time WHERE state <> 'waiting'` + between
 
-	manyOverdue   = 10_000
-	overdueSample = 500
+	manyOverdue = 10_000 // fewer are counted with no sample
+	mostCounted = 25_000
+
+	overdueSample, leastOverdueSample = 1000, 100
 )
 
 // firstOverdue returns when the first delay or lease ran out that no worker has noticed, or else now.
@@ -20,23 +22,39 @@ func (q *table) firstOverdue(tx *txn, s state) instant {
 }
 
 // countOverdueDelays counts, by profile, those of the delayed tasks that have fallen due. While no worker
-// runs they may be most of them, and it is then quicker to count the others.
-func (q *table) countOverdueDelays(tx *txn, delays map[string]int64, onlyDefault bool) map[string]int64 {
-	if !q.areMostOverdue(tx) {
-		return q.countBetween(tx, delayed, -never, tx.now, onlyDefault)
+// runs they may be most of them, and it is then quicker to count the others. If both are very many, it estimates.
+func (q *table) countOverdueDelays(tx *txn, delays map[string]int64, onlyDefault bool) (overdue map[string]int64, estimated bool) {
+	if tx.number(`SELECT 1`+fromTimeIndex+` LIMIT 1 OFFSET ?5`, q.name, delayed, -never, tx.now, manyOverdue) == 0 {
+		return q.countBetween(tx, delayed, -never, tx.now, onlyDefault), false
 	}
-	overdue := q.countBetween(tx, delayed, tx.now, never, onlyDefault)
+	overdue, sampleSize := q.estimateOverdue(tx, delays)
+	var due, later int64
+	for profile, n := range delays {
+		due, later = due+overdue[profile], later+n-overdue[profile]
+	}
+	switch {
+	case min(due, later) > mostCounted && sampleSize >= leastOverdueSample:
+		return overdue, true
+	case due < later:
+		return q.countBetween(tx, delayed, -never, tx.now, onlyDefault), false
+	}
+	overdue = q.countBetween(tx, delayed, tx.now, never, onlyDefault)
 	for profile, n := range delays {
 		overdue[profile] = n - overdue[profile]
 	}
-	return overdue
+	return overdue, false
 }
 
-// areMostOverdue tells whether very many delayed tasks have fallen due, and a sample shows no more that have not.
-func (q *table) areMostOverdue(tx *txn) bool {
-	return tx.number(`SELECT 1`+fromTimeIndex+` LIMIT 1 OFFSET ?5`, q.name, delayed, -never, tx.now, manyOverdue) == 1 &&
-		tx.number(sampled+`SELECT 2 * count(*) FILTER (WHERE at <= ?2) >= count(*) FROM task_states NOT INDEXED
-			WHERE `+inSample+` AND queue = ?1 AND state = 'delayed'`, q.name, tx.now, overdueSample) == 1
+// estimateOverdue goes by a sample of the table. It also returns how many of the queue's delayed tasks that had.
+func (q *table) estimateOverdue(tx *txn, delays map[string]int64) (overdue map[string]int64, sampleSize int64) {
+	overdue = map[string]int64{}
+	for r := range tx.query(sampled+`SELECT profile, count(*) FILTER (WHERE at <= ?2), count(*) FROM task_states NOT INDEXED
+		WHERE `+inSample+` AND queue = ?1 AND state = 'delayed' AND NOT failing GROUP BY profile`, q.name, tx.now, overdueSample) {
+		profile, due, all := r.text(), r.int(), r.int()
+		overdue[profile] = delays[profile] * due / all
+		sampleSize += all
+	}
+	return overdue, sampleSize
 }
 
 // countBetween counts tasks by profile. Counting a range of the index is several times as quick as testing

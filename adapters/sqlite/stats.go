@@ -34,8 +34,10 @@ func (q *table) Stats(ctx context.Context) (adapters.Stats, error) {
 
 		// The tasks whose delay or lease has run out since a worker last looked count as waiting.
 		onlyDefault := len(stats.Profiles) == 1 && stats.Profiles[adapters.DefaultProfile] != nil
+		overdueDelays, estimated := q.countOverdueDelays(tx, delays, onlyDefault)
+		stats.Estimated = estimated
 		for s, overdue := range map[state]map[string]int64{
-			delayed: q.countOverdueDelays(tx, delays, onlyDefault), running: q.countBetween(tx, running, -never, tx.now, onlyDefault),
+			delayed: overdueDelays, running: q.countBetween(tx, running, -never, tx.now, onlyDefault),
 		} {
 			for profile, n := range overdue {
 				if n > 0 {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -170,4 +171,28 @@ func TestASilentWorkerStandsOut(t *testing.T) {
 	b.shows(b.row("hung"), "silent")
 	expect.Equal(t, "workers that stand out", b.count("tbody .badge"), 1)
 	b.fits("silent")
+}
+
+func TestVeryManyOverdueTasksAmongVeryManyDelayedOnesAreEstimated(t *testing.T) {
+	t.Parallel()
+	const overdue, later = 40_000, 60_000
+	for name, url := range map[string]string{"SQLite": rig.SQLite(t), "Postgres": testserver.PostgresURL(testserver.Postgres(t).Addr)} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, queuemanager.Config{URL: url}, dashboard.Options{})
+			for n, delay := range map[int]time.Duration{overdue: time.Microsecond, later: time.Hour} {
+				tasks := slices.Repeat([]slmq.Task{slmq.NewTask("job", nil, slmq.Delay(delay))}, n)
+				_, err := s.Pusher().Queue("mail").PushTasks(t.Context(), tasks...)
+				expect.NoError(t, err)
+			}
+
+			counts := s.stats("mail").Counts
+			expect.Equal(t, "the sum", counts[adapters.Waiting]+counts[adapters.Pending], overdue+later)
+			if off := counts[adapters.Waiting] - overdue; max(off, -off) > 10_000 {
+				t.Errorf("%d tasks are waiting, want about %d", counts[adapters.Waiting], overdue)
+			}
+			for _, page := range []string{"", "tasks?queue=mail"} {
+				s.request(page, nil).expect(t, http.StatusOK, "pending and waiting are estimates")
+			}
+		})
+	}
 }

@@ -93,35 +93,52 @@ BEGIN
     END IF;
 END $$;
 
--- Tells whether very many delayed tasks have fallen due, and a sample of the table shows no more that have not.
-CREATE FUNCTION are_most_overdue(_queue text, _now bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+-- How many of a profile's tasks are delayed, how many of those a sample of the table has, and how many have fallen due by that.
+CREATE TYPE delay_estimate AS (profile text, tasks bigint, sampled bigint, overdue bigint);
+
+CREATE FUNCTION estimate_overdue(_queue text, _now bigint) RETURNS delay_estimate[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _many constant int := 10000;
     _sampled_bytes constant float8 := 4000000;
 BEGIN
-    IF NOT EXISTS (SELECT FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now OFFSET _many) THEN
-        RETURN false;
-    END IF;
-    RETURN (
-        SELECT 2 * count(*) FILTER (WHERE at <= _now) >= count(*)
-        FROM task_states TABLESAMPLE SYSTEM (100 * least(_sampled_bytes / pg_relation_size('task_states'), 1))
-        WHERE state = 'delayed' AND queue = _queue
+    RETURN ARRAY(
+        SELECT (profile, total, coalesce(sampled, 0), coalesce(total * due / sampled, 0))::delay_estimate FROM (
+            SELECT profile, sum(tasks)::bigint AS total FROM task_counts WHERE queue = _queue AND state = 'delayed' GROUP BY profile
+        ) totals LEFT JOIN (
+            SELECT profile, count(*) AS sampled, count(*) FILTER (WHERE at <= _now) AS due
+            FROM task_states TABLESAMPLE SYSTEM (100 * least(_sampled_bytes / pg_relation_size('task_states'), 1)) REPEATABLE (0)
+            WHERE state = 'delayed' AND queue = _queue AND failed = 0 GROUP BY profile
+        ) sample USING (profile)
     );
 END $$;
 
--- Counts, by profile, the delayed tasks that have fallen due. While no worker runs they may be
--- most of them, and it is then quicker to count the others.
-CREATE FUNCTION count_overdue(_queue text, _now bigint) RETURNS TABLE (_profile text, _tasks bigint) LANGUAGE plpgsql STABLE AS $$
+-- Counts, by profile, the delayed tasks that have fallen due. While no worker runs they may be most of them,
+-- and it is then quicker to count the others. If both are very many, it estimates.
+CREATE FUNCTION count_overdue(_queue text, _now bigint) RETURNS TABLE (_profile text, _tasks bigint, _estimated boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _many constant int := 10000; -- fewer are counted with no sample
+    _most_counted constant int := 25000;
+    _least_sample constant int := 1000; -- in whole pages, so it is worth less than its size
+    _estimates delay_estimate[];
+    _due bigint;
+    _later bigint;
+    _sampled bigint;
 BEGIN
-    IF are_most_overdue(_queue, _now) THEN
+    IF EXISTS (SELECT FROM task_states WHERE state = 'delayed' AND queue = _queue AND at <= _now OFFSET _many) THEN
+        _estimates := estimate_overdue(_queue, _now);
+        SELECT sum(overdue), sum(tasks - overdue), sum(sampled) INTO _due, _later, _sampled FROM unnest(_estimates);
+    END IF;
+    IF least(_due, _later) > _most_counted AND _sampled >= _least_sample THEN
+        RETURN QUERY SELECT profile, overdue, true FROM unnest(_estimates);
+    ELSIF _due >= _later THEN
         RETURN QUERY
-        SELECT profile, sum(tasks)::bigint FROM (
-            SELECT profile, tasks FROM task_counts WHERE queue = _queue AND state = 'delayed'
+        SELECT profile, sum(tasks)::bigint, false FROM (
+            SELECT profile, tasks FROM unnest(_estimates)
             UNION ALL
             SELECT later._profile, -later._tasks FROM count_delayed(_queue, _now + 1, {{.Never}}) later
         ) changes GROUP BY profile;
     ELSE
-        RETURN QUERY SELECT * FROM count_delayed(_queue, -{{.Never}}, _now);
+        RETURN QUERY SELECT *, false FROM count_delayed(_queue, -{{.Never}}, _now);
     END IF;
 END $$;
 
@@ -129,26 +146,27 @@ END $$;
 -- waiting, and so do those that have become the first of their groups. A pending task that is not
 -- delayed has its state in place of its status.
 CREATE FUNCTION api_stats(_queue text)
-RETURNS TABLE (_profile text, _status text, _tasks bigint, _waited bigint, _paused boolean) LANGUAGE plpgsql STABLE AS $$
+RETURNS TABLE (_profile text, _status text, _tasks bigint, _waited bigint, _paused boolean, _estimated boolean)
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _now bigint := now_micros();
 BEGIN
     RETURN QUERY
-    VALUES ('', '', 0::bigint, _now - least(oldest_in_line(_queue), earliest(_queue, 'held'), _now), is_paused(_queue));
+    VALUES ('', '', 0::bigint, _now - least(oldest_in_line(_queue), earliest(_queue, 'held'), _now), is_paused(_queue), false);
 
     RETURN QUERY
     SELECT profile, CASE WHEN state IN ('blocked', 'in_group') THEN state::text ELSE status_of(state, NULL, 0) END,
-        sum(tasks)::bigint, 0::bigint, false FROM task_counts
+        sum(tasks)::bigint, 0::bigint, false, false FROM task_counts
     WHERE queue = _queue AND state NOT IN ('dormant', 'forwarded') GROUP BY profile, state HAVING sum(tasks) <> 0;
 
     RETURN QUERY
-    SELECT profile, move.status, n * sign, coalesce(_now - since, 0), false FROM (
-        SELECT profile, 'pending' AS source, 'waiting' AS target, n, earliest(_queue, 'delayed') AS since
-        FROM count_overdue(_queue, _now) AS overdue(profile, n) WHERE n > 0
+    SELECT profile, move.status, n * sign, coalesce(_now - since, 0), false, estimated FROM (
+        SELECT profile, 'pending' AS source, 'waiting' AS target, n, earliest(_queue, 'delayed') AS since, estimated
+        FROM count_overdue(_queue, _now) AS overdue(profile, n, estimated) WHERE n > 0
         UNION ALL
-        SELECT profile, 'in_group', 'waiting', count(*), min(due) FROM due_in_noted_groups(_queue, _now) GROUP BY profile
+        SELECT profile, 'in_group', 'waiting', count(*), min(due), false FROM due_in_noted_groups(_queue, _now) GROUP BY profile
         UNION ALL
-        SELECT profile, 'waiting', 'running', count(*) FILTER (WHERE NOT lapsed), min(expires) FILTER (WHERE lapsed)
+        SELECT profile, 'waiting', 'running', count(*) FILTER (WHERE NOT lapsed), min(expires) FILTER (WHERE lapsed), false
         FROM leased(_queue), LATERAL (SELECT expires <= _now AND NOT is_completed(seq) AS lapsed) lease
         WHERE failed = 0 GROUP BY profile
     ) moves, LATERAL (VALUES (source, -1), (target, 1)) AS move(status, sign);

@@ -50,6 +50,7 @@ func (d *Driver) Stats(ctx context.Context) (adapters.Stats, error) {
 func addStats(sum *adapters.Stats, part adapters.Stats) {
 	sum.Paused, sum.Oldest = sum.Paused || part.Paused, max(sum.Oldest, part.Oldest)
 	sum.Blocked, sum.InGroup, sum.Lapsed = sum.Blocked+part.Blocked, sum.InGroup+part.InGroup, sum.Lapsed+part.Lapsed
+	sum.Estimated = sum.Estimated || part.Estimated
 	sum.Counts = addCounts(sum.Counts, part.Counts)
 	for profile, counts := range part.Profiles {
 		if sum.Profiles != nil {

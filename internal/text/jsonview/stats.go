@@ -23,6 +23,7 @@ type Stats struct {
 	Profiles map[string]adapters.Counts `json:"profiles,omitempty"`
 	Workers  []inspect.Worker           `json:"workers,omitzero"`
 
+	Estimated        bool     `json:"estimated,omitempty"`
 	UnservedProfiles []string `json:"unserved_profiles,omitempty"`
 	Spooled          int64    `json:"spooled,omitempty"`
 	SpoolRefused     int64    `json:"spool_refused,omitempty"`
@@ -60,7 +61,7 @@ func NewStats(name string, stats inspect.Stats) Stats {
 		Queue: name, Pending: known(adapters.Pending), Waiting: known(adapters.Waiting), Running: known(adapters.Running),
 		Success: known(adapters.Success), Finished: known(adapters.Finished), Failed: known(adapters.Failed),
 		Oldest: stats.Oldest.Round(time.Millisecond).Seconds(), Profiles: stats.Profiles, Workers: stats.Workers,
-		UnservedProfiles: stats.UnservedProfiles(), Spooled: stats.Spooled, SpoolRefused: stats.SpoolRefused,
+		UnservedProfiles: stats.UnservedProfiles(), Spooled: stats.Spooled, SpoolRefused: stats.SpoolRefused, Estimated: stats.Estimated,
 	}
 	if stats.Counts != nil {
 		object.Paused = &stats.Paused
