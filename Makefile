@@ -41,7 +41,7 @@ RACE := -race $(foreach code,sqlite/lib libc/... memory,-gcflags=modernc.org/$(c
 # Tests that compare with a model, or that take thousands of tasks to prove their point. Smaller ones take the
 # race detector through the same code.
 LARGE := AgreeWithTheModel|BacklogAddsUp|PagesAddUp|FaultAtAnyStep|InStepWith|Linear|CostsTheSame
-LARGE := $(LARGE)|ACountGoesOn|LongDeadLetterQueue|CannotBeComplete
+LARGE := $(LARGE)|ACountGoesOn|LongDeadLetterQueue|CannotBeComplete|AreEstimated
 
 # The tests again, with the race detector. The campaign's processes meet it on three sites.
 test-race: export GORACE := atexit_sleep_ms=0
