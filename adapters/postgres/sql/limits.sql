@@ -1,5 +1,5 @@
 -- A claim under limits is a transaction of several steps, between which Go decides what has room. Its process may
--- freeze between them, so it locks nothing that a settle or a renewal needs. In particular it recovers no lease.
+-- freeze between them, so it recovers no lease: that would lock rows which settles and renewals need.
 
 -- Waits a while for the other claims that count against the same limits. It returns whether they have ended,
 -- the time, and what a claim must know of the queue. The server ends one whose process has stopped answering.
