@@ -9,6 +9,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/slmq"
 )
@@ -20,6 +21,8 @@ func TestDebounceInTx(t *testing.T) {
 		"HoldsUpNoKeyLine":       func(t *testing.T, url string) { holdsUpNoLine(t, url, true) },
 		"HoldsUpNoLane":          func(t *testing.T, url string) { holdsUpNoLine(t, url, false) },
 		"LosesARaceWithAClaim":   losesARaceWithAClaim,
+		"WaitsWithNoLockInTx":    func(t *testing.T, url string) { keepsNoLockWhileItWaits(t, url, true) },
+		"WaitsWithNoLock":        func(t *testing.T, url string) { keepsNoLockWhileItWaits(t, url, false) },
 		"SupersedesAtTheCommit":  supersedesAtTheCommit,
 		"WaitsForItsKey":         waitsForItsKey,
 		"UnderRepeatableRead":    debouncesUnderRepeatableRead,
@@ -150,6 +153,30 @@ func losesARaceWithAClaim(t *testing.T, url string) {
 	m.commit(tx)
 	expect.Equal(t, "the payloads", string(m.task(first).Payload)+string(m.task(second).Payload), "12")
 	m.takes()
+}
+
+// keepsNoLockWhileItWaits has a push lose one task to a claim, and then wait for a frozen claim of its other task.
+func keepsNoLockWhileItWaits(t *testing.T, url string, inTx bool) {
+	m := newManual(t, url)
+	other := slmq.Debounce("other", 0)
+	claimed, waiting := m.push(1, atOnce), m.push(2, other)
+	claim := m.lock("SELECT api_claim('mail', 1, 7, 3600000000, false, NULL, NULL, NULL)")
+	frozen := m.lock("SELECT api_candidates('mail', NULL, 1)")
+	pusher, tx, pushed := m.Pusher(), m.begin(), make(chan error, 1)
+	if inTx {
+		pusher = pusher.InTx(postgres.Tx(tx))
+	}
+	go func() {
+		_, err := pusher.Queue("mail").PushTasks(t.Context(), slmq.NewTask("job", 3, atOnce), slmq.NewTask("job", 4, other))
+		pushed <- errors.Join(err, tx.Commit(t.Context()))
+	}()
+	m.awaitBlocked(claim)
+	m.commit(claim)
+	m.awaitBlocked(frozen)
+	m.commit(m.lock("SET LOCAL lock_timeout = '20s'; SELECT FROM task_states WHERE lease = 7 FOR UPDATE"))
+
+	expect.NoError(t, frozen.Rollback(t.Context()), receive(t, pushed))
+	expect.Equal(t, "the payloads", string(m.task(claimed).Payload)+string(m.task(waiting).Payload), "14")
 }
 
 func waitsForItsKey(t *testing.T, url string) {

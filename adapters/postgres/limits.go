@@ -61,11 +61,17 @@ func (t *table) claimUnderLimits(ctx context.Context, claim adapters.Claim, repl
 	return duration(again - c.now), nil
 }
 
+// silenceTimeout is how long a claim may pause between two steps. It has locked waiting tasks, which another
+// worker's settle may need, as for a follow-up whose root was retried. That worker must not lose its leases meanwhile.
+func silenceTimeout(lease time.Duration) time.Duration {
+	return min(max(lease/4, time.Second), 5*time.Second)
+}
+
 func (c *limitedClaim) run(reply *adapters.Reply) (again instant) {
 	var locked, hasKeyLines bool
 	var opens, reopened instant
 	var digest string
-	c.scan("api_begin_limited", args{c.queue, len(c.claim.Limits.Jobs) > 0},
+	c.scan("api_begin_limited", args{c.queue, len(c.claim.Limits.Jobs) > 0, micros(silenceTimeout(c.claim.Lease))},
 		&locked, &c.now, &reply.Paused, &opens, &digest, &reopened, &hasKeyLines)
 	running := c.runningUnderLimits(c.queue)
 	switch {

@@ -91,7 +91,7 @@ func aClaimUnderWayTakesNothingPushedAfterAPause(t *testing.T, url string) {
 func aFrozenClaimHoldsUpNoSettle(t *testing.T, url string) {
 	h := hold(t, url, time.Millisecond)
 	time.Sleep(2 * time.Millisecond)
-	h.lock("SELECT api_begin_limited('mail', true); SET LOCAL idle_in_transaction_session_timeout = 0")
+	h.lock("SELECT api_begin_limited('mail', true, 0)")
 
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()

@@ -3,6 +3,8 @@
 package postgres_test
 
 import (
+	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -24,6 +26,24 @@ func TestAConnectionThatStopsAnsweringFreesItsPlaceInThePool(t *testing.T) {
 	proxy.Stall()
 	expect.ErrorIs(t, q.checkWithin(200*time.Millisecond), adapters.ErrUnreachable)
 	expect.NoError(t, q.checkWithin(sooner))
+}
+
+// The claim waits for a table, so that its process falls silent between two of its steps.
+func TestASilentClaimUnderLimitsEndsWithinALease(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t)
+	proxy, a := testserver.NewProxy(t, server.Addr), newApp(t, newURL(server))
+	q := open(t, connect(t, strings.Replace(a.url, server.Addr, proxy.Addr, 1)), "mail")
+	a.push(1)
+	tx := a.lock("LOCK limit_slots")
+	limits := &adapters.Limits{Digest: "d", Queue: &adapters.Rule{Name: "mail", Limit: adapters.Limit{Running: 5}}}
+	claim := adapters.Claim{Max: 1, Lease: 4 * time.Second, Limits: limits}
+	go func() { _, _ = q.Exchange(t.Context(), nil, claim) }()
+	a.awaitBlocked(tx)
+	proxy.Stall()
+	a.commit(tx)
+
+	a.lock(fmt.Sprintf("SET LOCAL lock_timeout = %d; SELECT pg_advisory_xact_lock(claim_lock('mail'))", claim.Lease.Milliseconds()))
 }
 
 func TestCloseDoesNotWaitForAFrozenServer(t *testing.T) {

@@ -52,9 +52,9 @@ BEGIN
     RETURN _refusals;
 END $$;
 
--- Locks the tasks that have some debounce keys, and returns those keys. If one is claimed meanwhile it
--- raises SQ005, since only a rollback frees a lock that would hold up that task's worker.
-CREATE FUNCTION lock_debounced(_queue text, _keys text[]) RETURNS text[] LANGUAGE plpgsql AS $$
+-- Locks the tasks that have some debounce keys, and returns those keys. If one is claimed meanwhile it raises SQ005, since
+-- only a rollback frees a lock that would hold up that task's worker. For the same reason it does not wait long for another.
+CREATE FUNCTION lock_debounced(_queue text, _keys text[]) RETURNS text[] LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
 DECLARE
     _seqs bigint[] := ARRAY(
         SELECT (SELECT seq FROM task_states WHERE queue = _queue AND debounce = key AND replaceable)
@@ -72,7 +72,7 @@ END $$;
 -- with one key, it adds the first unless a task has the key, and has the others replace that task.
 CREATE FUNCTION add_debounced(
     _queue text, _seqs bigint[], _states task_states[], _lasts int[], _ids text[], _lanes bytea[], _keys text[],
-    _headers bytea[], _payloads bytea[], _groups text[], _debounces text[], _max_delays bigint[], _now bigint
+    _headers bytea[], _payloads bytea[], _groups text[], _debounces text[], _max_delays bigint[], _may_wait boolean, _now bigint
 ) RETURNS refusal[] LANGUAGE plpgsql AS $$
 DECLARE
     _wanted text[];
@@ -102,6 +102,9 @@ BEGIN
         EXCEPTION
             WHEN SQLSTATE 'SQ005' THEN
                 CONTINUE;
+            WHEN lock_not_available THEN
+                CONTINUE WHEN _may_wait;
+                RAISE;
             WHEN unique_violation THEN -- an old snapshot does not show the task that has the key
                 RAISE serialization_failure USING MESSAGE = 'could not serialize access due to a concurrent debounced push';
         END;

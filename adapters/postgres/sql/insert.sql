@@ -257,7 +257,7 @@ BEGIN
         PERFORM add_rows(_seqs, _placed, _lasts, _ids, _lanes, _keys, _headers, _payloads, _groups, NULL);
     ELSE
         _refusals := _refusals || add_debounced(
-            _queue, _seqs, _placed, _lasts, _ids, _lanes, _keys, _headers, _payloads, _groups, _debounces, _max_delays, _now
+            _queue, _seqs, _placed, _lasts, _ids, _lanes, _keys, _headers, _payloads, _groups, _debounces, _max_delays, _may_wait, _now
         );
     END IF;
     IF _joined IS NOT NULL AND cardinality(_refusals) < cardinality(_ids) THEN

@@ -2,14 +2,14 @@
 -- freeze between them, so it recovers no lease: that would lock rows which settles and renewals need.
 
 -- Waits a while for the other claims that count against the same limits. It returns whether they have ended,
--- the time, and what a claim must know of the queue. The server ends one whose process has stopped answering.
+-- the time, and what a claim must know of the queue. The server ends one whose process is silent for _timeout.
 CREATE FUNCTION api_begin_limited(
-    _queue text, _of_jobs boolean,
+    _queue text, _of_jobs boolean, _timeout bigint,
     OUT _locked boolean, OUT _now bigint, OUT _paused boolean, OUT _opens bigint, OUT _digest text, OUT _reopened bigint,
     OUT _has_key_lines boolean
 ) LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
 BEGIN
-    PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
+    PERFORM set_config('idle_in_transaction_session_timeout', _timeout || 'us', true);
     BEGIN
         PERFORM pg_advisory_xact_lock(claim_lock(_queue));
         IF _of_jobs THEN
