@@ -59,6 +59,9 @@ type Capabilities struct {
 	// stranding a task. It is zero if [Claim.Interrupt] is obeyed.
 	LongPoll time.Duration
 
+	// PurgeDelay is how long the broker may go on deleting, new tasks included, after [Inspector.Purge] has returned.
+	PurgeDelay time.Duration
+
 	// Batch is how many tasks one request carries, where each request is billed.
 	// A worker with slots to spare then claims and settles whole batches.
 	Batch int

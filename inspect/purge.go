@@ -2,9 +2,11 @@ package inspect
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
+	"github.com/slmq/go-slmq/internal/support/backoff"
 )
 
 // purgeInterval is how often the tasks that a purge has left are counted.
@@ -46,13 +48,26 @@ func (q *Queue) purge(ctx context.Context, progress func(Outcome)) (Outcome, err
 	for {
 		select {
 		case failure := <-ended:
-			return q.concludePurge(context.WithoutCancel(ctx), before, failure), q.named(failure)
+			outcome := q.concludePurge(context.WithoutCancel(ctx), before, failure)
+			if failure == nil {
+				failure = q.awaitPurge(ctx)
+			}
+			return outcome, q.named(failure)
 		case <-ticker.C:
 			if left, err := q.previewPurge(ctx); err == nil && progress != nil {
 				progress(Outcome{Changed: max(before.Tasks-left.Tasks, 0), Estimated: true})
 			}
 		}
 	}
+}
+
+// awaitPurge waits until the broker has stopped deleting, so that a task which is pushed after a purge stays.
+func (q *Queue) awaitPurge(ctx context.Context) error {
+	delay := q.backend.Driver.Capabilities().PurgeDelay
+	if delay == 0 || backoff.Sleep(ctx, delay) {
+		return nil
+	}
+	return fmt.Errorf("the queue is purged, but for up to %v the broker may also delete new tasks: %w", delay, ctx.Err())
 }
 
 func (q *Queue) concludePurge(ctx context.Context, before Preview, failure error) Outcome {

@@ -196,22 +196,31 @@ func TestALongDeadLetterQueueIsWorkedThroughInOnePass(t *testing.T) {
 	}{
 		"retry all":     {retrying, failedTasks, n, n},
 		"purge one job": {deleting, inspect.Filter{Status: adapters.Failed, Job: "rare"}, n / 10, 0},
-		"purge":         {deleting, inspect.Filter{}, n, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStub(t)
 			dead := serveDeadLetters(s, n)
 			outcome, err := inspected(t, urlAt(s.addr), "q").ChangeAll(t.Context(), c.change, c.filter, nil)
 			expect.NoError(t, err)
-			if !outcome.Estimated {
-				expect.Equal(t, "the outcome", outcome, inspect.Outcome{Changed: c.deleted})
-			}
+			expect.Equal(t, "the outcome", outcome, inspect.Outcome{Changed: c.deleted})
 			expect.Equal(t, "the copies", len(s.entries("SendMessageBatch")), c.copied)
 			expect.Equal(t, "the deleted and the visible", []int{dead.deleted, len(dead.visible)}, []int{c.deleted, n - c.deleted})
 			if receives := len(s.seen("ReceiveMessage")); receives > n/10+50 {
 				t.Errorf("%d receives for %d messages", receives, n)
 			}
 		})
+	}
+}
+
+func TestAPurgeWorksThroughALongDeadLetterQueueInOnePass(t *testing.T) {
+	t.Parallel()
+	const n = 11_000
+	s := newStub(t)
+	dead := serveDeadLetters(s, n)
+	expect.NoError(t, open(t, urlAt(s.addr), "q").Purge(t.Context()))
+	expect.Equal(t, "the deleted and the visible", []int{dead.deleted, len(dead.visible)}, []int{n, 0})
+	if receives := len(s.seen("ReceiveMessage")); receives > n/10+50 {
+		t.Errorf("%d receives for %d messages", receives, n)
 	}
 }
 

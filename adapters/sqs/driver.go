@@ -78,12 +78,13 @@ func (b *broker) Open(spec adapters.QueueSpec) (adapters.Driver, error) {
 
 func (d *driver) Capabilities() adapters.Capabilities {
 	return adapters.Capabilities{
-		Delays:   !d.fifo,
-		Ordered:  d.fifo,
-		LongPoll: d.broker.wait,
-		Batch:    maxBatch,
-		Lists:    []adapters.Status{adapters.Failed},
-		Actions:  []adapters.Action{adapters.Retry, adapters.Delete},
+		Delays:     !d.fifo,
+		Ordered:    d.fifo,
+		LongPoll:   d.broker.wait,
+		PurgeDelay: purgeDelay,
+		Batch:      maxBatch,
+		Lists:      []adapters.Status{adapters.Failed},
+		Actions:    []adapters.Action{adapters.Retry, adapters.Delete},
 	}
 }
 

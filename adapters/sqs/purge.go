@@ -18,6 +18,9 @@ import (
 // maxDrain is how long a purge deletes waiting tasks one by one, to report them.
 const maxDrain = 5 * time.Minute
 
+// purgeDelay is how long SQS may take over PurgeQueue.
+const purgeDelay = time.Minute
+
 func (d *driver) Purge(ctx context.Context) error { return d.PurgeAndReport(ctx, nil) }
 
 // PurgeAndReport implements [adapters.DeletionReporter]. It cannot report delayed
