@@ -23,20 +23,21 @@ type restraints struct {
 	room        map[string]int // see [Queue.loadRoom]
 }
 
-// restraints returns those of a queue with a store. The configuration wins over what workers have recorded.
-func (q *Queue) restraints(ctx context.Context) (r restraints, err error) {
+// policy returns that of a queue with a store. The configuration wins over what workers have recorded.
+func (q *Queue) policy(ctx context.Context) (limits.Policy, error) {
 	configured, err := q.backend.Limits(q.name)
 	if err != nil {
-		return r, err
+		return limits.Policy{}, err
 	}
 	recorded, err := limits.RecordedPolicy(ctx, q.store, q.name)
-	if orEmpty(err) != nil {
+	return limits.NewPolicy(configured, q.backend.Fair).Over(recorded), orEmpty(err)
+}
+
+func (q *Queue) restraints(ctx context.Context) (r restraints, err error) {
+	if r.policy, err = q.policy(ctx); err != nil || !r.policy.Fair { // only fair claims obey a key's pause
 		return r, err
 	}
-	r.policy = limits.NewPolicy(configured, q.backend.Fair).Over(recorded)
-	if r.policy.Fair { // other claims ignore a key's pause
-		r.pausedKeys, err = q.table.PausedKeys(ctx)
-	}
+	r.pausedKeys, err = q.table.PausedKeys(ctx)
 	return r, orEmpty(err)
 }
 

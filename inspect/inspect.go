@@ -153,7 +153,23 @@ func (q *Queue) PauseKey(ctx context.Context, key string, length time.Duration) 
 	if length <= 0 {
 		return q.named(fmt.Errorf("the length of a pause must be above zero, not %v", length))
 	}
+	if q.mayBeFair {
+		if err := q.checkFair(ctx); err != nil {
+			return q.named(err)
+		}
+	}
 	return q.pauseKey(ctx, key, length)
+}
+
+// checkFair keeps a pause from being accepted that no worker would obey.
+func (q *Queue) checkFair(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	policy, err := q.policy(ctx)
+	if err == nil && !policy.Fair {
+		err = adapters.Unsupported(`only a fair queue can pause a key, and neither this configuration nor a worker has "fair" for it`)
+	}
+	return err
 }
 
 // ResumeKey ends the pause of a key, whether a person or a job began it.
@@ -165,15 +181,6 @@ func (q *Queue) pauseKey(ctx context.Context, key string, length time.Duration) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
-	if length > 0 {
-		r, err := q.restraints(ctx)
-		if err != nil {
-			return q.named(err)
-		}
-		if !r.policy.Fair {
-			return q.named(adapters.Unsupported(`only a fair queue can pause a key, and neither this configuration nor a worker has "fair" for it`))
-		}
-	}
 	return q.named(batch.First(q.broker.Change(ctx, adapters.Change{Action: adapters.PauseKey, Delay: &length}, []string{key})))
 }
 
