@@ -97,6 +97,13 @@ need postgres "install PostgreSQL 15 or later, and put its programs on the PATH 
 system php php-cli php
 system python3 python3 python3
 system node nodejs node
+
+# Chromium's headless shell draws no toolbar, and so takes much less time than the whole browser. Debian has it.
+shell=/usr/lib/chromium/chromium-headless-shell
+if [ ! -x "$shell" ] && apt-cache show chromium-headless-shell >/dev/null 2>&1; then
+	system_package chromium-headless-shell chromium
+fi
+[ ! -x "$shell" ] || ln -sf "$shell" "$tools/bin/chromium"
 system chromium chromium chromium
 
 # If a pinned version cannot be had, one on the PATH serves.
