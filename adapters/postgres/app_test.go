@@ -28,7 +28,7 @@ type app struct {
 // onOneServer runs subtests side by side, each with the URL of a schema of its own.
 func onOneServer(t *testing.T, tests map[string]func(t *testing.T, url string)) {
 	t.Parallel()
-	server := testserver.Postgres(t, roomy)
+	server := testserver.Postgres(t, testserver.ManyConnections)
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -13,12 +13,9 @@ import (
 	"github.com/slmq/go-slmq/internal/test/testserver"
 )
 
-// roomy lets the tests of a suite, which run side by side, share a server.
-const roomy = "max_connections=400"
-
 func TestDriverContract(t *testing.T) {
 	t.Parallel()
-	runDriverContract(t, testserver.Postgres(t, roomy))
+	runDriverContract(t, testserver.Postgres(t, testserver.ManyConnections))
 }
 
 func TestDriverContractThroughPgBouncer(t *testing.T) {
@@ -46,7 +43,7 @@ func runDriverContract(t *testing.T, server *testserver.Server) {
 
 func TestStoreContract(t *testing.T) {
 	t.Parallel()
-	server := testserver.Postgres(t, roomy)
+	server := testserver.Postgres(t, testserver.ManyConnections)
 	shared := newURL(server)
 	adaptertest.RunStore(t, func(t *testing.T) adapters.Store {
 		if strings.Contains(t.Name(), "Limit") { // as in runDriverContract

@@ -66,6 +66,8 @@ auth_type = any
 pool_mode = transaction
 default_pool_size = %d
 max_client_conn = 1000
+; A server process keeps the plans of every test's schema, and goes through them all for each new function.
+server_lifetime = 2
 `, host, serverPort, port, connections)
 	if err := os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), []byte(config), 0o644); err != nil {
 		t.Fatal(err)
