@@ -27,6 +27,7 @@ func TestBesideOtherLocks(t *testing.T) {
 		"PauseDuringAClaim":      aClaimUnderWayTakesNothingPushedAfterAPause,
 		"FrozenClaimUnderALimit": aFrozenClaimHoldsUpNoSettle,
 		"SlotOfAnExpiredLease":   anExpiredLeaseKeepsItsSlotUntilItIsRecovered,
+		"LockedHistory":          aTrimHoldsUpNoSettle,
 		"KeyIsNoOutage":          aTakenKeyIsNoOutage,
 		"TooManyChildren":        buriesWhatAddsTooMuch,
 	})
@@ -115,6 +116,25 @@ func anExpiredLeaseKeepsItsSlotUntilItIsRecovered(t *testing.T, url string) {
 	}
 	expect.Equal(t, "the slots that its own queue counts, and another", []int{slots("mail"), slots("other")}, []int{1, 0})
 	m.awaits(adapters.Claim{Limits: limits}, "1")
+}
+
+func aTrimHoldsUpNoSettle(t *testing.T, url string) {
+	h := hold(t, url, time.Hour)
+	h.send(message("b"))
+	second := h.claim(time.Hour)[0]
+	expect.NoError(t, h.settle(h.Delivery, adapters.Done))
+	execute(t, url, "UPDATE task_states SET at = 1 WHERE state = 'finished'")
+	lock := h.lock("SELECT FROM task_states WHERE state = 'finished' FOR UPDATE")
+
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	reply, err := h.Exchange(ctx, []adapters.Settle{{Delivery: second, Verb: adapters.Done}}, adapters.Claim{})
+	expect.NoError(t, err, batch.First(reply.Errors))
+	expect.Equal(t, "finished while the old one is locked", h.counts()[adapters.Finished], 2)
+
+	h.commit(lock)
+	h.claim(time.Hour)
+	expect.Equal(t, "finished after the next trim", h.counts()[adapters.Finished], 1)
 }
 
 func renewsWhileReadsHang(t *testing.T, url string) {

@@ -81,10 +81,11 @@ BEGIN
 END $$;
 
 -- Deletes the oldest retired tasks in a state: those that ended by the cutoff, and as many as it takes to
--- shed so many tasks and bytes. A tree counts as one task, and goes whole.
+-- shed so many tasks and bytes. A tree counts as one task, and goes whole. It does nothing rather than wait for
+-- a row: it locks trees in no order, and the caller's settles wait for its commit.
 CREATE FUNCTION trim_state(
     _queue text, _state state, _from bigint, _cutoff bigint, _tasks bigint, _bytes bigint, _most int, _now bigint
-) RETURNS void LANGUAGE plpgsql AS $$
+) RETURNS void LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
 DECLARE
     _t record;
     _rows tid[];
@@ -100,6 +101,8 @@ BEGIN
         _most := _most - 1 - _t.tree_size;
     END LOOP;
     PERFORM propagate(remove(_rows, _state), _now);
+EXCEPTION WHEN lock_not_available THEN
+    NULL;
 END $$;
 
 -- Ends delays and leases that have run out and advances groups, for _most tasks of each kind. It returns how long it
