@@ -33,6 +33,18 @@ func giveAway(path string) error {
 	return os.Chown(path, nobody, nobody)
 }
 
+// signalFamily signals a process and its children. Linux may leave some out of their list while the parent
+// reaps others, so that is stopped first and resumed last.
+func signalFamily(parent *os.Process, signal os.Signal) error {
+	if signal == syscall.SIGCONT {
+		signalChildren(parent, signal)
+		return parent.Signal(signal)
+	}
+	err := parent.Signal(signal)
+	signalChildren(parent, signal)
+	return err
+}
+
 func signalChildren(parent *os.Process, signal os.Signal) {
 	list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", parent.Pid))
 	for field := range strings.FieldsSeq(string(list)) {
@@ -45,7 +57,4 @@ func signalChildren(parent *os.Process, signal os.Signal) {
 }
 
 // resume lets a process that may be stopped act on a signal.
-func resume(process *os.Process) {
-	signalChildren(process, syscall.SIGCONT)
-	_ = process.Signal(syscall.SIGCONT)
-}
+func resume(process *os.Process) { _ = signalFamily(process, syscall.SIGCONT) }

@@ -77,10 +77,9 @@ func (s *Server) Stop(signal os.Signal) {
 // Signal sends a signal to the running server, and to its child processes.
 func (s *Server) Signal(signal os.Signal) {
 	s.t.Helper()
-	if err := s.cmd.Process.Signal(signal); err != nil {
+	if err := signalFamily(s.cmd.Process, signal); err != nil {
 		s.t.Fatal(err)
 	}
-	signalChildren(s.cmd.Process, signal)
 }
 
 // Restart kills the server if it runs, and starts it on the same port and files,
