@@ -56,8 +56,9 @@ func newTab(t *testing.T, browser context.Context) tab {
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		for message, err := range messages {
-			// Tests check the statuses of responses themselves, and stop servers.
+			// Tests check the statuses of responses themselves, stop servers, and may focus a field before a page's first frame.
 			expected := strings.Contains(message.Text, "the server responded with a status") ||
+				strings.Contains(message.Text, "a document already has a focused element") ||
 				strings.Contains(message.Text, "net::ERR_CONNECTION_") || strings.Contains(message.Text, "net::ERR_EMPTY_RESPONSE")
 			if err == nil && !expected {
 				t.Errorf("the browser's console: %s", message.Text)

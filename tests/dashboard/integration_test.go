@@ -189,7 +189,12 @@ func testQueuedTasks(t *testing.T, s *site) {
 	expect.Equal(t, "after the cancellation", s.task("mail", id).Status, adapters.Failed)
 
 	s.Push("mail", 3)
-	s.goAhead(s.press(s.visit("tasks?queue=mail", nil), "delete", "all", ""), nil, "Deleted")
+	purge := s.press(s.visit("tasks?queue=mail", nil), "delete", "all", "")
+	if s.Driver("mail").Capabilities().PurgeDelay > 0 { // the action goes on for a minute after the tasks have gone
+		s.submitConfirmation(purge, nil).expect(t, http.StatusOK, `id="progress"`)
+	} else {
+		s.goAhead(purge, nil, "Deleted")
+	}
 	s.awaitCount("mail", adapters.Waiting, 0)
 	s.awaitCount("mail", adapters.Failed, 0)
 }
@@ -243,15 +248,20 @@ func (s *site) press(page response, action, field, value string) response {
 // goAhead submits a confirmation with some fields filled in, and waits out any page of progress.
 func (s *site) goAhead(confirmation response, typed url.Values, notice string) response {
 	s.t.Helper()
-	confirmation.expect(s.t, http.StatusOK, `id="confirm"`)
-	fields := hiddenFields(formPattern.FindString(confirmation.Text))
-	maps.Copy(fields, typed)
-	page := s.visit("act", fields)
+	page := s.submitConfirmation(confirmation, typed)
 	if path.Base(page.Request.URL.Path) == "progress" {
 		page = s.awaitPage("progress?"+page.Request.URL.RawQuery, `id="notice"`)
 	}
 	page.expect(s.t, http.StatusOK, notice)
 	return page
+}
+
+func (s *site) submitConfirmation(confirmation response, typed url.Values) response {
+	s.t.Helper()
+	confirmation.expect(s.t, http.StatusOK, `id="confirm"`)
+	fields := hiddenFields(formPattern.FindString(confirmation.Text))
+	maps.Copy(fields, typed)
+	return s.visit("act", fields)
 }
 
 var linkPattern = regexp.MustCompile(`\s(?:href|src)="([^"#][^"]*)"`)
