@@ -12,6 +12,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
 	"github.com/slmq/go-slmq/queuemanager"
@@ -24,6 +25,7 @@ func TestBesideOtherLocks(t *testing.T) {
 		"LockedTask":             func(t *testing.T, url string) { findsATaskThatWasLocked(t, url) },
 		"LockedTaskUnderALimit":  func(t *testing.T, url string) { findsATaskThatWasLocked(t, url, slmq.Limit{Running: 5}) },
 		"RenewalWhileReadsHang":  renewsWhileReadsHang,
+		"ChildrenWhileCallsWait": addsChildrenWhileOtherCallsWait,
 		"PauseDuringAClaim":      aClaimUnderWayTakesNothingPushedAfterAPause,
 		"FrozenClaimUnderALimit": aFrozenClaimHoldsUpNoSettle,
 		"SlotOfAnExpiredLease":   anExpiredLeaseKeepsItsSlotUntilItIsRecovered,
@@ -148,6 +150,25 @@ func renewsWhileReadsHang(t *testing.T, url string) {
 		return ask[int](t, observer, `SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, tx.Conn().PgConn().PID()) >= 3
 	})
 	expect.NoError(t, h.settle(h.Delivery, adapters.Renew), tx.Rollback(t.Context()))
+}
+
+// A success with children first reads its tree. Other calls have all the connections that they may have.
+func addsChildrenWhileOtherCallsWait(t *testing.T, url string) {
+	h := hold(t, url, time.Hour)
+	tx := h.lock("SELECT pg_advisory_xact_lock(claim_lock('mail'))")
+	for range 8 {
+		go func() {
+			h.Change(t.Context(), adapters.Change{Action: adapters.PauseKey, Delay: new(time.Hour)}, []string{"tenant"})
+		}()
+	}
+	observer := application(t, url)
+	expect.Eventually(t, "the calls to wait", func() bool {
+		return ask[int](t, observer, `SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, tx.Conn().PgConn().PID()) >= 3
+	})
+	done := attempt.Done(h.Delivery, adapters.Node{Queue: "mail", Message: message("")})
+	reply, err := h.Exchange(t.Context(), []adapters.Settle{done}, adapters.Claim{Lease: time.Minute})
+	expect.NoError(t, err, batch.First(reply.Errors), tx.Rollback(t.Context()))
+	expect.Equal(t, "the child", h.task("a.1").Status, slmq.StatusWaiting)
 }
 
 func aTakenKeyIsNoOutage(t *testing.T, url string) {

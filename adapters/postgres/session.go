@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/internal/support/urgent"
 )
 
 // lockBackoff is the wait before a call that met a lock is made again.
@@ -41,8 +42,12 @@ type session struct {
 	err                   error
 }
 
-// transact runs a transaction that renews no lease. See [broker.transactOn].
+// transact runs a transaction that renews no lease. Unless it is urgent, it leaves a connection for those that do.
+// See [broker.transactOn].
 func (b *broker) transact(ctx context.Context, run func(*session)) error {
+	if urgent.Is(ctx) {
+		return b.transactOn(ctx, b.pool, run)
+	}
 	return b.transactOn(ctx, b.others, run)
 }
 

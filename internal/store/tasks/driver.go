@@ -12,6 +12,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/support/urgent"
 )
 
 // Config describes a queue whose tasks are rows in a store.
@@ -134,7 +135,7 @@ func (d *Driver) exchange(ctx context.Context, settles []adapters.Settle, claim 
 	// The top of a tree may be on a server that is down. That must not cost other jobs their leases.
 	reading, cancel := halfway(ctx, claim)
 	defer cancel()
-	grown, failure := d.WithGrowth(reading, settles)
+	grown, failure := d.WithGrowth(urgent.With(reading), settles)
 	if failure == nil {
 		return d.table.Exchange(ctx, grown, claim)
 	}
