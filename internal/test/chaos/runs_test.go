@@ -144,7 +144,7 @@ func (l life) gaveUpBetween(from, to *hold) bool {
 func (c *checker) checkLease(l life, run *hold) {
 	until := cmp.Or(run.released, never)
 	if outcomeDue := run.end.add(c.workload.lease()); run.end != 0 && l.job == batchJob {
-		until = min(until, outcomeDue.add(c.workload.lease()+time.Second)) // it waits for the longest of its batch
+		until = min(until, outcomeDue.add(c.workload.longestRun())) // it waits for the longest of its batch
 	} else if run.end != 0 {
 		until = min(until, outcomeDue)
 	}

@@ -134,6 +134,14 @@ func (w workload) root(n int) *task {
 
 func (w workload) hasTransfers() bool { return w.Transactions && !w.Outbox }
 
+// longestRun is how long a job may take. A transfer may wait for accounts that a stalled worker has locked.
+func (w workload) longestRun() time.Duration {
+	if w.hasTransfers() {
+		return txTimeout
+	}
+	return w.lease() + time.Second
+}
+
 // mixes tells whether a task may use what the last release lacks.
 func (w workload) mixes(name string) bool {
 	return rootOf(name) >= w.FirstMixed || strings.Contains(name, tickMark)
