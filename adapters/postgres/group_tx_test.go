@@ -93,10 +93,15 @@ func (m manual) change(action adapters.Action, id string) {
 // awaitBlocked waits until a transaction holds up another session.
 func (a *app) awaitBlocked(by pgx.Tx) {
 	a.t.Helper()
+	a.awaitBlockedSessions(by, 1)
+}
+
+func (a *app) awaitBlockedSessions(by pgx.Tx, sessions int) {
+	a.t.Helper()
 	observer := application(a.t, a.url)
-	expect.Eventually(a.t, "a session to wait", func() bool {
-		const query = `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid)))`
-		return ask[bool](a.t, observer, query, by.Conn().PgConn().PID())
+	expect.Eventually(a.t, "sessions to wait", func() bool {
+		const query = `SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`
+		return ask[int](a.t, observer, query, by.Conn().PgConn().PID()) >= sessions
 	})
 }
 

@@ -145,10 +145,7 @@ func renewsWhileReadsHang(t *testing.T, url string) {
 	for range 8 {
 		go func() { _, _ = h.Find(t.Context(), "a") }()
 	}
-	observer := application(t, url)
-	expect.Eventually(t, "the reads to wait", func() bool {
-		return ask[int](t, observer, `SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, tx.Conn().PgConn().PID()) >= 3
-	})
+	h.awaitBlockedSessions(tx, 3)
 	expect.NoError(t, h.settle(h.Delivery, adapters.Renew), tx.Rollback(t.Context()))
 }
 
@@ -161,10 +158,7 @@ func addsChildrenWhileOtherCallsWait(t *testing.T, url string) {
 			h.Change(t.Context(), adapters.Change{Action: adapters.PauseKey, Delay: new(time.Hour)}, []string{"tenant"})
 		}()
 	}
-	observer := application(t, url)
-	expect.Eventually(t, "the calls to wait", func() bool {
-		return ask[int](t, observer, `SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, tx.Conn().PgConn().PID()) >= 3
-	})
+	h.awaitBlockedSessions(tx, 3)
 	done := attempt.Done(h.Delivery, adapters.Node{Queue: "mail", Message: message("")})
 	reply, err := h.Exchange(t.Context(), []adapters.Settle{done}, adapters.Claim{Lease: time.Minute})
 	expect.NoError(t, err, batch.First(reply.Errors), tx.Rollback(t.Context()))
