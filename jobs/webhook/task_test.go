@@ -17,6 +17,7 @@ import (
 	"github.com/slmq/go-slmq/events"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/rig"
+	"github.com/slmq/go-slmq/internal/test/testserver"
 	"github.com/slmq/go-slmq/jobs/webhook"
 	"github.com/slmq/go-slmq/queuemanager"
 	"github.com/slmq/go-slmq/slmq"
@@ -173,8 +174,8 @@ func TestAServerThatDiesWithoutAResponseGetsTheTimeToStartAgain(t *testing.T) {
 func TestATaskWaitsForARealServerToStart(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	address := server.Listener.Addr().String()
 	server.Listener.Close()
+	address := "127.0.0.1:" + testserver.FreePort(t)
 	r := rig.New(t, queuemanager.Config{URL: rig.SQLite(t)}, queuemanager.Options{})
 	id := r.Push("q", 1, slmq.Attempts(1), slmq.Timeout(time.Minute))[0]
 	r.Start(slmq.HandleAny(newJob(t, "http://"+address)), "q")

@@ -3,13 +3,11 @@
 package testserver
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 )
@@ -132,31 +130,5 @@ func (s *Server) ready() bool {
 	if s.probe != nil {
 		return s.probe()
 	}
-	conn, err := net.Dial("tcp", s.Addr)
-	return err == nil && conn.Close() == nil
-}
-
-// FreePort returns a loopback port that is the test's own until it ends.
-//
-// Between two runs of a server its port lies unused, so it must be one that the
-// kernel gives to no outgoing connection and that no other test picks. It is
-// taken from below the ephemeral range, and claimed by holding its UDP twin.
-func FreePort(t testing.TB) string {
-	t.Helper()
-	const first, count = 12000, 18000
-	for i := range count {
-		port := strconv.Itoa(first + (os.Getpid()*97+i)%count)
-		claim, err := net.ListenPacket("udp", "127.0.0.1:"+port)
-		if err != nil {
-			continue
-		}
-		if probe, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			_ = probe.Close()
-			t.Cleanup(func() { _ = claim.Close() })
-			return port
-		}
-		_ = claim.Close()
-	}
-	t.Fatal("no free loopback port")
-	return ""
+	return accepts(s.Addr)
 }
