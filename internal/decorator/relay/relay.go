@@ -1,6 +1,6 @@
-// Package relay serves the layers that write a task's outcome somewhere else
-// before they tell the broker. While that place is down, tasks wait at no cost
-// to their attempts or their count of lost leases.
+// Package relay serves the layers that need some other place before they can
+// tell the broker of a task's outcome. While that place is down, tasks wait at no
+// cost to their attempts or their count of lost leases.
 package relay
 
 import (
@@ -19,16 +19,21 @@ import (
 // postponement is long enough to keep an outage from spinning the workers.
 var postponement = backoff.Curve{First: time.Second, Max: 2 * time.Second, Factor: 1}
 
+// Exchanger is a driver or a table.
+type Exchanger interface {
+	Exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error)
+}
+
 // Relay passes settles on to a driver.
 type Relay struct {
-	inner adapters.Driver
+	inner Exchanger
 
 	mu      sync.Mutex
 	stalled map[*adapters.Delivery]time.Time // until when each lease surely holds
 }
 
 // New returns a relay to the driver.
-func New(inner adapters.Driver) *Relay {
+func New(inner Exchanger) *Relay {
 	return &Relay{inner: inner, stalled: map[*adapters.Delivery]time.Time{}}
 }
 

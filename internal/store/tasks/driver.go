@@ -2,7 +2,7 @@
 // that a table knows nothing of: which links make rows a tree (tree.go, siblings.go), what a
 // job's children add to one (grow.go), and what an operator's action means (change.go).
 //
-// It keeps no state. docs/store-layer.md explains the design.
+// It keeps no copy of a row. docs/store-layer.md explains the design.
 package tasks
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/internal/decorator/relay"
 	"github.com/slmq/go-slmq/internal/support/urgent"
 )
 
@@ -47,6 +48,7 @@ type Sibling struct {
 type Driver struct {
 	config Config
 	table  adapters.Table
+	relay  *relay.Relay // to the table
 
 	completer adapters.Completer // nil unless the table is an [adapters.TxTable]
 }
@@ -57,6 +59,7 @@ func New(config Config) *Driver {
 		config.Sibling = func(queue string) (Sibling, error) { return Sibling{Table: queue, Capabilities: capabilities()}, nil }
 	}
 	d := &Driver{config: config, table: config.Store.Table(config.Table, config.History)}
+	d.relay = relay.New(d.table)
 	if table, ok := d.table.(adapters.TxTable); ok {
 		d.completer = completer{table, d}
 	}
@@ -130,27 +133,22 @@ func (d *Driver) Exchange(ctx context.Context, settles []adapters.Settle, claim 
 
 func (d *Driver) exchange(ctx context.Context, settles []adapters.Settle, claim adapters.Claim) (adapters.Reply, error) {
 	if !slices.ContainsFunc(settles, addsChildren) {
-		return d.table.Exchange(ctx, settles, claim)
+		return d.relay.Exchange(ctx, settles, nil, claim)
 	}
-	// The top of a tree may be on a server that is down. That must not cost other jobs their leases.
+	// The top of a tree may be on a server that is down or slow. That must cost no job its lease.
 	reading, cancel := halfway(ctx, claim)
 	defer cancel()
 	grown, failure := d.WithGrowth(urgent.With(reading), settles)
 	if failure == nil {
-		return d.table.Exchange(ctx, grown, claim)
+		return d.relay.Exchange(ctx, grown, nil, claim)
 	}
-	var errs []error
-	var others []adapters.Settle
+	var unread []error
 	for i, s := range settles {
 		if addsChildren(s) {
-			errs = batch.Set(errs, len(settles), i, failure)
-		} else {
-			others = append(others, s)
+			unread = batch.Set(unread, len(settles), i, failure)
 		}
 	}
-	reply, err := d.table.Exchange(ctx, others, claim)
-	reply.Errors = batch.Merge(errs, reply.Errors)
-	return reply, err
+	return d.relay.Exchange(ctx, settles, unread, claim)
 }
 
 // halfway returns a context that leaves half of a call's time, and most of a lease, for what follows.

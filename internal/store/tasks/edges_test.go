@@ -75,6 +75,31 @@ func TestNodeThatHangsCostsOtherJobsNoLease(t *testing.T) {
 	}
 }
 
+func TestSuccessThatCannotReadItsTreeIsHandedBackAtNoCost(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, startCluster(t))
+	w.observer.startChild(3)
+	job := w.observer.claim("b", 1)[0]
+	worker := w.start()
+	queue := worker.queue("b")
+	_, err := queue.Check(w.Context())
+	w.must(err)
+	worker.redis.AddHook(unanswering{worker, "{queue:a}"})
+	exchange := func(s adapters.Settle) error {
+		reply, err := queue.Exchange(w.Context(), []adapters.Settle{s}, adapters.Claim{Lease: 4 * time.Second})
+		w.must(err)
+		return batch.At(reply.Errors, 0)
+	}
+
+	if err := exchange(attempt.Done(job, task("c", "added"))); err == nil || errors.Is(err, adapters.ErrLeaseLost) {
+		t.Fatalf("the success got %v, want an error that lets the worker try again", err)
+	}
+	w.must(exchange(adapters.Settle{Delivery: job, Verb: adapters.Forget})) // the worker gives up
+	after := w.observer.find(job.ID)
+	w.equal("whether it is left to lose its lease", after.Status == adapters.Running, false)
+	w.equal("the tally", after.Tally, job.Tally)
+}
+
 func TestOneRetryGivesAKeyToOneTree(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, s servers) {
 		for _, queue := range queues {
