@@ -3,6 +3,9 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 
+# Without the checkout's path in them, compiled packages also serve other checkouts, and the tests that install slmq.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
 # The linter caches findings with their absolute paths, and reads those files again to apply //nolint.
 # In a cache that checkouts share, the paths may be of one that has changed or gone.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
@@ -27,7 +30,8 @@ but = $$(go list ./... | grep -vE '/($(1))$$')
 
 # Installs the servers that are missing, and runs every test. The chaos campaign has the machine to itself: on an
 # overloaded one, its leases run out with no fault. What reads and writes payloads is also tested with the second
-# implementation of encoding/json.
+# implementation of encoding/json. All is compiled without cgo, as the archives are.
+test: export CGO_ENABLED := 0
 test: tools
 	$(call in-each,$(MODULES),$(TEST) $(call but,chaos))
 	$(TEST) -parallel 5 ./internal/test/chaos

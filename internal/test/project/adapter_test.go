@@ -26,7 +26,7 @@ func TestAnAdapterInAnotherModulePassesTheSuite(t *testing.T) {
 		expect.NoError(t, os.WriteFile(filepath.Join(dir, filepath.Base(source)), []byte(moved), 0o600))
 	}
 
-	env := []string{"GOFLAGS=-mod=mod", "GOWORK=off"}
+	env := []string{"GOFLAGS=-trimpath -mod=mod", "GOWORK=off"}
 	run(t, dir, env, "go", "mod", "init", "example.com/memory")
 	run(t, dir, env, "go", "mod", "edit", "-replace", strings.TrimSuffix(module, "/")+"="+tree)
 	if got := run(t, dir, env, "go", "test", "-v", "-run", "TestSuite", "."); !strings.Contains(got, "--- PASS: TestSuite") {

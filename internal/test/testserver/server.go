@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -17,8 +16,7 @@ import (
 // SLMQ_TEST_SERVERS is "required", as it is under "make test".
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	_, source, _, _ := runtime.Caller(0)
-	for _, candidate := range []string{filepath.Join(source, "../../../../.tools/bin", name), name} {
+	for _, candidate := range []string{filepath.Join(toolsDir(), name), name} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}
@@ -28,6 +26,18 @@ func Program(t testing.TB, name string) string {
 	}
 	t.Skipf(`%s is not installed; "make test" installs it`, name)
 	return ""
+}
+
+// toolsDir looks upwards from the working directory, which for a test is that of its package.
+func toolsDir() string {
+	dir, _ := os.Getwd()
+	for {
+		tools := filepath.Join(dir, ".tools", "bin")
+		if _, err := os.Stat(tools); err == nil || dir == filepath.Dir(dir) {
+			return tools
+		}
+		dir = filepath.Dir(dir)
+	}
 }
 
 // Server is a process that listens on a loopback port.
