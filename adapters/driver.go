@@ -168,6 +168,10 @@ type Settle struct {
 	// With Done, Unrun means that the message is removed although no job ran, and Moved
 	// that the task lives on elsewhere. A driver need not heed them.
 	Unrun, Moved bool
+
+	// With Release, Postponed means that something which the task needs is missing or down, and may stay so for
+	// hours. A driver that counts every delivery against a task should lengthen the Delay as the count grows.
+	Postponed bool
 }
 
 // Reply is the outcome of an exchange.

@@ -171,14 +171,19 @@ func (d *driver) remove(ctx context.Context, all settlings) {
 func (d *driver) putBack(ctx context.Context, all settlings) {
 	d.hide(ctx, all, func(s settling) time.Duration {
 		delay := s.Delay
-		if s.Tally.Unknown > s.Delivery.Tally.Unknown {
-			// The tally, by which this wait should grow, is not kept.
-			receives := time.Duration(min(s.earlier()+1, 100))
-			delay = max(delay, min(receives*receives*time.Second, 5*time.Minute))
+		if s.Postponed {
+			delay = max(delay, postponement(s.earlier()+1))
 		}
 		return min(delay, s.hiddenLeft())
 	})
 	for _, s := range all {
 		s.end()
 	}
+}
+
+// postponement is the least wait after a task's nth receive, if it could not run. The
+// waits add up to a day within [fifoReceives], so that an outage does not bury the task.
+func postponement(n int) time.Duration {
+	n = min(n, fifoReceives)
+	return time.Duration(3*n*n) * time.Second
 }

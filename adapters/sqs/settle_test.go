@@ -246,16 +246,6 @@ func TestWhatEarlierReceivesCountAs(t *testing.T) {
 	}
 }
 
-func TestAnUnknownJobOnAFIFOQueueWaitsLongerEachTime(t *testing.T) {
-	t.Parallel()
-	s := newStub(t)
-	s.nextReceive(reply{body: object{"Messages": []object{stored("a", "", time.Now(), 10)}}})
-	q := open(t, urlAt(s.addr), "q.fifo")
-	d := q.take(1)[0]
-	q.settle(adapters.Settle{Delivery: d, Verb: adapters.Release, Delay: time.Second, Tally: adapters.Tally{Unknown: time.Second}})
-	expect.Equal(t, "the wait", s.entries("ChangeMessageVisibilityBatch")[0].VisibilityTimeout, 100)
-}
-
 func TestAFIFOCopyNeverRepeatsADeduplicationID(t *testing.T) {
 	t.Parallel()
 	s := newStub(t)

@@ -37,7 +37,9 @@ func (l *loop) judge(r *Run, job *Job, completed bool, err error) (adapters.Sett
 		return r.handBack(0), events.JobStatusFailureRecoverable, cause
 	}
 	if release, ok := errors.AsType[*events.ReleaseError](err); ok {
-		return r.handBack(release.Delay), events.JobStatusFailureRecoverable, release.Err
+		s := r.handBack(release.Delay)
+		s.Postponed = release.Err != nil
+		return s, events.JobStatusFailureRecoverable, release.Err
 	}
 
 	s := r.settle(adapters.Release)

@@ -63,6 +63,7 @@ func (l *loop) leaveToAnother(run *Run, why string) (*Job, adapters.Settle) {
 	l.unknown.warn(run, why+"; putting the task back for another")
 	s := run.handBack(min(time.Second+run.Tally.Unknown/4, 5*time.Minute))
 	s.Tally.Unknown += s.Delay
+	s.Postponed = true
 	return nil, s
 }
 

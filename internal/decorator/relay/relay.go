@@ -107,7 +107,7 @@ func (r *Relay) Divert(ctx context.Context, settles []adapters.Settle, lease tim
 
 // Postpone hands a delivery back for a moment, as if it had not been made.
 func Postpone(d *adapters.Delivery) adapters.Settle {
-	return adapters.Settle{Delivery: d, Verb: adapters.Release, Tally: d.Tally, Delay: postponement.Delay(1)}
+	return adapters.Settle{Delivery: d, Verb: adapters.Release, Tally: d.Tally, Delay: postponement.Delay(1), Postponed: true}
 }
 
 // Half returns a context with half the time that ctx has left, so that a store
