@@ -43,12 +43,13 @@ var campaigns = []struct {
 	plan     plan
 	upgrades bool
 
-	// At full size it has the machine to itself. Its processes hold the file's lock in turn, so all wait for one that is not run.
+	// At full size it has the machine to itself. Postgres takes two cores, and SQLite's processes hold the file's
+	// lock in turn, so all wait for one that is not run.
 	alone bool
 }{
 	{name: "SQLite", site: sqliteSite, plan: large, alone: true},
 	{name: "Redis", site: redisSite, plan: large},
-	{name: "Postgres", site: postgresSite, plan: large},
+	{name: "Postgres", site: postgresSite, plan: large, alone: true},
 	{name: "Cluster", site: clusterSite, plan: medium},
 	{name: "Sentinel", site: sentinelSite, plan: medium},
 	{name: "RedisOutbox", site: outboxSite, plan: medium},
