@@ -87,10 +87,14 @@ func TestCostGrowsInStepWithTheTree(t *testing.T) {
 	}
 	maps.Copy(shapes, map[string]func(int) adapters.Node{"Fans": fans, "Chains": func(n int) adapters.Node { return chains(n, size/15) }})
 	onEveryStore(t, func(t *testing.T, s servers) {
+		moreCommands := 12
+		if len(s.redisNodes) > 1 {
+			moreCommands *= 2 // a worker and the test both flush each outbox, and may both read all of a long one
+		}
 		for name, shape := range shapes {
 			t.Run(name, func(t *testing.T) {
 				small, large := costOfLife(newWorld(t, s), shape(size)), costOfLife(newWorld(t, s), shape(10*size))
-				if large.calls > 12*small.calls || large.rowsRead > 12*small.rowsRead || large.commands > 12*small.commands {
+				if large.calls > 12*small.calls || large.rowsRead > 12*small.rowsRead || large.commands > moreCommands*small.commands {
 					t.Errorf("%d tasks cost %+v, and ten times as many %+v", size, small, large)
 				}
 			})
