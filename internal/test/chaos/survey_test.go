@@ -194,7 +194,8 @@ func (s surveyor) findGhosts() {
 			continue
 		}
 		expect.NoError(s.T, err)
-		if task.Status != adapters.Finished && nameOf(task.Metadata) == name { // a debounced push may have replaced it
+		isReplaced := nameOf(task.Metadata) != name // by a debounced push
+		if task.Status != adapters.Finished && !isReplaced && !h.isCopyOfDeleted(name, &task) {
 			h.ghosts = append(h.ghosts, task)
 		}
 	}
