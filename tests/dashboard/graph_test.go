@@ -96,9 +96,9 @@ func TestAGraphIsDrawnLiveAndMendedFromItsBoxes(t *testing.T) {
 	b.follow("#confirm")
 	b.shows("#notice", "Skipped 1 task", tax)
 	b.await("#follow-ups", "report finished")
+	b.await("#live", "the task has finished") // until then, the parts of a page may be from different moments
 	b.shows(box(tax), "skipped")
-	b.shows(box(total), "finished")
-	b.await("#live", "the task has finished")
+	b.await(box(total), "finished")
 	expect.Equal(t, "marked arrows", b.count("#graph-wide path.failed"), 0)
 }
 
