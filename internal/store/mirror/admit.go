@@ -19,7 +19,7 @@ const (
 	// tries is how often a step is decided afresh on a task that others keep changing.
 	tries = 4
 
-	noRow = "the store has no record of this task: either its tree was deleted or has expired, " +
+	noRow = "the store has no record of this task: either its tree has expired, " +
 		"or this worker's store is not the one that the task was pushed with"
 )
 

@@ -168,12 +168,14 @@ func (r *Record) change(change adapters.Change, now int64) error {
 	switch action := change.Action; {
 	case r.State == Deleted || r.State == Moved:
 		return adapters.ErrNotFound
+	case r.Message.Tracked && action != adapters.Delete: // its row has been deleted
+		return adapters.ErrNotFound
 	case change.Status != "" && change.Status != status:
 		return fmt.Errorf("%w: task %q is %s by now", adapters.ErrWrongStatus, r.Message.ID, status)
 	case action == adapters.Await:
 		r.Message.Awaited = true
 		return nil
-	case action == adapters.Delete, action == adapters.Skip && status == adapters.Failed && !r.Message.Tracked:
+	case action == adapters.Delete, action == adapters.Skip && status == adapters.Failed:
 		buried := r.CopyBuried
 		r.end(Deleted, nil)
 		if buried {

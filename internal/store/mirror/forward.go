@@ -77,7 +77,6 @@ func (d *Driver) endPushes(ctx context.Context, messages []adapters.Message, roo
 	defer cancel()
 	var updates []adapters.Update
 	var positions []int
-	var undone []step
 	for _, i := range roots {
 		m := &messages[i]
 		u := adapters.Update{ID: m.ID, From: adapters.StateDelayed}
@@ -95,16 +94,13 @@ func (d *Driver) endPushes(ctx context.Context, messages []adapters.Message, roo
 			errs[i] = mayYetRun(errs[i])
 			continue
 		default:
-			// With this record, a copy from an earlier try is dropped, and not buried as a stranger.
-			deleted := Record{Message: adapters.Message{ID: m.ID}, State: Deleted}
-			u.Delete, undone = true, append(undone, step{record: d.write(&deleted, 0, 0)})
+			u.Delete = true
 		}
 		updates, positions = append(updates, u), append(positions, i)
 	}
 	if len(updates) == 0 {
 		return
 	}
-	d.commit(ctx, undone)
 	for n, failure := range d.rows.Table().Update(ctx, updates) {
 		switch i := positions[n]; {
 		case errs[i] == nil || failure == nil:

@@ -178,6 +178,65 @@ func TestCopyWithoutARowIsBuriedNotDropped(t *testing.T) {
 	}, allKinds...)
 }
 
+func TestTaskThatIsDeletedWhileItIsSentLeavesNothingBuried(t *testing.T) {
+	for _, deleted := range []string{"root", "child"} {
+		t.Run(deleted, func(t *testing.T) {
+			on(t, func(w *world) {
+				sender, other := w.start(), w.start()
+				n := task("root", task("child"))
+				n.ID = "tree"
+				if deleted == "child" {
+					sender.push(n)
+					sender.run("root")
+				}
+				// The copy arrives, and is received, before its sender hears of that.
+				sender.setFault(func(_ context.Context, call string, do func()) error {
+					if call != "send" {
+						do()
+						return nil
+					}
+					expect.NoError(w.T, other.change(adapters.Delete, n.ID))
+					do()
+					other.take("a")
+					return nil
+				})
+				if deleted == "root" {
+					sender.push(n)
+				}
+				sender.a.Flush(w.Context())
+				expect.Equal(w.T, "what ran", other.drain(), nil)
+				expect.Equal(w.T, "counts", other.counts("a"), adapters.Counts{})
+				other.expectGone(n.ID)
+				other.expectGone(n.ID + ".1")
+			}, forwarded)
+		})
+	}
+}
+
+func TestSecondCopyOfABuriedAndDeletedTaskIsDropped(t *testing.T) {
+	on(t, func(w *world) {
+		p, n := w.start(), unique("job")
+		n.ID = p.push(n)
+		first := p.take("a", "job")[0]
+		expect.NoError(w.T, batch.First(w.bare("a").Send(w.Context(), []adapters.Message{first.Message})))
+		expect.NoError(w.T, p.settle("a", attempt.Bury(first)))
+		expect.NoError(w.T, p.change(adapters.Delete, n.ID))
+		expect.Equal(w.T, "what ran", p.drain(), nil)
+		expect.Equal(w.T, "counts", p.counts("a"), adapters.Counts{})
+	}, forwarded)
+}
+
+func TestDeletedChildWhoseCopyWaitsCannotBeChanged(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.start()
+		root := p.push(task("root", task("child")))
+		p.run("root")
+		p.a.Flush(w.Context())
+		expect.NoError(w.T, p.change(adapters.Delete, root))
+		expect.ErrorIs(w.T, p.change(adapters.Cancel, root+".1"), adapters.ErrNotFound)
+	}, forwarded)
+}
+
 // A migration leaves such rows for the messages that an earlier release sent.
 func TestForwardedRowOfTheLocalTableRunsOnceWhenItsMessageComes(t *testing.T) {
 	on(t, func(w *world) {

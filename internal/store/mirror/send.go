@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/slmq/go-slmq/adapters"
@@ -52,29 +53,54 @@ func (d *Driver) sendToBroker(ctx context.Context, messages []adapters.Message) 
 	return d.sendThroughOutbox(ctx, messages, planned)
 }
 
-// sendPlain sends messages to the broker. If that keeps no records, they then get theirs,
-// unless a worker was quicker. A task runs without one, so the store cannot fail the push.
+// sendPlain sends messages to the broker. If that keeps no records, they get theirs in the store.
+//
+// The copy of a row gets its record first: should the row be deleted while the copy is on its way, only
+// the record tells the copy from a task of another store. A plain task gets its record afterwards, unless
+// a worker was quicker. It runs without one, so the store cannot fail its push.
 func (d *Driver) sendPlain(ctx context.Context, messages []adapters.Message) []error {
-	errs := d.broker.Send(ctx, messages)
 	if d.broker.can.Records {
-		return errs
+		return d.broker.Send(ctx, messages)
 	}
+	ofCopies := d.newRecords(messages, func(i int) bool { return messages[i].Tracked })
+	if err := d.create(ctx, ofCopies); err != nil {
+		return batch.Fail(len(messages), fmt.Errorf("%w: the store cannot record the task: %s", adapters.ErrNotSent, err.Error()))
+	}
+	errs := d.broker.Send(ctx, messages)
+	d.recordPushes(ctx, d.newRecords(messages, func(i int) bool { return !messages[i].Tracked && batch.At(errs, i) == nil }))
+	return errs
+}
+
+// newRecords returns the writes that create the records of the messages at the chosen positions.
+func (d *Driver) newRecords(messages []adapters.Message, chosen func(i int) bool) (txns []adapters.Txn) {
 	now := time.Now().UnixMilli() // the store's would cost a read, and these times only inform
-	var txns []adapters.Txn
 	for i, m := range messages {
-		if batch.At(errs, i) == nil && d.keepsID(m) {
+		if chosen(i) && d.keepsID(m) {
 			r := newRecord(m, now)
 			txns = append(txns, adapters.Txn{Part: d.part(), Writes: []adapters.Write{*d.write(&r, now, 0)}})
 		}
 	}
-	if len(txns) > 0 {
-		d.recordPushes(ctx, txns)
+	return txns
+}
+
+// create commits new records. It is no error if a task has one already.
+func (d *Driver) create(ctx context.Context, txns []adapters.Txn) error {
+	if len(txns) == 0 {
+		return nil
 	}
-	return errs
+	for _, err := range d.config.Store.Commit(ctx, txns) {
+		if err != nil && !errors.Is(err, adapters.ErrConflict) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *Driver) recordPushes(ctx context.Context, txns []adapters.Txn) {
 	const trouble = "cannot record pushed tasks in the store; they will run, but have no status until then"
+	if len(txns) == 0 {
+		return
+	}
 	select {
 	case d.pushes <- struct{}{}:
 	default:
@@ -87,11 +113,7 @@ func (d *Driver) recordPushes(ctx context.Context, txns []adapters.Txn) {
 		defer func() { <-d.pushes }()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterSend) // Close waits for it
 		defer cancel()
-		for _, err := range d.config.Store.Commit(ctx, txns) {
-			if !errors.Is(err, adapters.ErrConflict) {
-				d.warn(trouble, err)
-			}
-		}
+		d.warn(trouble, d.create(ctx, txns))
 	})
 	select {
 	case <-done:

@@ -249,12 +249,11 @@ func (d *Driver) endRow(ctx context.Context, o *outcome, s *snapshot, length tim
 	if err != nil {
 		return step{}, err
 	}
-	o.toSource = drop(settle.Delivery)
 	if settle.Verb == adapters.Bury {
 		u.To, o.toSource = adapters.StateBuried, dropCopy(settle.Delivery, &s.row)
-		return step{update: u, table: s.row.Queue, record: erase(s.row.ID), ends: true}, nil
+		return step{update: u, table: s.row.Queue, record: d.markDeleted(s), ends: true}, nil
 	}
-	u.To, u.Result, u.Growth = adapters.StateRan, settle.Result, settle.Growth
+	u.To, u.Result, u.Growth, o.toSource = adapters.StateRan, settle.Result, settle.Growth, drop(settle.Delivery)
 	r.end(Done, nil)
 	record := d.write(r, s.now, length)
 	record.Expect = adapters.AnyVersion

@@ -127,11 +127,3 @@ func (c *checker) mayBeReinserted(root *task) bool {
 	outlivesDeletion := c.actions[c.ids[root.name]].effective().between(0, last, is(adapters.Delete))
 	return ranTwice && mayBeTrimmed || outlivesDeletion
 }
-
-// isCopyOfDeleted tells whether a FIFO queue has buried the message of a task that was deleted while it was being sent there.
-func (h *history) isCopyOfDeleted(name string, listed *adapters.Task) bool {
-	return h.workload.FIFO && strings.Contains(listed.Error, "the store has no record of this task") &&
-		slices.ContainsFunc(h.workload.tree(rootName(name)).family(), func(t *task) bool {
-			return h.actions[h.ids[t.name]].effective().between(0, never, is(adapters.Delete))
-		})
-}

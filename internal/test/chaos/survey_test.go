@@ -122,7 +122,7 @@ func (s surveyor) awaitRest() {
 		for i, task := range listed {
 			name := nameOf(task.Metadata)
 			h.see(name, task.ID)
-			if (h.records[name] == nil || task.Status == adapters.Finished) && !h.isCopyOfDeleted(name, &task) {
+			if h.records[name] == nil || task.Status == adapters.Finished {
 				h.records[name] = &listed[i] // a second copy may be buried beside one that has succeeded
 			}
 		}
@@ -195,7 +195,7 @@ func (s surveyor) findGhosts() {
 		}
 		expect.NoError(s.T, err)
 		isReplaced := nameOf(task.Metadata) != name // by a debounced push
-		if task.Status != adapters.Finished && !isReplaced && !h.isCopyOfDeleted(name, &task) {
+		if task.Status != adapters.Finished && !isReplaced {
 			h.ghosts = append(h.ghosts, task)
 		}
 	}
