@@ -27,7 +27,8 @@ func (m *Manager) addOutbox(q *queue) error {
 	}
 	table := spool.OutboxPrefix + q.name
 	var entries *tasks.Driver
-	if store, ok := broker.(adapters.Store); ok {
+	store, ok := broker.(adapters.Store)
+	if ok {
 		entries = tasks.Open(store, adapters.QueueSpec{Name: table})
 	}
 	if entries == nil || !entries.HasTransactions() {
@@ -37,7 +38,7 @@ func (m *Manager) addOutbox(q *queue) error {
 		return nil
 	}
 
-	outbox := spool.WrapOutbox(q.Driver, entries, m.options.Logger.With(zap.String("queue", q.name)))
+	outbox := spool.WrapOutbox(q.Driver, entries, store, table, m.options.Logger.With(zap.String("queue", q.name)))
 	q.Driver = outbox
 	q.InTx = func(tx adapters.Tx) adapters.Driver { return spool.Packing(entries.InTx(tx)) }
 	q.router, _ = broker.(adapters.Router)

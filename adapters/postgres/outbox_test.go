@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,6 +45,7 @@ func TestOutbox(t *testing.T) {
 		"CountsForUntilEmpty":           countsForUntilEmpty,
 		"WaitsOutAnOutage":              waitsOutAnOutage,
 		"OffloadsOrBuries":              func(t *testing.T, url string) { offloadsOrBuries(t, url, beanstalkd(t)) },
+		"RetriesOnlyTheLastDebounced":   retriesOnlyTheLastDebouncedPush,
 		"MustHaveTransactions":          outboxMustHaveTransactions,
 	})
 }
@@ -229,6 +231,40 @@ func offloadsOrBuries(t *testing.T, url, beanstalkd string) {
 		return nil
 	})), "mail")
 	expect.Equal(t, "the size", receive(t, sizes), len(large))
+}
+
+func retriesOnlyTheLastDebouncedPush(t *testing.T, url string) {
+	redis := testserver.Redis(t)
+	refused := newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: "redis://nobody:wrong@" + redis.Addr}))
+	tx := refused.begin()
+	var ids []string
+	for payload, key := range []string{"twice", "twice", "once", "again in a transaction", "again outside"} {
+		ids = append(ids, refused.mustPushIn(tx, payload, slmq.Debounce(key, time.Millisecond)))
+	}
+	refused.commit(tx)
+	for _, id := range ids {
+		refused.awaitFailure(id)
+	}
+	expect.NoError(t, refused.Close())
+
+	a := newAppWith(t, url, withOutbox(url, queuemanager.QueueConfig{URL: "redis://" + redis.Addr}))
+	ran := a.work()
+	_, err := a.Pusher().Queue("mail").Push(t.Context(), "job", 5, slmq.Debounce("again outside", time.Millisecond))
+	expect.NoError(t, err)
+	expect.Equal(t, "the payload", receive(t, ran), 5)
+	tx = a.begin()
+	a.mustPushIn(tx, 6, slmq.Debounce("again in a transaction", time.Millisecond))
+	a.commit(tx)
+	expect.Equal(t, "the payload", receive(t, ran), 6)
+
+	outbox := open(t, connect(t, url), "outgoing/mail")
+	expect.Equal(t, "errors", outbox.Change(t.Context(), adapters.Change{Action: adapters.Retry}, ids), nil)
+	expect.Equal(t, "the retried payloads", 1<<receive(t, ran)|1<<receive(t, ran), 1<<1|1<<2)
+	for _, id := range []string{ids[0], ids[3], ids[4]} {
+		a.awaitFailure(id)
+		expect.Equal(t, "superseded", strings.Contains(a.task(id).Error, "a later push"), true)
+	}
+	expect.Equal(t, "further runs", len(ran), 0)
 }
 
 func (a *app) awaitFailure(id string) {

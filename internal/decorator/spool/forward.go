@@ -93,12 +93,16 @@ func (f *forwarder) forwardBatch() error {
 		return errors.Join(err, f.settle(settlesOf(deliveries, adapters.Release)))
 	}
 
-	sent := make(chan []adapters.Settle)
-	go func() { sent <- f.send(deliveries) }()
+	var settles []adapters.Settle
+	sent := make(chan struct{})
+	go func() {
+		defer close(sent)
+		settles, err = f.send(deliveries)
+	}()
 	for {
 		select {
-		case settles := <-sent:
-			return f.settle(settles)
+		case <-sent:
+			return errors.Join(err, f.settle(settles))
 		case <-time.After(renewEvery):
 			// It needs no answer: a task whose lease is lost is only sent twice.
 			_, _ = f.exchange(f.calls, settlesOf(deliveries, adapters.Renew), adapters.Claim{Lease: lease})
@@ -155,25 +159,46 @@ func (f *forwarder) settle(settles []adapters.Settle) error {
 	}
 }
 
-// send returns what is to become of each entry.
-func (f *forwarder) send(deliveries []*adapters.Delivery) []adapters.Settle {
-	var messages []adapters.Message
-	var errs []error
+// entry is a task of a batch.
+type entry struct {
+	delivery *adapters.Delivery
+	message  adapters.Message // the real one
+	err      error            // why it was not sent, or what the broker answered
+}
+
+// send returns what is to become of each task, also with an error, which is the spool's own.
+func (f *forwarder) send(deliveries []*adapters.Delivery) ([]adapters.Settle, error) {
+	entries := make([]entry, len(deliveries))
 	for i, d := range deliveries {
 		m, err := unpack(d.Message)
-		if errs = batch.Set(errs, len(deliveries), i, err); err == nil {
-			messages = append(messages, m)
+		entries[i] = entry{d, m, err}
+	}
+	if err := f.refusals.supersede(f.calls, entries); err != nil {
+		return settlesOf(deliveries, adapters.Release), err
+	}
+	f.sendValid(entries)
+	settles := make([]adapters.Settle, len(entries))
+	for i, e := range entries {
+		settles[i] = f.outcome(e.delivery, e.err)
+	}
+	return settles, f.refusals.remember(f.calls, entries, settles)
+}
+
+// sendValid sends the entries that have no error yet, and gives them the broker's answers.
+func (f *forwarder) sendValid(entries []entry) {
+	var messages []adapters.Message
+	var sent []*entry
+	for i := range entries {
+		if e := &entries[i]; e.err == nil {
+			messages, sent = append(messages, e.message), append(sent, e)
 		}
 	}
-	if len(messages) > 0 {
-		errs = batch.Merge(errs, f.try(f.calls, messages, forwardTimeout))
+	if len(messages) == 0 {
+		return
 	}
-
-	settles := make([]adapters.Settle, len(deliveries))
-	for i, d := range deliveries {
-		settles[i] = f.outcome(d, batch.At(errs, i))
+	for n, err := range f.try(f.calls, messages, forwardTimeout) {
+		sent[n].err = err
 	}
-	return settles
 }
 
 func (f *forwarder) outcome(d *adapters.Delivery, err error) adapters.Settle {
@@ -187,6 +212,8 @@ func (f *forwarder) outcome(d *adapters.Delivery, err error) adapters.Settle {
 	case errors.Is(err, adapters.ErrUnreachable) || err != nil && f.calls.Err() != nil:
 		s.Verb = adapters.Release
 		return s
+	case errors.Is(err, errSuperseded):
+		s.Verb, s.Error = adapters.Bury, err.Error()
 	case err != nil:
 		f.log.Error("the broker refused a task; it stays buried in the "+f.name, zap.String("job", d.Job), zap.String("id", d.ID), zap.Error(err))
 		s.Verb, s.Error = adapters.Bury, err.Error()

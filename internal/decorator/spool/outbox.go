@@ -19,10 +19,10 @@ const OutboxPrefix = "outgoing/"
 // are made in transactions. Other pushes go straight to the broker, unless they must not overtake those.
 type Outbox struct{ *Driver }
 
-// WrapOutbox returns inner with an outbox. See [Driver.Forward].
-func WrapOutbox(inner, outbox adapters.Driver, log *zap.Logger) Outbox {
+// WrapOutbox returns inner with an outbox, which is the given table of a store. See [Driver.Forward].
+func WrapOutbox(inner, outbox adapters.Driver, store adapters.Store, table string, log *zap.Logger) Outbox {
 	d := Wrap(inner, outbox, log)
-	d.name = "outbox"
+	d.name, d.refusals = "outbox", refusals{store, adapters.QueuePart + table}
 	return Outbox{d}
 }
 
@@ -35,7 +35,9 @@ func (o Outbox) Send(ctx context.Context, messages []adapters.Message) []error {
 		return direct(messages)
 	}
 	stats, err := adapters.Inspect(o.spool).Stats(ctx)
-	if err == nil && unsent(stats) == 0 {
+	// Only the forwarder can have a debounced push supersede a failed entry.
+	maySupersede := stats.Counts[adapters.Failed] > 0 && slices.ContainsFunc(messages, isDebounced)
+	if err == nil && unsent(stats) == 0 && !maySupersede {
 		return direct(messages)
 	}
 	behindTheEntries := func(ordered []adapters.Message) []error {

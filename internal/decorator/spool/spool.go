@@ -35,6 +35,8 @@ type Driver struct {
 	name  string // what the log calls it
 	log   *zap.Logger
 
+	refusals refusals // of an outbox; a spool has no debounced tasks
+
 	failures atomic.Int64 // in a row
 	failedAt atomic.Pointer[time.Time]
 }
@@ -97,8 +99,10 @@ func cannotWait(m adapters.Message) bool {
 }
 
 func hasOrder(m adapters.Message) bool {
-	return m.Group != "" || m.Plan != nil && m.Plan.Debounce != ""
+	return m.Group != "" || isDebounced(m)
 }
+
+func isDebounced(m adapters.Message) bool { return m.Plan != nil && m.Plan.Debounce != "" }
 
 // try sends to the broker, and notes whether it is there.
 func (d *Driver) try(ctx context.Context, messages []adapters.Message, timeout time.Duration) []error {
