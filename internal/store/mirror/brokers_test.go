@@ -20,6 +20,7 @@ import (
 	"github.com/slmq/go-slmq/adapters/sqs"
 	"github.com/slmq/go-slmq/formats/slmqueue"
 	"github.com/slmq/go-slmq/internal/support/backoff"
+	"github.com/slmq/go-slmq/internal/support/listing"
 	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
 	"github.com/slmq/go-slmq/internal/test/testserver"
@@ -272,6 +273,29 @@ func childrenRunInOrder(a *app) {
 	for n := range cap(ran) {
 		expect.Equal(a, "the next step", <-ran, n)
 	}
+}
+
+func TestTaskThatIsRemovedWhileAnotherProcessLooksAtItStaysRemoved(t *testing.T) {
+	t.Parallel()
+	config := queuemanager.Config{URL: sqsURL(t), Store: sqliteURL(t)}
+	a, other := newApp(t, config), newApp(t, config)
+	a.work(map[string]slmq.JobFunc[int]{"job": func(context.Context, int) error { return slmq.Bury(errors.New("boom")) }}, "q")
+	deleted, skipped, kept := a.push("q", slmq.NewTask("job", 1)), a.push("q", slmq.NewTask("job", 2)), a.push("q", slmq.NewTask("job", 3))
+	a.awaitBuried("q", 3)
+
+	failed := adapters.Query{Status: adapters.Failed, Limit: 10}
+	looking, session := listing.Begin(a.ctx)
+	_, err := other.inspector("q").List(looking, failed)
+	expect.NoError(t, err)
+	a.change("q", adapters.Delete, deleted)
+	a.change("q", adapters.Skip, skipped)
+	session.End()
+
+	page, err := a.inspector("q").List(a.ctx, failed)
+	expect.NoError(t, err)
+	expect.Equal(t, "the number of failed tasks", len(page.Tasks), 1)
+	expect.Equal(t, "the failed task", page.Tasks[0].ID, kept)
+	a.awaitBuried("q", 1)
 }
 
 func TestChildThatWaitsIsEditedOnBeanstalkd(t *testing.T) {
