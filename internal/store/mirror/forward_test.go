@@ -331,3 +331,28 @@ func TestForwardedTaskKeepsItsFailuresOverManualRetries(t *testing.T) {
 		}
 	}, forwarded)
 }
+
+func TestOutcomeIsRefusedIfAnOperatorHasEndedTheTaskTheSameWay(t *testing.T) {
+	tests := map[string]struct {
+		actions []adapters.Action
+		outcome adapters.Verb
+	}{
+		"a burial after a cancellation": {[]adapters.Action{adapters.Cancel}, adapters.Bury},
+		"a success after a skip":        {[]adapters.Action{adapters.Cancel, adapters.Skip}, adapters.Done},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			on(t, func(w *world) {
+				p := w.start()
+				id := p.push(unique("job"))
+				running := p.take("a", "job")[0]
+				for _, action := range test.actions {
+					expect.NoError(w.T, p.change(action, id))
+				}
+				expect.ErrorIs(w.T, p.settle("a", attempt.End(running, test.outcome)), adapters.ErrLeaseLost)
+				expect.Equal(w.T, "whether its record says that it runs", strings.Contains(w.record(id), `"running"`), false)
+				expect.Equal(w.T, "what ran", p.drain(), nil)
+			}, allKinds...)
+		})
+	}
+}

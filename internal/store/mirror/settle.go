@@ -136,12 +136,12 @@ func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length tim
 	}
 
 	switch row := &s.row; {
-	case delivery.Tracked && row.State == adapters.StateRan && o.fromWorker.Verb == adapters.Done,
-		delivery.Tracked && row.State == adapters.StateBuried && o.fromWorker.Verb == adapters.Bury:
+	case delivery.Tracked && wasEndedBy(row, o.fromWorker):
 		o.toSource = dropCopy(delivery, row)
-		return step{ends: true}, nil
+		return step{record: d.markDeleted(s), ends: true}, nil
 	case delivery.Tracked && row.State == adapters.StateRan:
 		o.refuse(drop(delivery), adapters.ErrLeaseLost)
+		return step{record: d.markDeleted(s)}, nil
 	case delivery.Tracked && !expectsOutcome(row):
 		o.refuse(dropCopy(delivery, row), adapters.ErrCancelled)
 		return step{record: d.markDeleted(s)}, nil
@@ -162,6 +162,13 @@ func (d *Driver) settle(ctx context.Context, o *outcome, s *snapshot, length tim
 		return d.apply(ctx, o, s, length)
 	}
 	return step{}, nil
+}
+
+// wasEndedBy tells whether a settle is a repeat of the one that ended a row. An operator's cancel or
+// skip leaves the row in the same states, but without the attempt in its tally.
+func wasEndedBy(row *adapters.Row, s adapters.Settle) bool {
+	sameEnd := row.State == adapters.StateRan && s.Verb == adapters.Done || row.State == adapters.StateBuried && s.Verb == adapters.Bury
+	return sameEnd && row.Tally.Attempts == s.Tally.Attempts
 }
 
 // apply is settle for a task that is still the worker's.
