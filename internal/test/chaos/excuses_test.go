@@ -87,12 +87,21 @@ func (c *checker) mayHaveCopies(t *task) bool {
 		return false
 	}
 	if c.workload.Store {
-		return c.mayBeSentTwice(t)
+		return c.mayBeSentTwice(t) || c.wasRetriedDuringBurial(t)
 	}
 	// A retry, by a worker or by a person, puts a copy and then deletes the original.
 	return c.mayBeSentTwice(t) ||
 		slices.ContainsFunc(c.holds[t.name], func(held *hold) bool { return c.timeline.causes(held, cmp.Or(held.released, never)) != nil }) ||
 		slices.ContainsFunc(c.actions[c.ids[t.name]], func(a action) bool { return a.answer == doubted })
+}
+
+// wasRetriedDuringBurial tells whether the operator may have retried a task's dead letter while a fault
+// kept its worker from deleting the original.
+func (c *checker) wasRetriedDuringBurial(t *task) bool {
+	retries := c.actions[c.ids[t.name]].effective()
+	return slices.ContainsFunc(c.holds[t.name], func(held *hold) bool {
+		return held.ending == gaveUp && !held.confirmed && retries.between(held.end, never, is(adapters.Retry))
+	})
 }
 
 // mayBeReinserted tells whether a store may have taken a root for new that was sent again, since it had deleted or

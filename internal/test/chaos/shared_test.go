@@ -247,10 +247,7 @@ func (c *checker) checkGroup(name string, g *group) {
 			resumed := g.hastened.during(t.stopped, t.until).first(action.hastens)
 			t.until = min(t.until, cmp.Or(resumed.from, never))
 		}
-		// The emulator notes which groups are taken only at the start of a long poll.
-		if !c.workload.FIFO || i == 0 || t.asked > g.runs[i-1].got {
-			c.shared.occupy(scope{disordered, 1, "group", name}, span{t.start, t.until, t.task})
-		}
+		c.shared.occupy(scope{disordered, 1, "group", name}, span{t.start, t.until, t.task})
 
 		latest[i] = t
 		if i > 0 && cmp.Or(cmp.Compare(latest[i-1].joinedAfter, t.joinedAfter), rootOf(latest[i-1].task)-rootOf(t.task)) > 0 {

@@ -276,6 +276,21 @@ func TestTheCheckerAllowsARunAfterABurialOnlyForASecondCopy(t *testing.T) {
 	}
 }
 
+func TestTheCheckerAllowsASecondCopyFromARetryOnlyIfTheBurialWasNotConfirmed(t *testing.T) {
+	for _, confirmed := range []bool{false, true} {
+		s := story{newHistory(workload{features: databaseFeatures})}
+		s.keepsDuplicates = true
+		s.run("root", "a", 2, gaveUp).confirmed = confirmed
+		s.act("root", adapters.Retry, 4, accepted)
+		s.run("root", "a", 6, gaveUp)
+		again := s.run("root", "a", 9, gaveUp)
+		c := newChecker(s.history)
+		if c.checkRepeat(life{task: &task{name: "root"}, runs: s.holds["root"], actions: s.actions["root"]}, again); (len(c.violations) > 0) != confirmed {
+			t.Errorf("confirmed %t: got %v", confirmed, c.violations)
+		}
+	}
+}
+
 func TestTheCheckerCountsTransfers(t *testing.T) {
 	root := &task{name: "root", transfer: &transfer{to: 1, amount: 5}}
 	for ending, want := range map[event]int{succeeded: 1, gaveUp: 0} {
