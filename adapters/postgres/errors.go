@@ -18,6 +18,7 @@ import (
 const (
 	protocolViolation     = "08P01" // PgBouncer's code for all of its own errors
 	readOnlyTransaction   = "25006"
+	inFailedTransaction   = "25P02"
 	idleInTransaction     = "25P03"
 	invalidSchemaName     = "3F000"
 	deadlockDetected      = "40P01"

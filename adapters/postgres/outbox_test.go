@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -259,7 +260,9 @@ func retriesOnlyTheLastDebouncedPush(t *testing.T, url string) {
 
 	outbox := open(t, connect(t, url), "outgoing/mail")
 	expect.Equal(t, "errors", outbox.Change(t.Context(), adapters.Change{Action: adapters.Retry}, ids), nil)
-	expect.Equal(t, "the retried payloads", 1<<receive(t, ran)|1<<receive(t, ran), 1<<1|1<<2)
+	retried := []int{receive(t, ran), receive(t, ran)}
+	slices.Sort(retried)
+	expect.Equal(t, "the retried payloads", retried, []int{1, 2})
 	for _, id := range []string{ids[0], ids[3], ids[4]} {
 		a.awaitFailure(id)
 		expect.Equal(t, "superseded", strings.Contains(a.task(id).Error, "a later push"), true)

@@ -38,6 +38,7 @@ func TestPushInTx(t *testing.T) {
 		"RefusesAnotherDatabase":     refusesAnotherDatabase,
 		"NamesTheOutbox":             namesTheOutbox,
 		"UnderRepeatableRead":        pushesUnderRepeatableRead,
+		"GivesTheErrorThatAborted":   givesEachTaskTheErrorThatAbortedIt,
 		"WithTheApplicationsPool":    usesTheApplicationsPool,
 		"RunsBehindTheCursor":        runsALateCommit,
 	})
@@ -227,6 +228,22 @@ func namesTheOutbox(t *testing.T, url string) {
 	expect.ErrorContains(t, err, `set "outbox" on it`)
 	expect.Equal(t, "the id", id, "")
 	expect.Equal(t, "waiting", a.counts()[adapters.Waiting], 0)
+}
+
+// An application decides by the code whether to run its transaction again.
+func givesEachTaskTheErrorThatAbortedIt(t *testing.T, url string) {
+	a := newApp(t, url)
+	tx := a.begin(pgx.RepeatableRead)
+	a.mustPushIn(tx, 1)
+	a.Push("mail", 1, slmq.Unique("taken"))
+
+	_, err := a.Pusher().InTx(postgres.Tx(tx)).Queue("mail").PushTasks(t.Context(),
+		slmq.NewTask("job", 3, slmq.Unique("taken")), slmq.NewTask("job", 4, slmq.InQueue("other")))
+	failed, _ := errors.AsType[*slmq.BatchError](err)
+	expect.Equal(t, "the codes", []string{sqlState(failed.Errors[0]), sqlState(failed.Errors[1])}, []string{"40001", "40001"})
+
+	_, err = a.pushIn(tx, 5)
+	expect.Equal(t, "the code for a transaction that was aborted before", sqlState(err), "25P02")
 }
 
 func pushesUnderRepeatableRead(t *testing.T, url string) {

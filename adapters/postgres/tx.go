@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -23,11 +24,11 @@ func Tx(tx any) adapters.Tx {
 	}
 	switch tx := tx.(type) {
 	case pgx.Tx:
-		return appTx{func(ctx context.Context, query string, arguments args, result *[]byte) error {
+		return &appTx{query: func(ctx context.Context, query string, arguments args, result *[]byte) error {
 			return tx.QueryRow(ctx, query, arguments...).Scan(result)
 		}}
 	case sqlTx:
-		return appTx{func(ctx context.Context, query string, arguments args, result *[]byte) error {
+		return &appTx{query: func(ctx context.Context, query string, arguments args, result *[]byte) error {
 			texts, err := asTexts(arguments)
 			if err != nil {
 				return err
@@ -35,7 +36,7 @@ func Tx(tx any) adapters.Tx {
 			return tx.QueryRowContext(ctx, query, texts...).Scan(result)
 		}}
 	default:
-		return appTx{func(context.Context, string, args, *[]byte) error {
+		return &appTx{query: func(context.Context, string, args, *[]byte) error {
 			return adapters.Unsupported("postgres.Tx takes a pgx.Tx or a *sql.Tx (with GORM, tx.Statement.ConnPool), not %T", tx)
 		}}
 	}
@@ -64,14 +65,32 @@ func asTexts(arguments args) (args, error) {
 
 // appTx is a transaction of the application.
 type appTx struct {
-	scan func(ctx context.Context, query string, arguments args, result *[]byte) error
+	query   func(ctx context.Context, query string, arguments args, result *[]byte) error
+	failure atomic.Pointer[error] // the server's error that has aborted it
 }
 
-func (appTx) Scheme() string { return scheme }
+func (*appTx) Scheme() string { return scheme }
+
+// scan runs a query. One push can take several, and all that follow the one that aborted the
+// transaction get its error, by which the application decides whether to try again.
+func (a *appTx) scan(ctx context.Context, query string, arguments args, result *[]byte) error {
+	err := a.query(ctx, query, arguments, result)
+	switch sqlState(err) {
+	case "":
+		a.failure.Store(nil)
+	case inFailedTransaction:
+		if cause := a.failure.Load(); cause != nil {
+			return *cause
+		}
+	default:
+		a.failure.Store(new(err))
+	}
+	return err
+}
 
 // callInTx calls a function in the application's transaction, if that is on the broker's database.
 func (b *broker) callInTx(ctx context.Context, tx adapters.Tx, function string, arguments args) (result []byte, err error) {
-	app, ok := tx.(appTx)
+	app, ok := tx.(*appTx)
 	if !ok {
 		return nil, adapters.Unsupported("%s: the transaction is not from postgres.Tx", b.location)
 	}
