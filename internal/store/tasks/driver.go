@@ -136,7 +136,9 @@ func (d *Driver) exchange(ctx context.Context, settles []adapters.Settle, claim 
 		return d.relay.Exchange(ctx, settles, nil, claim)
 	}
 	// The top of a tree may be on a server that is down or slow. That must cost no job its lease.
-	reading, cancel := halfway(ctx, claim)
+	reading, cancel := relay.Half(ctx)
+	defer cancel()
+	reading, cancel = context.WithTimeout(reading, max(claim.Lease/4, time.Second))
 	defer cancel()
 	grown, failure := d.WithGrowth(urgent.With(reading), settles)
 	if failure == nil {
@@ -149,15 +151,6 @@ func (d *Driver) exchange(ctx context.Context, settles []adapters.Settle, claim 
 		}
 	}
 	return d.relay.Exchange(ctx, settles, unread, claim)
-}
-
-// halfway returns a context that leaves half of a call's time, and most of a lease, for what follows.
-func halfway(ctx context.Context, claim adapters.Claim) (context.Context, context.CancelFunc) {
-	timeout := max(claim.Lease/4, time.Second)
-	if deadline, ok := ctx.Deadline(); ok {
-		timeout = min(timeout, time.Until(deadline)/2)
-	}
-	return context.WithTimeout(ctx, timeout)
 }
 
 // Announce asks for the forwarded queues of a task's tree, given its [adapters.Message.Tree],
