@@ -7,6 +7,7 @@ import (
 
 	"github.com/slmq/go-slmq/adapters"
 	"github.com/slmq/go-slmq/adapters/batch"
+	"github.com/slmq/go-slmq/adapters/postgres"
 	"github.com/slmq/go-slmq/internal/store/tasks"
 	"github.com/slmq/go-slmq/internal/test/attempt"
 	"github.com/slmq/go-slmq/internal/test/expect"
@@ -68,5 +69,38 @@ func TestOutcomesLockTheirTreesInOneOrder(t *testing.T) {
 			expect.NoError(t, rival.Rollback(t.Context()))
 			expect.NoError(t, <-settled)
 		})
+	}
+}
+
+// The cancellation begins before the job has ended, and it is what then applies the job's completion.
+func TestDelayOfAFollowUpCountsFromTheCompletionThatACancellationWaitedFor(t *testing.T) {
+	t.Parallel()
+	url := newURL(testserver.Postgres(t))
+	q := open(t, connect(t, url), "q")
+	root, followUp := message("root"), adapters.Node{Queue: "q", Message: message("")}
+	followUp.Delay = time.Hour
+	root.Plan = &adapters.Plan{OnFinished: &followUp}
+	q.send(root)
+	reply, err := q.Exchange(t.Context(), nil, adapters.Claim{Max: 1, Lease: time.Hour})
+	expect.NoError(t, err)
+	job, err := application(t, url).Begin(t.Context())
+	expect.NoError(t, err)
+	expect.NoError(t, reply.Deliveries[0].Completer.CompleteInTx(t.Context(), postgres.Tx(job), attempt.Done(reply.Deliveries[0])))
+
+	inspector, cancelled := adapters.Inspect(q.Driver), make(chan []error, 1)
+	go func() {
+		cancelled <- inspector.Change(t.Context(), adapters.Change{Action: adapters.Cancel}, []string{"root"})
+	}()
+	expect.Eventually(t, "the cancellation waits", func() bool {
+		return ask[bool](t, job, "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)")
+	})
+	ended := ask[time.Time](t, job, "SELECT clock_timestamp()")
+	expect.NoError(t, job.Commit(t.Context()))
+	expect.ErrorIs(t, batch.First(<-cancelled), adapters.ErrWrongStatus)
+
+	page, err := inspector.List(t.Context(), adapters.Query{Status: adapters.Pending, Limit: 1})
+	expect.NoError(t, err)
+	if delay := page.Tasks[0].DueAt.Sub(ended); delay < time.Hour {
+		t.Errorf("the follow-up is due %v after the job's end, want an hour or more", delay)
 	}
 }

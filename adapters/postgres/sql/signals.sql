@@ -308,7 +308,8 @@ BEGIN
             _t.waits := greatest(_t.waits - _in.unblocks, 0);
             IF _t.waits = 0 AND _t.state IN ('blocked', 'dormant') THEN
                 _t.delay := coalesce(_t.delay, 0);
-                _t := enqueue(_t, _now);
+                -- The caller may have waited for a lock since _now, while the job that this task waits for was still running.
+                _t := enqueue(_t, CASE WHEN _t.delay > 0 THEN now_micros() ELSE _now END);
             END IF;
         END IF;
         _news := _news || _t;
